@@ -1,0 +1,330 @@
+//! Lending: who gets which object, who waits, and who is turned away.
+//!
+//! Handing each returned object to a sleeping waiter is fair but costs a context switch per loan.
+//! So while the first waiter is young, a return only wakes it, and a running newcomer may take the
+//! object first. Once it has waited [`OVERTAKING`], objects are assigned in queue order.
+
+use std::task::Waker;
+
+use super::waiters::Answer;
+use super::{Effect, Engine, Entry, Ticket};
+use crate::PoolError;
+use crate::stats::Reason;
+use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, between};
+
+/// How long the first waiter may be overtaken.
+const OVERTAKING: Nanos = MILLISECOND;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Request {
+    /// The monotonic time of the borrow's first visit to the lock.
+    pub since: Option<Nanos>,
+    pub timeout: Nanos,
+}
+
+pub(crate) enum Arrival<T> {
+    Served(Box<Entry<T>>),
+    Refused(PoolError),
+    /// `needs_executor` is set if jobs may have to start on this waiter's behalf.
+    Queued {
+        ticket: Ticket,
+        needs_executor: bool,
+    },
+}
+
+pub(crate) enum Claim<T> {
+    Served(Box<Entry<T>>),
+    Refused(PoolError),
+    /// The object went bad before it was claimed: arrive again.
+    Spoiled,
+    Pending,
+    /// Pending, but the waiter must come back with a clone of its waker.
+    NeedsWaker,
+}
+
+impl<T> Engine<T> {
+    /// The part of a borrow that needs only the wall clock: a ready object, if nobody waits.
+    pub fn take_uncontended(&mut self, wall: Nanos) -> Option<Box<Entry<T>>> {
+        if !self.waiters.is_empty() || self.rules.test_on_borrow {
+            return None;
+        }
+        self.now.wall = wall;
+        let stale_after = self.rules.stale_after;
+        let entry = self.idle.pop_if(self.rules.lifo, |entry| {
+            !entry.is_expired(wall) && !entry.is_stale(wall, stale_after)
+        })?;
+        self.note_peaks();
+        Some(entry)
+    }
+
+    /// A borrow that will not wait.
+    pub fn try_borrow(&mut self) -> Result<Option<Box<Entry<T>>>, PoolError> {
+        self.admit()?;
+        self.sweep_lanes();
+        let entry = self.overtake(false);
+        if entry.is_none() {
+            self.creator.note_refusal();
+        }
+        self.balance();
+        Ok(entry)
+    }
+
+    /// A borrow that may wait. If it does, it takes `waker`.
+    pub fn borrow(&mut self, request: &mut Request, waker: &mut Option<Waker>) -> Arrival<T> {
+        let is_retry = request.since.is_some();
+        let since = *request.since.get_or_insert(self.now.mono);
+        let deadline = since.saturating_add(request.timeout);
+        let is_late = deadline <= self.now.mono;
+        if is_late || (!is_retry && self.waiters.len() >= self.rules.max_waiters) {
+            return match self.try_borrow() {
+                Ok(Some(entry)) => Arrival::Served(entry),
+                Ok(None) => Arrival::Refused(self.turn_away(since, is_late)),
+                Err(error) => Arrival::Refused(error),
+            };
+        }
+        if let Err(error) = self.admit() {
+            return Arrival::Refused(error);
+        }
+        if let Some(entry) = self.overtake(true) {
+            self.balance();
+            return Arrival::Served(entry);
+        }
+
+        let ticket = self.waiters.join(since, deadline);
+        self.balance();
+        if self.waiters.is_answered(ticket) {
+            return match self.waiters.leave(ticket).expect("it is answered") {
+                Ok(entry) => Arrival::Served(entry),
+                Err(error) => Arrival::Refused(*error),
+            };
+        }
+        self.waiters[ticket].waker = waker.take();
+        self.tick_at(deadline);
+        Arrival::Queued {
+            ticket,
+            needs_executor: self.waiters.len() == 1 || !self.jobs.is_empty(),
+        }
+    }
+
+    /// A waiter looks for its answer. `clone`, if given, is a clone of `waker` for it to keep.
+    pub fn claim(&mut self, ticket: Ticket, waker: &Waker, clone: &mut Option<Waker>) -> Claim<T> {
+        if !self.waiters.is_answered(ticket) {
+            self.look_again(ticket);
+        }
+        if !self.waiters.is_answered(ticket) {
+            let kept = &mut self.waiters[ticket].waker;
+            if clone.is_some() {
+                std::mem::swap(kept, clone);
+            } else if !kept.as_ref().is_some_and(|kept| kept.will_wake(waker)) {
+                return Claim::NeedsWaker;
+            }
+            return Claim::Pending;
+        }
+        match self.leave_queue(ticket).expect("it is answered") {
+            Ok(entry) if self.is_still_good(&entry) => Claim::Served(entry),
+            Ok(entry) => {
+                self.shelve(entry);
+                Claim::Spoiled
+            }
+            Err(error) => Claim::Refused(*error),
+        }
+    }
+
+    /// A waiter gives up. Whatever it was given or woken for goes to the next.
+    pub fn cancel(&mut self, ticket: Ticket) {
+        match self.leave_queue(ticket) {
+            Some(Ok(entry)) => self.shelve(entry),
+            Some(Err(error)) => self.effects.push(Effect::Drop(error)),
+            None => {}
+        }
+        self.balance();
+    }
+
+    /// Tells a young first waiter of an idle object without assigning it. Returns false if it is
+    /// the waiter's turn, or if there is more to decide than that.
+    pub(super) fn offer_to_first_waiter(&mut self) -> bool {
+        let Some((first, turn)) = self.young_first_waiter() else {
+            return false;
+        };
+        if self.rules.test_on_borrow || self.idle.is_empty() {
+            return false;
+        }
+        self.waiters[first].offered = true;
+        self.wake(first);
+        self.leave_unassigned_until(turn, turn);
+        true
+    }
+
+    /// Assigns the ready objects in queue order.
+    pub(super) fn serve_waiters(&mut self) {
+        while !self.idle.is_empty()
+            && let Some(first) = self.waiters.first()
+        {
+            let turn = self.young_first_waiter().map(|(_, turn)| turn);
+            let Some(entry) = self.pop_ready(true, turn.is_none()) else {
+                // In FIFO order a ready object may lie behind one that is being validated.
+                if let Some(turn) = turn.filter(|_| !self.rules.lifo) {
+                    self.tick_at(turn);
+                }
+                return;
+            };
+            self.answer(first, Ok(entry));
+        }
+    }
+
+    pub(super) fn expire_waiters(&mut self) {
+        let mut diagnosis = None;
+        while let Some(ticket) = self.waiters.pop_overdue(self.now.mono) {
+            let waited = between(self.waiters[ticket].since, self.now.mono);
+            let error = diagnosis.get_or_insert_with(|| self.diagnose());
+            self.counters.stats.timeouts += 1;
+            self.answer(ticket, Err(Box::new(error.after(waited))));
+        }
+    }
+
+    /// Refuses the waiters from the back, until `keep` are left.
+    pub(super) fn refuse_waiters(&mut self, keep: usize, error: &PoolError) {
+        while self.waiters.len() > keep
+            && let Some(last) = self.waiters.last()
+        {
+            self.refuse(last, error);
+        }
+    }
+
+    /// Refuses even those that have an object to claim.
+    pub(super) fn refuse_all_waiters(&mut self, error: &PoolError) {
+        self.refuse_waiters(0, error);
+        for ticket in self.waiters.with_objects() {
+            self.refuse(ticket, error);
+        }
+    }
+
+    fn refuse(&mut self, ticket: Ticket, error: &PoolError) {
+        self.counters.stats.refusals += 1;
+        self.answer(ticket, Err(Box::new(error.clone())));
+    }
+
+    /// Acts on what an unanswered waiter may have woken for: its deadline, or an offer.
+    fn look_again(&mut self, ticket: Ticket) {
+        if self.waiters[ticket].deadline <= self.now.mono {
+            self.expire_waiters();
+            self.balance();
+        } else if std::mem::take(&mut self.waiters[ticket].offered) {
+            self.balance();
+            if self.waiters.is_answered(ticket) {
+                self.overtaken = 0;
+            } else {
+                self.let_overtakers_run();
+            }
+        }
+    }
+
+    fn admit(&mut self) -> Result<(), PoolError> {
+        self.check_open()
+            .inspect_err(|_| self.counters.stats.refusals += 1)?;
+        self.creator.note_borrower(&self.rules);
+        Ok(())
+    }
+
+    fn turn_away(&mut self, since: Nanos, is_late: bool) -> PoolError {
+        if is_late {
+            self.counters.stats.timeouts += 1;
+            return self.diagnose().after(between(since, self.now.mono));
+        }
+        self.counters.stats.refusals += 1;
+        let max_waiters = self.rules.max_waiters;
+        PoolError::TooManyWaiters { max_waiters }
+    }
+
+    /// A ready object for a newcomer, unless it is a waiter's turn.
+    fn overtake(&mut self, can_wait: bool) -> Option<Box<Entry<T>>> {
+        if self.idle.is_empty() || (!self.waiters.is_empty() && self.young_first_waiter().is_none())
+        {
+            return None;
+        }
+        self.pop_ready(can_wait, !can_wait)
+    }
+
+    /// Takes the next idle object if it can be lent unchecked. With `any`, settles for the newest
+    /// where FIFO order would validate the oldest.
+    fn pop_ready(&mut self, can_wait: bool, any: bool) -> Option<Box<Entry<T>>> {
+        let (wall, rules) = (self.now.wall, &self.rules);
+        // With test_on_borrow, only a borrower that cannot wait takes an earlier check on trust.
+        let (test, stale_after) = (rules.test_on_borrow, rules.stale_after);
+        let is_ready = |entry: &Entry<T>| {
+            !entry.is_stale(wall, stale_after) && (!test || (entry.vouched && !can_wait))
+        };
+        self.pop_unexpired(self.rules.lifo, is_ready)
+            .or_else(|| any.then(|| self.pop_unexpired(true, is_ready))?)
+    }
+
+    /// Takes the newest or the oldest object if it is `wanted`, destroying expired ones on the way.
+    pub(super) fn pop_unexpired(
+        &mut self,
+        newest: bool,
+        wanted: impl Fn(&Entry<T>) -> bool,
+    ) -> Option<Box<Entry<T>>> {
+        let wall = self.now.wall;
+        while let Some(entry) = self.idle.pop_if(newest, |entry| entry.is_expired(wall)) {
+            self.destroy(entry, Reason::Expired);
+        }
+        self.idle.pop_if(newest, wanted)
+    }
+
+    /// Whether an assigned object may still be lent, however long its waiter took to run.
+    fn is_still_good(&self, entry: &Entry<T>) -> bool {
+        // The floor lets a slow waiter make progress under the strictest settings.
+        let stale_after = self.rules.stale_after.max(SECOND);
+        self.lanes.is_current(entry)
+            && (entry.newborn || !entry.is_expired(self.now.wall))
+            && !entry.is_stale(self.now.wall, stale_after)
+    }
+
+    /// The first waiter and the time when its turn comes, if that is still ahead.
+    fn young_first_waiter(&self) -> Option<(Ticket, Nanos)> {
+        let first = self.waiters.first()?;
+        let turn = self.waiters[first].since.saturating_add(OVERTAKING);
+        (self.now.mono < turn).then_some((first, turn))
+    }
+
+    /// The first waiter woke for nothing. If that keeps happening, borrowers are taking objects
+    /// straight back, so returns stop waking it for longer and longer, up to its turn.
+    fn let_overtakers_run(&mut self) {
+        if let Some((_, turn)) = self.young_first_waiter() {
+            let lull = MICROSECOND << (2 * self.overtaken.min(5));
+            self.overtaken = self.overtaken.saturating_add(1);
+            self.leave_unassigned_until(self.after(lull).min(turn), turn);
+        }
+    }
+
+    /// Lets returns use the lanes beside a waiter. The timer collects what is left at its `turn`.
+    fn leave_unassigned_until(&mut self, until: Nanos, turn: Nanos) {
+        if self.rules.use_lanes && !self.is_over_cap() {
+            self.lanes.open_until(until);
+        }
+        self.tick_at(turn);
+    }
+
+    pub(super) fn answer(&mut self, ticket: Ticket, answer: Answer<T>) {
+        self.wake(ticket);
+        if let Some(Ok(unclaimed)) = self.waiters.answer(ticket, answer) {
+            self.shelve(unclaimed);
+        }
+    }
+
+    fn wake(&mut self, ticket: Ticket) {
+        if let Some(waker) = self.waiters[ticket].waker.take() {
+            self.effects.push(Effect::Wake(waker));
+        }
+    }
+
+    fn leave_queue(&mut self, ticket: Ticket) -> Option<Answer<T>> {
+        let waiter = &mut self.waiters[ticket];
+        let waited = self.now.mono.saturating_sub(waiter.since);
+        self.counters.wait_time.record(waited);
+        if let Some(waker) = waiter.waker.take() {
+            self.effects.push(Effect::Drop(Box::new(waker)));
+        }
+        self.waiters.leave(ticket)
+    }
+}

@@ -1,0 +1,58 @@
+//! What the engine asks to have done once the lock is released.
+
+use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::{Entry, JobId, Kind, Record, Site};
+use crate::Cause;
+use crate::stats::Reason;
+
+pub(crate) type Effects<T> = SmallVec<[Effect<T>; 2]>;
+
+pub(crate) enum Effect<T> {
+    Wake(Waker),
+    Run(JobId, Task<T>),
+    Interrupt(Arc<Record>),
+    Log(Box<Event>),
+    LogStats,
+    /// A waker or an error. Dropping one runs foreign code, which may come back to the pool.
+    Drop(#[expect(dead_code, reason = "only dropped")] Box<dyn Send>),
+}
+
+/// A call to the factory that may take time.
+pub(crate) enum Task<T> {
+    Create,
+    Validate(Box<Entry<T>>),
+    Reset(Box<Entry<T>>),
+    Destroy(Box<Entry<T>>),
+}
+
+/// A failed call to the factory, and what the factory makes of it.
+pub(crate) struct Fault {
+    pub cause: Cause,
+    pub fatal: bool,
+    pub permanent: bool,
+}
+
+impl Fault {
+    /// A failure that the pool noticed by itself.
+    pub fn new(message: impl Into<String>) -> Box<Self> {
+        Box::new(Self {
+            cause: Cause::new(message.into()),
+            fatal: false,
+            permanent: false,
+        })
+    }
+}
+
+pub(crate) enum Event {
+    CreateFailed { cause: Cause, in_a_row: u32 },
+    CreateRecovered,
+    Rejected { reason: Reason, cause: Cause },
+    Fatal { cause: Cause },
+    Overdue { kind: Kind, after: Duration },
+    Abandoned { site: Site, held: Duration },
+}

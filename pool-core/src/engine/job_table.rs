@@ -1,0 +1,163 @@
+//! The factory calls in flight: how many of each kind, and which is due next.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::task::Waker;
+
+use slab::Slab;
+
+use super::Record;
+use crate::stats::Reason;
+use crate::time::{NEVER, Nanos};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct JobId(usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Create,
+    /// A validation for a borrower. It counts as a use of the object.
+    Validate,
+    /// Any other validation. The object keeps its idle age and its place.
+    Check,
+    Reset,
+    Destroy,
+}
+
+/// The kinds that end with an existing object ready to lend.
+const CHECKS: [Kind; 3] = [Kind::Validate, Kind::Check, Kind::Reset];
+
+/// A job passes through these in order, for as long as it lasts.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    /// A waiter can count on it.
+    Covering,
+    /// Within its timeout, but no longer counted on.
+    Slow,
+    /// Past its timeout and told to stop.
+    Overdue,
+    /// It has not stopped, and its slot could not be written off.
+    Stuck,
+}
+
+pub(super) struct Job {
+    pub kind: Kind,
+    pub phase: Phase,
+    /// When it enters its next phase.
+    pub due: Nanos,
+    pub written_off: bool,
+    pub started: Nanos,
+    /// The pool's generation when it started.
+    pub generation: u64,
+    /// The object's record, for all but a create.
+    pub record: Option<Arc<Record>>,
+    /// Why the object is being destroyed.
+    pub reason: Option<Reason>,
+    pub waker: Option<Waker>,
+}
+
+#[derive(Default)]
+pub(super) struct JobTable {
+    jobs: Slab<Job>,
+    due: BTreeSet<(Nanos, JobId)>,
+    stuck: BTreeSet<JobId>,
+    /// The jobs that hold a slot, by kind and phase.
+    counts: [[usize; 4]; 5],
+    in_flight: usize,
+}
+
+impl JobTable {
+    pub fn insert(&mut self, job: Job) -> JobId {
+        let id = JobId(self.jobs.insert(job));
+        self.index(id);
+        id
+    }
+
+    pub fn remove(&mut self, id: JobId) -> Job {
+        self.unindex(id);
+        self.jobs.remove(id.0)
+    }
+
+    pub fn get(&self, id: JobId) -> &Job {
+        &self.jobs[id.0]
+    }
+
+    pub fn waker(&mut self, id: JobId) -> &mut Option<Waker> {
+        &mut self.jobs[id.0].waker
+    }
+
+    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
+        self.unindex(id);
+        change(&mut self.jobs[id.0]);
+        self.index(id);
+    }
+
+    /// Whether there is no job at all, not even a written-off one.
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    /// The jobs that hold a slot. So do all that the counts below count.
+    pub fn in_flight(&self) -> usize {
+        self.in_flight
+    }
+
+    pub fn count(&self, kind: Kind) -> usize {
+        self.counts[kind as usize].iter().sum()
+    }
+
+    pub fn covering(&self) -> usize {
+        self.counts[Kind::Create as usize][Phase::Covering as usize] + self.covering_checks()
+    }
+
+    pub fn covering_checks(&self) -> usize {
+        let covering = |kind| self.counts[kind as usize][Phase::Covering as usize];
+        CHECKS.into_iter().map(covering).sum()
+    }
+
+    pub fn slow_checks(&self) -> usize {
+        let all: usize = CHECKS.into_iter().map(|kind| self.count(kind)).sum();
+        all - self.covering_checks()
+    }
+
+    pub fn stuck(&self) -> usize {
+        self.stuck.len()
+    }
+
+    pub fn first_stuck(&self) -> Option<JobId> {
+        self.stuck.first().copied()
+    }
+
+    pub fn next_due(&self) -> Nanos {
+        self.due.first().map_or(NEVER, |&(due, _)| due)
+    }
+
+    pub fn first_due(&self, now: Nanos) -> Option<JobId> {
+        let &(due, id) = self.due.first()?;
+        (due <= now).then_some(id)
+    }
+
+    fn index(&mut self, id: JobId) {
+        let job = &self.jobs[id.0];
+        if job.due != NEVER {
+            self.due.insert((job.due, id));
+        }
+        if !job.written_off {
+            self.counts[job.kind as usize][job.phase as usize] += 1;
+            self.in_flight += 1;
+            if job.phase == Phase::Stuck {
+                self.stuck.insert(id);
+            }
+        }
+    }
+
+    fn unindex(&mut self, id: JobId) {
+        let job = &self.jobs[id.0];
+        self.due.remove(&(job.due, id));
+        if !job.written_off {
+            self.counts[job.kind as usize][job.phase as usize] -= 1;
+            self.in_flight -= 1;
+            self.stuck.remove(&id);
+        }
+    }
+}

@@ -1,0 +1,296 @@
+//! The life of a factory call: its start, its timeouts, and what its outcome leads to.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use super::entry::Registration;
+use super::job_table::{Job, Phase};
+use super::{Effect, Engine, Entry, Event, Fault, JobId, Kind, Lifeline, Record, Task};
+use crate::stats::Reason;
+use crate::time::{MILLISECOND, NEVER, Nanos, SECOND, between};
+
+/// How long a waiter counts on a create, and on any other job, before it gets a second one.
+const CREATE_COVERS: Nanos = SECOND;
+const CHECK_COVERS: Nanos = 100 * MILLISECOND;
+
+pub(crate) struct NewObject<T> {
+    pub object: T,
+    pub record: Arc<Record>,
+    pub lifeline: Option<Lifeline>,
+}
+
+pub(crate) enum Outcome<T> {
+    Created(NewObject<T>),
+    NotCreated(Box<Fault>),
+    /// A validation or a reset left the object ready.
+    Passed(Box<Entry<T>>),
+    Failed(Box<Entry<T>>, Option<Box<Fault>>),
+    Destroyed,
+    /// The call was dropped at its timeout, or by its executor.
+    Dropped(Option<Box<Entry<T>>>),
+}
+
+impl<T> Engine<T> {
+    pub(super) fn start_create(&mut self) {
+        self.slots += 1;
+        let job = self.new_job(Kind::Create, None);
+        self.launch(job, Task::Create);
+    }
+
+    /// Starts a validation or a reset.
+    pub(super) fn start_on(&mut self, kind: Kind, entry: Box<Entry<T>>) {
+        let job = self.new_job(kind, Some(&entry));
+        if kind == Kind::Reset {
+            self.counters.stats.resets += 1;
+            self.launch(job, Task::Reset(entry));
+        } else {
+            self.counters.stats.validations += 1;
+            self.launch(job, Task::Validate(entry));
+        }
+    }
+
+    pub(super) fn destroy(&mut self, entry: Box<Entry<T>>, reason: Reason) {
+        self.start_destroy(entry, reason, false);
+    }
+
+    pub(super) fn destroy_written_off(&mut self, entry: Box<Entry<T>>, reason: Reason) {
+        self.start_destroy(entry, reason, true);
+    }
+
+    /// An async job has to wait. Returns whether it is overdue and should stop instead.
+    pub fn suspend_job(&mut self, id: JobId, waker: &mut Option<Waker>) -> bool {
+        std::mem::swap(self.jobs.waker(id), waker);
+        self.jobs.get(id).phase >= Phase::Overdue
+    }
+
+    pub fn finish_job(&mut self, id: JobId, outcome: Outcome<T>) {
+        let job = self.end_job(id);
+        let is_late = job.phase >= Phase::Overdue;
+        match outcome {
+            Outcome::Created(object) => self.adopt(&job, object),
+            Outcome::NotCreated(fault) => {
+                self.free_slot(job.written_off);
+                // A late failure has been counted already, as a timeout.
+                if !is_late {
+                    self.note_create_failure(&fault);
+                }
+                self.effects.push(Effect::Drop(fault));
+            }
+            Outcome::Passed(entry) if !is_late => self.reinstate(&job, entry),
+            Outcome::Failed(entry, fault) if !is_late => {
+                let reason = match job.kind {
+                    Kind::Reset => Reason::Broken,
+                    _ => Reason::Invalid,
+                };
+                self.reject(entry, reason, fault);
+            }
+            Outcome::Failed(entry, fault) => {
+                self.effects.push(Effect::Drop(Box::new(fault)));
+                self.abort(&job, Some(entry));
+            }
+            Outcome::Passed(entry) => self.abort(&job, Some(entry)),
+            Outcome::Dropped(entry) => self.abort(&job, entry),
+            Outcome::Destroyed => self.abort(&job, None),
+        }
+        self.write_off_stuck_jobs();
+        self.balance();
+    }
+
+    /// The executor dropped a job. It would probably drop the next one too, on this same stack, so
+    /// what follows is left to the timer.
+    pub fn lose_job(&mut self, id: JobId, entry: Option<Box<Entry<T>>>) {
+        let job = self.end_job(id);
+        if job.kind == Kind::Create && job.phase < Phase::Overdue {
+            self.note_lost_create();
+        }
+        self.abort(&job, entry);
+        self.tick_at(self.now.mono);
+    }
+
+    /// Moves each job whose time has come on to its next phase.
+    pub(super) fn age_jobs(&mut self) {
+        while let Some(id) = self.jobs.first_due(self.now.mono) {
+            let job = self.jobs.get(id);
+            let (phase, due) = match job.phase {
+                Phase::Covering => (Phase::Slow, self.timeout_of(job.kind, job.started)),
+                Phase::Slow => {
+                    self.stop_overdue_job(id);
+                    (Phase::Overdue, self.after(self.rules.grace))
+                }
+                Phase::Overdue | Phase::Stuck => (Phase::Stuck, NEVER),
+            };
+            self.jobs
+                .change(id, |job| (job.phase, job.due) = (phase, due));
+        }
+        self.write_off_stuck_jobs();
+    }
+
+    pub(super) fn unregister(&mut self, entry: &Entry<T>) {
+        self.counters.absorb(&entry.record);
+        self.registry.remove(entry.key);
+    }
+
+    fn start_destroy(&mut self, entry: Box<Entry<T>>, reason: Reason, written_off: bool) {
+        self.unregister(&entry);
+        let job = Job {
+            reason: Some(reason),
+            written_off,
+            ..self.new_job(Kind::Destroy, Some(&entry))
+        };
+        self.launch(job, Task::Destroy(entry));
+    }
+
+    fn new_job(&self, kind: Kind, entry: Option<&Entry<T>>) -> Job {
+        let covers = match kind {
+            Kind::Create => CREATE_COVERS,
+            _ => CHECK_COVERS,
+        };
+        Job {
+            kind,
+            phase: Phase::Covering,
+            due: self.after(covers).min(self.timeout_of(kind, self.now.mono)),
+            written_off: false,
+            started: self.now.mono,
+            generation: self.generations.current,
+            record: entry.map(|entry| Arc::clone(&entry.record)),
+            reason: None,
+            waker: None,
+        }
+    }
+
+    fn timeout_of(&self, kind: Kind, started: Nanos) -> Nanos {
+        started.saturating_add(match kind {
+            Kind::Create => self.rules.create_timeout,
+            _ => self.rules.validation_timeout,
+        })
+    }
+
+    fn launch(&mut self, job: Job, task: Task<T>) {
+        self.tick_at(job.due);
+        let id = self.jobs.insert(job);
+        self.effects.push(Effect::Run(id, task));
+    }
+
+    fn end_job(&mut self, id: JobId) -> Job {
+        let mut job = self.jobs.remove(id);
+        // After a destroy this is the last of the record, and of the interrupter in it.
+        let record = job.record.take().filter(|_| job.kind == Kind::Destroy);
+        if job.waker.is_some() || record.is_some() {
+            let leftovers = (job.waker.take(), record);
+            self.effects.push(Effect::Drop(Box::new(leftovers)));
+        }
+        job
+    }
+
+    /// Ends a job that leaves nothing to lend.
+    fn abort(&mut self, job: &Job, entry: Option<Box<Entry<T>>>) {
+        if let Some(entry) = entry {
+            return self.start_destroy(entry, Reason::Unfinished, job.written_off);
+        }
+        self.free_slot(job.written_off);
+        if let Some(reason) = job.reason {
+            self.counters.stats.destroyed.count(reason);
+        }
+    }
+
+    fn stop_overdue_job(&mut self, id: JobId) {
+        let job = self.jobs.get(id);
+        let (kind, record) = (job.kind, job.record.clone());
+        let after = between(job.started, self.timeout_of(kind, job.started));
+        self.counters.stats.overdue_calls += 1;
+        self.effects.extend(record.map(Effect::Interrupt));
+        self.effects
+            .extend(self.jobs.waker(id).take().map(Effect::Wake));
+        if kind == Kind::Create {
+            let message = format!("create did not finish within create_timeout ({after:?})");
+            self.note_create_failure(&Fault::new(message));
+        } else {
+            self.log(Event::Overdue { kind, after });
+        }
+    }
+
+    fn write_off_stuck_jobs(&mut self) {
+        while self.may_write_off()
+            && let Some(id) = self.jobs.first_stuck()
+        {
+            self.jobs.change(id, |job| job.written_off = true);
+            self.write_off_slot();
+        }
+    }
+
+    /// Takes in a new object. A late one is welcome too, if there is room.
+    fn adopt(&mut self, job: &Job, new: NewObject<T>) {
+        self.note_create_success();
+        let took = self.now.mono - job.started;
+        self.counters.create_time.record(took);
+        let entry = self.register(new, job.generation);
+        if job.written_off {
+            if !self.has_free_slot() {
+                return self.destroy_written_off(entry, Reason::Surplus);
+            }
+            self.written_off -= 1;
+            self.slots += 1;
+        }
+        self.deliver(entry);
+    }
+
+    fn register(&mut self, new: NewObject<T>, generation: u64) -> Box<Entry<T>> {
+        let lifetime = match self.rules.max_lifetime {
+            NEVER => NEVER,
+            max => max - self.rng.u64(..=max / 10),
+        };
+        let key = self.registry.insert(Registration {
+            record: Arc::clone(&new.record),
+            expires_at: self.after(lifetime),
+            reported: None,
+        });
+        Box::new(Entry {
+            object: new.object,
+            record: new.record,
+            generation,
+            expires_at: self.now.wall.saturating_add(lifetime),
+            last_used: self.now.wall,
+            last_checked: self.now.wall,
+            seat: 0,
+            newborn: true,
+            vouched: false,
+            key,
+            lifeline: new.lifeline,
+        })
+    }
+
+    /// Takes back an object that passed its validation or reset.
+    fn reinstate(&mut self, job: &Job, mut entry: Box<Entry<T>>) {
+        if job.kind == Kind::Check {
+            entry.last_checked = self.now.wall;
+        } else {
+            entry.last_used = self.now.wall;
+        }
+        if job.kind != Kind::Reset {
+            entry.vouched = true;
+            // It has answered any suspicion from before the check, but a retirement stands.
+            if !self.is_retired(entry.generation) {
+                entry.generation = job.generation;
+            }
+        } else if self.rules.test_on_return {
+            return self.prepare(Kind::Check, entry);
+        }
+        self.deliver(entry);
+    }
+
+    /// Passes on what a job produced. It goes straight to a waiter: on the stack, strict settings
+    /// could find it stale or expired at once, and never let anyone have it.
+    fn deliver(&mut self, entry: Box<Entry<T>>) {
+        let Some(mut entry) = self.screen(entry) else {
+            return;
+        };
+        let Some(first) = self.waiters.first() else {
+            return self.shelve(entry);
+        };
+        if self.rules.test_on_borrow && !entry.vouched {
+            return self.start_on(Kind::Validate, entry);
+        }
+        entry.last_used = self.now.wall;
+        self.answer(first, Ok(entry));
+    }
+}

@@ -1,0 +1,284 @@
+//! Druid's pool algorithm as a state machine: no threads, no clock and no factory.
+//!
+//! Each method runs under the pool's one lock. It changes the state for the time passed to
+//! [`Engine::set_time`], and leaves whatever has to happen outside the lock as an [`Effect`].
+//!
+//! An object is one boxed [`Entry`], so it has one owner at a time, and that owner is its state:
+//!
+//! ```text
+//!  create job ──> idle stack or lane ──> waiter ──> borrower ──> reset job
+//!                   ^   │                              │            │
+//!                   │   └──> validate job ─────────────┼────────────┤
+//!                   └──────────────────────────────────┴────────────┘
+//!  any of them ──> destroy job
+//! ```
+//!
+//! A slot is taken when a create starts and freed when the destroy ends, unless it is written off
+//! before. Every change ends in [`Engine::balance`], which restores the invariants from the state
+//! alone, so no path can forget to wake a waiter or to ask the creator.
+//!
+//! | Druid | Here |
+//! |---|---|
+//! | `getConnectionInternal`, `notEmpty` | [`borrow`], [`waiters`] |
+//! | `recycle`, `handleFatalError` | [`recycle`] |
+//! | `CreateConnectionThread`, `empty` | [`creator`] |
+//! | `DestroyTask`, `shrink`, `removeAbandoned` | [`destroyer`] |
+//! | `connections[]` | [`idle`], with [`lanes`] as its tail |
+
+mod backoff;
+mod borrow;
+mod creator;
+mod destroyer;
+mod effect;
+mod entry;
+mod idle;
+mod job_table;
+mod jobs;
+mod lanes;
+mod recycle;
+mod report;
+mod rules;
+mod waiters;
+
+use std::mem;
+use std::sync::Arc;
+use std::task::Waker;
+
+use slab::Slab;
+
+pub(crate) use borrow::{Arrival, Claim, Request};
+pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
+pub(crate) use entry::{Entry, Lifeline, Record, Site};
+pub(crate) use job_table::{JobId, Kind};
+pub(crate) use jobs::{NewObject, Outcome};
+pub(crate) use lanes::Lanes;
+pub(crate) use recycle::Verdict;
+pub(crate) use rules::Rules;
+pub(crate) use waiters::Ticket;
+
+use crate::stats::Reason;
+use crate::time::{NEVER, Nanos, Now};
+use crate::{PoolError, config};
+
+pub(crate) struct Engine<T> {
+    name: Arc<str>,
+    rules: Rules,
+    max_active: usize,
+    now: Now,
+    closed: bool,
+
+    /// Slots taken: objects in any state, and creates in flight.
+    slots: usize,
+    /// Overdue jobs and reclaimed loans that gave up their slots.
+    written_off: usize,
+    /// Every object that is not yet being destroyed, wherever its entry is.
+    registry: Slab<entry::Registration>,
+    idle: idle::IdleStack<T>,
+    lanes: Lanes<T>,
+    waiters: waiters::Waiters<T>,
+    jobs: job_table::JobTable,
+    creator: creator::Creator,
+    generations: recycle::Generations,
+    /// How often in a row a waiter has woken to find that a newcomer took its object.
+    overtaken: u32,
+    /// Callers of `fill` and `close`, who look again after every change.
+    watchers: Vec<Waker>,
+
+    next_shrink: Nanos,
+    next_stats_log: Nanos,
+    /// When [`Engine::tick`] is next due.
+    alarm: Nanos,
+    rng: fastrand::Rng,
+    counters: report::Counters,
+    effects: Effects<T>,
+}
+
+impl<T> Engine<T> {
+    pub fn new(name: Arc<str>, rules: Rules, lanes: Lanes<T>, now: Now, seed: u64) -> Self {
+        let next_shrink = now.mono.saturating_add(rules.shrink_period);
+        let next_stats_log = now.mono.saturating_add(rules.stats_period);
+        Self {
+            name,
+            max_active: rules.initial_max_active,
+            rules,
+            now,
+            closed: false,
+            slots: 0,
+            written_off: 0,
+            registry: Slab::new(),
+            idle: Default::default(),
+            lanes,
+            waiters: Default::default(),
+            jobs: Default::default(),
+            creator: Default::default(),
+            generations: Default::default(),
+            overtaken: 0,
+            watchers: Vec::new(),
+            next_shrink,
+            next_stats_log,
+            alarm: next_shrink.min(next_stats_log),
+            rng: fastrand::Rng::with_seed(seed),
+            counters: Default::default(),
+            effects: Effects::new(),
+        }
+    }
+
+    /// Callers read the clock before they get the lock, so their readings arrive out of order.
+    pub fn set_time(&mut self, now: Now) {
+        self.now.mono = self.now.mono.max(now.mono);
+        self.now.wall = now.wall;
+    }
+
+    pub fn take_effects(&mut self) -> Effects<T> {
+        mem::take(&mut self.effects)
+    }
+
+    pub fn alarm(&self) -> Nanos {
+        self.alarm
+    }
+
+    /// Does whatever the passing of time has made due.
+    pub fn tick(&mut self) {
+        self.alarm = NEVER;
+        self.age_jobs();
+        if !self.closed {
+            if self.now.mono >= self.next_shrink {
+                self.next_shrink = self.after(self.rules.shrink_period);
+                self.run_destroyer();
+            }
+            if self.now.mono >= self.next_stats_log {
+                self.next_stats_log = self.after(self.rules.stats_period);
+                self.effects.push(Effect::LogStats);
+            }
+            self.tick_at(self.next_shrink.min(self.next_stats_log));
+        }
+        self.expire_waiters();
+        self.tick_at(self.jobs.next_due().min(self.waiters.next_deadline()));
+        self.balance();
+    }
+
+    /// Restores the invariants after any change: no object idles beside a waiter, every waiter has
+    /// a job working for it, and the lanes are open only while they hide nothing that is needed.
+    fn balance(&mut self) {
+        if !self.lanes_may_open() {
+            self.shut_lanes();
+        }
+        while self.is_over_cap()
+            && let Some(entry) = self.idle.pop_oldest()
+        {
+            self.destroy(entry, Reason::Surplus);
+        }
+        self.serve_waiters();
+        if !self.closed {
+            self.run_creator();
+        } else if self.jobs.is_empty() {
+            self.alarm = NEVER;
+        }
+        if self.lanes_may_open() {
+            self.lanes.open_until(NEVER);
+        }
+        self.note_peaks();
+        while let Some(watcher) = self.watchers.pop() {
+            self.effects.push(Effect::Wake(watcher));
+        }
+    }
+
+    pub fn resize(&mut self, max_active: usize) -> Result<(), PoolError> {
+        config::check_not_zero("max_active", max_active == 0)?;
+        self.check_open()?;
+        self.max_active = max_active;
+        self.balance();
+        Ok(())
+    }
+
+    pub fn close(&mut self) {
+        self.closed = true;
+        self.refuse_all_waiters(&PoolError::Closed);
+        self.review();
+    }
+
+    /// Whether nothing is left of a closed pool.
+    pub fn is_drained(&self) -> bool {
+        self.slots == 0 && self.written_off == 0
+    }
+
+    /// Whether a closed pool has destroyed every object that it could: the rest are lent, unborn or
+    /// past hope.
+    pub fn has_destroyed_its_own(&self) -> bool {
+        self.jobs.in_flight() == self.jobs.count(Kind::Create)
+    }
+
+    /// Wakes `waker` after the next change, or at `deadline`.
+    pub fn watch(&mut self, waker: &mut Option<Waker>, deadline: Nanos) {
+        let new = waker.take_if(|new| !self.watchers.iter().any(|known| known.will_wake(new)));
+        self.watchers.extend(new);
+        self.tick_at(deadline);
+    }
+
+    fn check_open(&self) -> Result<(), PoolError> {
+        if self.closed {
+            return Err(PoolError::Closed);
+        }
+        Ok(())
+    }
+
+    /// The slots that are not about to be freed.
+    fn live(&self) -> usize {
+        self.slots - self.jobs.count(Kind::Destroy)
+    }
+
+    fn is_over_cap(&self) -> bool {
+        self.slots > self.max_active && self.live() > self.max_active
+    }
+
+    fn has_free_slot(&self) -> bool {
+        self.slots < self.max_active
+    }
+
+    /// Each written-off slot may still hold a thread or a connection, so their number is limited.
+    fn may_write_off(&self) -> bool {
+        self.written_off < self.max_active.max(8)
+    }
+
+    fn write_off_slot(&mut self) {
+        self.written_off += 1;
+        self.slots -= 1;
+    }
+
+    fn free_slot(&mut self, written_off: bool) {
+        if written_off {
+            self.written_off -= 1;
+        } else {
+            self.slots -= 1;
+        }
+    }
+
+    fn lanes_may_open(&self) -> bool {
+        self.waiters.is_empty() && self.rules.use_lanes && !self.closed && !self.is_over_cap()
+    }
+
+    /// Sends all returns to the lock from now on, and fetches those that came before.
+    fn shut_lanes(&mut self) {
+        if self.lanes.shut() {
+            self.sweep_lanes();
+        }
+    }
+
+    fn sweep_lanes(&mut self) {
+        for entry in self.lanes.drain() {
+            self.shelve(entry);
+        }
+    }
+
+    fn after(&self, delay: Nanos) -> Nanos {
+        self.now.mono.saturating_add(delay)
+    }
+
+    fn tick_at(&mut self, time: Nanos) {
+        self.alarm = self.alarm.min(time);
+    }
+
+    fn log(&mut self, event: Event) {
+        self.effects.push(Effect::Log(Box::new(event)));
+    }
+}

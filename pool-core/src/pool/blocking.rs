@@ -1,0 +1,159 @@
+//! The pool for a blocking factory.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{common_methods, common_traits};
+use crate::engine::Engine;
+use crate::factory::Blocking;
+use crate::runtime::{Environment, Runner, Shared, block_on};
+use crate::time::nanos;
+use crate::{Borrow, FnFactory, PoolConfig, PoolError, PoolStats, Pooled, PooledObjectFactory};
+
+/// A pool of the objects of a [`PooledObjectFactory`].
+///
+/// Clones are handles to the same pool. Dropping the last one [closes](Self::close) it.
+pub struct Pool<F: PooledObjectFactory> {
+    shared: Arc<Shared<F::Object>>,
+    owner: Arc<Owner<F>>,
+}
+
+/// What only handles hold, so that it is dropped with the last of them.
+struct Owner<F: PooledObjectFactory> {
+    shared: Arc<Shared<F::Object>>,
+    factory: Arc<Blocking<F>>,
+}
+
+impl<F: PooledObjectFactory> Owner<F> {
+    fn close(&self) {
+        if self.shared.has_workers() {
+            let limit = Duration::from_nanos(self.shared.rules.validation_timeout);
+            block_on(self.shared.close_and_flush(), limit);
+        } else {
+            // In a test's sandbox, the thread that would run the destroys is this one.
+            self.shared.update(Engine::close);
+        }
+    }
+}
+
+impl<F: PooledObjectFactory> Drop for Owner<F> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl<F: PooledObjectFactory> Pool<F> {
+    /// Makes a pool. Unless `async_init` is set, it waits for its `initial_size` objects.
+    ///
+    /// # Errors
+    ///
+    /// [`PoolError::Config`] for a bad setting, and [`PoolError::Create`] if the warm-up fails.
+    pub fn new(factory: F, config: PoolConfig) -> Result<Self, PoolError> {
+        Self::new_in(factory, &config, Environment::new(Runner::threads()))
+    }
+
+    pub(crate) fn new_in(
+        factory: F,
+        config: &PoolConfig,
+        environment: Environment,
+    ) -> Result<Self, PoolError> {
+        let factory = Arc::new(Blocking(factory));
+        let shared = Shared::new(Arc::clone(&factory), config, false, environment)?;
+        let pool = Self {
+            shared: Arc::clone(&shared),
+            owner: Arc::new(Owner { shared, factory }),
+        };
+        block_on(pool.shared.init(config), Duration::MAX)?;
+        Ok(pool)
+    }
+
+    /// Borrows an object, waiting up to `max_wait`.
+    ///
+    /// # Errors
+    ///
+    /// A timeout that says why: [`PoolError::Exhausted`], [`PoolError::Unavailable`] or
+    /// [`PoolError::Stalled`]. Without waiting: [`PoolError::Create`],
+    /// [`PoolError::TooManyWaiters`] or [`PoolError::Closed`].
+    #[track_caller]
+    #[inline]
+    pub fn get(&self) -> Result<Pooled<F::Object>, PoolError> {
+        self.get_async().block()
+    }
+
+    /// Borrows an object, waiting up to `timeout` instead of `max_wait`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`get`](Self::get).
+    #[track_caller]
+    #[inline]
+    pub fn get_timeout(&self, timeout: Duration) -> Result<Pooled<F::Object>, PoolError> {
+        Borrow::new(&self.shared, Location::caller(), nanos(timeout)).block()
+    }
+
+    /// Borrows as [`get`](Self::get) does, in the same queue, but without blocking the thread. It
+    /// works on any executor.
+    #[track_caller]
+    #[inline]
+    pub fn get_async(&self) -> Borrow<'_, F::Object> {
+        Borrow::new(&self.shared, Location::caller(), self.shared.rules.max_wait)
+    }
+
+    /// Creates objects until `total` exist, or `max_active` if that is less. Returns how many it
+    /// created.
+    ///
+    /// # Errors
+    ///
+    /// [`PoolError::Create`] with the first failure, and [`PoolError::Closed`].
+    pub fn fill(&self, total: usize) -> Result<usize, PoolError> {
+        block_on(self.shared.fill(total), Duration::MAX)
+    }
+
+    /// Closes the pool. Waiters and later borrowers get [`PoolError::Closed`]. Lent objects stay
+    /// usable, and are destroyed when they return.
+    ///
+    /// This waits, up to `validation_timeout`, until the idle objects are destroyed.
+    pub fn close(&self) {
+        self.owner.close();
+    }
+
+    /// Closes the pool, and waits until every loan has returned and every object is destroyed.
+    ///
+    /// # Errors
+    ///
+    /// [`PoolError::CloseTimedOut`], which names the call sites that still hold objects.
+    pub fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
+        block_on(self.shared.close_gracefully(timeout), timeout)
+    }
+
+    /// The factory that the pool was made with.
+    pub fn factory(&self) -> &F {
+        &self.owner.factory.0
+    }
+
+    common_methods!();
+}
+
+impl<T: Send + 'static> Pool<FnFactory<T>> {
+    /// Makes a pool of objects that cannot fail and need no validation.
+    ///
+    /// ```
+    /// # use pool_core::{Pool, PoolConfig};
+    /// let scratch = Pool::from_fn(|| vec![0_u8; 1 << 20], PoolConfig::default())?;
+    /// assert_eq!(scratch.get()?.len(), 1 << 20);
+    /// # Ok::<(), pool_core::PoolError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new).
+    pub fn from_fn(
+        create: impl Fn() -> T + Send + Sync + 'static,
+        config: PoolConfig,
+    ) -> Result<Self, PoolError> {
+        Self::new(FnFactory(Box::new(create)), config.test_while_idle(false))
+    }
+}
+
+common_traits!(Pool, PooledObjectFactory);

@@ -1,0 +1,80 @@
+//! The public handles: thin types over one shared engine.
+
+mod asynchronous;
+mod blocking;
+mod pooled;
+
+pub use asynchronous::AsyncPool;
+pub use blocking::Pool;
+pub use pooled::Pooled;
+
+/// The methods that never wait, and so are the same on both pools.
+macro_rules! common_methods {
+    () => {
+        /// Borrows an object that is ready now, without waiting.
+        ///
+        /// If there is none, the pool starts to create or validate one, so a later call can succeed.
+        ///
+        /// # Errors
+        ///
+        /// [`PoolError::Closed`].
+        #[track_caller]
+        pub fn try_get(&self) -> Result<Option<Pooled<F::Object>>, PoolError> {
+            self.shared.try_get(Location::caller())
+        }
+
+        /// The pool's gauges, peaks, counters and histograms.
+        pub fn stats(&self) -> PoolStats {
+            self.shared.stats()
+        }
+
+        /// Changes `max_active`. Idle objects over the new cap are destroyed now, and lent ones
+        /// when they return. The cap also limits `min_idle`.
+        ///
+        /// # Errors
+        ///
+        /// [`PoolError::Config`] for zero, and [`PoolError::Closed`].
+        pub fn resize(&self, max_active: usize) -> Result<(), PoolError> {
+            self.shared.update(|engine| engine.resize(max_active))
+        }
+
+        /// Destroys the idle objects beyond `min_idle`, oldest first, whatever their age.
+        pub fn shrink(&self) {
+            self.shared.update(Engine::shrink);
+        }
+
+        /// Replaces every object, for example after a failover. Idle ones are destroyed now. Lent
+        /// ones stay usable, and are destroyed when they return.
+        pub fn retire_all(&self) {
+            self.shared.update(Engine::retire_all);
+        }
+    };
+}
+
+/// `Clone` and `Debug` that ask nothing of the factory, whose own `Debug` may print a password.
+macro_rules! common_traits {
+    ($pool:ident, $factory:ident) => {
+        impl<F: $factory> Clone for $pool<F> {
+            fn clone(&self) -> Self {
+                Self {
+                    shared: Arc::clone(&self.shared),
+                    owner: Arc::clone(&self.owner),
+                }
+            }
+        }
+
+        impl<F: $factory> std::fmt::Debug for $pool<F> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($pool))
+                    .field("name", &self.shared.name())
+                    .finish_non_exhaustive()
+            }
+        }
+
+        // A panic leaves the pool sound, and an object that it touched is not lent again.
+        impl<F: $factory> std::panic::UnwindSafe for $pool<F> {}
+        impl<F: $factory> std::panic::RefUnwindSafe for $pool<F> {}
+    };
+}
+
+use {common_methods, common_traits};

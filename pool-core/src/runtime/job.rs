@@ -1,0 +1,194 @@
+//! Calling the factory. Nothing that it does, by panicking, hanging or being dropped, loses a slot.
+
+use std::any::Any;
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use crossbeam_utils::CachePadded;
+
+use super::shared::{Resident, Shared};
+use super::{Job, Loan};
+use crate::engine::{Fault, JobId, NewObject, Outcome, Record, Task, Verdict};
+use crate::stats::Reason;
+use crate::{AsyncPooledObjectFactory, Cause, Condition};
+
+/// A factory with its type erased, so that a guard's type names only its object.
+pub(super) trait Factory<T>: Send + Sync {
+    fn activate(&self, object: &mut T) -> Result<(), Box<Fault>>;
+    fn passivate(&self, object: &mut T) -> Verdict;
+    fn job(self: Arc<Self>, work: Work<T>) -> Job;
+}
+
+impl<F: AsyncPooledObjectFactory> Factory<F::Object> for F {
+    fn activate(&self, object: &mut F::Object) -> Result<(), Box<Fault>> {
+        catch(|| self.activate(object).map_err(|error| fault(self, error)))?
+    }
+
+    fn passivate(&self, object: &mut F::Object) -> Verdict {
+        let condition = catch(|| self.passivate(object).map_err(|error| fault(self, error)));
+        match condition.flatten() {
+            Ok(Condition::Ready) => Verdict::Clean,
+            Ok(Condition::NeedsReset) => Verdict::Dirty,
+            broken => Verdict::Unfit(Reason::Broken, broken.err()),
+        }
+    }
+
+    fn job(self: Arc<Self>, work: Work<F::Object>) -> Job {
+        Box::pin(work.perform(self))
+    }
+}
+
+/// A job's hold on its slot and its object. Dropped unfinished, it gives both back.
+pub(super) struct Work<T> {
+    pool: Arc<Shared<T>>,
+    id: JobId,
+    /// `None` once the outcome is reported.
+    call: Option<Call>,
+    entry: Option<Loan<T>>,
+}
+
+#[derive(Clone, Copy)]
+enum Call {
+    Create,
+    Validate,
+    Reset,
+    Destroy,
+}
+
+impl<T> Work<T> {
+    pub fn new(pool: Arc<Shared<T>>, id: JobId, task: Task<Resident<T>>) -> Self {
+        let (call, entry) = match task {
+            Task::Create => (Call::Create, None),
+            Task::Validate(entry) => (Call::Validate, Some(entry)),
+            Task::Reset(entry) => (Call::Reset, Some(entry)),
+            Task::Destroy(entry) => (Call::Destroy, Some(entry)),
+        };
+        let call = Some(call);
+        Self {
+            pool,
+            id,
+            call,
+            entry,
+        }
+    }
+
+    async fn perform<F: AsyncPooledObjectFactory<Object = T>>(mut self, factory: Arc<F>) {
+        let (factory, pool, id) = (&*factory, &self.pool, self.id);
+        let outcome = match (self.call, &mut self.entry) {
+            (Some(Call::Destroy), entry) => {
+                if let Some(object) = entry.take().map(|entry| entry.object.object) {
+                    supervise(pool, id, async { factory.destroy(object).await }).await;
+                }
+                Outcome::Destroyed
+            }
+            (_, None) => {
+                let create = async { factory.create().await.map_err(|e| fault(factory, e)) };
+                match supervise(pool, id, create).await.map(Result::flatten) {
+                    Some(Ok(object)) => Outcome::Created(settle(pool, factory, object)),
+                    Some(Err(fault)) => Outcome::NotCreated(fault),
+                    None => Outcome::Dropped(None),
+                }
+            }
+            (call, Some(entry)) => {
+                let object = &mut entry.object.object;
+                let check = async {
+                    let result = match call {
+                        Some(Call::Reset) => factory.reset(object).await,
+                        _ => factory.validate(object).await.map(|()| Condition::Ready),
+                    };
+                    result.map_err(|error| fault(factory, error))
+                };
+                let result = supervise(pool, id, check).await.map(Result::flatten);
+                match (result, self.entry.take()) {
+                    (Some(Ok(Condition::Ready)), Some(entry)) => Outcome::Passed(entry),
+                    (Some(unfit), Some(entry)) => Outcome::Failed(entry, unfit.err()),
+                    (_, entry) => Outcome::Dropped(entry),
+                }
+            }
+        };
+        self.call = None;
+        pool.update(|engine| engine.finish_job(id, outcome));
+    }
+}
+
+impl<T> Drop for Work<T> {
+    fn drop(&mut self) {
+        let Some(call) = self.call else { return };
+        if let Call::Destroy = call {
+            // There is no executor left to destroy it on.
+            contain(|| self.entry.take().map(drop));
+        }
+        let entry = self.entry.take();
+        self.pool.update(|engine| engine.lose_job(self.id, entry));
+    }
+}
+
+/// Runs one call, and drops it if it panics (an error) or is overdue (`None`).
+async fn supervise<T, R>(
+    pool: &Shared<T>,
+    id: JobId,
+    call: impl Future<Output = R>,
+) -> Option<Result<R, Box<Fault>>> {
+    let mut call = pin!(call);
+    poll_fn(|context| match catch(|| call.as_mut().poll(context)) {
+        Ok(Poll::Ready(output)) => Poll::Ready(Some(Ok(output))),
+        Err(panic) => Poll::Ready(Some(Err(panic))),
+        Ok(Poll::Pending) => {
+            let mut waker = Some(context.waker().clone());
+            match pool.peek(|engine| engine.suspend_job(id, &mut waker)) {
+                true => Poll::Ready(None),
+                false => Poll::Pending,
+            }
+        }
+    })
+    .await
+}
+
+/// Ties a new object to its pool and to the runtime that made it.
+fn settle<F: AsyncPooledObjectFactory>(
+    pool: &Arc<Shared<F::Object>>,
+    factory: &F,
+    object: F::Object,
+) -> NewObject<Resident<F::Object>> {
+    let interrupter = contain(|| factory.interrupter(&object)).flatten();
+    NewObject {
+        record: Arc::new(Record::new(interrupter)),
+        lifeline: pool.enlist_runtime(),
+        object: Resident {
+            object,
+            pool: Arc::new(CachePadded::new(Arc::clone(pool))),
+        },
+    }
+}
+
+#[cold]
+fn fault<F: AsyncPooledObjectFactory>(factory: &F, error: F::Error) -> Box<Fault> {
+    Box::new(Fault {
+        fatal: factory.is_fatal(&error),
+        permanent: factory.is_permanent(&error),
+        cause: Cause::new(error),
+    })
+}
+
+/// Turns a panic into a failure. The object that it touched is destroyed, so nothing sees its state.
+#[inline]
+fn catch<R>(call: impl FnOnce() -> R) -> Result<R, Box<Fault>> {
+    catch_unwind(AssertUnwindSafe(call)).map_err(describe_panic)
+}
+
+/// Runs foreign code whose failure changes nothing. The panic hook has already reported it.
+#[inline]
+pub(super) fn contain<R>(call: impl FnOnce() -> R) -> Option<R> {
+    catch_unwind(AssertUnwindSafe(call)).ok()
+}
+
+#[cold]
+fn describe_panic(payload: Box<dyn Any + Send>) -> Box<Fault> {
+    let literal = payload.downcast_ref::<&str>().copied();
+    let message = literal.or(payload.downcast_ref::<String>().map(String::as_str));
+    let message = message.unwrap_or("no message");
+    Fault::new(format!("the factory panicked: {message}"))
+}

@@ -1,0 +1,103 @@
+//! The pool's log lines. Text from users and factories goes in fields, where it is escaped.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tracing::{debug, info, warn};
+
+use crate::PoolStats;
+use crate::engine::Event;
+use crate::time::{Nanos, SECOND};
+
+/// An outage repeats its events, so each kind is logged once in this time, with a count.
+const QUIET: Nanos = 10 * SECOND;
+
+pub(super) struct Logger {
+    pub name: Arc<str>,
+    throttles: [Mutex<Throttle>; 5],
+}
+
+#[derive(Default)]
+struct Throttle {
+    quiet_until: Nanos,
+    suppressed: u64,
+}
+
+impl Logger {
+    pub fn new(name: Arc<str>) -> Self {
+        let throttles = Default::default();
+        Self { name, throttles }
+    }
+
+    pub fn event(&self, event: &Event, now: Nanos) {
+        let pool = &*self.name;
+        let Some(suppressed) = self.admit(event, now) else {
+            return;
+        };
+        match event {
+            Event::CreateFailed { cause, in_a_row } => {
+                let error = cause.to_string();
+                warn!(pool, error, in_a_row, suppressed, "create failed");
+            }
+            Event::CreateRecovered => info!(pool, suppressed, "create works again"),
+            Event::Rejected { reason, cause } => {
+                let error = cause.to_string();
+                debug!(pool, error, ?reason, suppressed, "destroying an object");
+            }
+            Event::Fatal { cause } => {
+                let error = cause.to_string();
+                warn!(pool, error, suppressed, "fatal error: checking all objects");
+            }
+            Event::Overdue { kind, after } => {
+                warn!(pool, call = ?kind, ?after, suppressed, "factory call timed out");
+            }
+            Event::Abandoned { site, held } => warn!(pool, %site, ?held, "abandoned loan"),
+        }
+    }
+
+    /// Druid's `LogStatsThread`, except that the counters run on.
+    pub fn stats(&self, stats: &PoolStats) {
+        info!(
+            pool = &*self.name,
+            max_active = stats.max_active,
+            active = stats.active,
+            idle = stats.idle,
+            waiting = stats.waiting,
+            written_off = stats.written_off,
+            active_peak = stats.active_peak.value,
+            waiting_peak = stats.waiting_peak.value,
+            borrows = stats.borrows,
+            timeouts = stats.timeouts,
+            refusals = stats.refusals,
+            created = stats.created,
+            create_errors = stats.create_errors,
+            destroyed = stats.destroyed.total(),
+            validations = stats.validations,
+            resets = stats.resets,
+            abandoned = stats.abandoned,
+            waits = stats.wait_time.count,
+            wait_p99 = ?stats.wait_time.quantile(0.99),
+            hold_p99 = ?stats.hold_time.quantile(0.99),
+            "pool statistics",
+        );
+    }
+
+    /// How many events like this one went unlogged, or `None` if it must go unlogged too.
+    fn admit(&self, event: &Event, now: Nanos) -> Option<u64> {
+        let kind = match event {
+            Event::CreateFailed { .. } => 0,
+            Event::CreateRecovered => 1,
+            Event::Rejected { .. } => 2,
+            Event::Fatal { .. } => 3,
+            Event::Overdue { .. } => 4,
+            Event::Abandoned { .. } => return Some(0),
+        };
+        let mut throttle = self.throttles[kind].lock();
+        if now < throttle.quiet_until {
+            throttle.suppressed += 1;
+            return None;
+        }
+        throttle.quiet_until = now.saturating_add(QUIET);
+        Some(std::mem::take(&mut throttle.suppressed))
+    }
+}

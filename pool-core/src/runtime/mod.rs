@@ -1,0 +1,24 @@
+//! Everything around the engine that acts: the lock, the fast path, the clock, threads and tasks.
+
+mod block_on;
+mod borrow;
+mod clock;
+mod fast_path;
+mod job;
+mod logger;
+#[cfg(all(test, pool_loom))]
+mod models;
+mod runner;
+mod shared;
+mod timer;
+#[cfg(feature = "tokio")]
+mod tokio;
+mod workers;
+
+pub(crate) use block_on::block_on;
+pub use borrow::Borrow;
+pub(crate) use clock::Clock;
+pub(crate) use fast_path::{Loan, Parting};
+pub(crate) use runner::Runner;
+pub use runner::{Job, Spawner};
+pub(crate) use shared::{Environment, Shared};

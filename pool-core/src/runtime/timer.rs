@@ -1,0 +1,97 @@
+//! The thread that plays Druid's destroyer and stats logger, and keeps every deadline. It runs only
+//! while an alarm is set, and needs no async runtime.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::Instant;
+use std::{io, thread};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::time::{NEVER, Nanos, between, nanos};
+
+/// What the timer and the runtimes call a pool for.
+pub(super) trait Alarm: Send + Sync {
+    fn ring(&self);
+
+    /// A runtime that made some of the pool's objects has shut down.
+    #[cfg(feature = "tokio")]
+    fn runtime_ended(&self);
+}
+
+pub(super) struct Timer {
+    /// The start of the system clock. A manual clock has none, and rings the alarms itself.
+    origin: Option<Instant>,
+    schedule: Mutex<Schedule>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Schedule {
+    /// By time and by the address of the alarm.
+    alarms: BTreeMap<(Nanos, usize), Weak<dyn Alarm>>,
+    has_thread: bool,
+}
+
+impl Timer {
+    pub fn new(origin: Option<Instant>) -> Self {
+        Self {
+            origin,
+            schedule: Mutex::default(),
+            changed: Condvar::new(),
+        }
+    }
+
+    /// Moves an alarm. Either time may be [`NEVER`].
+    pub fn reschedule(
+        self: &Arc<Self>,
+        alarm: &Weak<dyn Alarm>,
+        from: Nanos,
+        to: Nanos,
+    ) -> io::Result<()> {
+        let address = alarm.as_ptr().addr();
+        let mut schedule = self.schedule.lock();
+        schedule.alarms.remove(&(from, address));
+        if to != NEVER {
+            schedule.alarms.insert((to, address), Weak::clone(alarm));
+        }
+        if schedule.has_thread {
+            self.changed.notify_one();
+        } else if let Some(origin) = self.origin.filter(|_| to != NEVER) {
+            let timer = Arc::clone(self);
+            let builder = thread::Builder::new().name("pool-timer".into());
+            builder.spawn(move || timer.run(origin))?;
+            schedule.has_thread = true;
+        }
+        Ok(())
+    }
+
+    /// Rings the earliest alarm, and returns false instead if none is due.
+    pub fn ring_next(&self, now: Nanos) -> bool {
+        let due = {
+            let mut schedule = self.schedule.lock();
+            let first = schedule.alarms.first_entry();
+            first
+                .filter(|first| first.key().0 <= now)
+                .map(|first| first.remove())
+        };
+        let Some(due) = due else { return false };
+        if let Some(alarm) = due.upgrade() {
+            alarm.ring();
+        }
+        true
+    }
+
+    fn run(&self, origin: Instant) {
+        let mut schedule = self.schedule.lock();
+        while let Some((&(next, _), _)) = schedule.alarms.first_key_value() {
+            let now = nanos(origin.elapsed());
+            if next <= now {
+                MutexGuard::unlocked(&mut schedule, || self.ring_next(now));
+            } else {
+                self.changed.wait_for(&mut schedule, between(now, next));
+            }
+        }
+        schedule.has_thread = false;
+    }
+}

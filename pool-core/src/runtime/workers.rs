@@ -1,0 +1,108 @@
+//! The threads that run a blocking factory's calls: started on demand, ended when idle.
+//!
+//! Any job may hang, so none is left queued behind a running one. But only one worker is called at
+//! a time, and it calls the next, so a burst of quick jobs is done by a few threads.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Waker};
+use std::thread;
+use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::Job;
+use super::block_on::spin_until;
+use super::job::contain;
+
+/// How long an idle worker waits for another job, and how many may do so.
+const LINGER: Duration = Duration::from_millis(250);
+const MAX_ASLEEP: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Workers(Arc<Crew>);
+
+#[derive(Default)]
+struct Crew {
+    queue: Mutex<Queue>,
+    /// A hint for a spinning worker.
+    has_jobs: AtomicBool,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    /// Workers that will look at the queue before they sleep.
+    looking: usize,
+    asleep: usize,
+    dismissed: bool,
+}
+
+impl Workers {
+    pub(super) fn spawn(&self, job: Job) {
+        let mut queue = self.0.queue.lock();
+        queue.jobs.push_back(job);
+        self.0.call_worker(queue);
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.0.queue.lock().dismissed = true;
+        self.0.wake.notify_all();
+    }
+}
+
+impl Crew {
+    /// Makes sure that somebody is on the way to the queued jobs.
+    fn call_worker(self: &Arc<Self>, mut queue: MutexGuard<'_, Queue>) {
+        self.has_jobs.store(!queue.jobs.is_empty(), Relaxed);
+        if queue.jobs.is_empty() || queue.looking > 0 {
+            return;
+        }
+        if queue.asleep > 0 {
+            self.wake.notify_one();
+            return;
+        }
+        queue.looking += 1;
+        drop(queue);
+        let crew = Arc::clone(self);
+        let builder = thread::Builder::new().name("pool-worker".into());
+        if let Err(error) = builder.spawn(move || crew.work()) {
+            // The job stays queued under its timeout, and the next one tries again.
+            self.queue.lock().looking -= 1;
+            tracing::error!(%error, "could not start a worker thread");
+        }
+    }
+
+    fn work(self: Arc<Self>) {
+        while let Some(mut job) = self.next_job() {
+            // A blocking job finishes in its first poll.
+            contain(move || job.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+            self.queue.lock().looking += 1;
+            // With test_on_borrow the next job is a moment away, and a wake-up costs more.
+            spin_until(|| self.has_jobs.load(Relaxed));
+        }
+    }
+
+    fn next_job(self: &Arc<Self>) -> Option<Job> {
+        let mut queue = self.queue.lock();
+        queue.looking -= 1;
+        let mut has_lingered = false;
+        loop {
+            if let Some(job) = queue.jobs.pop_front() {
+                self.call_worker(queue);
+                return Some(job);
+            }
+            if has_lingered || queue.dismissed || queue.asleep == MAX_ASLEEP {
+                return None;
+            }
+            queue.asleep += 1;
+            has_lingered = self.wake.wait_for(&mut queue, LINGER).timed_out();
+            queue.asleep -= 1;
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Distributions of durations.
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
+
+/// Inclusive upper bounds. One more bucket takes everything longer.
+const BOUNDS: [Nanos; 13] = [
+    100 * MICROSECOND,
+    MILLISECOND,
+    5 * MILLISECOND,
+    10 * MILLISECOND,
+    25 * MILLISECOND,
+    50 * MILLISECOND,
+    100 * MILLISECOND,
+    250 * MILLISECOND,
+    SECOND,
+    5 * SECOND,
+    10 * SECOND,
+    100 * SECOND,
+    1000 * SECOND,
+];
+const BUCKETS: usize = BOUNDS.len() + 1;
+
+/// The first bucket that the coarse clock can tell from zero.
+const FIRST_COARSE_BUCKET: usize = 2;
+
+fn bucket_of(value: Nanos) -> usize {
+    BOUNDS.iter().take_while(|&&bound| value > bound).count()
+}
+
+/// A distribution of durations.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Histogram {
+    /// How many were measured.
+    pub count: u64,
+    /// Their sum.
+    pub sum: Duration,
+    /// The longest.
+    pub max: Duration,
+    /// The buckets, shortest first. Each duration is in exactly one.
+    pub buckets: Vec<Bucket>,
+}
+
+/// One range of a [`Histogram`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Bucket {
+    /// The inclusive upper bound. The last bucket has none.
+    pub up_to: Option<Duration>,
+    /// How many durations fell in the range.
+    pub count: u64,
+}
+
+impl Histogram {
+    /// The mean, or zero if nothing was measured.
+    pub fn mean(&self) -> Duration {
+        Duration::from_nanos_u128(self.sum.as_nanos() / u128::from(self.count.max(1)))
+    }
+
+    /// A duration that at least this fraction of the measurements (0.99, say) do not exceed.
+    pub fn quantile(&self, fraction: f64) -> Duration {
+        let mut seen = 0;
+        let bucket = self.buckets.iter().find(|bucket| {
+            seen += bucket.count;
+            seen as f64 >= fraction * self.count as f64
+        });
+        bucket
+            .and_then(|bucket| bucket.up_to)
+            .map_or(self.max, |bound| bound.min(self.max))
+    }
+}
+
+impl fmt::Display for Histogram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { count, max, .. } = self;
+        if *count == 0 {
+            return f.write_str("none measured");
+        }
+        let (mean, p99) = (self.mean(), self.quantile(0.99));
+        write!(f, "{count} measured, mean {mean:.1?}, ")?;
+        write!(f, "99% within {p99:.1?}, max {max:.1?}")
+    }
+}
+
+/// A histogram being collected.
+#[derive(Clone, Default)]
+pub(crate) struct Tally {
+    counts: [u64; BUCKETS],
+    /// Wide, because 64 bits hold only three weeks of 10,000 objects on loan.
+    sum: u128,
+    max: Nanos,
+}
+
+impl Tally {
+    pub fn record(&mut self, value: Nanos) {
+        self.counts[bucket_of(value)] += 1;
+        self.sum += u128::from(value);
+        self.max = self.max.max(value);
+    }
+
+    pub fn add(&mut self, other: &SharedTally) {
+        for (count, more) in self.counts.iter_mut().zip(&other.counts) {
+            *count += more.load(Relaxed);
+        }
+        self.sum += u128::from(other.sum.load(Relaxed));
+        self.max = self.max.max(other.max.load(Relaxed));
+    }
+
+    pub fn histogram(&self) -> Histogram {
+        let bucket = |(index, &count)| Bucket {
+            up_to: BOUNDS.get(index).copied().map(Duration::from_nanos),
+            count,
+        };
+        Histogram {
+            count: self.counts.iter().sum(),
+            sum: Duration::from_nanos_u128(self.sum),
+            max: Duration::from_nanos(self.max),
+            buckets: self.counts.iter().enumerate().map(bucket).collect(),
+        }
+    }
+
+    /// The histogram without the buckets that a [`SharedTally`] never fills.
+    pub fn coarse_histogram(&self) -> Histogram {
+        let mut histogram = self.histogram();
+        histogram.buckets.drain(..FIRST_COARSE_BUCKET);
+        histogram
+    }
+}
+
+/// A tally of coarse durations with one writer at a time, which therefore needs no locked
+/// instruction, and any number of readers.
+#[derive(Default)]
+pub(crate) struct SharedTally {
+    counts: [AtomicU64; BUCKETS],
+    sum: AtomicU64,
+    max: AtomicU64,
+}
+
+impl SharedTally {
+    #[inline]
+    pub fn record(&self, value: Nanos) {
+        let add = |to: &AtomicU64, more| to.store(to.load(Relaxed).saturating_add(more), Relaxed);
+        if value == 0 {
+            return add(&self.counts[FIRST_COARSE_BUCKET], 1);
+        }
+        add(&self.counts[bucket_of(value).max(FIRST_COARSE_BUCKET)], 1);
+        add(&self.sum, value);
+        self.max.store(self.max.load(Relaxed).max(value), Relaxed);
+    }
+}

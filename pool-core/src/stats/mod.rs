@@ -1,0 +1,232 @@
+//! What a pool reports about itself.
+
+mod histogram;
+mod usage;
+
+use std::fmt;
+use std::time::SystemTime;
+
+use serde::Serialize;
+
+pub use histogram::{Bucket, Histogram};
+pub(crate) use histogram::{SharedTally, Tally};
+pub use usage::{Holder, Usage};
+
+/// A snapshot of a pool. Counters run from the pool's start, and reading never resets them.
+///
+/// `Display` writes a few lines for a person; `Serialize` writes every field.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct PoolStats {
+    /// The pool's name.
+    pub name: String,
+    /// The current cap on all objects.
+    pub max_active: usize,
+    /// Whether the pool is closed.
+    pub closed: bool,
+
+    /// Objects that are lent.
+    pub active: usize,
+    /// Objects that wait for a borrower.
+    pub idle: usize,
+    /// Objects assigned to a waiter that has yet to wake up.
+    pub assigned: usize,
+    /// Objects being created.
+    pub creating: usize,
+    /// Objects being validated.
+    pub validating: usize,
+    /// Objects being reset.
+    pub resetting: usize,
+    /// Objects being destroyed.
+    pub destroying: usize,
+    /// Overdue calls and reclaimed loans that no longer count towards `max_active`.
+    pub written_off: usize,
+    /// Borrowers in the queue.
+    pub waiting: usize,
+
+    /// The most objects lent or assigned at once.
+    pub active_peak: Peak,
+    /// The most idle objects seen at once. This one is sampled, at least once an eviction run.
+    pub idle_peak: Peak,
+    /// The longest queue.
+    pub waiting_peak: Peak,
+
+    /// Loans begun.
+    pub borrows: u64,
+    /// Loans ended: returned, discarded or detached.
+    pub returns: u64,
+    /// Borrows that reached their deadline.
+    pub timeouts: u64,
+    /// Borrows turned away by `max_waiters`, `fail_fast`, a permanent error or a closed pool.
+    pub refusals: u64,
+    /// Objects created.
+    pub created: u64,
+    /// Creates that failed, panicked or timed out, or whose object failed its first check.
+    pub create_errors: u64,
+    /// The latest of those failures.
+    pub last_create_error: Option<String>,
+    /// Objects destroyed, by reason.
+    pub destroyed: DestroyCounts,
+    /// Objects that borrowers took for good.
+    pub detached: u64,
+    /// Validations started, for whichever reason.
+    pub validations: u64,
+    /// Those of the validations that were keep-alive checks.
+    pub keep_alive_checks: u64,
+    /// Resets started.
+    pub resets: u64,
+    /// Times that a fatal error put all older objects under suspicion.
+    pub fatal_errors: u64,
+    /// Factory calls that outlasted their timeout.
+    pub overdue_calls: u64,
+    /// Loans that outlasted `remove_abandoned_timeout`, if the pool looks for them.
+    pub abandoned: u64,
+
+    /// Time in the queue, for each borrow that had to wait, however it ended.
+    pub wait_time: Histogram,
+    /// The length of each loan, on a clock that ticks every few milliseconds.
+    pub hold_time: Histogram,
+    /// The length of each successful create.
+    pub create_time: Histogram,
+}
+
+impl PoolStats {
+    /// The objects that count towards `max_active`.
+    pub fn total(&self) -> usize {
+        let in_jobs = self.creating + self.validating + self.resetting + self.destroying;
+        self.active + self.idle + self.assigned + in_jobs
+    }
+}
+
+impl fmt::Display for PoolStats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let closed = if self.closed { " (closed)" } else { "" };
+        writeln!(f, "pool {:?}{closed}", self.name)?;
+
+        write!(f, "  objects    {} of {}: ", self.total(), self.max_active)?;
+        write!(f, "{} active, {} idle", self.active, self.idle)?;
+        let busy = [
+            (self.assigned, "assigned"),
+            (self.creating, "being created"),
+            (self.validating, "being validated"),
+            (self.resetting, "being reset"),
+            (self.destroying, "being destroyed"),
+            (self.written_off, "written off"),
+        ];
+        write_nonzero(f, busy)?;
+
+        let [active, idle, waiting] =
+            [self.active_peak, self.idle_peak, self.waiting_peak].map(|peak| peak.value);
+        write!(f, "\n  peaks      {active} active, {idle} idle, ")?;
+        write!(f, "{waiting} waiting")?;
+
+        write!(f, "\n  borrows    {} lent, ", self.borrows)?;
+        write!(f, "{} returned, {} waiting", self.returns, self.waiting)?;
+        let unusual = [
+            (self.timeouts, "timed out"),
+            (self.refusals, "refused"),
+            (self.abandoned, "abandoned"),
+            (self.detached, "detached"),
+        ];
+        write_nonzero(f, unusual)?;
+
+        write!(f, "\n  factory    {} created", self.created)?;
+        let calls = [
+            (self.create_errors, "failed to create"),
+            (self.validations, "validated"),
+            (self.keep_alive_checks, "of them for keep-alive"),
+            (self.resets, "reset"),
+            (self.fatal_errors, "fatal"),
+            (self.overdue_calls, "overdue"),
+        ];
+        write_nonzero(f, calls)?;
+        if let Some(error) = &self.last_create_error {
+            write!(f, "\n  last error {error:?}")?;
+        }
+
+        write!(f, "\n  destroyed  {} in all", self.destroyed.total())?;
+        write_nonzero(f, self.destroyed.iter().map(|(why, count)| (count, why)))?;
+
+        write!(f, "\n  wait time  {}", self.wait_time)?;
+        write!(f, "\n  hold time  {}", self.hold_time)?;
+        write!(f, "\n  creation   {}", self.create_time)
+    }
+}
+
+fn write_nonzero<N: Default + PartialEq + fmt::Display>(
+    f: &mut fmt::Formatter<'_>,
+    counts: impl IntoIterator<Item = (N, &'static str)>,
+) -> fmt::Result {
+    counts
+        .into_iter()
+        .filter(|(count, _)| *count != N::default())
+        .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
+}
+
+/// The highest value of a gauge.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Peak {
+    /// The value.
+    pub value: usize,
+    /// When it was first reached, unless it is zero.
+    pub at: Option<SystemTime>,
+}
+
+/// Declares each reason once, as a variant for the engine and a counter for users.
+macro_rules! destroy_reasons {
+    ($($(#[$doc:meta])+ $variant:ident => $field:ident,)+) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum Reason { $($variant),+ }
+
+        /// How many objects were destroyed for each reason.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+        #[non_exhaustive]
+        pub struct DestroyCounts { $($(#[$doc])+ pub $field: u64),+ }
+
+        impl DestroyCounts {
+            /// Each reason's name and count.
+            pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($field), self.$field)),+].into_iter()
+            }
+
+            pub(crate) fn count(&mut self, reason: Reason) {
+                match reason { $(Reason::$variant => self.$field += 1),+ }
+            }
+        }
+    };
+}
+
+destroy_reasons! {
+    /// Idle for too long, or removed by `shrink`.
+    Idle => idle,
+    /// Reached `max_lifetime`.
+    Expired => expired,
+    /// Reached `max_uses`.
+    WornOut => worn_out,
+    /// Failed `validate` or `activate`.
+    Invalid => invalid,
+    /// Found broken by `passivate` or `reset`.
+    Broken => broken,
+    /// A call on it outlasted `validation_timeout` or lost its executor.
+    Unfinished => unfinished,
+    /// Its borrower panicked.
+    Panicked => panicked,
+    /// Its borrower discarded it.
+    Discarded => discarded,
+    /// Its loan was reclaimed.
+    Abandoned => abandoned,
+    /// Retired by `retire_all`, or by the end of the runtime that made it.
+    Retired => retired,
+    /// There was no room for it, after a `resize` or a late create.
+    Surplus => surplus,
+    /// The pool closed.
+    Closed => closed,
+}
+
+impl DestroyCounts {
+    /// The sum over all reasons.
+    pub fn total(&self) -> u64 {
+        self.iter().map(|(_, count)| count).sum()
+    }
+}

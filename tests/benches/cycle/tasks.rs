@@ -1,0 +1,53 @@
+//! Async pools under tasks, on tokio with two workers.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use crate::measure::{Report, Results, Row, Run, Score};
+use crate::peers::{Asyncband, Bb8, Deadpool, Mobc, OursAsync, TaskPool};
+
+const OBJECTS: usize = 8;
+
+pub fn run(report: &Report) {
+    for (tasks, yields) in [(1, false), (2, false), (8, true), (64, true), (1024, true)] {
+        let what = if yields { "yielding" } else { "empty cycle" };
+        report.row(&Row {
+            title: format!("tasks: {tasks}, objects: {OBJECTS}, {what}"),
+            has_waits: yields,
+            length: Duration::from_millis(200),
+            contenders: &[
+                ("pool-core", &|run| go::<OursAsync>(run, tasks, yields)),
+                ("deadpool", &|run| go::<Deadpool>(run, tasks, yields)),
+                ("bb8", &|run| go::<Bb8>(run, tasks, yields)),
+                ("mobc", &|run| go::<Mobc>(run, tasks, yields)),
+                ("asyncband", &|run| go::<Asyncband>(run, tasks, yields)),
+            ],
+        });
+    }
+}
+
+fn go<P: TaskPool>(run: &'static Run, tasks: usize, yields: bool) -> Results {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(2).enable_time().build().unwrap();
+    let pool = runtime.block_on(P::with_size(OBJECTS));
+    let spawn = |_| runtime.spawn(worker(pool.clone(), run, yields));
+    let workers: Vec<_> = (0..tasks).map(spawn).collect();
+    let window = run.conduct();
+    let join = |worker| Result::unwrap(runtime.block_on(worker));
+    (window, workers.into_iter().map(join).collect())
+}
+
+async fn worker(pool: impl TaskPool, run: &'static Run, yields: bool) -> Score {
+    let mut score = Score::new(run);
+    loop {
+        let asked = score.before_borrow();
+        let object = pool.get().await;
+        if !score.after_borrow(run, asked) {
+            return score;
+        }
+        if yields {
+            tokio::task::yield_now().await;
+        }
+        black_box(&object);
+    }
+}
