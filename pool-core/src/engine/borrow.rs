@@ -15,6 +15,10 @@ use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, between};
 /// How long the first waiter may be overtaken.
 const OVERTAKING: Nanos = MILLISECOND;
 
+/// Turns are rounded up to this, so that a long queue is served in batches. Otherwise the pool would
+/// switch between overtaking and assigning, and wake the timer, for every waiter.
+const TURN_STEP: Nanos = 250 * MICROSECOND;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Request {
     /// The monotonic time of the borrow's first visit to the lock.
@@ -85,13 +89,20 @@ impl<T> Engine<T> {
         if let Err(error) = self.admit() {
             return Arrival::Refused(error);
         }
-        if let Some(entry) = self.overtake(true) {
+        let had_waiters = !self.waiters.is_empty();
+        let found = self.overtake(true);
+        let found = found.ok_or_else(|| self.waiters.join(since, deadline));
+        // Behind other waiters in a saturated pool there is nothing to decide, and no reason to end
+        // a lull.
+        if had_waiters && self.is_saturated() {
+            self.note_peaks();
+        } else {
             self.balance();
-            return Arrival::Served(entry);
         }
-
-        let ticket = self.waiters.join(since, deadline);
-        self.balance();
+        let ticket = match found {
+            Ok(entry) => return Arrival::Served(entry),
+            Err(ticket) => ticket,
+        };
         if self.waiters.is_answered(ticket) {
             return match self.waiters.leave(ticket).expect("it is answered") {
                 Ok(entry) => Arrival::Served(entry),
@@ -99,11 +110,19 @@ impl<T> Engine<T> {
             };
         }
         self.waiters[ticket].waker = waker.take();
-        self.tick_at(deadline);
+        self.waiters[ticket].is_waiting = true;
+        self.tick_at(self.waiters.next_deadline());
         Arrival::Queued {
             ticket,
             needs_executor: self.waiters.len() == 1 || !self.jobs.is_empty(),
         }
+    }
+
+    /// The part of a claim that needs only the wall clock: a good object that is already assigned.
+    pub fn claim_assigned(&mut self, ticket: Ticket, wall: Nanos) -> Option<Box<Entry<T>>> {
+        let entry = self.waiters.assigned_to(ticket)?;
+        self.is_still_good(entry, wall)
+            .then(|| self.waiters.leave(ticket)?.ok())?
     }
 
     /// A waiter looks for its answer. `clone`, if given, is a clone of `waker` for it to keep.
@@ -120,8 +139,8 @@ impl<T> Engine<T> {
             }
             return Claim::Pending;
         }
-        match self.leave_queue(ticket).expect("it is answered") {
-            Ok(entry) if self.is_still_good(&entry) => Claim::Served(entry),
+        match self.waiters.leave(ticket).expect("it is answered") {
+            Ok(entry) if self.is_still_good(&entry, self.now.wall) => Claim::Served(entry),
             Ok(entry) => {
                 self.shelve(entry);
                 Claim::Spoiled
@@ -132,7 +151,11 @@ impl<T> Engine<T> {
 
     /// A waiter gives up. Whatever it was given or woken for goes to the next.
     pub fn cancel(&mut self, ticket: Ticket) {
-        match self.leave_queue(ticket) {
+        self.end_wait(ticket);
+        if let Some(waker) = self.waiters[ticket].waker.take() {
+            self.effects.push(Effect::Drop(Box::new(waker)));
+        }
+        match self.waiters.leave(ticket) {
             Some(Ok(entry)) => self.shelve(entry),
             Some(Err(error)) => self.effects.push(Effect::Drop(error)),
             None => {}
@@ -140,19 +163,26 @@ impl<T> Engine<T> {
         self.balance();
     }
 
-    /// Tells a young first waiter of an idle object without assigning it. Returns false if it is
-    /// the waiter's turn, or if there is more to decide than that.
-    pub(super) fn offer_to_first_waiter(&mut self) -> bool {
-        let Some((first, turn)) = self.young_first_waiter() else {
-            return false;
-        };
-        if self.rules.test_on_borrow || self.idle.is_empty() {
-            return false;
+    /// Passes a sound, returned object on. A young first waiter is only told of it.
+    pub(super) fn pass_on(&mut self, entry: Box<Entry<T>>) {
+        match (self.waiters.first(), self.young_first_waiter()) {
+            (Some(first), Some((_, turn))) if !self.rules.test_on_borrow => {
+                self.idle.insert(entry);
+                self.waiters[first].offered = true;
+                self.wake(first);
+                self.leave_unassigned_until(turn, turn);
+            }
+            (Some(first), None) if !self.rules.test_on_borrow && self.is_saturated() => {
+                self.answer(first, Ok(entry));
+                if self.waiters.is_empty() || self.lanes.gate().is_some() {
+                    self.balance();
+                }
+            }
+            _ => {
+                self.idle.insert(entry);
+                self.balance();
+            }
         }
-        self.waiters[first].offered = true;
-        self.wake(first);
-        self.leave_unassigned_until(turn, turn);
-        true
     }
 
     /// Assigns the ready objects in queue order.
@@ -180,6 +210,7 @@ impl<T> Engine<T> {
             self.counters.stats.timeouts += 1;
             self.answer(ticket, Err(Box::new(error.after(waited))));
         }
+        self.tick_at(self.waiters.next_deadline());
     }
 
     /// Refuses the waiters from the back, until `keep` are left.
@@ -211,11 +242,7 @@ impl<T> Engine<T> {
             self.balance();
         } else if std::mem::take(&mut self.waiters[ticket].offered) {
             self.balance();
-            if self.waiters.is_answered(ticket) {
-                self.overtaken = 0;
-            } else {
-                self.let_overtakers_run();
-            }
+            self.begin_lull();
         }
     }
 
@@ -272,27 +299,28 @@ impl<T> Engine<T> {
     }
 
     /// Whether an assigned object may still be lent, however long its waiter took to run.
-    fn is_still_good(&self, entry: &Entry<T>) -> bool {
+    fn is_still_good(&self, entry: &Entry<T>, wall: Nanos) -> bool {
         // The floor lets a slow waiter make progress under the strictest settings.
         let stale_after = self.rules.stale_after.max(SECOND);
         self.lanes.is_current(entry)
-            && (entry.newborn || !entry.is_expired(self.now.wall))
-            && !entry.is_stale(self.now.wall, stale_after)
+            && (entry.newborn || !entry.is_expired(wall))
+            && !entry.is_stale(wall, stale_after)
     }
 
     /// The first waiter and the time when its turn comes, if that is still ahead.
     fn young_first_waiter(&self) -> Option<(Ticket, Nanos)> {
         let first = self.waiters.first()?;
         let turn = self.waiters[first].since.saturating_add(OVERTAKING);
+        let turn = turn.checked_next_multiple_of(TURN_STEP)?;
         (self.now.mono < turn).then_some((first, turn))
     }
 
-    /// The first waiter woke for nothing. If that keeps happening, borrowers are taking objects
-    /// straight back, so returns stop waking it for longer and longer, up to its turn.
-    fn let_overtakers_run(&mut self) {
+    /// After each offer there is a short lull in which returns wake nobody. While borrowers use the
+    /// lulls to take objects straight back, each is longer than the last, up to the waiter's turn.
+    fn begin_lull(&mut self) {
         if let Some((_, turn)) = self.young_first_waiter() {
-            let lull = MICROSECOND << (2 * self.overtaken.min(5));
-            self.overtaken = self.overtaken.saturating_add(1);
+            self.lulls = (self.lulls + 1).min(5);
+            let lull = MICROSECOND << (2 * self.lulls);
             self.leave_unassigned_until(self.after(lull).min(turn), turn);
         }
     }
@@ -306,6 +334,7 @@ impl<T> Engine<T> {
     }
 
     pub(super) fn answer(&mut self, ticket: Ticket, answer: Answer<T>) {
+        self.end_wait(ticket);
         self.wake(ticket);
         if let Some(Ok(unclaimed)) = self.waiters.answer(ticket, answer) {
             self.shelve(unclaimed);
@@ -318,13 +347,12 @@ impl<T> Engine<T> {
         }
     }
 
-    fn leave_queue(&mut self, ticket: Ticket) -> Option<Answer<T>> {
+    /// Counts a wait, unless the borrow is answered as it arrives.
+    fn end_wait(&mut self, ticket: Ticket) {
         let waiter = &mut self.waiters[ticket];
-        let waited = self.now.mono.saturating_sub(waiter.since);
-        self.counters.wait_time.record(waited);
-        if let Some(waker) = waiter.waker.take() {
-            self.effects.push(Effect::Drop(Box::new(waker)));
+        if std::mem::take(&mut waiter.is_waiting) {
+            let waited = self.now.mono - waiter.since;
+            self.counters.wait_time.record(waited);
         }
-        self.waiters.leave(ticket)
     }
 }

@@ -105,8 +105,7 @@ impl<T> Engine<T> {
         if self.existing() >= self.creator.goal.min(self.max_active) {
             self.creator.goal = 0;
         }
-        // A full pool with everything lent is the busy case, and has nothing to decide.
-        if self.idle.is_empty() && !self.has_free_slot() && self.creator.outage.is_none() {
+        if self.is_saturated() {
             self.creator.refused = false;
             return;
         }
@@ -116,6 +115,11 @@ impl<T> Engine<T> {
 
         let min_idle = usize::from(self.creator.started) * self.rules.min_idle;
         while self.live() < self.creator.goal.max(min_idle) && self.try_create() {}
+    }
+
+    /// Whether the pool is simply busy: nothing to lend, no room to create, and nothing failing.
+    pub(super) fn is_saturated(&self) -> bool {
+        self.idle.is_empty() && !self.has_free_slot() && self.creator.outage.is_none()
     }
 
     /// Validates an idle object for each waiter if there is one, and creates otherwise.

@@ -10,7 +10,7 @@ use super::{Entry, JobId, Kind, Record, Site};
 use crate::Cause;
 use crate::stats::Reason;
 
-pub(crate) type Effects<T> = SmallVec<[Effect<T>; 2]>;
+pub(crate) type Effects<T> = SmallVec<[Effect<T>; 1]>;
 
 pub(crate) enum Effect<T> {
     Wake(Waker),

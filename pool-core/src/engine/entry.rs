@@ -31,11 +31,13 @@ pub(crate) struct Entry<T> {
     pub(super) generation: u64,
     pub(super) expires_at: Nanos,
     /// When it was made, returned, or validated for a borrower.
-    pub(super) last_used: Nanos,
+    pub last_used: Nanos,
     /// When it last passed a check that no borrower had asked for.
     pub(super) last_checked: Nanos,
     /// The seat of the thread that last put it in a lane.
     pub(super) seat: u32,
+    /// How often it has been returned to a lane beside a waiter since it last came to the lock.
+    pub laps: u32,
     /// On its way from the factory to its first borrower.
     pub(super) newborn: bool,
     /// Validated since its last loan.
@@ -53,7 +55,7 @@ impl<T> Entry<T> {
 
     #[inline]
     pub fn is_worn_out(&self, rules: &Rules) -> bool {
-        self.record.uses() >= rules.max_uses
+        rules.max_uses != u64::MAX && self.record.uses() >= rules.max_uses
     }
 
     /// Whether the object has been unused for `limit`, or for a time that cannot be known.
@@ -61,7 +63,10 @@ impl<T> Entry<T> {
     pub fn is_stale(&self, wall: Nanos, limit: Nanos) -> bool {
         match wall.checked_sub(self.last_used) {
             Some(unused) => unused >= limit,
-            None => limit != NEVER && self.is_from_the_future(wall),
+            None => {
+                std::hint::cold_path();
+                limit != NEVER && self.is_from_the_future(wall)
+            }
         }
     }
 
@@ -86,8 +91,7 @@ impl<T> Entry<T> {
 
     /// Returns false if the destroyer has reclaimed the loan.
     #[inline]
-    pub fn end_loan(&mut self, wall: Nanos, rules: &Rules) -> bool {
-        self.last_used = wall;
+    pub fn end_loan(&self, wall: Nanos, rules: &Rules) -> bool {
         let record = &*self.record;
         let held = wall.saturating_sub(record.lent_at.load(Relaxed));
         record.hold_time.record(held);

@@ -251,7 +251,7 @@ impl<T> Engine<T> {
             expires_at: self.now.wall.saturating_add(lifetime),
             last_used: self.now.wall,
             last_checked: self.now.wall,
-            seat: 0,
+            seat: 0, laps: 0,
             newborn: true,
             vouched: false,
             key,

@@ -7,75 +7,58 @@
 //! either the engine finds the entry or the return sees the new gate.
 
 use std::cell::Cell;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
+use smallvec::SmallVec;
 
 use super::Entry;
 use crate::sync::{AtomicCell, AtomicU64};
 use crate::time::Nanos;
 
-/// Entries in a lane, newest first. More than one, so that a thread can hold a few at a time.
-const DEPTH: usize = 2;
+/// Entries in a lane. More than one, so that a thread can hold a few at a time.
+const DEPTH: usize = if cfg!(pool_loom) { 1 } else { 4 };
 
 const SHUT: Nanos = 0;
 
-type Lane<T> = [AtomicCell<Option<Box<Entry<T>>>>; DEPTH];
-
-/// Written only under the pool's lock.
-struct Gate {
-    /// The monotonic time until which returns may use the lanes.
-    open_until: AtomicU64,
-    /// An entry of an older generation must pass the lock before it is lent.
-    generation: AtomicU64,
-}
-
-/// A handle: the engine and the fast path each have one.
+/// Aligned so that its reference count is not on the line that every borrower reads.
+#[repr(align(128))]
 pub(crate) struct Lanes<T> {
-    gate: Arc<CachePadded<Gate>>,
-    lanes: Arc<[CachePadded<Lane<T>>]>,
-}
-
-impl<T> Clone for Lanes<T> {
-    fn clone(&self) -> Self {
-        Self {
-            gate: Arc::clone(&self.gate),
-            lanes: Arc::clone(&self.lanes),
-        }
-    }
+    /// The gate: the monotonic time until which returns may use the lanes. Written under the lock.
+    open_until: AtomicU64,
+    /// An entry of an older generation must pass the lock before it is lent. Written under the lock.
+    generation: AtomicU64,
+    lanes: Box<[CachePadded<Lane<T>>]>,
 }
 
 impl<T> Lanes<T> {
     pub fn new(count: usize) -> Self {
-        let gate = Gate {
+        let lanes = (0..count.next_power_of_two()).map(|_| CachePadded::new(Lane::new()));
+        Self {
             open_until: AtomicU64::new(SHUT),
             generation: AtomicU64::new(0),
-        };
-        let lanes = (0..count.next_power_of_two()).map(|_| CachePadded::default());
-        Self {
-            gate: Arc::new(CachePadded::new(gate)),
             lanes: lanes.collect(),
         }
     }
 
     /// The monotonic time until which returns may use the lanes, or `None` if they are shut.
-    #[inline]
+    #[inline(always)]
     pub fn gate(&self) -> Option<Nanos> {
-        Some(self.gate.open_until.load(Acquire)).filter(|&until| until != SHUT)
+        Some(self.open_until.load(Acquire)).filter(|&until| until != SHUT)
     }
 
     /// Whether nothing has been retired, suspected or closed since the entry was last examined.
-    #[inline]
+    #[inline(always)]
     pub fn is_current(&self, entry: &Entry<T>) -> bool {
-        entry.generation == self.gate.generation.load(Acquire)
+        entry.generation == self.generation.load(Acquire)
     }
 
     /// Takes the newest entry of this thread's lane.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self) -> Option<Box<Entry<T>>> {
         let seat = seat::current();
-        let entry = Self::pop(self.lane(seat))?;
+        let entry = self.lane(seat).pop()?;
         if entry.seat != seat {
             seat::change();
         }
@@ -87,24 +70,31 @@ impl<T> Lanes<T> {
     pub fn steal(&self) -> Option<Box<Entry<T>>> {
         self.gate()?;
         let seat = seat::current();
-        (1..self.lanes.len() as u32).find_map(|step| Self::pop(self.lane(seat.wrapping_add(step))))
+        (1..self.lanes.len() as u32).find_map(|step| self.lane(seat.wrapping_add(step)).pop())
     }
 
     /// Puts an entry in this thread's lane and returns the one that no longer fits. The caller must
     /// read the gate again afterwards.
-    #[inline]
+    #[inline(always)]
     pub fn put(&self, mut entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
         let seat = seat::current();
         entry.seat = seat;
-        let lane = self.lane(seat);
-        lane.iter()
-            .try_fold(entry, |entry, cell| cell.swap(Some(entry)))
+        self.lane(seat).push(entry)
+    }
+
+    /// Takes every entry, each lane's oldest first.
+    pub(super) fn drain(&self) -> SmallVec<[Box<Entry<T>>; 8]> {
+        let mut entries = SmallVec::new();
+        for lane in &self.lanes {
+            lane.drain().for_each(|entry| entries.push(entry));
+        }
+        entries
     }
 
     pub(super) fn open_until(&self, time: Nanos) {
         // Every borrower reads this line, so a needless write would cost each of them a miss.
-        if self.gate.open_until.load(Relaxed) != time {
-            self.gate.open_until.store(time, Release);
+        if self.open_until.load(Relaxed) != time {
+            self.open_until.store(time, Release);
         }
     }
 
@@ -116,23 +106,72 @@ impl<T> Lanes<T> {
     }
 
     pub(super) fn set_generation(&self, generation: u64) {
-        self.gate.generation.store(generation, Release);
+        self.generation.store(generation, Release);
     }
 
-    /// Takes every entry, each lane's oldest first.
-    pub(super) fn drain(&self) -> smallvec::SmallVec<[Box<Entry<T>>; 8]> {
-        let cells = self.lanes.iter().flat_map(|lane| lane.iter().rev());
-        cells.filter_map(|cell| cell.swap(None)).collect()
-    }
-
-    #[inline]
+    #[inline(always)]
     fn lane(&self, seat: u32) -> &Lane<T> {
         &self.lanes[seat as usize & (self.lanes.len() - 1)]
     }
+}
 
-    #[inline]
-    fn pop(lane: &Lane<T>) -> Option<Box<Entry<T>>> {
-        lane.iter().find_map(|cell| cell.swap(None))
+/// A ring of cells that works as a short stack. Only the cells are the truth. The rest are hints,
+/// exact for one thread, that save swapping an empty cell.
+struct Lane<T> {
+    cells: [AtomicCell<Option<Box<Entry<T>>>>; DEPTH],
+    /// Set after a cell is filled and cleared before it is emptied, so a full cell ends up marked.
+    marked: [AtomicBool; DEPTH],
+    newest: AtomicUsize,
+}
+
+impl<T> Lane<T> {
+    fn new() -> Self {
+        Self {
+            cells: Default::default(),
+            marked: Default::default(),
+            newest: 0.into(),
+        }
+    }
+
+    #[inline(always)]
+    fn push(&self, entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
+        let place = (self.newest.load(Relaxed) + 1) % DEPTH;
+        self.newest.store(place, Relaxed);
+        let oldest = self.cells[place].swap(Some(entry));
+        self.marked[place].store(true, Relaxed);
+        oldest
+    }
+
+    #[inline(always)]
+    fn pop(&self) -> Option<Box<Entry<T>>> {
+        let newest = self.newest.load(Relaxed) % DEPTH;
+        self.pop_at(newest).or_else(|| self.pop_older(newest))
+    }
+
+    #[inline(never)]
+    fn pop_older(&self, newest: usize) -> Option<Box<Entry<T>>> {
+        (1..DEPTH).find_map(|age| self.pop_at((newest + DEPTH - age) % DEPTH))
+    }
+
+    #[inline(always)]
+    fn pop_at(&self, place: usize) -> Option<Box<Entry<T>>> {
+        if !self.marked[place].load(Relaxed) {
+            return None;
+        }
+        self.newest.store((place + DEPTH - 1) % DEPTH, Relaxed);
+        self.empty(place)
+    }
+
+    /// Swaps every cell, marked or not: that is the engine's half of the handshake.
+    fn drain(&self) -> impl Iterator<Item = Box<Entry<T>>> {
+        let newest = self.newest.load(Relaxed);
+        (1..=DEPTH).filter_map(move |step| self.empty((newest + step) % DEPTH))
+    }
+
+    #[inline(always)]
+    fn empty(&self, place: usize) -> Option<Box<Entry<T>>> {
+        self.marked[place].store(false, Relaxed);
+        self.cells[place].swap(None)
     }
 }
 
@@ -140,14 +179,14 @@ impl<T> Lanes<T> {
 mod seat {
     use super::Cell;
 
-    const NONE: u32 = 0;
+ const NONE: u32 = 0;
 
     #[cfg(not(pool_loom))]
     thread_local!(static SEAT: Cell<u32> = const { Cell::new(NONE) });
     #[cfg(pool_loom)]
     loom::thread_local!(static SEAT: Cell<u32> = Cell::new(NONE));
 
-    #[inline]
+    #[inline(always)]
     pub fn current() -> u32 {
         match SEAT.with(Cell::get) {
             NONE => change(),

@@ -60,11 +60,17 @@ use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, Now};
 use crate::{PoolError, config};
 
+/// What every hand-off writes comes first, so that it crosses between cores with the lock.
+#[repr(C)]
 pub(crate) struct Engine<T> {
+    now: Now,
+    waiters: waiters::Waiters<T>,
+    effects: Effects<T>,
+    counters: report::Counters,
+
     name: Arc<str>,
     rules: Rules,
     max_active: usize,
-    now: Now,
     closed: bool,
 
     /// Slots taken: objects in any state, and creates in flight.
@@ -74,13 +80,12 @@ pub(crate) struct Engine<T> {
     /// Every object that is not yet being destroyed, wherever its entry is.
     registry: Slab<entry::Registration>,
     idle: idle::IdleStack<T>,
-    lanes: Lanes<T>,
-    waiters: waiters::Waiters<T>,
+    lanes: Arc<Lanes<T>>,
     jobs: job_table::JobTable,
     creator: creator::Creator,
     generations: recycle::Generations,
-    /// How often in a row a waiter has woken to find that a newcomer took its object.
-    overtaken: u32,
+    /// How many lulls in a row borrowers have used to take objects straight back.
+    lulls: u32,
     /// Callers of `fill` and `close`, who look again after every change.
     watchers: Vec<Waker>,
 
@@ -89,12 +94,10 @@ pub(crate) struct Engine<T> {
     /// When [`Engine::tick`] is next due.
     alarm: Nanos,
     rng: fastrand::Rng,
-    counters: report::Counters,
-    effects: Effects<T>,
 }
 
 impl<T> Engine<T> {
-    pub fn new(name: Arc<str>, rules: Rules, lanes: Lanes<T>, now: Now, seed: u64) -> Self {
+    pub fn new(name: Arc<str>, rules: Rules, lanes: Arc<Lanes<T>>, now: Now, seed: u64) -> Self {
         let next_shrink = now.mono.saturating_add(rules.shrink_period);
         let next_stats_log = now.mono.saturating_add(rules.stats_period);
         Self {
@@ -112,7 +115,7 @@ impl<T> Engine<T> {
             jobs: Default::default(),
             creator: Default::default(),
             generations: Default::default(),
-            overtaken: 0,
+            lulls: 0,
             watchers: Vec::new(),
             next_shrink,
             next_stats_log,
@@ -130,7 +133,11 @@ impl<T> Engine<T> {
     }
 
     pub fn take_effects(&mut self) -> Effects<T> {
-        mem::take(&mut self.effects)
+        // Not writing keeps the cache line shared.
+        match self.effects.is_empty() {
+            true => Effects::new(),
+            false => mem::take(&mut self.effects),
+        }
     }
 
     pub fn alarm(&self) -> Nanos {
@@ -153,7 +160,7 @@ impl<T> Engine<T> {
             self.tick_at(self.next_shrink.min(self.next_stats_log));
         }
         self.expire_waiters();
-        self.tick_at(self.jobs.next_due().min(self.waiters.next_deadline()));
+        self.tick_at(self.jobs.next_due());
         self.balance();
     }
 
@@ -275,7 +282,9 @@ impl<T> Engine<T> {
     }
 
     fn tick_at(&mut self, time: Nanos) {
-        self.alarm = self.alarm.min(time);
+        if time < self.alarm {
+            self.alarm = time;
+        }
     }
 
     fn log(&mut self, event: Event) {

@@ -23,14 +23,15 @@ pub(super) struct Generations {
 }
 
 impl<T> Engine<T> {
-    pub fn recycle(&mut self, entry: Box<Entry<T>>, verdict: Verdict) {
+    pub fn recycle(&mut self, mut entry: Box<Entry<T>>, verdict: Verdict) {
         match verdict {
             Verdict::Clean if self.rules.test_on_return => self.prepare(Kind::Check, entry),
             Verdict::Clean => {
-                let in_flight = self.jobs.in_flight();
-                self.shelve(entry);
-                if self.jobs.in_flight() == in_flight && self.offer_to_first_waiter() {
-                    return;
+                if std::mem::take(&mut entry.laps) == 0 {
+                    self.lulls = 0;
+                }
+                if let Some(entry) = self.screen(entry) {
+                    return self.pass_on(entry);
                 }
             }
             Verdict::Dirty => self.prepare(Kind::Reset, entry),
@@ -55,15 +56,10 @@ impl<T> Engine<T> {
         None
     }
 
-    /// Takes back an entry that the fast path could not lend.
+    /// Takes back an entry that the fast path could not lend or leave, and all others in the lanes.
     pub fn put_back(&mut self, entry: Box<Entry<T>>) {
-        self.shelve(entry);
-        self.balance();
-    }
-
-    /// Fetches what a return put in a lane while the gate was changing.
-    pub fn collect_lanes(&mut self) {
         self.sweep_lanes();
+        self.shelve(entry);
         self.balance();
     }
 

@@ -10,10 +10,11 @@ use crate::time::between;
 use crate::{Cause, Holder, PoolError, PoolStats, Usage};
 
 #[derive(Default)]
+#[repr(C)]
 pub(super) struct Counters {
+    pub wait_time: Tally,
     /// The counters and peaks. The rest is filled in when somebody asks.
     pub stats: PoolStats,
-    pub wait_time: Tally,
     pub create_time: Tally,
     /// Of the objects that are gone. Each of the others keeps its own.
     hold_time: Tally,
@@ -57,7 +58,8 @@ impl<T> Engine<T> {
     /// The last create error comes apart, because formatting it runs the factory's code.
     pub fn stats(&mut self) -> (PoolStats, Option<Cause>) {
         // The lanes cannot be counted without being emptied.
-        self.collect_lanes();
+        self.sweep_lanes();
+ self.balance();
         let mut stats = self.counters.stats.clone();
         let mut hold_time = self.counters.hold_time.clone();
         for (_, registration) in &self.registry {

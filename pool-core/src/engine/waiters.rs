@@ -8,11 +8,21 @@ use slab::Slab;
 
 use super::Entry;
 use crate::PoolError;
-use crate::time::{NEVER, Nanos};
+use crate::time::{NEVER, Nanos, SECOND};
 
 /// A borrower's place. It is all that a pending borrow holds, so cancelling one loses nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Ticket(usize);
+pub(crate) struct Ticket(u32);
+
+impl Ticket {
+    fn new(key: usize) -> Self {
+        Self(key.try_into().expect("no machine holds four billion waiters"))
+    }
+
+    fn key(self) -> usize {
+        self.0 as usize
+    }
+}
 
 pub(super) struct Waiter<T> {
     /// When the borrow began, which orders the queue.
@@ -22,6 +32,8 @@ pub(super) struct Waiter<T> {
     pub waker: Option<Waker>,
     /// It was woken for an object that it has to come and take.
     pub offered: bool,
+    /// It has really had to wait, and that wait is not yet in the statistics.
+    pub is_waiting: bool,
     state: State<T>,
 }
 
@@ -40,12 +52,16 @@ struct Links {
 
 /// A linked list through a slab. An answered waiter leaves the list and stays in the slab until it
 /// collects its answer.
+#[repr(C)]
 pub(super) struct Waiters<T> {
-    all: Slab<Waiter<T>>,
     /// The ends of the list: `next` is the first waiter and `previous` the last.
     ends: Links,
     queued: usize,
     assigned: usize,
+    all: Slab<Waiter<T>>,
+    /// Most waiters are served long before their deadline, so only deadlines up to this time are in
+    /// the heap.
+    horizon: Nanos,
     /// Leaving does not search this heap. Its stale items are skipped, and dropped in bulk.
     deadlines: BinaryHeap<Reverse<(Nanos, Ticket)>>,
 }
@@ -57,6 +73,7 @@ impl<T> Default for Waiters<T> {
             ends: Links::default(),
             queued: 0,
             assigned: 0,
+horizon: 0,
             deadlines: BinaryHeap::new(),
         }
     }
@@ -88,11 +105,17 @@ impl<T> Waiters<T> {
         matches!(self[ticket].state, State::Answered(_))
     }
 
+    pub fn assigned_to(&self, ticket: Ticket) -> Option<&Entry<T>> {
+        match &self[ticket].state {
+            State::Answered(Ok(entry)) => Some(entry),
+            _ => None,
+        }
+    }
+
     /// The waiters that have an object to claim.
     pub fn with_objects(&self) -> Vec<Ticket> {
-        let holds = |waiter: &Waiter<T>| matches!(waiter.state, State::Answered(Ok(_)));
-        let holders = self.all.iter().filter(|(_, waiter)| holds(waiter));
-        holders.map(|(key, _)| Ticket(key)).collect()
+        let all = self.all.iter().map(|(key, _)| Ticket::new(key));
+        all.filter(|&one| self.assigned_to(one).is_some()).collect()
     }
 
     /// Joins at the back, unless this is a borrow that began earlier and keeps its place.
@@ -105,20 +128,20 @@ impl<T> Waiters<T> {
             }
         }
         let previous = self.links(next).previous;
-        let ticket = Ticket(self.all.insert(Waiter {
+        let ticket = Ticket::new(self.all.insert(Waiter {
             since,
             deadline,
             waker: None,
-            offered: false,
+            offered: false, is_waiting: false,
             state: State::Queued(Links { previous, next }),
         }));
         self.links(previous).next = Some(ticket);
         self.links(next).previous = Some(ticket);
         self.queued += 1;
 
-        if self.deadlines.len() > 2 * self.all.capacity() {
-            self.rebuild_deadlines();
-        } else if deadline != NEVER {
+        if since >= self.horizon || self.deadlines.len() > 2 * self.all.capacity() {
+            self.index_deadlines(since);
+        } else if deadline <= self.horizon {
             self.deadlines.push(Reverse((deadline, ticket)));
         }
         ticket
@@ -133,20 +156,27 @@ impl<T> Waiters<T> {
 
     /// Forgets the waiter and returns its answer, if it had one.
     pub fn leave(&mut self, ticket: Ticket) -> Option<Answer<T>> {
-        let waiter = self.all.remove(ticket.0);
+        let waiter = self.all.remove(ticket.key());
         self.end(waiter.state)
     }
 
-    /// No waiter's deadline is earlier than this.
+    /// When to call [`pop_overdue`](Self::pop_overdue) next.
     pub fn next_deadline(&self) -> Nanos {
-        self.deadlines.peek().map_or(NEVER, |item| item.0.0)
+        match self.deadlines.peek() {
+            _ if self.all.is_empty() => NEVER,
+            Some(Reverse((deadline, _))) => *deadline,
+            None => self.horizon,
+        }
     }
 
     /// A waiter that is past its deadline and has not been refused yet.
     pub fn pop_overdue(&mut self, now: Nanos) -> Option<Ticket> {
+        if now >= self.horizon {
+            self.index_deadlines(now);
+        }
         while self.next_deadline() <= now {
             let Reverse((_, ticket)) = self.deadlines.pop()?;
-            if self.all.get(ticket.0).is_some_and(|waiter| {
+            if self.all.get(ticket.key()).is_some_and(|waiter| {
                 waiter.deadline <= now && !matches!(waiter.state, State::Answered(Err(_)))
             }) {
                 return Some(ticket);
@@ -179,18 +209,19 @@ impl<T> Waiters<T> {
 
     /// The links of a queued waiter, or for `None` the ends, which close the list into a ring.
     fn links(&mut self, ticket: Option<Ticket>) -> &mut Links {
-        match ticket.map(|ticket| &mut self.all[ticket.0].state) {
+        match ticket.map(|ticket| &mut self.all[ticket.key()].state) {
             None => &mut self.ends,
             Some(State::Queued(links)) => links,
             Some(State::Answered(_)) => unreachable!("an answered waiter is not linked"),
         }
     }
 
-    fn rebuild_deadlines(&mut self) {
-        self.deadlines.clear();
-        let waiters = self.all.iter();
-        self.deadlines
-            .extend(waiters.map(|(key, waiter)| Reverse((waiter.deadline, Ticket(key)))));
+    fn index_deadlines(&mut self, now: Nanos) {
+        self.horizon = self.horizon.max(now.saturating_add(SECOND));
+        let near = self.all.iter().filter(|(_, w)| w.deadline <= self.horizon);
+        self.deadlines = near
+            .map(|(key, waiter)| Reverse((waiter.deadline, Ticket::new(key))))
+            .collect();
     }
 }
 
@@ -198,12 +229,12 @@ impl<T> std::ops::Index<Ticket> for Waiters<T> {
     type Output = Waiter<T>;
 
     fn index(&self, ticket: Ticket) -> &Waiter<T> {
-        &self.all[ticket.0]
+        &self.all[ticket.key()]
     }
 }
 
 impl<T> std::ops::IndexMut<Ticket> for Waiters<T> {
     fn index_mut(&mut self, ticket: Ticket) -> &mut Waiter<T> {
-        &mut self.all[ticket.0]
+        &mut self.all[ticket.key()]
     }
 }

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::runtime::{Loan, Parting, Shared};
+use crate::runtime::{Loan, Parting, detach, recycle};
 
 /// A borrowed object. Dropping the guard returns it, which never waits, fails or panics.
 ///
 /// An object whose guard is dropped during a panic is destroyed. The guard's own functions are
 /// called as `Pooled::discard(guard)`, so that they cannot hide the object's methods.
 #[must_use = "dropping the guard returns the object at once"]
-pub struct Pooled<T> {
+pub struct Pooled<T: 'static> {
     /// `None` only while the loan is ending.
     loan: Option<Loan<T>>,
 }
@@ -25,13 +25,13 @@ impl<T> Pooled<T> {
 
     /// Has the object destroyed instead of returned.
     pub fn discard(mut this: Self) {
-        Shared::recycle(this.loan.take().expect(LENT), Parting::Discard);
+        recycle(this.loan.take().expect(LENT), Parting::Discard);
     }
 
     /// Takes the object for good. The pool may create another in its place, and will not destroy
     /// this one.
     pub fn detach(mut this: Self) -> T {
-        Shared::detach(this.loan.take().expect(LENT))
+        detach(this.loan.take().expect(LENT))
     }
 }
 
@@ -39,7 +39,7 @@ impl<T> Drop for Pooled<T> {
     #[inline]
     fn drop(&mut self) {
         if let Some(loan) = self.loan.take() {
-            Shared::recycle(loan, Parting::Return);
+            recycle(loan, Parting::Return);
         }
     }
 }

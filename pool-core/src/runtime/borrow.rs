@@ -1,21 +1,16 @@
 //! A borrow that may have to wait. Threads and tasks both wait through this future.
 
-use std::cell::Cell;
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use super::{Loan, Shared, block_on};
+use super::job::Factory;
+use super::{Loan, Shared, block_on, budget};
 use crate::engine::{Arrival, Claim, Request, Site, Ticket};
 use crate::time::Nanos;
 use crate::{PoolError, Pooled};
-
-/// How many borrows in a row a thread's tasks may finish without giving way to other tasks.
-const BUDGET: u32 = 256;
-
-thread_local!(static SPENT: Cell<u32> = const { Cell::new(0) });
 
 /// The future of an async borrow. Its deadline runs from its first poll.
 ///
@@ -28,7 +23,7 @@ pub struct Borrow<'pool, T> {
     ticket: Option<Ticket>,
 }
 
-impl<'pool, T> Borrow<'pool, T> {
+impl<'pool, T: 'static> Borrow<'pool, T> {
     #[inline]
     pub(crate) fn new(pool: &'pool Shared<T>, site: Site, timeout: Nanos) -> Self {
         let since = None;
@@ -40,16 +35,16 @@ impl<'pool, T> Borrow<'pool, T> {
         }
     }
 
-    /// Waits on this thread.
-    #[inline]
-    pub(crate) fn block(self) -> Result<Pooled<T>, PoolError> {
-        match self.pool.lend_at_once(self.site) {
+    /// Borrows on this thread.
+    #[inline(always)]
+    pub(crate) fn block(pool: &'pool Shared<T>, factory: &impl Factory<T>, site: Site, timeout: Nanos) -> Result<Pooled<T>, PoolError> {
+        match pool.lend_at_once(factory, site) {
             Some(object) => Ok(object),
-            None => self.block_in_queue(),
+            None => Self::new(pool, site, timeout).block_in_queue(),
         }
     }
 
-    #[inline(never)]
+    #[cold]
     fn block_in_queue(mut self) -> Result<Pooled<T>, PoolError> {
         let timeout = Duration::from_nanos(self.request.timeout);
         block_on(poll_fn(|context| self.poll_queue(context.waker())), timeout)
@@ -63,7 +58,7 @@ impl<'pool, T> Borrow<'pool, T> {
                 None => self.arrive(waker),
                 Some(ticket) => self.claim(ticket, waker),
             })?;
-            if let Some(object) = self.pool.lend(entry, self.site, self.pool.clock.wall()) {
+            if let Some(object) = self.pool.lend(entry, self.site) {
                 return Poll::Ready(Ok(object));
             }
         }
@@ -89,6 +84,11 @@ impl<'pool, T> Borrow<'pool, T> {
     }
 
     fn claim(&mut self, ticket: Ticket, waker: &Waker) -> Poll<Result<Loan<T>, PoolError>> {
+        let wall = self.pool.clock.wall();
+        if let Some(entry) = self.pool.peek(|engine| engine.claim_assigned(ticket, wall)) {
+            self.ticket = None;
+            return Poll::Ready(Ok(entry));
+        }
         // Cloning a waker is foreign code, so it happens outside the lock, and only if needed.
         let mut clone = None;
         let answer = loop {
@@ -106,25 +106,24 @@ impl<'pool, T> Borrow<'pool, T> {
     }
 }
 
-impl<T> Future for Borrow<'_, T> {
+impl<T: 'static> Future for Borrow<'_, T> {
     type Output = Result<Pooled<T>, PoolError>;
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let borrow = self.get_mut();
         if borrow.ticket.is_none() {
-            if SPENT.replace(SPENT.get() + 1) >= BUDGET {
-                SPENT.set(0);
+            if budget::is_spent() {
                 context.waker().wake_by_ref();
                 return Poll::Pending;
             }
-            if let Some(object) = borrow.pool.lend_at_once(borrow.site) {
+            if let Some(object) = borrow.pool.lend_at_once(&*borrow.pool.factory, borrow.site) {
                 return Poll::Ready(Ok(object));
             }
         }
         let poll = borrow.poll_queue(context.waker());
         if poll.is_pending() {
-            SPENT.set(0);
+            budget::renew();
         }
         poll
     }

@@ -38,7 +38,6 @@ impl Clock {
         }
     }
 
-    #[inline]
     pub fn mono(&self) -> Nanos {
         match &self.source {
             Source::System(origin) => nanos(origin.elapsed()),

@@ -1,14 +1,17 @@
 //! Borrowing and returning without waiting. A hit takes no lock, allocates nothing, makes no system
 //! call and writes no cache line that another borrower uses.
 
+use std::hint::cold_path;
 use std::sync::Arc;
 use std::thread;
 
+use super::job::Factory;
+use super::lane_cache::with_lanes;
 use super::shared::{Resident, Shared};
 use crate::engine::{Engine, Entry, Site, Verdict};
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
-use crate::{PoolError, Pooled};
+use crate::{Condition, PoolError, Pooled};
 
 pub(crate) type Loan<T> = Box<Entry<Resident<T>>>;
 
@@ -19,90 +22,49 @@ pub(crate) enum Parting {
     Discard,
 }
 
-impl<T> Shared<T> {
-    /// Lends a ready object, if one is at hand.
-    #[inline]
-    pub fn lend_at_once(&self, site: Site) -> Option<Pooled<T>> {
+impl<T: 'static> Shared<T> {
+    /// Lends a ready object, if one is at hand. A caller that knows the factory's type passes it,
+    /// so that `activate` is inlined.
+    #[inline(always)]
+    pub(super) fn lend_at_once(&self, factory: &(impl Factory<T> + ?Sized), site: Site) -> Option<Pooled<T>> {
         let entry = self.lanes.take().or_else(|| self.search())?;
         let wall = self.clock.wall();
         if self.lanes.is_current(&entry)
             && !entry.is_expired(wall)
             && !entry.is_stale(wall, self.rules.stale_after)
         {
-            return self.lend(entry, site, wall);
+            return self.lend_with(factory, entry, site, wall);
         }
-        self.put_back(entry);
+        put_back(entry);
         None
     }
 
     pub fn try_get(&self, site: Site) -> Result<Option<Pooled<T>>, PoolError> {
-        let mut lent = self.lend_at_once(site);
+        let mut lent = self.lend_at_once(&*self.factory, site);
         while lent.is_none() {
             self.enlist_runtime();
             let Some(entry) = self.update(Engine::try_borrow)? else {
                 break;
             };
-            lent = self.lend(entry, site, self.clock.wall());
+            lent = self.lend(entry, site);
         }
         Ok(lent)
     }
 
     /// Begins a loan, unless the factory finds the object unusable.
-    #[inline]
-    pub(super) fn lend(&self, mut entry: Loan<T>, site: Site, wall: Nanos) -> Option<Pooled<T>> {
-        if let Err(fault) = self.factory.activate(&mut entry.object.object) {
-            self.recycle_locked(entry, Verdict::Unfit(Reason::Invalid, Some(fault)));
+    pub(super) fn lend(&self, entry: Loan<T>, site: Site) -> Option<Pooled<T>> {
+        self.lend_with(&*self.factory, entry, site, self.clock.wall())
+    }
+
+    #[inline(always)]
+    fn lend_with(&self, factory: &(impl Factory<T> + ?Sized), mut entry: Loan<T>, site: Site, wall: Nanos) -> Option<Pooled<T>> {
+        if let Err(fault) = factory.activate(&mut entry.object.object) {
+            recycle_locked(entry, Verdict::Unfit(Reason::Invalid, Some(fault)));
             return None;
         }
         let is_watched = self.rules.abandoned_after != NEVER;
         entry.begin_loan(site, wall, is_watched.then(|| self.clock.mono()));
         Some(Pooled::new(entry))
-    }
-
-    /// Ends a loan: Druid's `recycle`.
-    #[inline]
-    pub fn recycle(mut entry: Loan<T>, parting: Parting) {
-        // Once the entry is in a lane, another thread may destroy it, and the pool with it.
-        let pool = Arc::clone(&entry.object.pool);
-        let wall = pool.clock.wall();
-        let verdict = if !entry.end_loan(wall, &pool.rules) {
-            Verdict::Reclaimed
-        } else if parting == Parting::Discard {
-            Verdict::Unfit(Reason::Discarded, None)
-        } else if thread::panicking() {
-            Verdict::Unfit(Reason::Panicked, None)
-        } else {
-            pool.factory.passivate(&mut entry.object.object)
-        };
-        match verdict {
-            Verdict::Clean if !entry.is_expired(wall) && !entry.is_worn_out(&pool.rules) => {
-                pool.park(entry);
-            }
-            verdict => pool.recycle_locked(entry, verdict),
-        }
-    }
-
-    pub fn detach(mut entry: Loan<T>) -> T {
-        let pool = Arc::clone(&entry.object.pool);
-        let reclaimed = !entry.end_loan(pool.clock.wall(), &pool.rules);
-        pool.update(|engine| engine.detach(&entry, reclaimed));
-        entry.object.object
-    }
-
-    /// Leaves a clean object where the next borrower will find it.
-    #[inline]
-    fn park(&self, entry: Loan<T>) {
-        let gate = self.lanes.gate();
-        let is_open = gate.is_some_and(|until| until == NEVER || self.clock.mono() < until);
-        if !is_open || !self.lanes.is_current(&entry) {
-            return self.shelve(entry);
-        }
-        if let Some(displaced) = self.lanes.put(entry) {
-            self.shelve(displaced);
-        }
-        if self.lanes.gate() != gate {
-            self.collect_lanes();
-        }
     }
 
     #[inline(never)]
@@ -114,34 +76,102 @@ impl<T> Shared<T> {
         })
     }
 
-    #[inline(never)]
-    fn shelve(&self, entry: Loan<T>) {
-        let contended = match self.may_be_calm() {
-            true => self.peek(|engine| engine.shelve_uncontended(entry)),
-            false => Some(entry),
-        };
-        if let Some(entry) = contended {
-            self.update(|engine| engine.recycle(entry, Verdict::Clean));
-        }
-    }
-
     /// Whether it is worth a visit to the lock that works only if nobody waits.
     fn may_be_calm(&self) -> bool {
         !self.rules.use_lanes || self.lanes.gate() == Some(NEVER)
     }
+}
 
-    #[cold]
-    fn recycle_locked(&self, entry: Loan<T>, verdict: Verdict) {
-        self.update(|engine| engine.recycle(entry, verdict));
+/// Ends a loan: Druid's `recycle`.
+#[inline(always)]
+pub(crate) fn recycle<T: 'static>(mut entry: Loan<T>, parting: Parting) {
+    let pool = &entry.object.pool;
+    let wall = pool.clock.wall();
+    entry.last_used = wall;
+    if !entry.end_loan(wall, &pool.rules) {
+        return recycle_locked(entry, Verdict::Reclaimed);
     }
+    if parting == Parting::Discard {
+        return recycle_locked(entry, Verdict::Unfit(Reason::Discarded, None));
+    }
+    if thread::panicking() {
+        return recycle_locked(entry, Verdict::Unfit(Reason::Panicked, None));
+    }
+    let verdict = match pool.factory.passivate(&mut entry.object.object) {
+        Ok(Condition::Ready) if entry.is_expired(wall) || entry.is_worn_out(&pool.rules) => {
+            Verdict::Clean
+        }
+        Ok(Condition::Ready) => return park(entry),
+        Ok(Condition::NeedsReset) => Verdict::Dirty,
+        Ok(Condition::Broken) => Verdict::Unfit(Reason::Broken, None),
+        Err(fault) => Verdict::Unfit(Reason::Broken, Some(fault)),
+    };
+    recycle_locked(entry, verdict);
+}
 
-    #[cold]
-    fn put_back(&self, entry: Loan<T>) {
-        self.update(|engine| engine.put_back(entry));
-    }
+pub(crate) fn detach<T>(entry: Loan<T>) -> T {
+    let pool = &entry.object.pool;
+    let reclaimed = !entry.end_loan(pool.clock.wall(), &pool.rules);
+    pool.update(|engine| engine.detach(&entry, reclaimed));
+    entry.object.object
+}
 
-    #[cold]
-    fn collect_lanes(&self) {
-        self.update(Engine::collect_lanes);
+/// Leaves a clean object where the next borrower will find it.
+#[inline(always)]
+fn park<T: 'static>(mut entry: Loan<T>) {
+    let gate = entry.object.pool.lanes.gate();
+    let is_open = gate.is_some_and(|until| until == NEVER || is_in_lull(&mut entry, until));
+    if !is_open || !entry.object.pool.lanes.is_current(&entry) {
+        return shelve(entry);
     }
+    let (leftover, gate_changed) = with_lanes(entry, #[inline(always)] move |lanes, entry| {
+        let displaced = lanes.put(entry);
+        if lanes.gate() == gate {
+            return (displaced, false);
+        }
+        // The engine may have missed the entry. Any entry will lead the way back to its pool.
+        cold_path();
+        (displaced.or_else(|| lanes.take()), true)
+    });
+    match leftover {
+        None => {}
+        Some(entry) if gate_changed => put_back(entry),
+        Some(entry) => shelve(entry),
+    }
+}
+
+/// Whether a return may still pass the waiters by. The precise clock costs more than a whole cycle,
+/// so an object that keeps being taken straight back reads it only now and then. The timer shuts
+/// the lanes at the waiter's turn in any case.
+#[inline(never)]
+fn is_in_lull<T>(entry: &mut Loan<T>, until: Nanos) -> bool {
+    const STRIDE: u32 = 8;
+    let skips_clock = entry.laps > STRIDE && !entry.laps.is_multiple_of(STRIDE);
+    let is_in_lull = skips_clock || entry.object.pool.clock.mono() < until;
+    entry.laps = entry.laps.wrapping_add(is_in_lull.into());
+    is_in_lull
+}
+
+#[inline(never)]
+fn shelve<T: 'static>(entry: Loan<T>) {
+    let pool = Arc::clone(&entry.object.tether);
+    let contended = match pool.may_be_calm() {
+        true => pool.peek(|engine| engine.shelve_uncontended(entry)),
+        false => Some(entry),
+    };
+    if let Some(entry) = contended {
+        pool.update(|engine| engine.recycle(entry, Verdict::Clean));
+    }
+}
+
+#[cold]
+fn recycle_locked<T>(entry: Loan<T>, verdict: Verdict) {
+    let pool = Arc::clone(&entry.object.tether);
+    pool.update(|engine| engine.recycle(entry, verdict));
+}
+
+#[cold]
+fn put_back<T>(entry: Loan<T>) {
+    let pool = Arc::clone(&entry.object.tether);
+    pool.update(|engine| engine.put_back(entry));
 }

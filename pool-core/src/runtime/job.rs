@@ -11,38 +11,33 @@ use crossbeam_utils::CachePadded;
 
 use super::shared::{Resident, Shared};
 use super::{Job, Loan};
-use crate::engine::{Fault, JobId, NewObject, Outcome, Record, Task, Verdict};
-use crate::stats::Reason;
+use crate::engine::{Fault, JobId, NewObject, Outcome, Record, Task};
 use crate::{AsyncPooledObjectFactory, Cause, Condition};
 
 /// A factory with its type erased, so that a guard's type names only its object.
-pub(super) trait Factory<T>: Send + Sync {
+pub(crate) trait Factory<T>: Send + Sync {
     fn activate(&self, object: &mut T) -> Result<(), Box<Fault>>;
-    fn passivate(&self, object: &mut T) -> Verdict;
-    fn job(self: Arc<Self>, work: Work<T>) -> Job;
+    fn passivate(&self, object: &mut T) -> Result<Condition, Box<Fault>>;
+    fn job(&self, work: Work<T>) -> Job;
 }
 
-impl<F: AsyncPooledObjectFactory> Factory<F::Object> for F {
+impl<F: AsyncPooledObjectFactory> Factory<F::Object> for Arc<F> {
+    #[inline]
     fn activate(&self, object: &mut F::Object) -> Result<(), Box<Fault>> {
-        catch(|| self.activate(object).map_err(|error| fault(self, error)))?
+        catch(|| F::activate(self, object).map_err(|error| fault::<F>(self, error)))?
     }
 
-    fn passivate(&self, object: &mut F::Object) -> Verdict {
-        let condition = catch(|| self.passivate(object).map_err(|error| fault(self, error)));
-        match condition.flatten() {
-            Ok(Condition::Ready) => Verdict::Clean,
-            Ok(Condition::NeedsReset) => Verdict::Dirty,
-            broken => Verdict::Unfit(Reason::Broken, broken.err()),
-        }
+    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Box<Fault>> {
+        catch(|| F::passivate(self, object).map_err(|error| fault::<F>(self, error)))?
     }
 
-    fn job(self: Arc<Self>, work: Work<F::Object>) -> Job {
-        Box::pin(work.perform(self))
+    fn job(&self, work: Work<F::Object>) -> Job {
+        Box::pin(work.perform(Arc::clone(self)))
     }
 }
 
 /// A job's hold on its slot and its object. Dropped unfinished, it gives both back.
-pub(super) struct Work<T> {
+pub(crate) struct Work<T> {
     pool: Arc<Shared<T>>,
     id: JobId,
     /// `None` once the outcome is reported.
@@ -159,7 +154,8 @@ fn settle<F: AsyncPooledObjectFactory>(
         lifeline: pool.enlist_runtime(),
         object: Resident {
             object,
-            pool: Arc::new(CachePadded::new(Arc::clone(pool))),
+            pool: Arc::clone(pool),
+ tether: Arc::new(CachePadded::new(Arc::clone(pool))),
         },
     }
 }

@@ -2,9 +2,11 @@
 
 mod block_on;
 mod borrow;
+mod budget;
 mod clock;
 mod fast_path;
 mod job;
+mod lane_cache;
 mod logger;
 #[cfg(all(test, pool_loom))]
 mod models;
@@ -18,7 +20,7 @@ mod workers;
 pub(crate) use block_on::block_on;
 pub use borrow::Borrow;
 pub(crate) use clock::Clock;
-pub(crate) use fast_path::{Loan, Parting};
+pub(crate) use fast_path::{Loan, Parting, detach, recycle};
 pub(crate) use runner::Runner;
 pub use runner::{Job, Spawner};
 pub(crate) use shared::{Environment, Shared};

@@ -42,17 +42,19 @@ impl Environment {
     }
 }
 
-/// An object, with a reference to its pool that has a count of its own. A guard clones that, so
-/// borrowers do not contend for one count. Destroying the object breaks the cycle.
+/// An object that keeps its pool alive. Destroying the object breaks the cycle.
 pub(crate) struct Resident<T> {
     pub object: T,
-    pub(super) pool: Arc<CachePadded<Arc<Shared<T>>>>,
+    pub(super) pool: Arc<Shared<T>>,
+    /// The pool again, for a return to clone on its way to the lock. The count is this object's
+    /// own, so threads do not contend for it.
+    pub(super) tether: Arc<CachePadded<Arc<Shared<T>>>>,
 }
 
 pub(crate) struct Shared<T> {
-    pub(super) lanes: Lanes<Resident<T>>,
+    pub(super) lanes: Arc<Lanes<Resident<T>>>,
     pub(super) clock: Clock,
-    pub(super) factory: Arc<dyn Factory<T>>,
+    pub(super) factory: Box<dyn Factory<T>>,
     pub rules: Rules,
     pub(super) runner: Runner,
     pub(super) alarm: Weak<dyn Alarm>,
@@ -61,6 +63,7 @@ pub(crate) struct Shared<T> {
     state: CachePadded<Mutex<State<T>>>,
 }
 
+#[repr(C)]
 struct State<T> {
     engine: Engine<Resident<T>>,
     /// The time that the timer was last given.
@@ -83,14 +86,14 @@ impl<T: Send + 'static> Shared<T> {
             name => name.into(),
         };
         let rules = Rules::new(config, cancellable);
-        let lanes = Lanes::new(environment.lanes);
+        let lanes = Arc::new(Lanes::new(environment.lanes));
         let (now, seed) = (environment.clock.now(), environment.seed);
         let engine = Engine::new(Arc::clone(&name), rules, lanes.clone(), now, seed);
         let armed = engine.alarm();
         let shared = Arc::new_cyclic(|this: &Weak<Self>| Self {
             lanes,
             clock: environment.clock,
-            factory,
+            factory: Box::new(factory),
             rules,
             runner: environment.runner,
             alarm: this.clone(),
@@ -150,7 +153,7 @@ impl<T> Shared<T> {
             Effect::Wake(waker) => waker.wake(),
             Effect::Run(id, task) => {
                 let pool = self.this.upgrade().expect("the caller holds the pool");
-                self.spawn(Arc::clone(&self.factory).job(Work::new(pool, id, task)));
+                self.spawn(self.factory.job(Work::new(pool, id, task)));
             }
             // As a job, so that an interrupter that blocks cannot hold up the timer.
             Effect::Interrupt(record) if record.interrupter.is_some() => {

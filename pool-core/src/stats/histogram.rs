@@ -91,11 +91,12 @@ impl fmt::Display for Histogram {
 
 /// A histogram being collected.
 #[derive(Clone, Default)]
+#[repr(C)]
 pub(crate) struct Tally {
-    counts: [u64; BUCKETS],
     /// Wide, because 64 bits hold only three weeks of 10,000 objects on loan.
     sum: u128,
     max: Nanos,
+    counts: [u64; BUCKETS],
 }
 
 impl Tally {
@@ -146,12 +147,21 @@ pub(crate) struct SharedTally {
 impl SharedTally {
     #[inline]
     pub fn record(&self, value: Nanos) {
-        let add = |to: &AtomicU64, more| to.store(to.load(Relaxed).saturating_add(more), Relaxed);
-        if value == 0 {
-            return add(&self.counts[FIRST_COARSE_BUCKET], 1);
+        match value {
+            0 => add(&self.counts[FIRST_COARSE_BUCKET], 1),
+            _ => self.record_measurable(value),
         }
+    }
+
+    #[cold]
+    fn record_measurable(&self, value: Nanos) {
         add(&self.counts[bucket_of(value).max(FIRST_COARSE_BUCKET)], 1);
         add(&self.sum, value);
         self.max.store(self.max.load(Relaxed).max(value), Relaxed);
     }
+}
+
+#[inline]
+fn add(to: &AtomicU64, more: u64) {
+    to.store(to.load(Relaxed).wrapping_add(more), Relaxed);
 }

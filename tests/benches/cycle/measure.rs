@@ -56,16 +56,26 @@ impl Score {
     pub fn after_borrow(&mut self, run: &Run, asked: Option<Instant>) -> bool {
         let phase = run.phase.load(Relaxed);
         self.cycles += u64::from(phase == COUNTING);
-        // A wait that ends after the window still counts, or a starved worker would not show.
-        if let (Some(waits), Some(asked), true) = (&mut self.waits, asked, phase != WARMING) {
-            waits.record(asked.elapsed().as_nanos() as u64).unwrap();
+        if let Some(asked) = asked {
+            self.record_wait(asked, phase);
         }
         phase != OVER
+    }
+
+    /// A wait that ends after the window still counts, or a starved worker would not show.
+    #[cold]
+    fn record_wait(&mut self, asked: Instant, phase: u8) {
+        if let Some(waits) = self.waits.as_mut().filter(|_| phase != WARMING) {
+            waits.record(asked.elapsed().as_nanos() as u64).unwrap();
+        }
     }
 }
 
 fn new_histogram() -> Histogram<u64> {
-    Histogram::new(2).unwrap()
+    let mut histogram = Histogram::new_with_max(60_000_000_000, 2).unwrap();
+    // Touches its memory now, so that no run pays for the page faults.
+    histogram.reset();
+    histogram
 }
 
 /// The length of a run's window, and its workers' scores.

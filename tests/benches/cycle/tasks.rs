@@ -30,15 +30,15 @@ fn go<P: TaskPool>(run: &'static Run, tasks: usize, yields: bool) -> Results {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     let runtime = builder.worker_threads(2).enable_time().build().unwrap();
     let pool = runtime.block_on(P::with_size(OBJECTS));
-    let spawn = |_| runtime.spawn(worker(pool.clone(), run, yields));
-    let workers: Vec<_> = (0..tasks).map(spawn).collect();
+    let scores: Vec<_> = (0..tasks).map(|_| Score::new(run)).collect();
+    let spawn = |score| runtime.spawn(worker(pool.clone(), run, yields, score));
+    let workers: Vec<_> = scores.into_iter().map(spawn).collect();
     let window = run.conduct();
     let join = |worker| Result::unwrap(runtime.block_on(worker));
     (window, workers.into_iter().map(join).collect())
 }
 
-async fn worker(pool: impl TaskPool, run: &'static Run, yields: bool) -> Score {
-    let mut score = Score::new(run);
+async fn worker(pool: impl TaskPool, run: &'static Run, yields: bool, mut score: Score) -> Score {
     loop {
         let asked = score.before_borrow();
         let object = pool.get().await;

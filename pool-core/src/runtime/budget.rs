@@ -1,0 +1,38 @@
+//! Keeps a loop of async borrows that never wait from starving the other tasks of its thread, on
+//! any executor.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+/// A task gives way after this many borrows in a row, if its thread has not done so for `SLICE`.
+/// Giving way can cost a system call, which a very fast loop would otherwise notice.
+const BORROWS: u32 = 128;
+const SLICE: Duration = Duration::from_micros(200);
+
+thread_local! {
+    static LEFT: Cell<u32> = const { Cell::new(BORROWS) };
+    static GAVE_WAY: Cell<Option<Instant>> = const { Cell::new(None) };
+}
+
+/// Counts a borrow, and returns whether its task should give way first.
+#[inline]
+pub(super) fn is_spent() -> bool {
+    LEFT.set(LEFT.get() - 1);
+    LEFT.get() == 0 && is_slice_over()
+}
+
+/// The task has had to wait anyway.
+pub(super) fn renew() {
+    LEFT.set(BORROWS);
+}
+
+#[cold]
+fn is_slice_over() -> bool {
+    renew();
+    let now = Instant::now();
+    let is_over = GAVE_WAY.get().is_none_or(|then| now - then >= SLICE);
+    if is_over {
+        GAVE_WAY.set(Some(now));
+    }
+    is_over
+}
