@@ -128,7 +128,7 @@ impl<T> Engine<T> {
     /// A waiter looks for its answer. `clone`, if given, is a clone of `waker` for it to keep.
     pub fn claim(&mut self, ticket: Ticket, waker: &Waker, clone: &mut Option<Waker>) -> Claim<T> {
         if !self.waiters.is_answered(ticket) {
-            self.look_again(ticket);
+            self.look_again(ticket, clone.is_none());
         }
         if !self.waiters.is_answered(ticket) {
             let kept = &mut self.waiters[ticket].waker;
@@ -236,13 +236,16 @@ impl<T> Engine<T> {
     }
 
     /// Acts on what an unanswered waiter may have woken for: its deadline, or an offer.
-    fn look_again(&mut self, ticket: Ticket) {
+    fn look_again(&mut self, ticket: Ticket, is_new_poll: bool) {
         if self.waiters[ticket].deadline <= self.now.mono {
             self.expire_waiters();
             self.balance();
         } else if std::mem::take(&mut self.waiters[ticket].offered) {
             self.balance();
             self.begin_lull();
+        } else if is_new_poll && self.lanes.gate().is_some() {
+            // It is running anyway, so it need not sit out the lull.
+            self.balance();
         }
     }
 

@@ -179,7 +179,7 @@ impl<T> Lane<T> {
 mod seat {
     use super::Cell;
 
- const NONE: u32 = 0;
+    const NONE: u32 = 0;
 
     #[cfg(not(pool_loom))]
     thread_local!(static SEAT: Cell<u32> = const { Cell::new(NONE) });

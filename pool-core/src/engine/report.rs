@@ -59,7 +59,7 @@ impl<T> Engine<T> {
     pub fn stats(&mut self) -> (PoolStats, Option<Cause>) {
         // The lanes cannot be counted without being emptied.
         self.sweep_lanes();
- self.balance();
+        self.balance();
         let mut stats = self.counters.stats.clone();
         let mut hold_time = self.counters.hold_time.clone();
         for (_, registration) in &self.registry {

@@ -16,7 +16,10 @@ pub(crate) struct Ticket(u32);
 
 impl Ticket {
     fn new(key: usize) -> Self {
-        Self(key.try_into().expect("no machine holds four billion waiters"))
+        Self(
+            key.try_into()
+                .expect("no machine holds four billion waiters"),
+        )
     }
 
     fn key(self) -> usize {
@@ -73,7 +76,7 @@ impl<T> Default for Waiters<T> {
             ends: Links::default(),
             queued: 0,
             assigned: 0,
-horizon: 0,
+            horizon: 0,
             deadlines: BinaryHeap::new(),
         }
     }
@@ -132,7 +135,8 @@ impl<T> Waiters<T> {
             since,
             deadline,
             waker: None,
-            offered: false, is_waiting: false,
+            offered: false,
+            is_waiting: false,
             state: State::Queued(Links { previous, next }),
         }));
         self.links(previous).next = Some(ticket);

@@ -8,9 +8,7 @@ use super::{common_methods, common_traits};
 use crate::engine::Engine;
 use crate::runtime::{Environment, Runner, Shared};
 use crate::time::nanos;
-use crate::{
-    AsyncPooledObjectFactory, Borrow, PoolConfig, PoolError, PoolStats, Pooled, Spawner,
-};
+use crate::{AsyncPooledObjectFactory, Borrow, PoolConfig, PoolError, PoolStats, Pooled, Spawner};
 
 /// A pool of the objects of an [`AsyncPooledObjectFactory`], with every setting, rule and statistic
 /// of [`Pool`](crate::Pool).

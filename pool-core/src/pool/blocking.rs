@@ -78,7 +78,12 @@ impl<F: PooledObjectFactory> Pool<F> {
     #[track_caller]
     #[inline]
     pub fn get(&self) -> Result<Pooled<F::Object>, PoolError> {
-        Borrow::block(&self.shared, &self.owner.factory, Location::caller(), self.shared.rules.max_wait)
+        Borrow::block(
+            &self.shared,
+            &self.owner.factory,
+            Location::caller(),
+            self.shared.rules.max_wait,
+        )
     }
 
     /// Borrows an object, waiting up to `timeout` instead of `max_wait`.
@@ -89,7 +94,12 @@ impl<F: PooledObjectFactory> Pool<F> {
     #[track_caller]
     #[inline]
     pub fn get_timeout(&self, timeout: Duration) -> Result<Pooled<F::Object>, PoolError> {
-        Borrow::block(&self.shared, &self.owner.factory, Location::caller(), nanos(timeout))
+        Borrow::block(
+            &self.shared,
+            &self.owner.factory,
+            Location::caller(),
+            nanos(timeout),
+        )
     }
 
     /// Borrows as [`get`](Self::get) does, in the same queue, but without blocking the thread. It

@@ -37,7 +37,12 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
 
     /// Borrows on this thread.
     #[inline(always)]
-    pub(crate) fn block(pool: &'pool Shared<T>, factory: &impl Factory<T>, site: Site, timeout: Nanos) -> Result<Pooled<T>, PoolError> {
+    pub(crate) fn block(
+        pool: &'pool Shared<T>,
+        factory: &impl Factory<T>,
+        site: Site,
+        timeout: Nanos,
+    ) -> Result<Pooled<T>, PoolError> {
         match pool.lend_at_once(factory, site) {
             Some(object) => Ok(object),
             None => Self::new(pool, site, timeout).block_in_queue(),
@@ -67,7 +72,10 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
     fn arrive(&mut self, waker: &Waker) -> Poll<Result<Loan<T>, PoolError>> {
         let mut waker = Some(waker.clone());
         let request = &mut self.request;
-        match self.pool.update(|engine| engine.borrow(request, &mut waker)) {
+        match self
+            .pool
+            .update(|engine| engine.borrow(request, &mut waker))
+        {
             Arrival::Served(entry) => Poll::Ready(Ok(entry)),
             Arrival::Refused(error) => Poll::Ready(Err(error)),
             Arrival::Queued {

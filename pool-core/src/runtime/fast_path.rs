@@ -26,7 +26,11 @@ impl<T: 'static> Shared<T> {
     /// Lends a ready object, if one is at hand. A caller that knows the factory's type passes it,
     /// so that `activate` is inlined.
     #[inline(always)]
-    pub(super) fn lend_at_once(&self, factory: &(impl Factory<T> + ?Sized), site: Site) -> Option<Pooled<T>> {
+    pub(super) fn lend_at_once(
+        &self,
+        factory: &(impl Factory<T> + ?Sized),
+        site: Site,
+    ) -> Option<Pooled<T>> {
         let entry = self.lanes.take().or_else(|| self.search())?;
         let wall = self.clock.wall();
         if self.lanes.is_current(&entry)
@@ -57,7 +61,13 @@ impl<T: 'static> Shared<T> {
     }
 
     #[inline(always)]
-    fn lend_with(&self, factory: &(impl Factory<T> + ?Sized), mut entry: Loan<T>, site: Site, wall: Nanos) -> Option<Pooled<T>> {
+    fn lend_with(
+        &self,
+        factory: &(impl Factory<T> + ?Sized),
+        mut entry: Loan<T>,
+        site: Site,
+        wall: Nanos,
+    ) -> Option<Pooled<T>> {
         if let Err(fault) = factory.activate(&mut entry.object.object) {
             recycle_locked(entry, Verdict::Unfit(Reason::Invalid, Some(fault)));
             return None;
@@ -124,15 +134,19 @@ fn park<T: 'static>(mut entry: Loan<T>) {
     if !is_open || !entry.object.pool.lanes.is_current(&entry) {
         return shelve(entry);
     }
-    let (leftover, gate_changed) = with_lanes(entry, #[inline(always)] move |lanes, entry| {
-        let displaced = lanes.put(entry);
-        if lanes.gate() == gate {
-            return (displaced, false);
-        }
-        // The engine may have missed the entry. Any entry will lead the way back to its pool.
-        cold_path();
-        (displaced.or_else(|| lanes.take()), true)
-    });
+    let (leftover, gate_changed) = with_lanes(
+        entry,
+        #[inline(always)]
+        move |lanes, entry| {
+            let displaced = lanes.put(entry);
+            if lanes.gate() == gate {
+                return (displaced, false);
+            }
+            // The engine may have missed the entry. Any entry will lead the way back to its pool.
+            cold_path();
+            (displaced.or_else(|| lanes.take()), true)
+        },
+    );
     match leftover {
         None => {}
         Some(entry) if gate_changed => put_back(entry),

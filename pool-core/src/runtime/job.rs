@@ -155,7 +155,7 @@ fn settle<F: AsyncPooledObjectFactory>(
         object: Resident {
             object,
             pool: Arc::clone(pool),
- tether: Arc::new(CachePadded::new(Arc::clone(pool))),
+            tether: Arc::new(CachePadded::new(Arc::clone(pool))),
         },
     }
 }

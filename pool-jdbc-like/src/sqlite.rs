@@ -1,0 +1,224 @@
+//! SQLite, through rusqlite.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use parking_lot::Mutex;
+use pool_core::{Condition, Interrupter, PooledObjectFactory};
+use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
+
+/// Lends [`rusqlite::Connection`]s to one database.
+///
+/// A transaction that a borrower leaves open is rolled back in the background. Files use
+/// write-ahead logging, and [`Connection::transaction`] takes the write lock at its start, so
+/// concurrent read-then-write transactions queue up instead of failing with "database is locked".
+///
+/// ```
+/// use pool_core::{Pool, PoolConfig};
+/// use pool_jdbc_like::SqliteFactory;
+///
+/// let pool = Pool::new(SqliteFactory::new(":memory:"), PoolConfig::default())?;
+/// let (one, other) = (pool.get()?, pool.get()?);
+/// one.execute_batch("CREATE TABLE t (n); INSERT INTO t VALUES (7)")?;
+/// assert_eq!(other.query_one("SELECT n FROM t", [], |row| row.get(0)), Ok(7));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct SqliteFactory {
+    path: PathBuf,
+    /// For an in-memory database, which vanishes with its last connection: one that stays open.
+    anchor: Option<Mutex<Option<Connection>>>,
+    init_sql: Vec<String>,
+    busy_timeout: Duration,
+    wal: bool,
+    /// The last connection to close removes the log, but two that close together each leave that
+    /// to the other.
+    closing: Mutex<()>,
+}
+
+impl SqliteFactory {
+    /// A factory for the database at this path or `file:` URI, which is created if need be.
+    ///
+    /// `:memory:` is one database, of at most 1 GiB, for all of this factory's connections. It
+    /// lives as long as the factory.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        static MEMORY_DATABASES: AtomicU64 = AtomicU64::new(0);
+
+        let path = path.as_ref();
+        let in_memory = path == ":memory:";
+        let path = if in_memory {
+            // Unlike a shared cache, the memdb VFS has ordinary locks, which honour the busy timeout.
+            let number = MEMORY_DATABASES.fetch_add(1, Relaxed);
+            format!("file:/pool-jdbc-like-{number}?vfs=memdb").into()
+        } else if path.to_string_lossy().starts_with("file:") {
+            path.into()
+        } else {
+            // Later connections must find the same file, even from another working directory.
+            std::path::absolute(path).unwrap_or_else(|_| path.into())
+        };
+        Self {
+            path,
+            anchor: in_memory.then(Mutex::default),
+            init_sql: Vec::new(),
+            busy_timeout: Duration::from_secs(5),
+            wal: !in_memory,
+            closing: Mutex::new(()),
+        }
+    }
+
+    /// Adds statements to run on each new connection, such as `PRAGMA synchronous = NORMAL`.
+    #[must_use]
+    pub fn init_sql(mut self, sql: impl Into<String>) -> Self {
+        self.init_sql.push(sql.into());
+        self
+    }
+
+    /// How long a statement waits for another connection's lock, up to SQLite's limit of 24 days.
+    /// Default: 5 s.
+    #[must_use]
+    pub fn busy_timeout(mut self, timeout: Duration) -> Self {
+        self.busy_timeout = timeout.min(Duration::from_millis(i32::MAX as u64));
+        self
+    }
+
+    /// Whether to switch a file to write-ahead logging, which lets readers work beside a writer but
+    /// does not work on network file systems. False leaves its journal mode alone. Default: true.
+    #[must_use]
+    pub fn wal(mut self, wal: bool) -> Self {
+        self.wal = wal;
+        self
+    }
+
+    fn open(&self) -> Result<Connection> {
+        let connection = Connection::open(&self.path)?;
+        if let Some(anchor) = &self.anchor {
+            let mut anchor = anchor.lock();
+            if anchor.is_none() {
+                *anchor = Some(Connection::open(&self.path)?);
+            }
+        } else if connection.path() == Some("") {
+            return Err(misuse(
+                "this path names a temporary database, which would not be shared between \
+                 connections or outlive them: use a file, or exactly \":memory:\"",
+            ));
+        }
+        Ok(connection)
+    }
+
+    /// The switch upgrades a read lock, and SQLite fails an upgrade at once instead of calling the
+    /// busy handler. So connections that start together, in any process, have to retry.
+    fn switch_to_wal(&self, connection: &Connection) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            match connection.pragma_update(None, "journal_mode", "WAL") {
+                Err(error)
+                    if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
+                        && start.elapsed() < self.busy_timeout =>
+                {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+impl PooledObjectFactory for SqliteFactory {
+    type Object = Connection;
+    type Error = Error;
+
+    fn create(&self) -> Result<Connection> {
+        let mut connection = self.open()?;
+        connection.busy_timeout(self.busy_timeout)?;
+        if !connection.is_readonly(MAIN_DB)? {
+            connection.set_transaction_behavior(TransactionBehavior::Immediate);
+            if self.wal {
+                self.switch_to_wal(&connection)?;
+            }
+        }
+        for sql in &self.init_sql {
+            connection.execute_batch(sql).map_err(|error| match error {
+                // This kind of error quotes the whole SQL, which may hold an encryption key.
+                Error::SqlInputError { error, msg, .. } => {
+                    Error::SqliteFailure(error, Some(format!("in the init SQL: {msg}")))
+                }
+                other => other,
+            })?;
+        }
+        if !connection.is_autocommit() {
+            return Err(misuse("the init SQL leaves a transaction open"));
+        }
+        Ok(connection)
+    }
+
+    fn validate(&self, connection: &mut Connection) -> Result<()> {
+        connection.query_one("SELECT 1", [], |_| Ok(()))
+    }
+
+    fn destroy(&self, connection: Connection) {
+        // A leaked statement makes the close fail, and that must not keep the write lock.
+        roll_back(&connection).ok();
+        let _turn = self.closing.lock();
+        drop(connection);
+    }
+
+    fn passivate(&self, connection: &mut Connection) -> Result<Condition> {
+        Ok(if connection.is_busy() {
+            // Only a leaked statement can still be running, and nothing can reach it to reset it.
+            Condition::Broken
+        } else if connection.is_autocommit() {
+            Condition::Ready
+        } else {
+            Condition::NeedsReset
+        })
+    }
+
+    fn reset(&self, connection: &mut Connection) -> Result<Condition> {
+        roll_back(connection)?;
+        self.passivate(connection)
+    }
+
+    fn is_permanent(&self, error: &Error) -> bool {
+        use ErrorCode::{
+            DatabaseBusy, DatabaseLocked, DiskFull, FileLockingProtocolFailed, OutOfMemory,
+            SystemIoFailure,
+        };
+        !matches!(
+            error.sqlite_error_code(),
+            Some(
+                DatabaseBusy
+                    | DatabaseLocked
+                    | DiskFull
+                    | FileLockingProtocolFailed
+                    | OutOfMemory
+                    | SystemIoFailure
+            )
+        )
+    }
+
+    fn interrupter(&self, connection: &Connection) -> Option<Interrupter> {
+        let handle = connection.get_interrupt_handle();
+        Some(Box::new(move || handle.interrupt()))
+    }
+}
+
+/// Leaves out the init SQL, which may hold an encryption key.
+impl fmt::Debug for SqliteFactory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqliteFactory")
+            .field("path", &self.path)
+            .finish_non_exhaustive()
+    }
+}
+
+fn roll_back(connection: &Connection) -> Result<()> {
+    if connection.is_autocommit() {
+        return Ok(());
+    }
+    connection.execute_batch("ROLLBACK")
+}
+
+fn misuse(message: &str) -> Error {
+    Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISUSE), Some(message.into()))
+}

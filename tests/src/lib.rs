@@ -1,0 +1,1 @@
+//! Fixtures for the cross-crate tests and the benchmarks.
