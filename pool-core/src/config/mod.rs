@@ -57,6 +57,18 @@ macro_rules! settings {
                 self
             }
         )+}
+
+        #[cfg(feature = "testing")]
+        impl PoolConfig {
+            /// The settings that are not at their defaults, as text.
+            pub(crate) fn changes(&self) -> Vec<String> {
+                let (default, mut changes) = (Self::default(), Vec::new());
+                $(if self.$name != default.$name {
+                    changes.push(format!("{} = {:?}", stringify!($name), self.$name));
+                })+
+                changes
+            }
+        }
     };
 }
 

@@ -82,6 +82,7 @@ impl<T> Engine<T> {
             }
             let record = Arc::clone(&self.registry[key].record);
             if self.rules.remove_abandoned && self.may_write_off() && record.reclaim(since) {
+                self.registry[key].reclaimed = true;
                 self.write_off_slot();
                 self.effects.push(Effect::Interrupt(record));
             }

@@ -159,4 +159,5 @@ pub(super) struct Registration {
     pub expires_at: Nanos,
     /// The start of the last loan that was reported as abandoned.
     pub reported: Option<Nanos>,
+    pub reclaimed: bool,
 }

@@ -13,6 +13,10 @@ use crate::time::{MILLISECOND, NEVER, Nanos, SECOND, between};
 const CREATE_COVERS: Nanos = SECOND;
 const CHECK_COVERS: Nanos = 100 * MILLISECOND;
 
+/// How long an overdue async job has to stop before its slot is written off. It fails to if its
+/// executor is blocked or no longer driven.
+const GRACE: Nanos = 100 * MILLISECOND;
+
 pub(crate) struct NewObject<T> {
     pub object: T,
     pub record: Arc<Record>,
@@ -60,7 +64,7 @@ impl<T> Engine<T> {
     /// An async job has to wait. Returns whether it is overdue and should stop instead.
     pub fn suspend_job(&mut self, id: JobId, waker: &mut Option<Waker>) -> bool {
         std::mem::swap(self.jobs.waker(id), waker);
-        self.jobs.get(id).phase >= Phase::Overdue
+        self.rules.cancellable && self.jobs.get(id).phase >= Phase::Overdue
     }
 
     pub fn finish_job(&mut self, id: JobId, outcome: Outcome<T>) {
@@ -115,7 +119,8 @@ impl<T> Engine<T> {
                 Phase::Covering => (Phase::Slow, self.timeout_of(job.kind, job.started)),
                 Phase::Slow => {
                     self.stop_overdue_job(id);
-                    (Phase::Overdue, self.after(self.rules.grace))
+                    let grace = if self.rules.cancellable { GRACE } else { 0 };
+                    (Phase::Overdue, self.after(grace))
                 }
                 Phase::Overdue | Phase::Stuck => (Phase::Stuck, NEVER),
             };
@@ -243,6 +248,7 @@ impl<T> Engine<T> {
             record: Arc::clone(&new.record),
             expires_at: self.after(lifetime),
             reported: None,
+            reclaimed: false,
         });
         Box::new(Entry {
             object: new.object,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use super::{Engine, Kind, Record};
 use crate::stats::Tally;
@@ -57,22 +57,22 @@ impl Diagnosis {
 impl<T> Engine<T> {
     /// The last create error comes apart, because formatting it runs the factory's code.
     pub fn stats(&mut self) -> (PoolStats, Option<Cause>) {
-        // The lanes cannot be counted without being emptied.
-        self.sweep_lanes();
-        self.balance();
-        let mut stats = self.counters.stats.clone();
         let mut hold_time = self.counters.hold_time.clone();
+        let mut borrows = self.counters.stats.borrows;
         for (_, registration) in &self.registry {
             hold_time.add(&registration.record.hold_time);
-            stats.borrows += registration.record.uses();
+            borrows += registration.record.uses();
         }
+        let (active, idle) = self.active_and_idle();
+        self.counters.stats.idle_peak.observe(idle, self.now.wall);
         let hold_time = hold_time.coarse_histogram();
         let stats = PoolStats {
             name: self.name.to_string(),
             max_active: self.max_active,
             closed: self.closed,
-            active: self.lent(),
-            idle: self.idle.len(),
+            active,
+            idle,
+            borrows,
             assigned: self.waiters.assigned(),
             creating: self.jobs.count(Kind::Create),
             validating: self.validating(),
@@ -84,7 +84,7 @@ impl<T> Engine<T> {
             wait_time: self.counters.wait_time.histogram(),
             create_time: self.counters.create_time.histogram(),
             hold_time,
-            ..stats
+            ..self.counters.stats.clone()
         };
         (stats, self.creator.last_error.clone())
     }
@@ -106,7 +106,7 @@ impl<T> Engine<T> {
         Arc::new(Usage {
             name: self.name.to_string(),
             max_active: self.max_active,
-            active: self.lent(),
+            active: self.active_and_idle().0,
             assigned: self.waiters.assigned(),
             creating: self.jobs.count(Kind::Create),
             validating: self.validating(),
@@ -137,25 +137,25 @@ impl<T> Engine<T> {
     pub(super) fn note_peaks(&mut self) {
         let (active, wall) = (self.lent_or_assigned(), self.now.wall);
         let stats = &mut self.counters.stats;
-        for (peak, value) in [
-            (&mut stats.active_peak, active),
-            (&mut stats.idle_peak, self.idle.len()),
-            (&mut stats.waiting_peak, self.waiters.len()),
-        ] {
-            if value > peak.value {
-                peak.value = value;
-                peak.at = UNIX_EPOCH.checked_add(Duration::from_nanos(wall));
-            }
-        }
+        stats.active_peak.observe(active, wall);
+        stats.idle_peak.observe(self.idle.len(), wall);
+        stats.waiting_peak.observe(self.waiters.len(), wall);
     }
 
-    /// This includes what lies in the lanes, so it is exact only after a sweep.
+    /// This includes what lies in the lanes.
     fn lent_or_assigned(&self) -> usize {
         self.slots - self.idle.len() - self.jobs.in_flight()
     }
 
-    fn lent(&self) -> usize {
-        self.lent_or_assigned() - self.waiters.assigned()
+    /// Tells loans from what lies in the lanes by their records, so that looking disturbs nothing.
+    fn active_and_idle(&self) -> (usize, usize) {
+        let outside = self.lent_or_assigned() - self.waiters.assigned();
+        let lent = self
+            .registry
+            .iter()
+            .filter(|(_, line)| !line.reclaimed && line.record.loan().is_some());
+        let active = lent.count().min(outside);
+        (active, self.idle.len() + outside - active)
     }
 
     fn validating(&self) -> usize {

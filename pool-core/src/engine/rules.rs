@@ -1,7 +1,7 @@
 //! The settings in the form that the engine computes with.
 
 use crate::PoolConfig;
-use crate::time::{MILLISECOND, NEVER, Nanos, nanos, nanos_or_never};
+use crate::time::{NEVER, Nanos, nanos, nanos_or_never};
 
 /// A checked [`PoolConfig`], with each absent limit as one that is never reached.
 #[derive(Clone, Copy)]
@@ -32,12 +32,11 @@ pub(crate) struct Rules {
     pub abandoned_after: Nanos,
     pub remove_abandoned: bool,
     pub stats_period: Nanos,
-    /// How long an overdue job has to stop by itself before its slot is written off.
-    pub grace: Nanos,
+    /// Whether an overdue job can be stopped: an async one can, a blocking one cannot.
+    pub cancellable: bool,
 }
 
 impl Rules {
-    /// An async job can be cancelled. A blocking one cannot, so there is no point in waiting.
     pub fn new(config: &PoolConfig, cancellable: bool) -> Self {
         let when = |on: bool, duration| if on { nanos(duration) } else { NEVER };
         let watch_loans = config.log_abandoned || config.remove_abandoned;
@@ -69,7 +68,7 @@ impl Rules {
             abandoned_after: when(watch_loans, config.remove_abandoned_timeout),
             remove_abandoned: config.remove_abandoned,
             stats_period: nanos_or_never(config.time_between_log_stats),
-            grace: if cancellable { 100 * MILLISECOND } else { 0 },
+            cancellable,
         }
     }
 }

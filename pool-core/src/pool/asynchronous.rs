@@ -54,7 +54,7 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     /// [`PoolError::Config`] for a bad setting.
     #[cfg(feature = "tokio")]
     pub fn new_lazy(factory: F, config: PoolConfig) -> Result<Self, PoolError> {
-        Self::new_in(factory, &config, Environment::new(Runner::tokio()))
+        Self::new_in(factory, &config, true, Environment::new(Runner::tokio()))
     }
 
     /// Makes a pool on any executor. Unless `async_init` is set, it waits for its `initial_size`
@@ -83,16 +83,17 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
         spawner: impl Spawner,
     ) -> Result<Self, PoolError> {
         let runner = Runner::Spawner(Box::new(spawner));
-        Self::new_in(factory, &config, Environment::new(runner))
+        Self::new_in(factory, &config, true, Environment::new(runner))
     }
 
     pub(crate) fn new_in(
         factory: F,
         config: &PoolConfig,
+        cancellable: bool,
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let factory = Arc::new(factory);
-        let shared = Shared::new(Arc::clone(&factory), config, true, environment)?;
+        let shared = Shared::new(Arc::clone(&factory), config, cancellable, environment)?;
         Ok(Self {
             shared: Arc::clone(&shared),
             owner: Arc::new(Owner { shared, factory }),

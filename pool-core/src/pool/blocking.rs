@@ -50,7 +50,8 @@ impl<F: PooledObjectFactory> Pool<F> {
     ///
     /// [`PoolError::Config`] for a bad setting, and [`PoolError::Create`] if the warm-up fails.
     pub fn new(factory: F, config: PoolConfig) -> Result<Self, PoolError> {
-        Self::new_in(factory, &config, Environment::new(Runner::threads()))
+        let pool = Self::new_in(factory, &config, Environment::new(Runner::threads()))?;
+        block_on(pool.init(&config), Duration::MAX)
     }
 
     pub(crate) fn new_in(
@@ -60,12 +61,15 @@ impl<F: PooledObjectFactory> Pool<F> {
     ) -> Result<Self, PoolError> {
         let factory = Arc::new(Blocking(factory));
         let shared = Shared::new(Arc::clone(&factory), config, false, environment)?;
-        let pool = Self {
+        Ok(Self {
             shared: Arc::clone(&shared),
             owner: Arc::new(Owner { shared, factory }),
-        };
-        block_on(pool.shared.init(config), Duration::MAX)?;
-        Ok(pool)
+        })
+    }
+
+    pub(crate) async fn init(self, config: &PoolConfig) -> Result<Self, PoolError> {
+        self.shared.init(config).await?;
+        Ok(self)
     }
 
     /// Borrows an object, waiting up to `max_wait`.

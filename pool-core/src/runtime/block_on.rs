@@ -8,9 +8,40 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-struct Signal {
+/// A waker for the thread that made it.
+pub(crate) struct Signal {
     woken: AtomicBool,
     thread: Thread,
+}
+
+impl Signal {
+    pub fn new() -> Arc<Self> {
+        Arc::new(Self {
+            woken: false.into(),
+            thread: thread::current(),
+        })
+    }
+
+    pub fn is_woken(&self) -> bool {
+        self.woken.load(Relaxed)
+    }
+
+    /// Returns whether it was woken, and starts listening again.
+    pub fn take(&self) -> bool {
+        self.woken.swap(false, Acquire)
+    }
+
+    /// Sleeps until it is woken, or returns false at the deadline.
+    pub fn wait(&self, deadline: Option<Instant>) -> bool {
+        while !self.take() {
+            match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
+                None => thread::park(),
+                Some(Duration::ZERO) => return false,
+                Some(left) => thread::park_timeout(left),
+            }
+        }
+        true
+    }
 }
 
 impl Wake for Signal {
@@ -23,10 +54,7 @@ impl Wake for Signal {
 /// Runs a future on this thread. Once it has been pending for `timeout` it is polled unwoken, so
 /// that it can notice its deadline even if the timer thread is held up.
 pub(crate) fn block_on<F: Future>(future: F, timeout: Duration) -> F::Output {
-    let signal = Arc::new(Signal {
-        woken: false.into(),
-        thread: thread::current(),
-    });
+    let signal = Signal::new();
     let waker = Waker::from(Arc::clone(&signal));
     let mut future = pin!(future);
     let mut deadline = None;
@@ -35,16 +63,9 @@ pub(crate) fn block_on<F: Future>(future: F, timeout: Duration) -> F::Output {
             return output;
         }
         let deadline = deadline.get_or_insert_with(|| Instant::now().checked_add(timeout));
-        spin_until(|| signal.woken.load(Relaxed));
-        while !signal.woken.swap(false, Acquire) {
-            match deadline.map(|at| at.saturating_duration_since(Instant::now())) {
-                None => thread::park(),
-                Some(left) if !left.is_zero() => thread::park_timeout(left),
-                Some(_) => {
-                    *deadline = None;
-                    break;
-                }
-            }
+        spin_until(|| signal.is_woken());
+        if !signal.wait(*deadline) {
+            *deadline = None;
         }
     }
 }

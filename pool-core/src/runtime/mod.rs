@@ -17,6 +17,8 @@ mod timer;
 mod tokio;
 mod workers;
 
+#[cfg(feature = "testing")]
+pub(crate) use block_on::Signal;
 pub(crate) use block_on::block_on;
 pub use borrow::Borrow;
 pub(crate) use clock::Clock;

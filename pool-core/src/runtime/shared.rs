@@ -71,7 +71,7 @@ struct State<T> {
 }
 
 impl<T: Send + 'static> Shared<T> {
-    /// `cancellable` says whether the factory's futures ever return to their executor unfinished.
+    /// `cancellable` says whether an overdue call can be stopped by dropping its future.
     pub fn new(
         factory: Arc<impl AsyncPooledObjectFactory<Object = T>>,
         config: &PoolConfig,

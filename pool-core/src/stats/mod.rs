@@ -4,9 +4,11 @@ mod histogram;
 mod usage;
 
 use std::fmt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::Serialize;
+
+use crate::time::Nanos;
 
 pub use histogram::{Bucket, Histogram};
 pub(crate) use histogram::{SharedTally, Tally};
@@ -46,7 +48,8 @@ pub struct PoolStats {
 
     /// The most objects lent or assigned at once.
     pub active_peak: Peak,
-    /// The most idle objects seen at once. This one is sampled, at least once an eviction run.
+    /// The most idle objects seen at once. This one is sampled: at least at each eviction run and
+    /// each snapshot.
     pub idle_peak: Peak,
     /// The longest queue.
     pub waiting_peak: Peak,
@@ -171,6 +174,15 @@ pub struct Peak {
     pub value: usize,
     /// When it was first reached, unless it is zero.
     pub at: Option<SystemTime>,
+}
+
+impl Peak {
+    pub(crate) fn observe(&mut self, value: usize, wall: Nanos) {
+        if value > self.value {
+            self.value = value;
+            self.at = UNIX_EPOCH.checked_add(Duration::from_nanos(wall));
+        }
+    }
 }
 
 /// Declares each reason once, as a variant for the engine and a counter for users.

@@ -1,0 +1,320 @@
+//! The property test: generate, play, shrink, and tell the story.
+
+use std::cell::{Cell, RefCell};
+use std::fmt;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
+
+use super::world::{Violation, play};
+use super::{Step, configs, steps};
+use crate::factory::Blocking;
+use crate::runtime::block_on;
+use crate::{AsyncPooledObjectFactory, BoxError, PoolConfig, PooledObjectFactory};
+
+/// Property-tests a blocking factory with [`Check`]'s defaults.
+///
+/// # Panics
+///
+/// If an invariant is broken.
+#[track_caller]
+pub fn check<F: PooledObjectFactory>(factory: impl Fn() -> F + 'static) {
+    Check::blocking(factory).run();
+}
+
+/// Property-tests an async factory with [`Check`]'s defaults.
+///
+/// # Panics
+///
+/// If an invariant is broken.
+#[track_caller]
+pub fn check_async<F: AsyncPooledObjectFactory>(factory: impl Fn() -> F + 'static) {
+    Check::asynchronous(factory).run();
+}
+
+type Outcome = Result<(), BoxError>;
+type Hook<T> = Box<dyn for<'a> Fn(&'a mut T) -> Pin<Box<dyn Future<Output = Outcome> + 'a>>>;
+type Player<T> = Box<dyn Fn(&Hooks<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
+
+/// What the user knows about the objects.
+pub(super) struct Hooks<T> {
+    pub abuses: Vec<Abuse<T>>,
+    pub clean: Option<Hook<T>>,
+}
+
+/// A way to dirty or break an object.
+pub(super) struct Abuse<T> {
+    pub name: String,
+    pub breaks: bool,
+    hook: Hook<T>,
+    has_worked: Cell<bool>,
+    last_error: RefCell<Option<String>>,
+}
+
+impl<T> Abuse<T> {
+    pub fn apply(&self, object: &mut T) -> Outcome {
+        block_on((self.hook)(object), Duration::MAX)
+            .inspect(|()| self.has_worked.set(true))
+            .inspect_err(|error| *self.last_error.borrow_mut() = Some(error.to_string()))
+    }
+}
+
+fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> Outcome + 'static) -> Hook<T> {
+    let call = Rc::new(call);
+    Box::new(move |object| {
+        let call = Rc::clone(&call);
+        Box::pin(async move { call(object).await })
+    })
+}
+
+/// A property test of a factory whose objects are `T`.
+///
+/// Each case makes a new factory and drives a real pool over it, with generated [settings](configs)
+/// and [steps](steps), on a manual clock. After each step the pool's invariants and statistics are
+/// checked against a ledger kept outside it. The same seed gives the same cases.
+#[must_use = "a check does nothing until it is run"]
+pub struct Check<T> {
+    player: Player<T>,
+    hooks: Hooks<T>,
+    cases: u32,
+    seed: u64,
+}
+
+impl<T: Send + 'static> Check<T> {
+    /// A test of the blocking factories that this function makes.
+    pub fn blocking<F: PooledObjectFactory<Object = T>>(factory: impl Fn() -> F + 'static) -> Self {
+        Self::new(Box::new(move |hooks, config, steps| {
+            play(Blocking(factory()), false, hooks, config, steps)
+        }))
+    }
+
+    /// A test of the async factories that this function makes. Run it from a plain `#[test]`: it
+    /// polls their futures itself, with the `tokio` feature inside a runtime of its own.
+    pub fn asynchronous<F: AsyncPooledObjectFactory<Object = T>>(
+        factory: impl Fn() -> F + 'static,
+    ) -> Self {
+        Self::new(Box::new(move |hooks, config, steps| {
+            #[cfg(feature = "tokio")]
+            let _inside = runtime().enter();
+            play(factory(), true, hooks, config, steps)
+        }))
+    }
+
+    fn new(player: Player<T>) -> Self {
+        let hooks = Hooks {
+            abuses: Vec::new(),
+            clean: None,
+        };
+        Self {
+            player,
+            hooks,
+            cases: 256,
+            seed: 0,
+        }
+    }
+
+    /// Adds something that a borrower may do and the next must not notice, such as opening a
+    /// transaction. It may fail at times, as when a transaction is open already, but not always.
+    pub fn dirty(self, name: &str, action: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+        self.dirty_async(name, async move |object| action(object))
+    }
+
+    /// [`dirty`](Self::dirty), with an async closure.
+    pub fn dirty_async(
+        self,
+        name: &str,
+        action: impl AsyncFn(&mut T) -> Outcome + 'static,
+    ) -> Self {
+        self.abuse(name, false, hook(action))
+    }
+
+    /// Adds a way for an object to die, such as losing its connection. The pool may lend it again
+    /// unchecked, but `validate` must not pass it, unless it is then [`clean`](Self::clean).
+    pub fn broken(self, name: &str, action: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+        self.broken_async(name, async move |object| action(object))
+    }
+
+    /// [`broken`](Self::broken), with an async closure.
+    pub fn broken_async(
+        self,
+        name: &str,
+        action: impl AsyncFn(&mut T) -> Outcome + 'static,
+    ) -> Self {
+        self.abuse(name, true, hook(action))
+    }
+
+    /// Sets the test that each borrowed object must pass: that it works, and shows nothing of an
+    /// earlier loan.
+    pub fn clean(self, test: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+        self.clean_async(async move |object| test(object))
+    }
+
+    /// [`clean`](Self::clean), with an async closure.
+    pub fn clean_async(mut self, test: impl AsyncFn(&mut T) -> Outcome + 'static) -> Self {
+        self.hooks.clean = Some(hook(test));
+        self
+    }
+
+    /// How many cases to generate. Default: 256.
+    pub fn cases(mut self, cases: u32) -> Self {
+        self.cases = cases;
+        self
+    }
+
+    /// Which cases to generate. Default: 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = seed;
+        self
+    }
+
+    /// Runs the test.
+    ///
+    /// # Panics
+    ///
+    /// With the story of the failure, if an invariant is broken.
+    #[track_caller]
+    pub fn run(&self) {
+        if let Err(failure) = self.try_run() {
+            panic!("{failure}");
+        }
+    }
+
+    /// Runs the test.
+    ///
+    /// # Errors
+    ///
+    /// The first failure, shrunk to a few steps.
+    pub fn try_run(&self) -> Result<(), Failure> {
+        let mut runner = TestRunner::new(Config {
+            cases: self.cases,
+            rng_seed: RngSeed::Fixed(self.seed),
+            failure_persistence: None,
+            ..Config::default()
+        });
+        // Kept because a real server need not fail the same way when the case is played again.
+        let last_failure = RefCell::new(None);
+        let result = runner.run(&(configs(), steps()), |(config, steps)| {
+            self.replay(&config, &steps).map_err(|failure| {
+                last_failure.replace(Some(failure));
+                TestCaseError::fail("an invariant is broken")
+            })
+        });
+        match (result, last_failure.take()) {
+            (_, Some(failure)) => Err(self.prune(failure)),
+            (Err(TestError::Abort(why) | TestError::Fail(why, _)), None) => {
+                Err(self.failure(why.to_string()))
+            }
+            (Ok(()), None) => self.check_abuses_work(),
+        }
+    }
+
+    /// Plays one case, such as one that once failed.
+    ///
+    /// # Errors
+    ///
+    /// If an invariant is broken.
+    pub fn replay(&self, config: &PoolConfig, steps: &[Step]) -> Result<(), Failure> {
+        (self.player)(&self.hooks, config, steps).map_err(|violation| Failure {
+            config: Box::new(config.clone()),
+            steps: steps.to_vec(),
+            story: violation.story,
+            ..self.failure(violation.rule)
+        })
+    }
+
+    fn abuse(mut self, name: &str, breaks: bool, hook: Hook<T>) -> Self {
+        self.hooks.abuses.push(Abuse {
+            name: name.into(),
+            breaks,
+            hook,
+            has_worked: false.into(),
+            last_error: None.into(),
+        });
+        self
+    }
+
+    /// Proptest tries to drop each step only once, before it has simplified the others.
+    fn prune(&self, failure: Failure) -> Failure {
+        let without = |place| {
+            let mut steps = failure.steps.clone();
+            steps.remove(place);
+            self.replay(&failure.config, &steps).err()
+        };
+        match (0..failure.steps.len()).find_map(without) {
+            Some(shorter) => self.prune(shorter),
+            None => failure,
+        }
+    }
+
+    /// An action that always fails has tested nothing.
+    fn check_abuses_work(&self) -> Result<(), Failure> {
+        for abuse in self.hooks.abuses.iter().filter(|a| !a.has_worked.get()) {
+            if let Some(error) = abuse.last_error.take() {
+                return Err(self.failure(format!("{:?} never worked: {error}", abuse.name)));
+            }
+        }
+        Ok(())
+    }
+
+    fn failure(&self, rule: String) -> Failure {
+        Failure {
+            rule,
+            seed: self.seed,
+            config: Box::default(),
+            steps: Vec::new(),
+            story: Vec::new(),
+        }
+    }
+}
+
+impl<T> fmt::Debug for Check<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Check")
+            .field("cases", &self.cases)
+            .field("seed", &self.seed)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Drives the I/O and the tasks of the factories under test.
+#[cfg(feature = "tokio")]
+fn runtime() -> &'static tokio::runtime::Runtime {
+    static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> = std::sync::LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(1).enable_all().build();
+        runtime.expect("a tokio runtime starts")
+    });
+    &RUNTIME
+}
+
+/// A case that broke a rule. `Display` tells its story.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Failure {
+    /// The rule that was broken.
+    pub rule: String,
+    /// The seed that generated the case.
+    pub seed: u64,
+    /// The settings, for [`Check::replay`].
+    pub config: Box<PoolConfig>,
+    /// The steps, for [`Check::replay`].
+    pub steps: Vec<Step>,
+    story: Vec<String>,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.story.is_empty() {
+            match self.config.changes().join(", ").as_str() {
+                "" => writeln!(f, "With the default settings:")?,
+                changes => writeln!(f, "With {changes}:")?,
+            }
+            writeln!(f, "{}", self.story.join("\n"))?;
+        }
+        write!(f, "Broken: {}\nSeed: {}", self.rule, self.seed)
+    }
+}
+
+impl std::error::Error for Failure {}

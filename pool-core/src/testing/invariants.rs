@@ -1,0 +1,291 @@
+//! The pool's invariants, as checks on what can be seen from outside. They carry the numbers that
+//! they have in the manual.
+
+use std::time::Duration;
+
+use super::ledger::{Account, Books};
+use crate::{PoolConfig, PoolError, PoolStats};
+
+/// The longest that a waiter may be overtaken, or left beside a ready object.
+const TURN: Duration = Duration::from_micros(1250);
+
+/// Returns the message as an error unless the condition holds.
+macro_rules! require {
+    ($holds:expr, $($message:tt)+) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(format!($($message)+));
+        }
+    };
+}
+
+/// A pending borrow.
+#[derive(Clone, Copy)]
+pub(super) struct Queued {
+    pub number: usize,
+    pub since: Duration,
+    pub timeout: Option<Duration>,
+    /// How many polls have left it pending.
+    pub polls: usize,
+    /// A waiter that has been answered is woken, so one that is not is still in the queue.
+    pub is_woken: bool,
+}
+
+impl Queued {
+    fn is_overdue(&self, now: Duration) -> bool {
+        self.timeout.is_some_and(|limit| now - self.since >= limit)
+    }
+
+    fn has_its_turn(&self, now: Duration) -> bool {
+        !self.is_woken && now - self.since >= TURN
+    }
+}
+
+pub(super) struct Auditor<'a> {
+    config: &'a PoolConfig,
+    pub closed: bool,
+    /// The statistics after the last step.
+    before: PoolStats,
+    /// `max_active`, or more for as long as loans from before a resize are out.
+    ceiling: usize,
+    largest_cap: usize,
+    /// Whether anybody has ever asked for an object.
+    has_demand: bool,
+    last_create_error: Option<Duration>,
+    /// The ledger's moment of the last fatal error.
+    last_fatal_error: u64,
+    timeouts_seen: u64,
+}
+
+impl<'a> Auditor<'a> {
+    pub fn new(config: &'a PoolConfig) -> Self {
+        Self {
+            config,
+            closed: false,
+            before: PoolStats::default(),
+            ceiling: config.max_active,
+            largest_cap: config.max_active,
+            has_demand: config.initial_size > 0,
+            last_create_error: None,
+            last_fatal_error: 0,
+            timeouts_seen: 0,
+        }
+    }
+
+    pub fn note_demand(&mut self) {
+        self.has_demand = true;
+    }
+
+    pub fn on_loan(
+        &self,
+        now: Duration,
+        borrower: &Queued,
+        ahead: &[Queued],
+        id: usize,
+        account: &Account,
+    ) -> Result<(), String> {
+        let (config, number) = (self.config, borrower.number);
+        require!(!self.closed, "invariant 9: a closed pool lent object {id}");
+
+        // One that was polled twice may have had its object spoil, and rejoined after the others.
+        let is_wronged =
+            |other: &&Queued| other.has_its_turn(now) && (other.polls == 1 || borrower.polls == 0);
+        if let Some(other) = ahead.iter().find(is_wronged) {
+            let other = other.number;
+            return Err(format!("invariant 5: borrower {number} overtook {other}"));
+        }
+
+        let is_first_loan = account.uses == 1;
+        let is_checked = account.validated_since_loan;
+        // An object may lie for a second with a waiter that has yet to wake up.
+        let slack = Duration::from_secs(u64::from(borrower.polls > 0));
+        let stale_after = config.time_between_eviction_runs.max(slack);
+        let flaws = [
+            (
+                !is_first_loan
+                    && config
+                        .max_lifetime
+                        .is_some_and(|max| now - account.born >= max),
+                "it was past max_lifetime",
+            ),
+            (
+                config.max_uses.is_some_and(|max| account.uses > max),
+                "it was past max_uses",
+            ),
+            (
+                config.test_on_borrow && !is_checked,
+                "test_on_borrow had not validated it",
+            ),
+            (
+                config.test_on_return && !is_first_loan && !is_checked,
+                "test_on_return had not validated it",
+            ),
+            (
+                config.test_while_idle && now - account.last_sound >= stale_after,
+                "it had been idle and was not validated",
+            ),
+            (
+                account.proven < self.last_fatal_error,
+                "it had not been validated since a fatal error",
+            ),
+        ];
+        for (is_flawed, flaw) in flaws {
+            require!(
+                !is_flawed,
+                "invariant 6: object {id} was lent although {flaw}"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn on_error(
+        &mut self,
+        now: Duration,
+        borrower: &Queued,
+        error: &PoolError,
+    ) -> Result<(), String> {
+        let (number, is_closed) = (borrower.number, matches!(error, PoolError::Closed));
+        self.timeouts_seen += u64::from(error.is_timeout());
+        require!(
+            !error.is_timeout() || borrower.is_overdue(now),
+            "invariant 4: borrower {number} timed out before its deadline"
+        );
+        require!(
+            is_closed == self.closed || (self.closed && borrower.polls > 0),
+            "invariant 9: borrower {number} was wrongly told: {error}"
+        );
+        Ok(())
+    }
+
+    pub fn after_step(
+        &mut self,
+        now: Duration,
+        stats: &PoolStats,
+        books: &Books,
+        loans: usize,
+        queue: &[Queued],
+    ) -> Result<(), String> {
+        if stats.create_errors > self.before.create_errors {
+            self.last_create_error = Some(now);
+        }
+        if stats.fatal_errors > self.before.fatal_errors {
+            self.last_fatal_error = books.moment;
+        }
+        books.violation.clone().map_or(Ok(()), Err)?;
+        self.check_capacity(stats, books)
+            .and_then(|()| self.check_waiters(now, stats, queue))
+            .and_then(|()| self.check_statistics(stats, books, loans, queue))
+            .map_err(|rule| format!("{rule}\n{stats}"))?;
+        self.before = stats.clone();
+        Ok(())
+    }
+
+    fn check_capacity(&mut self, stats: &PoolStats, books: &Books) -> Result<(), String> {
+        let ceiling = self.ceiling.max(stats.max_active);
+        let in_use = books.alive() + books.creating;
+        require!(
+            stats.total() <= ceiling && in_use <= ceiling + stats.written_off,
+            "invariant 2: {in_use} objects exist under a cap of {ceiling}"
+        );
+        self.ceiling = stats.max_active.max(stats.total());
+        self.largest_cap = self.largest_cap.max(stats.max_active);
+        require!(
+            stats.written_off <= self.largest_cap.max(8),
+            "invariant 2: too many slots are written off"
+        );
+        require!(
+            stats.total() - stats.destroying <= stats.max_active || stats.idle == 0,
+            "invariant 2: objects lie idle over the cap"
+        );
+        require!(
+            stats.creating <= self.config.max_create_tasks,
+            "invariant 3: more than max_create_tasks creates are in flight"
+        );
+        require!(
+            self.has_demand || stats.creating + books.creates_begun as usize == 0,
+            "invariant 3: an object was created before anybody asked"
+        );
+        Ok(())
+    }
+
+    fn check_waiters(
+        &self,
+        now: Duration,
+        stats: &PoolStats,
+        queue: &[Queued],
+    ) -> Result<(), String> {
+        for waiter in queue.iter().filter(|waiter| !waiter.is_woken) {
+            let number = waiter.number;
+            require!(
+                !self.closed,
+                "invariant 9: close left borrower {number} waiting"
+            );
+            require!(
+                !waiter.is_overdue(now),
+                "invariant 4: borrower {number} sleeps past its deadline"
+            );
+        }
+        let Some(waiter) = queue.iter().find(|waiter| waiter.has_its_turn(now)) else {
+            return Ok(());
+        };
+        let number = waiter.number;
+        let jobs = stats.creating + stats.validating + stats.resetting;
+        let needs_no_check = !self.config.test_while_idle && !self.config.test_on_borrow;
+        require!(
+            stats.idle == 0 || (jobs > 0 && !needs_no_check),
+            "invariant 3: an object lies idle while borrower {number} waits"
+        );
+        let pause = self.config.time_between_connect_error;
+        let is_backing_off = self.last_create_error.is_some_and(|at| now - at < pause);
+        require!(
+            stats.total() >= stats.max_active || jobs > 0 || is_backing_off,
+            "invariant 3: there is room, but no job works for borrower {number}"
+        );
+        Ok(())
+    }
+
+    fn check_statistics(
+        &self,
+        stats: &PoolStats,
+        books: &Books,
+        loans: usize,
+        queue: &[Queued],
+    ) -> Result<(), String> {
+        for (name, reported, counted) in [
+            ("created", stats.created, books.accounts.len() as u64),
+            ("create_time", stats.create_time.count, stats.created),
+            ("destroyed", stats.destroyed.total(), books.destroyed),
+            ("detached", stats.detached, books.detached),
+            ("borrows", stats.borrows, books.borrows),
+            ("returns", stats.returns, books.returns),
+        ] {
+            require!(
+                reported == counted,
+                "statistics: {name} is {reported}, but the ledger says {counted}"
+            );
+        }
+        // The ledger cannot see which of them are written off, or which waiters are answered.
+        let (objects, off) = (stats.total() - stats.creating, stats.written_off);
+        let asleep = queue.iter().filter(|waiter| !waiter.is_woken).count();
+        let queued = stats.waiting + stats.assigned;
+        for (name, least, value, most) in [
+            ("objects", objects, books.alive(), objects + off),
+            ("loans", stats.active, loans, stats.active + off),
+            ("waiters", asleep, stats.waiting, queue.len()),
+            ("waiters and assignees", asleep, queued, queue.len()),
+            ("peak", stats.active, stats.active_peak.value, usize::MAX),
+            (
+                "timeouts",
+                self.timeouts_seen as usize,
+                stats.timeouts as usize,
+                usize::MAX,
+            ),
+        ] {
+            require!(
+                (least..=most).contains(&value),
+                "statistics: {name} should be from {least} to {most}, but is {value}"
+            );
+        }
+        Ok(())
+    }
+}

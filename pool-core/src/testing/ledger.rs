@@ -1,0 +1,297 @@
+//! An account of every object, kept from outside the pool by watching its calls to the factory.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{ManualClock, Method};
+use crate::{AsyncPooledObjectFactory, Condition, Interrupter};
+
+/// What the ledger knows about one object.
+#[derive(Default)]
+pub(super) struct Account {
+    /// Who has it: a borrower or a factory call. `None` means the pool.
+    holder: Option<String>,
+    /// Why it must never be lent again.
+    unfit: Option<String>,
+    needs_reset: bool,
+    is_gone: bool,
+    /// How many retirements had begun when its create did.
+    era: u64,
+    pub born: Duration,
+    pub uses: u64,
+    /// When it was last made, used, reset or validated.
+    pub last_sound: Duration,
+    /// The `moment` at which it was made or last validated.
+    pub proven: u64,
+    pub validated_since_loan: bool,
+    pub was_interrupted: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Books {
+    pub accounts: Vec<Account>,
+    /// Whatever the test counts its progress in.
+    pub moment: u64,
+    pub era: u64,
+    pub creating: usize,
+    pub creates_begun: u64,
+    pub destroyed: u64,
+    pub detached: u64,
+    pub borrows: u64,
+    pub returns: u64,
+    /// The first rule that was broken.
+    pub violation: Option<String>,
+    /// The calls so far, if anyone wants the story.
+    pub story: Option<Vec<String>>,
+}
+
+impl Books {
+    /// The objects that have been created, and not yet destroyed or detached.
+    pub fn alive(&self) -> usize {
+        self.accounts.len() - (self.destroyed + self.detached) as usize
+    }
+
+    pub fn violate(&mut self, rule: String) {
+        self.violation.get_or_insert(rule);
+    }
+
+    pub fn tell(&mut self, line: impl FnOnce() -> String) {
+        if let Some(story) = &mut self.story {
+            story.push(line());
+        }
+    }
+
+    /// `era` is the number of retirements that were complete when the borrow was last looked at.
+    pub fn lend(&mut self, id: usize, era: u64) {
+        self.take(id, "a borrower");
+        self.borrows += 1;
+        let account = &mut self.accounts[id];
+        account.uses += 1;
+        let flaw = match &account.unfit {
+            Some(reason) => reason.clone(),
+            None if account.needs_reset => "it had not been reset".into(),
+            None if account.era < era => "it had been retired".into(),
+            None => return,
+        };
+        self.violate(format!("invariant 6: object {id} was lent although {flaw}"));
+    }
+
+    /// Ends a loan, just before the guard is dropped.
+    pub fn give_back(&mut self, id: usize, now: Duration, unfit: Option<&str>) {
+        self.returns += 1;
+        let account = &mut self.accounts[id];
+        account.holder = None;
+        account.last_sound = now;
+        account.validated_since_loan = false;
+        account.unfit = account.unfit.take().or(unfit.map(String::from));
+    }
+
+    pub fn detach(&mut self, id: usize) {
+        self.returns += 1;
+        self.detached += 1;
+        self.accounts[id].is_gone = true;
+    }
+
+    fn take(&mut self, id: usize, taker: &str) {
+        if let Some(holder) = self.accounts[id].holder.replace(taker.into()) {
+            self.violate(format!(
+                "invariant 1: object {id} went to {taker} while {holder} had it"
+            ));
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Ledger {
+    books: Arc<Mutex<Books>>,
+    clock: ManualClock,
+    /// A validation or a reset that takes this long has been given up on.
+    timeout: Duration,
+}
+
+impl Ledger {
+    pub fn new(clock: ManualClock, timeout: Duration) -> Self {
+        Self {
+            books: Arc::default(),
+            clock,
+            timeout,
+        }
+    }
+
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock()
+    }
+
+    fn call(&self, method: Method, id: usize) -> Call<'_> {
+        self.books().take(id, "the factory");
+        Call {
+            ledger: self,
+            method,
+            id,
+            began: self.clock.elapsed(),
+            condition: None,
+        }
+    }
+}
+
+/// A factory call on an object. It is entered in the books when it ends, however it ends.
+struct Call<'a> {
+    ledger: &'a Ledger,
+    method: Method,
+    id: usize,
+    began: Duration,
+    /// `None` if the call panicked or was dropped.
+    condition: Option<Condition>,
+}
+
+impl Call<'_> {
+    fn end<E>(mut self, result: Result<Condition, E>) -> Result<Condition, E> {
+        self.condition = Some(*result.as_ref().unwrap_or(&Condition::Broken));
+        result
+    }
+
+    fn pass<E>(self, result: Result<(), E>) -> Result<(), E> {
+        self.end(result.map(|()| Condition::Ready)).map(drop)
+    }
+}
+
+impl Drop for Call<'_> {
+    fn drop(&mut self) {
+        let (method, id, now) = (self.method, self.id, self.ledger.clock.elapsed());
+        let name = format!("{method:?}").to_lowercase();
+        let is_late = now - self.began >= self.ledger.timeout;
+        let mut books = self.ledger.books();
+        let moment = books.moment;
+        let account = &mut books.accounts[id];
+        account.holder = None;
+        let verdict = match (method, self.condition) {
+            (Method::Destroy, _) => "is done",
+            (_, None) => "panicked or was dropped",
+            _ if is_late => "timed out",
+            (_, Some(Condition::Ready)) => "says it is fine",
+            (Method::Passivate, Some(Condition::NeedsReset)) => "asks for a reset",
+            _ => "failed",
+        };
+        match (method, self.condition.filter(|_| !is_late)) {
+            (Method::Destroy, _) => books.destroyed += 1,
+            (Method::Activate, Some(Condition::Ready)) => return,
+            (Method::Passivate, Some(Condition::Ready)) => {}
+            (Method::Passivate, Some(Condition::NeedsReset)) => account.needs_reset = true,
+            (Method::Reset, Some(Condition::Ready)) => {
+                (account.needs_reset, account.last_sound) = (false, now);
+            }
+            (Method::Validate, Some(Condition::Ready)) => {
+                (account.proven, account.last_sound) = (moment, now);
+                account.validated_since_loan = true;
+            }
+            _ => account.unfit = Some(format!("{name} {verdict}")),
+        }
+        books.tell(|| format!("      object {id}: {name} {verdict}"));
+    }
+}
+
+/// An object with its number in the ledger.
+pub(super) struct Tagged<T> {
+    pub id: usize,
+    pub object: T,
+}
+
+/// A factory whose every call is entered in a ledger.
+pub(super) struct Audited<F> {
+    pub factory: F,
+    pub ledger: Ledger,
+}
+
+/// Counts a create for as long as it is in flight.
+struct Creating<'a>(&'a Ledger);
+
+impl Drop for Creating<'_> {
+    fn drop(&mut self) {
+        self.0.books().creating -= 1;
+    }
+}
+
+impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
+    type Object = Tagged<F::Object>;
+    type Error = F::Error;
+
+    async fn create(&self) -> Result<Self::Object, F::Error> {
+        let era = {
+            let mut books = self.ledger.books();
+            books.creating += 1;
+            books.creates_begun += 1;
+            books.era
+        };
+        let creating = Creating(&self.ledger);
+        let result = self.factory.create().await;
+        drop(creating);
+
+        let (now, mut books) = (self.ledger.clock.elapsed(), self.ledger.books());
+        let object = result.inspect_err(|_| books.tell(|| "      a create fails".into()))?;
+        let (id, proven) = (books.accounts.len(), books.moment);
+        books.accounts.push(Account {
+            era,
+            born: now,
+            last_sound: now,
+            proven,
+            ..Account::default()
+        });
+        books.tell(|| format!("      object {id} is created"));
+        Ok(Tagged { id, object })
+    }
+
+    async fn validate(&self, tagged: &mut Self::Object) -> Result<(), F::Error> {
+        let call = self.ledger.call(Method::Validate, tagged.id);
+        call.pass(self.factory.validate(&mut tagged.object).await)
+    }
+
+    async fn reset(&self, tagged: &mut Self::Object) -> Result<Condition, F::Error> {
+        let call = self.ledger.call(Method::Reset, tagged.id);
+        call.end(self.factory.reset(&mut tagged.object).await)
+    }
+
+    async fn destroy(&self, Tagged { id, object }: Self::Object) {
+        let _call = self.ledger.call(Method::Destroy, id);
+        let was_gone = std::mem::replace(&mut self.ledger.books().accounts[id].is_gone, true);
+        if was_gone {
+            let rule = format!("invariant 1: object {id} was destroyed after it had left the pool");
+            self.ledger.books().violate(rule);
+        }
+        self.factory.destroy(object).await;
+    }
+
+    fn activate(&self, tagged: &mut Self::Object) -> Result<(), F::Error> {
+        let call = self.ledger.call(Method::Activate, tagged.id);
+        call.pass(self.factory.activate(&mut tagged.object))
+    }
+
+    fn passivate(&self, tagged: &mut Self::Object) -> Result<Condition, F::Error> {
+        let call = self.ledger.call(Method::Passivate, tagged.id);
+        call.end(self.factory.passivate(&mut tagged.object))
+    }
+
+    fn is_fatal(&self, error: &F::Error) -> bool {
+        self.factory.is_fatal(error)
+    }
+
+    fn is_permanent(&self, error: &F::Error) -> bool {
+        self.factory.is_permanent(error)
+    }
+
+    fn interrupter(&self, tagged: &Self::Object) -> Option<Interrupter> {
+        let interrupt = self.factory.interrupter(&tagged.object);
+        let (ledger, id) = (self.ledger.clone(), tagged.id);
+        Some(Box::new(move || {
+            {
+                let account = &mut ledger.books().accounts[id];
+                account.was_interrupted = true;
+                account.unfit = Some("it had been interrupted".into());
+            }
+            if let Some(interrupt) = &interrupt {
+                interrupt();
+            }
+        }))
+    }
+}
