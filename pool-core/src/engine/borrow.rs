@@ -252,7 +252,7 @@ impl<T> Engine<T> {
     fn admit(&mut self) -> Result<(), PoolError> {
         self.check_open()
             .inspect_err(|_| self.counters.stats.refusals += 1)?;
-        self.creator.note_borrower(&self.rules);
+        self.note_demand();
         Ok(())
     }
 

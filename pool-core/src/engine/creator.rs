@@ -23,15 +23,6 @@ pub(super) struct Creator {
 }
 
 impl Creator {
-    pub fn note_borrower(&mut self, rules: &Rules) {
-        self.start(rules);
-        // This borrower runs on an executor, so it should not pay for the lack of one.
-        if self.lacks_executor {
-            self.lacks_executor = false;
-            self.outage = None;
-        }
-    }
-
     pub fn note_refusal(&mut self) {
         self.refused = true;
     }
@@ -69,7 +60,7 @@ impl<T> Engine<T> {
             created: self.counters.stats.created,
             create_errors: self.counters.stats.create_errors,
         };
-        self.creator.note_borrower(&self.rules);
+        self.note_demand();
         self.creator.goal = self.creator.goal.max(target);
         self.balance();
         Ok(fill)
@@ -109,7 +100,6 @@ impl<T> Engine<T> {
             self.creator.refused = false;
             return;
         }
-        self.forget_old_outage();
         self.cover_waiters();
         self.fail_fast();
 
@@ -194,13 +184,20 @@ impl<T> Engine<T> {
         self.creator.outage.as_ref().filter(|_| wants_to_grow)
     }
 
-    fn forget_old_outage(&mut self) {
-        let (now, max_pause) = (self.now.mono, self.rules.max_backoff);
-        let is_probing = self.jobs.count(Kind::Create) > 0;
-        // Its cause is also `last_error`, so this drops no foreign value under the lock.
-        self.creator
-            .outage
-            .take_if(|outage| !is_probing && outage.is_old_news(now, max_pause));
+    /// Somebody has come for an object.
+    pub(super) fn note_demand(&mut self) {
+        self.creator.start(&self.rules);
+        let Some(outage) = &self.creator.outage else {
+            return;
+        };
+        let is_dormant = self.waiters.is_empty() && self.jobs.count(Kind::Create) == 0;
+        // A caller has an executor, so it should not pay for the lack of one.
+        if self.creator.lacks_executor
+            || (is_dormant && outage.is_old_news(self.now.mono, self.rules.max_backoff))
+        {
+            // Its cause is also `last_error`, so this drops no foreign value under the lock.
+            self.creator.outage = None;
+        }
     }
 
     pub(super) fn note_create_success(&mut self) {

@@ -17,6 +17,10 @@ thread_local! {
 /// Counts a borrow, and returns whether its task should give way first.
 #[inline]
 pub(super) fn is_spent() -> bool {
+    // A model must take the same steps each time that it is replayed.
+    if cfg!(pool_loom) {
+        return false;
+    }
     LEFT.set(LEFT.get() - 1);
     LEFT.get() == 0 && is_slice_over()
 }

@@ -350,6 +350,8 @@ impl<'a, F: AsyncPooledObjectFactory> World<'a, F> {
     }
 
     fn run_job(&self, index: usize) {
+        // An earlier job may have hung and been dropped in one poll. This one's I/O is no hang.
+        self.faults.has_just_hung();
         self.sandbox
             .run_job_until(index, || self.faults.has_just_hung());
     }
@@ -440,7 +442,7 @@ impl<'a, F: AsyncPooledObjectFactory> World<'a, F> {
     }
 }
 
-fn drop_in_a_panic<T>(loan: T) {
+pub(super) fn drop_in_a_panic<T>(loan: T) {
     let borrower = move || {
         let _loan = loan;
         panic::resume_unwind(Box::new("the borrower panics"));

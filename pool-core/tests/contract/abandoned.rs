@@ -34,8 +34,8 @@ fn remove_abandoned_frees_the_slot_once_and_destroys_the_object_when_it_comes_ba
         both(max(1).max_wait(None).remove_abandoned(true), |rig| {
             let (leaked, mut waiter) = (rig.get(), rig.wait());
             rig.pass(mins(5));
-            rig.pass(secs(1));
             let thing = waiter.served();
+            rig.pass(secs(1));
             assert_eq!(rig.notes().interrupted, [0]);
             let stats = rig.stats();
             assert_eq!(
@@ -75,7 +75,7 @@ fn reclaiming_stops_at_the_limit_of_written_off_slots() {
             (8, 1, 9)
         );
 
-        leaked.remove(0);
+        drop(leaked.remove(0));
         rig.run_jobs();
         rig.pass(secs(1));
         let stats = rig.stats();

@@ -39,7 +39,7 @@ fn freed_capacity_serves_those_already_waiting() {
             let mut waiters = rig.wait_many(10);
             for waiter in &mut waiters {
                 rig.run_jobs();
-                rig.pass(ms(500));
+                rig.pass(ms(10));
                 end(rig, waiter.served());
             }
         });

@@ -204,7 +204,7 @@ fn a_fatal_error_has_every_older_object_validated_before_it_is_lent() {
 fn an_object_that_passes_after_a_fatal_error_is_trusted_until_the_next() {
     both(max(3), |rig| {
         let mut things = rig.get_many(3);
-        things.remove(0);
+        drop(things.remove(0));
         rig.faults.once(Passivate, FailFatally);
         things.pop();
         rig.run_jobs();
@@ -224,7 +224,7 @@ fn an_object_that_passes_after_a_fatal_error_is_trusted_until_the_next() {
 fn an_ordinary_failure_casts_no_suspicion() {
     both(max(2), |rig| {
         let mut things = rig.get_many(2);
-        things.remove(0);
+        drop(things.remove(0));
         rig.faults.once(Passivate, Fail);
         drop(things);
         assert_eq!(rig.ready(), Some(0));
@@ -251,6 +251,6 @@ fn retiring_replaces_objects_in_every_state_and_disturbs_no_borrower() {
         assert_eq!((lent.id, rig.stats().destroyed.retired), (2, 3));
         drop(lent);
         assert_eq!(rig.stats().destroying, 1);
-        assert_eq!([rig.get().id, rig.get().id], [4, 4]);
+        assert_eq!([(); 2].map(|()| rig.get().id), [4, 4]);
     });
 }

@@ -226,6 +226,7 @@ impl Rig {
         self.faults.release();
         self.run_jobs();
         if !self.stats().closed && self.config.max_waiters != Some(0) {
+            drop(self.try_get());
             self.pass(self.config.time_between_connect_error);
             let capacity = self.stats().max_active.min(100);
             let borrow = |_| self.block_on(self.borrow_within(Duration::MAX)).unwrap();

@@ -62,7 +62,7 @@ fn objects_that_must_go_do_not_count_towards_the_surplus() {
         max(3).min_idle(2).max_evictable_idle_time(mins(45)),
         |rig| {
             let mut things = rig.get_many(3);
-            things.remove(0);
+            drop(things.remove(0));
             rig.clock().skip(mins(10));
             drop(things);
             rig.pass(mins(40));
