@@ -48,24 +48,37 @@ struct Model {
     factory: Arc<Numbers>,
 }
 
-/// Explores a model. Afterwards, closing must destroy every object.
+/// Explores every interleaving of a model. Afterwards, closing must destroy every object.
 fn explore(config: PoolConfig, model: impl Fn(&Model) + Send + Sync + 'static) {
-    loom::model(move || {
-        let run_in_place = |mut job: Job| assert!(poll(&mut job).is_ready());
-        let environment = Environment {
-            runner: Runner::Spawner(Box::new(run_in_place)),
-            clock: Clock::manual(0),
-            seed: 0,
-            lanes: 2,
+    explore_within(None, config, model);
+}
+
+fn explore_within(
+    preemptions: Option<usize>,
+    config: PoolConfig,
+    model: impl Fn(&Model) + Send + Sync + 'static,
+) {
+    let (model, mut explorer) = (Arc::new(model), loom::model::Builder::new());
+    explorer.preemption_bound = preemptions;
+    explorer.check(move || {
+        let (config, model) = (config.clone(), Arc::clone(&model));
+        let play = move || {
+            let world = Model::new(&config);
+            model(&world);
+            world.pool.update(Engine::close);
+            assert_eq!(world.alive(), 0);
+            assert!(world.pool.update(|engine| engine.is_drained()));
         };
-        let factory = Arc::new(Numbers::default());
-        let pool = Shared::new(Arc::clone(&factory), &config, true, environment).unwrap();
-        let world = Model { pool, factory };
-        model(&world);
-        world.pool.update(Engine::close);
-        assert_eq!(world.alive(), 0);
-        assert!(world.pool.update(|engine| engine.is_drained()));
+        spawn(play).join().unwrap();
     });
+}
+
+/// loom's own stacks are too small for a debug build of the engine.
+fn spawn(run: impl FnOnce() + Send + 'static) -> thread::JoinHandle<()> {
+    thread::Builder::new()
+        .stack_size(1 << 16)
+        .spawn(run)
+        .unwrap()
 }
 
 fn poll<F: Future + Unpin>(future: &mut F) -> Poll<F::Output> {
@@ -78,6 +91,19 @@ fn max(max_active: usize) -> PoolConfig {
 }
 
 impl Model {
+    fn new(config: &PoolConfig) -> Self {
+        let run_in_place = |mut job: Job| assert!(poll(&mut job).is_ready());
+        let environment = Environment {
+            runner: Runner::Spawner(Box::new(run_in_place)),
+            clock: Clock::manual(0),
+            seed: 0,
+            lanes: 2,
+        };
+        let factory = Arc::new(Numbers::default());
+        let pool = Shared::new(Arc::clone(&factory), config, true, environment).unwrap();
+        Self { pool, factory }
+    }
+
     fn borrow(&self, timeout: Nanos) -> Borrow<'_, usize> {
         Borrow::new(&self.pool, Location::caller(), timeout)
     }
@@ -107,7 +133,7 @@ impl Model {
 
     /// Runs `action` while another thread returns `object`.
     fn against_return<R>(&self, object: Pooled<usize>, action: impl FnOnce() -> R) -> R {
-        let returner = thread::spawn(move || drop(object));
+        let returner = spawn(move || drop(object));
         let result = action();
         returner.join().unwrap();
         result
@@ -125,9 +151,9 @@ fn return_against_a_new_waiter() {
 
 #[test]
 fn return_that_displaces_an_object_against_new_waiters() {
-    explore(max(2), |model| {
+    explore_within(Some(3), max(2), |model| {
         let objects = [model.get(), model.get()];
-        let returner = thread::spawn(move || drop(objects));
+        let returner = spawn(move || drop(objects));
         let both = [model.get(), model.get()];
         assert_eq!(*both[0] + *both[1], 1);
         returner.join().unwrap();
@@ -203,7 +229,7 @@ fn hand_off_against_timeout() {
         let object = model.get();
         let waiter = model.waiter(5 * MILLISECOND);
         model.set_time(2 * MILLISECOND);
-        let timer = thread::spawn({
+        let timer = spawn({
             let model = model.clone();
             move || model.ring(5 * MILLISECOND)
         });

@@ -225,11 +225,17 @@ impl Rig {
         self.faults.heal();
         self.faults.release();
         self.run_jobs();
-        if !self.stats().closed && self.config.max_waiters != Some(0) {
-            drop(self.try_get());
-            self.pass(self.config.time_between_connect_error);
+        if !self.stats().closed {
+            let pause = self.config.time_between_connect_error;
+            self.pass(pause);
+            // A borrow that is refused without waiting gets the pool going for the next.
+            let borrow = |_| {
+                self.block_on(self.borrow()).unwrap_or_else(|_| {
+                    self.run_jobs();
+                    self.get()
+                })
+            };
             let capacity = self.stats().max_active.min(100);
-            let borrow = |_| self.block_on(self.borrow_within(Duration::MAX)).unwrap();
             drop((0..capacity).map(borrow).collect::<Vec<_>>());
         }
         self.close();
@@ -291,21 +297,6 @@ impl Rig {
         match &self.pool {
             Either::Blocking(pool) => pool.get_async(),
             Either::Async(pool) => pool.get(),
-        }
-    }
-
-    /// The blocking pool has no future with a timeout of its own: it keeps `max_wait`, and where
-    /// that is zero tries once more.
-    async fn borrow_within(&self, timeout: Duration) -> Result<Pooled<Thing>, PoolError> {
-        match &self.pool {
-            Either::Async(pool) => pool.get_timeout(timeout).await,
-            Either::Blocking(pool) => match pool.get_async().await {
-                Err(_) if self.config.max_wait == Some(Duration::ZERO) => {
-                    self.run_jobs();
-                    pool.get_async().await
-                }
-                answer => answer,
-            },
         }
     }
 
