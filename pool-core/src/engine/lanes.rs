@@ -121,7 +121,8 @@ struct Lane<T> {
     cells: [AtomicCell<Option<Box<Entry<T>>>>; DEPTH],
     /// Set after a cell is filled and cleared before it is emptied, so a full cell ends up marked.
     marked: [AtomicBool; DEPTH],
-    newest: AtomicUsize,
+    /// The cell that was last filled or emptied. A thread with one object never moves it.
+    top: AtomicUsize,
 }
 
 impl<T> Lane<T> {
@@ -129,14 +130,17 @@ impl<T> Lane<T> {
         Self {
             cells: Default::default(),
             marked: Default::default(),
-            newest: 0.into(),
+            top: 0.into(),
         }
     }
 
     #[inline(always)]
     fn push(&self, entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
-        let place = (self.newest.load(Relaxed) + 1) % DEPTH;
-        self.newest.store(place, Relaxed);
+        let mut place = self.top.load(Relaxed) % DEPTH;
+        if self.marked[place].load(Relaxed) {
+            place = (place + 1) % DEPTH;
+            self.top.store(place, Relaxed);
+        }
         let oldest = self.cells[place].swap(Some(entry));
         self.marked[place].store(true, Relaxed);
         oldest
@@ -144,28 +148,29 @@ impl<T> Lane<T> {
 
     #[inline(always)]
     fn pop(&self) -> Option<Box<Entry<T>>> {
-        let newest = self.newest.load(Relaxed) % DEPTH;
-        self.pop_at(newest).or_else(|| self.pop_older(newest))
+        let top = self.top.load(Relaxed) % DEPTH;
+        self.pop_at(top).or_else(|| self.pop_below(top))
     }
 
     #[inline(never)]
-    fn pop_older(&self, newest: usize) -> Option<Box<Entry<T>>> {
-        (1..DEPTH).find_map(|age| self.pop_at((newest + DEPTH - age) % DEPTH))
+    fn pop_below(&self, top: usize) -> Option<Box<Entry<T>>> {
+        (1..DEPTH).find_map(|depth| {
+            let place = (top + DEPTH - depth) % DEPTH;
+            self.pop_at(place)
+                .inspect(|_| self.top.store(place, Relaxed))
+        })
     }
 
     #[inline(always)]
     fn pop_at(&self, place: usize) -> Option<Box<Entry<T>>> {
-        if !self.marked[place].load(Relaxed) {
-            return None;
-        }
-        self.newest.store((place + DEPTH - 1) % DEPTH, Relaxed);
-        self.empty(place)
+        let is_marked = self.marked[place].load(Relaxed);
+        is_marked.then(|| self.empty(place))?
     }
 
     /// Swaps every cell, marked or not: that is the engine's half of the handshake.
     fn drain(&self) -> impl Iterator<Item = Box<Entry<T>>> {
-        let newest = self.newest.load(Relaxed);
-        (1..=DEPTH).filter_map(move |step| self.empty((newest + step) % DEPTH))
+        let top = self.top.load(Relaxed);
+        (1..=DEPTH).filter_map(move |step| self.empty((top + step) % DEPTH))
     }
 
     #[inline(always)]

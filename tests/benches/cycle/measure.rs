@@ -10,12 +10,12 @@ use hdrhistogram::Histogram;
 pub const RUNS: usize = 9;
 const WARM_UP: Duration = Duration::from_millis(30);
 
-/// One run's clock. Workers count only the cycles that end inside its window.
+/// One run's clock. Workers count only the cycles that begin inside its window.
 pub struct Run {
     phase: CachePadded<AtomicU8>,
     length: Duration,
     /// Two clock reads cost more than a cycle, so runs that time waits do not count for throughput.
-    times_waits: bool,
+    pub times_waits: bool,
 }
 
 const WARMING: u8 = 0;
@@ -46,26 +46,18 @@ impl Score {
         Self { cycles: 0, waits }
     }
 
+    /// Counts a cycle that is about to begin, or returns false if the run is over.
     #[inline]
-    pub fn before_borrow(&self) -> Option<Instant> {
-        self.waits.as_ref().map(|_| Instant::now())
-    }
-
-    /// Returns whether to go on.
-    #[inline]
-    pub fn after_borrow(&mut self, run: &Run, asked: Option<Instant>) -> bool {
+    pub fn count(&mut self, run: &Run) -> bool {
         let phase = run.phase.load(Relaxed);
         self.cycles += u64::from(phase == COUNTING);
-        if let Some(asked) = asked {
-            self.record_wait(asked, phase);
-        }
         phase != OVER
     }
 
     /// A wait that ends after the window still counts, or a starved worker would not show.
-    #[cold]
-    fn record_wait(&mut self, asked: Instant, phase: u8) {
-        if let Some(waits) = self.waits.as_mut().filter(|_| phase != WARMING) {
+    pub fn record_wait(&mut self, run: &Run, asked: Instant) {
+        let is_warm = run.phase.load(Relaxed) != WARMING;
+        if let Some(waits) = self.waits.as_mut().filter(|_| is_warm) {
             waits.record(asked.elapsed().as_nanos() as u64).unwrap();
         }
     }

@@ -1,7 +1,7 @@
 //! Async pools under tasks, on tokio with two workers.
 
 use std::hint::black_box;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::measure::{Report, Results, Row, Run, Score};
 use crate::peers::{Asyncband, Bb8, Deadpool, Mobc, OursAsync, TaskPool};
@@ -39,15 +39,16 @@ fn go<P: TaskPool>(run: &'static Run, tasks: usize, yields: bool) -> Results {
 }
 
 async fn worker(pool: impl TaskPool, run: &'static Run, yields: bool, mut score: Score) -> Score {
-    loop {
-        let asked = score.before_borrow();
+    while score.count(run) {
+        let asked = run.times_waits.then(Instant::now);
         let object = pool.get().await;
-        if !score.after_borrow(run, asked) {
-            return score;
+        if let Some(asked) = asked {
+            score.record_wait(run, asked);
         }
         if yields {
             tokio::task::yield_now().await;
         }
         black_box(&object);
     }
+    score
 }

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::measure::{Report, Results, Row, Run, Score};
 use crate::peers::{Bare, BlockingPool, LockOnly, Ours, R2d2};
@@ -95,12 +95,18 @@ fn worker(pool: &impl BlockingPool, run: &Run, cycle: Cycle) -> Score {
 #[inline(never)]
 fn repeat<T>(run: &Run, borrow: impl Fn() -> T, mut use_it: impl FnMut(T)) -> Score {
     let mut score = Score::new(run);
-    loop {
-        let asked = score.before_borrow();
-        let object = borrow();
-        if !score.after_borrow(run, asked) {
-            return score;
+    // Two loops, so that the one for throughput carries nothing but its count.
+    if run.times_waits {
+        while score.count(run) {
+            let asked = Instant::now();
+            let object = borrow();
+            score.record_wait(run, asked);
+            use_it(object);
         }
-        use_it(object);
+    } else {
+        while score.count(run) {
+            use_it(borrow());
+        }
     }
+    score
 }
