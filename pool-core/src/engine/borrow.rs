@@ -29,10 +29,10 @@ pub(crate) struct Request {
 pub(crate) enum Arrival<T> {
     Served(Box<Entry<T>>),
     Refused(PoolError),
-    /// `needs_executor` is set if jobs may have to start on this waiter's behalf.
+    /// `is_near` is set unless the waiter simply stands behind others in a busy pool.
     Queued {
         ticket: Ticket,
-        needs_executor: bool,
+        is_near: bool,
     },
 }
 
@@ -114,7 +114,7 @@ impl<T> Engine<T> {
         self.tick_at(self.waiters.next_deadline());
         Arrival::Queued {
             ticket,
-            needs_executor: self.waiters.len() == 1 || !self.jobs.is_empty(),
+            is_near: self.waiters.len() == 1 || !self.jobs.is_empty(),
         }
     }
 

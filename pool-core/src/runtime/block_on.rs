@@ -42,6 +42,26 @@ impl Signal {
         }
         true
     }
+
+    /// Polls after each wake-up until there is a result. After `timeout` it also polls once unwoken,
+    /// so that a deadline is noticed even if the timer thread is held up.
+    pub fn drive<R>(
+        self: &Arc<Self>,
+        timeout: Duration,
+        mut poll: impl FnMut(&Waker) -> Poll<R>,
+    ) -> R {
+        let waker = Waker::from(Arc::clone(self));
+        let mut deadline = None;
+        loop {
+            if let Poll::Ready(output) = poll(&waker) {
+                return output;
+            }
+            let deadline = deadline.get_or_insert_with(|| Instant::now().checked_add(timeout));
+            if !self.wait(*deadline) {
+                *deadline = None;
+            }
+        }
+    }
 }
 
 impl Wake for Signal {
@@ -51,23 +71,12 @@ impl Wake for Signal {
     }
 }
 
-/// Runs a future on this thread. Once it has been pending for `timeout` it is polled unwoken, so
-/// that it can notice its deadline even if the timer thread is held up.
+/// Runs a future on this thread, as [`Signal::drive`] does.
 pub(crate) fn block_on<F: Future>(future: F, timeout: Duration) -> F::Output {
-    let signal = Signal::new();
-    let waker = Waker::from(Arc::clone(&signal));
     let mut future = pin!(future);
-    let mut deadline = None;
-    loop {
-        if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            return output;
-        }
-        let deadline = deadline.get_or_insert_with(|| Instant::now().checked_add(timeout));
-        spin_until(|| signal.is_woken());
-        if !signal.wait(*deadline) {
-            *deadline = None;
-        }
-    }
+    Signal::new().drive(timeout, |waker| {
+        future.as_mut().poll(&mut Context::from_waker(waker))
+    })
 }
 
 /// Spins for about as long as going to sleep and waking up would take.

@@ -1,13 +1,13 @@
 //! A borrow that may have to wait. Threads and tasks both wait through this future.
 
 use std::fmt;
-use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use super::block_on::{Signal, spin_until};
 use super::job::Factory;
-use super::{Loan, Shared, block_on, budget};
+use super::{Loan, Shared, budget};
 use crate::engine::{Arrival, Claim, Request, Site, Ticket};
 use crate::time::Nanos;
 use crate::{PoolError, Pooled};
@@ -21,6 +21,7 @@ pub struct Borrow<'pool, T> {
     site: Site,
     request: Request,
     ticket: Option<Ticket>,
+    is_near: bool,
 }
 
 impl<'pool, T: 'static> Borrow<'pool, T> {
@@ -32,6 +33,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
             site,
             request: Request { since, timeout },
             ticket: None,
+            is_near: false,
         }
     }
 
@@ -52,7 +54,14 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
     #[cold]
     fn block_in_queue(mut self) -> Result<Pooled<T>, PoolError> {
         let timeout = Duration::from_nanos(self.request.timeout);
-        block_on(poll_fn(|context| self.poll_queue(context.waker())), timeout)
+        let signal = Signal::new();
+        signal.drive(timeout, |waker| {
+            let poll = self.poll_queue(waker);
+            if poll.is_pending() && self.is_near {
+                spin_until(|| signal.is_woken());
+            }
+            poll
+        })
     }
 
     /// Goes from one object to the next until the factory accepts one, within the one deadline.
@@ -78,12 +87,10 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         {
             Arrival::Served(entry) => Poll::Ready(Ok(entry)),
             Arrival::Refused(error) => Poll::Ready(Err(error)),
-            Arrival::Queued {
-                ticket,
-                needs_executor,
-            } => {
-                self.ticket = Some(ticket);
-                if needs_executor {
+            Arrival::Queued { ticket, is_near } => {
+                (self.ticket, self.is_near) = (Some(ticket), is_near);
+                // Jobs that the timer starts for this waiter should run where it does.
+                if is_near {
                     self.pool.enlist_runtime();
                 }
                 Poll::Pending

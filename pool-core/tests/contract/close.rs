@@ -14,6 +14,11 @@ fn closing_refuses_waiters_and_newcomers_and_leaves_loans_usable() {
         rig.advance(ms(5));
         things.pop();
         rig.close();
+        assert_eq!(
+            rig.stats().destroying,
+            1,
+            "the assigned object goes at once"
+        );
         let errors = [
             waiters[0].error(),
             waiters[1].error(),

@@ -111,7 +111,7 @@ impl Report {
             .filter(|((name, _), _)| !name.starts_with('('))
             .max_by(|a, b| a.1.total_cmp(b.1));
         match best {
-            Some(((peer, _), rate)) => println!("{}: {:.2} x {peer}", row.title, rates[0] / rate),
+            Some(((peer, _), rate)) => println!("{}: {:.3} x {peer}", row.title, rates[0] / rate),
             None => println!("{}", row.title),
         }
         for (index, (name, _)) in row.contenders.iter().enumerate() {

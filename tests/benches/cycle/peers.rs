@@ -128,6 +128,29 @@ impl BlockingPool for LockOnly {
     }
 }
 
+/// A pool that validates before every loan: ours on a worker thread, r2d2 in place.
+pub struct Checked<P>(P);
+
+impl BlockingPool for Checked<Ours> {
+    fn with_size(size: usize) -> Self {
+        Self(Pool::new(NoOp, config(size).test_on_borrow(true)).unwrap())
+    }
+
+    fn get(&self) -> impl Send {
+        self.0.get().unwrap()
+    }
+}
+
+impl BlockingPool for Checked<R2d2> {
+    fn with_size(size: usize) -> Self {
+        Self(R2d2::builder().max_size(size as u32).build(NoOp).unwrap())
+    }
+
+    fn get(&self) -> impl Send {
+        self.0.get().unwrap()
+    }
+}
+
 pub type OursAsync = AsyncPool<NoOp>;
 
 impl AsyncPooledObjectFactory for NoOp {

@@ -6,12 +6,12 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::measure::{Report, Results, Row, Run, Score};
-use crate::peers::{Bare, BlockingPool, LockOnly, Ours, R2d2};
+use crate::peers::{Bare, BlockingPool, Checked, LockOnly, Ours, R2d2};
 
 #[derive(Clone, Copy)]
 enum Cycle {
     Empty,
-    /// About a third of a microsecond of arithmetic while holding.
+    /// About a fifth of a microsecond of arithmetic while holding.
     Work,
     Sleep,
     /// Borrow this many, then return them all.
@@ -52,6 +52,17 @@ pub fn run(report: &Report) {
     row("empty cycle", Cycle::Empty, 1, 10_000);
     row("all held", Cycle::Hold(8), 1, 8);
     row("all held", Cycle::Hold(10_000), 1, 10_000);
+    report.row(&Row {
+        title: "threads: 1, objects: 8, validated on every borrow".into(),
+        has_waits: false,
+        length: Duration::from_millis(200),
+        contenders: &[
+            ("pool-core", &|run| {
+                go::<Checked<Ours>>(run, Cycle::Empty, 1, 8)
+            }),
+            ("r2d2", &|run| go::<Checked<R2d2>>(run, Cycle::Empty, 1, 8)),
+        ],
+    });
 }
 
 fn go<P: BlockingPool>(run: &Run, cycle: Cycle, threads: usize, objects: usize) -> Results {
