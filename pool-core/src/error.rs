@@ -45,8 +45,8 @@ pub enum PoolError {
     },
 
     /// The borrow timed out while the factory was still creating, validating, resetting or
-    /// destroying.
-    #[error("timed out after {waited:.1?}: the factory has not finished; {usage}")]
+    /// destroying, or because the borrower's task was not polled in time.
+    #[error("timed out after {waited:.1?}: no object got through in time; {usage}")]
     #[non_exhaustive]
     Stalled {
         /// How long the borrower waited.

@@ -51,6 +51,25 @@ fn memory_follows_the_objects_and_not_the_cap() {
 }
 
 #[test]
+fn objects_and_cancelled_borrows_leave_nothing_behind() {
+    let sandbox = Sandbox::new();
+    let config = max(1).max_wait(Duration::from_millis(100));
+    let pool = sandbox.pool(Units, config).unwrap();
+    let mut context = Context::from_waker(Waker::noop());
+    let mut churn = |rounds| {
+        for _ in 0..rounds {
+            let object = sandbox.block_on(pool.get_async()).unwrap();
+            _ = Pin::new(&mut pool.get_async()).poll(&mut context);
+            pool_core::Pooled::discard(object);
+            sandbox.run_jobs();
+        }
+    };
+    churn(100);
+    let used = measure(|| churn(1_000));
+    assert!(used.bytes_current < 1_024, "{used:?}");
+}
+
+#[test]
 fn memory_per_waiter_does_not_grow_with_the_queue_and_is_given_back() {
     let sandbox = Sandbox::new();
     let pool = sandbox.pool(Units, max(1).initial_size(1)).unwrap();

@@ -1,12 +1,15 @@
 //! The async pool as tokio runtimes come and go.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::task::Poll;
 use std::time::Duration;
 
 use pool_core::testing::{Fault, Faults, Faulty, Method};
-use pool_core::{AsyncPool, AsyncPooledObjectFactory, Pool, PoolConfig, PoolError, Pooled};
+use pool_core::{AsyncPool, AsyncPooledObjectFactory, Borrow, Pool, PoolConfig, PoolError, Pooled};
 use tokio::runtime::{Builder, Handle, Id, Runtime};
 use tokio::task::yield_now;
 
@@ -57,6 +60,11 @@ async fn start_a_create(pool: &AsyncPool<impl AsyncPooledObjectFactory>) {
     assert!(pool.try_get().unwrap().is_none());
     yield_now().await;
     assert_eq!(pool.stats().creating, 1);
+}
+
+async fn join_the_queue(borrow: &mut Borrow<'_, Id>) {
+    let poll = poll_fn(|context| Poll::Ready(Pin::new(&mut *borrow).poll(context)));
+    assert!(poll.await.is_pending());
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -141,6 +149,31 @@ fn a_runtime_that_is_alive_but_not_driven_holds_nobody_up() {
     let (first, second) = (runtime(), runtime());
     first.block_on(start_a_create(&pool));
     assert_eq!(*second.block_on(pool.get()).unwrap(), second.handle().id());
+}
+
+#[test]
+fn a_waiter_behind_others_outlives_the_only_runtime_that_the_pool_knew() {
+    let (pool, first, second) = (lazy(max(1)), runtime(), runtime());
+    let guard = first.block_on(pool.get()).unwrap();
+    let (mut ahead, mut behind) = (pool.get(), pool.get());
+    first.block_on(join_the_queue(&mut ahead));
+    second.block_on(async {
+        join_the_queue(&mut behind).await;
+        let ending = move || drop((ahead, first, guard));
+        std::thread::scope(|scope| _ = scope.spawn(ending));
+        assert_eq!(*behind.await.unwrap(), second.handle().id());
+    });
+}
+
+#[test]
+fn a_runtime_that_only_drops_a_guard_does_not_get_the_jobs_that_follow() {
+    let config = max(1).validation_timeout(Duration::from_millis(1));
+    let (pool, idle, driven) = (lazy(config), runtime(), runtime());
+    let (guard, mut waiter) = (driven.block_on(pool.get()).unwrap(), pool.get());
+    driven.block_on(join_the_queue(&mut waiter));
+    idle.block_on(async { Pooled::discard(guard) });
+    assert_eq!(*driven.block_on(waiter).unwrap(), driven.handle().id());
+    assert_eq!(pool.stats().create_errors, 0);
 }
 
 #[test]

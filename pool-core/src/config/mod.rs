@@ -91,8 +91,8 @@ settings! {
     /// the constructor waits for them and reports a failure.
     async_init: bool = false, from bool;
 
-    /// One deadline for a whole borrow. `None` waits for ever and zero lends only a ready object.
-    /// Default: 30 s.
+    /// One deadline for a whole borrow. `None` waits for ever and zero lends only a ready object,
+    /// as `try_get` does. Default: 30 s.
     #[serde(with = "duration::optional")]
     max_wait: Option<Duration> = Some(Duration::from_secs(30)), from impl Into<Option<Duration>>;
 

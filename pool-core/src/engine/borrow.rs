@@ -202,6 +202,14 @@ impl<T> Engine<T> {
         }
     }
 
+    /// The executor of the jobs may be gone, or no longer driven. A waiter that is polled tells the
+    /// pool of its own.
+    pub(super) fn ask_for_an_executor(&mut self) {
+        if let Some(last) = self.waiters.last().filter(|_| self.rules.cancellable) {
+            self.wake(last);
+        }
+    }
+
     pub(super) fn expire_waiters(&mut self) {
         let mut diagnosis = None;
         while let Some(ticket) = self.waiters.pop_overdue(self.now.mono) {

@@ -9,7 +9,9 @@ use crate::{Cause, PoolError, config};
 pub(super) struct Creator {
     /// Nothing is opened ahead of demand until the pool is first used.
     started: bool,
-    /// How many objects a warm-up or a `fill` has asked for and not yet got.
+    /// How many objects the warm-up wants, until they exist.
+    warm_up: usize,
+    /// Likewise for `fill`, which also stops at a failure.
     goal: usize,
     /// A borrow was refused without waiting, and no job has started since.
     refused: bool,
@@ -19,6 +21,10 @@ pub(super) struct Creator {
     /// A run of new objects that failed their first check. Their creates succeeded, and each of
     /// those ended the outage, so this run is counted apart.
     stillbirths: Option<Outage>,
+    /// The latest failure was a stillbirth, so the next create's success will prove nothing.
+    on_probation: bool,
+    /// No create starts before this, while the object of that create has its first check.
+    held_until: Nanos,
     pub last_error: Option<Cause>,
 }
 
@@ -30,7 +36,7 @@ impl Creator {
     fn start(&mut self, rules: &Rules) {
         if !self.started {
             self.started = true;
-            self.goal = rules.initial_size;
+            self.warm_up = rules.initial_size;
         }
     }
 }
@@ -79,22 +85,22 @@ impl<T> Engine<T> {
             self.creator.goal = 0;
             let source = self.creator.last_error.clone()?;
             Some(Err(PoolError::Create { source }))
-        } else if self.jobs.stuck() > 0 && self.jobs.stuck() == self.jobs.in_flight() {
-            let full = !self.has_free_slot() || !self.has_free_create_task();
-            full.then(|| Err(self.diagnose().after(Default::default())))
+        } else if !self.has_free_slot() && self.jobs.stuck() == self.jobs.in_flight() {
+            Some(Err(self.diagnose().after(Default::default())))
         } else {
             // Another fill that failed, or a destroy just after the goal was met, may have cleared it.
-            if self.creator.goal < fill.target {
-                self.creator.goal = fill.target;
-                self.run_creator();
-            }
+            self.creator.goal = self.creator.goal.max(fill.target);
+            self.run_creator();
             None
         }
     }
 
     pub(super) fn run_creator(&mut self) {
-        if self.existing() >= self.creator.goal.min(self.max_active) {
-            self.creator.goal = 0;
+        let (existing, cap) = (self.existing(), self.max_active);
+        for wish in [&mut self.creator.warm_up, &mut self.creator.goal] {
+            if *wish != 0 && existing >= cap.min(*wish) {
+                *wish = 0;
+            }
         }
         if self.is_saturated() {
             self.creator.refused = false;
@@ -104,7 +110,8 @@ impl<T> Engine<T> {
         self.fail_fast();
 
         let min_idle = usize::from(self.creator.started) * self.rules.min_idle;
-        while self.live() < self.creator.goal.max(min_idle) && self.try_create() {}
+        let wanted = min_idle.max(self.creator.warm_up).max(self.creator.goal);
+        while self.live() < wanted && self.try_create() {}
     }
 
     /// Whether the pool is simply busy: nothing to lend, no room to create, and nothing failing.
@@ -134,13 +141,15 @@ impl<T> Engine<T> {
         while demand > self.jobs.covering() && self.try_create() {}
 
         // A refused borrower's job is put off only by the back-off.
-        self.creator.refused &= self.jobs.covering() == 0 && self.creator.outage.is_some();
+        let is_paused = self.creator.outage.is_some() || self.now.mono < self.creator.held_until;
+        self.creator.refused &= self.jobs.covering() == 0 && is_paused;
     }
 
     /// Refuses the waiters that only a create could serve, while creates keep failing.
     fn fail_fast(&mut self) {
         let hopeful = self.idle.len() + self.jobs.covering_checks();
         if self.rules.fail_fast
+            && !self.creator.lacks_executor
             && self.waiters.len() > hopeful
             && let Some(outage) = self.outage().filter(|outage| outage.failures > 1)
         {
@@ -159,23 +168,23 @@ impl<T> Engine<T> {
         if !self.has_free_slot() || !self.has_free_create_task() {
             return false;
         }
-        if let Some(outage) = &self.creator.outage
-            && self.now.mono < outage.retry_at
-        {
-            self.tick_at(outage.retry_at);
+        let retry_at = self.creator.outage.as_ref().map(|outage| outage.retry_at);
+        let start_at = retry_at.unwrap_or(self.creator.held_until);
+        if self.now.mono < start_at {
+            self.tick_at(start_at);
             return false;
         }
         self.start_create();
         true
     }
 
-    /// During an outage there is one probe at a time.
+    /// During an outage there is one probe at a time. A create that is past hope does not count.
     fn has_free_create_task(&self) -> bool {
         let limit = match self.creator.outage {
             Some(_) => 1,
             None => self.rules.max_create_tasks,
         };
-        self.jobs.count(Kind::Create) < limit
+        self.jobs.count(Kind::Create) - self.jobs.stuck_creates() < limit
     }
 
     /// The run of failures, if it is what keeps the pool from growing.
@@ -202,7 +211,13 @@ impl<T> Engine<T> {
 
     pub(super) fn note_create_success(&mut self) {
         self.counters.stats.created += 1;
-        if self.creator.outage.take().is_some() {
+        let was_failing = self.creator.outage.take().is_some();
+        if std::mem::take(&mut self.creator.on_probation)
+            && let Some(run) = &self.creator.stillbirths
+        {
+            let pause = backoff::pause(run.failures, self.rules.max_backoff, &mut self.rng);
+            self.creator.held_until = self.after(pause);
+        } else if was_failing {
             self.log(Event::CreateRecovered);
         }
     }
@@ -223,6 +238,7 @@ impl<T> Engine<T> {
         let run = run.filter(|run| !run.is_old_news(now, max_pause));
         let failures = run.map_or(0, |run| run.failures);
         let retry_at = self.extend_outage(fault, failures);
+        self.creator.on_probation = true;
         let earlier = self.creator.stillbirths.replace(Outage {
             cause: fault.cause.clone(),
             failures: failures.saturating_add(1),

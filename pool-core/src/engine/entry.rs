@@ -96,12 +96,11 @@ impl<T> Entry<T> {
         let held = wall.saturating_sub(record.lent_at.load(Relaxed));
         record.hold_time.record(held);
         record.site.store(None);
-        rules.abandoned_after == NEVER || record.watch.swap(UNWATCHED, Relaxed) != RECLAIMED
+        rules.abandoned_after == NEVER || record.watch.swap(UNWATCHED, Relaxed) != UNWATCHED
     }
 }
 
 const UNWATCHED: u64 = NEVER;
-const RECLAIMED: u64 = NEVER - 1;
 
 /// The part of an entry that the pool can see while the entry is lent. Only the entry's owner
 /// writes it, so a borrow shares no counter with other threads.
@@ -110,7 +109,7 @@ pub(crate) struct Record {
     uses: atomic::AtomicU64,
     lent_at: atomic::AtomicU64,
     site: AtomicCell<Option<Site>>,
-    /// The monotonic start of a watched loan. A return and a reclaim compete for this word.
+    /// The monotonic start of a watched loan. A return and a reclaim compete to clear it.
     watch: AtomicU64,
     pub(super) hold_time: SharedTally,
     pub interrupter: Option<Interrupter>,
@@ -140,14 +139,14 @@ impl Record {
 
     /// The monotonic start of the current loan, if it is watched and not yet reclaimed.
     pub(super) fn watched_since(&self) -> Option<Nanos> {
-        Some(self.watch.load(Acquire)).filter(|&since| since < RECLAIMED)
+        Some(self.watch.load(Acquire)).filter(|&since| since != UNWATCHED)
     }
 
     /// Reclaims the loan that began at `since`, unless it has just ended.
     pub(super) fn reclaim(&self, since: Nanos) -> bool {
         let swapped = self
             .watch
-            .compare_exchange(since, RECLAIMED, Relaxed, Relaxed);
+            .compare_exchange(since, UNWATCHED, Relaxed, Relaxed);
         swapped.is_ok()
     }
 }

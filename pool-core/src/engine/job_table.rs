@@ -124,6 +124,10 @@ impl JobTable {
         self.stuck.len()
     }
 
+    pub fn stuck_creates(&self) -> usize {
+        self.counts[Kind::Create as usize][Phase::Stuck as usize]
+    }
+
     pub fn first_stuck(&self) -> Option<JobId> {
         self.stuck.first().copied()
     }

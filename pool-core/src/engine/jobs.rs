@@ -106,6 +106,7 @@ impl<T> Engine<T> {
         let job = self.end_job(id);
         if job.kind == Kind::Create && job.phase < Phase::Overdue {
             self.note_lost_create();
+            self.ask_for_an_executor();
         }
         self.abort(&job, entry);
         self.tick_at(self.now.mono);
@@ -203,6 +204,7 @@ impl<T> Engine<T> {
         let (kind, record) = (job.kind, job.record.clone());
         let after = between(job.started, self.timeout_of(kind, job.started));
         self.counters.stats.overdue_calls += 1;
+        self.ask_for_an_executor();
         self.effects.extend(record.map(Effect::Interrupt));
         self.effects
             .extend(self.jobs.waker(id).take().map(Effect::Wake));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Engine, Kind, Record};
 use crate::stats::Tally;
-use crate::time::between;
+use crate::time::{MILLISECOND, Nanos, between};
 use crate::{Cause, Holder, PoolError, PoolStats, Usage};
 
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub(super) struct Counters {
     pub create_time: Tally,
     /// Of the objects that are gone. Each of the others keeps its own.
     hold_time: Tally,
+    /// A report, and the time until which it may be used again.
+    usage: Option<(Nanos, Arc<Usage>)>,
 }
 
 impl Counters {
@@ -119,16 +121,31 @@ impl<T> Engine<T> {
         })
     }
 
-    pub(super) fn diagnose(&self) -> Diagnosis {
-        if let Some(outage) = self.outage() {
+    pub(super) fn diagnose(&mut self) -> Diagnosis {
+        let has_stuck_jobs = self.jobs.stuck() > 0;
+        if let Some(outage) = self.outage().filter(|_| !has_stuck_jobs) {
             return Diagnosis::Unavailable(outage.cause.clone());
         }
         // A busy pool always has a few resets in flight, and they are not the reason.
         let is_exhausted = !self.has_free_slot() && self.lent_or_assigned() > self.jobs.in_flight();
-        if is_exhausted && self.jobs.stuck() == 0 {
-            Diagnosis::Exhausted(self.usage())
+        if is_exhausted && !has_stuck_jobs {
+            Diagnosis::Exhausted(self.recent_usage())
         } else {
-            Diagnosis::Stalled(self.usage())
+            Diagnosis::Stalled(self.recent_usage())
+        }
+    }
+
+    /// A large pool that sheds load must not read every record for each refusal.
+    fn recent_usage(&mut self) -> Arc<Usage> {
+        match &self.counters.usage {
+            Some((until, usage)) if self.now.mono < *until => Arc::clone(usage),
+            _ => {
+                let usage = self.usage();
+                if self.registry.len() > 100 {
+                    self.counters.usage = Some((self.after(10 * MILLISECOND), Arc::clone(&usage)));
+                }
+                usage
+            }
         }
     }
 

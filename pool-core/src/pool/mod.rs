@@ -13,7 +13,8 @@ macro_rules! common_methods {
     () => {
         /// Borrows an object that is ready now, without waiting.
         ///
-        /// If there is none, the pool starts to create or validate one, so a later call can succeed.
+        /// If there is none, the pool starts to create or validate one. With `test_while_idle`,
+        /// that one is ready only for `time_between_eviction_runs`, so call again within that time.
         ///
         /// # Errors
         ///

@@ -109,7 +109,10 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         let answer = loop {
             let pool = self.pool;
             match pool.update(|engine| engine.claim(ticket, waker, &mut clone)) {
-                Claim::Pending => return Poll::Pending,
+                Claim::Pending => {
+                    pool.enlist_runtime();
+                    return Poll::Pending;
+                }
                 Claim::NeedsWaker => clone = Some(waker.clone()),
                 Claim::Served(entry) => break Some(Ok(entry)),
                 Claim::Refused(error) => break Some(Err(error)),

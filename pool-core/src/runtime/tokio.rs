@@ -47,24 +47,42 @@ impl Drop for Sentinel {
 impl Runtimes {
     /// Spawns on the caller's runtime, else on the last live one. With none, the job is dropped.
     pub(super) fn spawn(&self, job: Job, pool: &Weak<dyn Alarm>) {
-        self.enlist(pool);
-        let last_live = {
+        let current = self
+            .current(pool)
+            .filter(|(_, lifeline)| lifeline.load(Acquire));
+        let last_live = current.map(|(handle, _)| handle).or_else(|| {
             let runtimes = self.0.lock();
             let live = runtimes.iter().rfind(|known| known.lifeline.load(Acquire));
             live.map(|runtime| runtime.handle.clone())
-        };
+        });
         if let Some(handle) = last_live {
             handle.spawn(job);
         }
     }
 
+    /// Makes the caller's runtime the last. Only for callers that stay on it: one that merely drops
+    /// a guard may never drive its runtime again.
     pub(super) fn enlist(&self, pool: &Weak<dyn Alarm>) -> Option<Lifeline> {
-        let handle = Handle::try_current().ok()?;
-        let id = handle.id();
+        let (handle, lifeline) = self.current(pool)?;
         let mut runtimes = self.0.lock();
-        if let Some(place) = runtimes.iter().rposition(|known| known.handle.id() == id) {
+        let place = runtimes
+            .iter()
+            .rposition(|known| known.handle.id() == handle.id());
+        if let Some(place) = place {
             runtimes[place..].rotate_left(1);
-            return runtimes.last().map(|known| known.lifeline.clone());
+        }
+        Some(lifeline)
+    }
+
+    /// The caller's runtime, which is watched from now on.
+    fn current(&self, pool: &Weak<dyn Alarm>) -> Option<(Handle, Lifeline)> {
+        let handle = Handle::try_current().ok()?;
+        let mut runtimes = self.0.lock();
+        if let Some(known) = runtimes
+            .iter()
+            .rfind(|known| known.handle.id() == handle.id())
+        {
+            return Some((handle, known.lifeline.clone()));
         }
 
         let ended: Vec<_> = runtimes
@@ -72,11 +90,14 @@ impl Runtimes {
             .collect();
         let lifeline = Lifeline::new(true.into());
         let (_dismissal, dismissed) = oneshot::channel();
-        runtimes.push(Runtime {
-            handle: handle.clone(),
-            lifeline: lifeline.clone(),
-            _dismissal,
-        });
+        runtimes.insert(
+            0,
+            Runtime {
+                handle: handle.clone(),
+                lifeline: lifeline.clone(),
+                _dismissal,
+            },
+        );
         // A runtime that is shutting down drops the sentinel at once, and that comes back here.
         drop(runtimes);
         drop(ended);
@@ -89,6 +110,6 @@ impl Runtimes {
             let _sentinel = sentinel;
             dismissed.await.ok();
         });
-        Some(lifeline)
+        Some((handle, lifeline))
     }
 }

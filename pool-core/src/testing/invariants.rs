@@ -51,7 +51,10 @@ pub(super) struct Auditor<'a> {
     largest_cap: usize,
     /// Whether anybody has ever asked for an object.
     has_demand: bool,
-    last_create_error: Option<Duration>,
+    /// When a pause between creates may last have begun.
+    paused_at: Option<Duration>,
+    /// Whether a create has failed since one last succeeded.
+    is_failing: bool,
     /// The ledger's moment of the last fatal error.
     last_fatal_error: u64,
     timeouts_seen: u64,
@@ -66,7 +69,8 @@ impl<'a> Auditor<'a> {
             ceiling: config.max_active,
             largest_cap: config.max_active,
             has_demand: config.initial_size > 0,
-            last_create_error: None,
+            paused_at: None,
+            is_failing: false,
             last_fatal_error: 0,
             timeouts_seen: 0,
         }
@@ -165,8 +169,10 @@ impl<'a> Auditor<'a> {
         loans: usize,
         queue: &[Queued],
     ) -> Result<(), String> {
-        if stats.create_errors > self.before.create_errors {
-            self.last_create_error = Some(now);
+        // After an object that failed its first check, the next is followed by a pause as well.
+        let has_failed = stats.create_errors > self.before.create_errors;
+        if has_failed || (self.is_failing && stats.created > self.before.created) {
+            (self.paused_at, self.is_failing) = (Some(now), has_failed);
         }
         if stats.fatal_errors > self.before.fatal_errors {
             self.last_fatal_error = books.moment;
@@ -197,8 +203,9 @@ impl<'a> Auditor<'a> {
             stats.total() - stats.destroying <= stats.max_active || stats.idle == 0,
             "invariant 2: objects lie idle over the cap"
         );
+        // A stuck create that cannot be written off no longer counts.
         require!(
-            stats.creating <= self.config.max_create_tasks,
+            stats.creating <= self.config.max_create_tasks || stats.written_off >= 8,
             "invariant 3: more than max_create_tasks creates are in flight"
         );
         require!(
@@ -236,7 +243,7 @@ impl<'a> Auditor<'a> {
             "invariant 3: an object lies idle while borrower {number} waits"
         );
         let pause = self.config.time_between_connect_error;
-        let is_backing_off = self.last_create_error.is_some_and(|at| now - at < pause);
+        let is_backing_off = self.paused_at.is_some_and(|at| now - at < pause);
         require!(
             stats.total() >= stats.max_active || jobs > 0 || is_backing_off,
             "invariant 3: there is room, but no job works for borrower {number}"

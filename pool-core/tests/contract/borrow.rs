@@ -381,3 +381,24 @@ fn a_timeout_blames_the_borrowers_only_if_they_hold_most_of_the_pool() {
         });
     }
 }
+
+#[test]
+fn only_a_large_pool_that_sheds_load_reuses_its_report_and_only_briefly() {
+    for (size, is_reused) in [(100, false), (101, true)] {
+        both(max(size).initial_size(size).max_wait(ms(0)), |rig| {
+            let _things = rig.get_many(size);
+            let longest_after = |time| {
+                rig.advance(time);
+                match rig.refusal() {
+                    PoolError::Exhausted { usage, .. } => usage.holders[0].longest,
+                    other => panic!("{other}"),
+                }
+            };
+            let second = if is_reused { ms(0) } else { ms(9) };
+            assert_eq!(
+                [0, 9, 1].map(ms).map(longest_after),
+                [ms(0), second, ms(10)]
+            );
+        });
+    }
+}

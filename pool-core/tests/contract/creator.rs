@@ -374,3 +374,73 @@ fn a_job_that_its_executor_drops_loses_no_slot() {
         assert_eq!(rig.get().id, 1);
     });
 }
+
+#[test]
+fn many_waiters_do_not_turn_unusable_objects_into_a_connect_storm() {
+    for method in [Validate, Activate] {
+        both(max(8).test_on_borrow(true), |rig| {
+            rig.faults.always(method, Fail);
+            let mut waiters = rig.wait_many(10);
+            for _ in 0..3_000 {
+                rig.pass(ms(1));
+                assert!(waiters.iter_mut().all(|waiter| waiter.poll().is_none()));
+            }
+            assert!(rig.notes().created <= 20, "{method:?}");
+
+            rig.faults.heal();
+            (0..2).for_each(|_| rig.pass(ms(500)));
+            assert_eq!(rig.stats().assigned, 8);
+        });
+    }
+}
+
+#[test]
+fn a_fill_that_fails_leaves_the_background_warm_up_running() {
+    asynchronous(max(8).initial_size(5).async_init(true), |rig| {
+        rig.faults.always(Create, Fail);
+        rig.block_on(rig.async_pool().fill(7)).unwrap_err();
+        rig.faults.heal();
+        rig.pass(ms(500));
+        assert_eq!(rig.stats().idle, 5);
+    });
+}
+
+#[test]
+fn creates_lost_with_an_executor_do_not_trip_fail_fast() {
+    both(max(8).fail_fast(true), |rig| {
+        let mut waiters = rig.wait_many(2);
+        (0..2).for_each(|_| rig.drop_job(0));
+        rig.pass(ms(20));
+        drop([waiters[0].served(), waiters[1].served()]);
+    });
+}
+
+#[test]
+fn an_outage_is_not_forgotten_while_it_has_a_waiter_or_a_probe() {
+    for has_probe in [false, true] {
+        both(max(8), |rig| {
+            rig.faults.once(Create, Fail);
+            let mut waiters = rig.wait_many(1);
+            rig.run_jobs();
+            if has_probe {
+                rig.advance(ms(10));
+                waiters.clear();
+            }
+            rig.clock().skip(secs(5));
+            waiters.extend(rig.wait_many(3));
+            assert_eq!(rig.stats().creating, 1);
+        });
+    }
+}
+
+#[test]
+fn a_borrow_that_fail_fast_refuses_is_owed_exactly_one_attempt() {
+    both(max(8).fail_fast(true), |rig| {
+        trip_fail_fast(rig);
+        (0..5).for_each(|_| rig.pass(ms(100)));
+        assert_eq!(rig.stats().create_errors, 3);
+        rig.refusal();
+        (0..5).for_each(|_| rig.pass(ms(100)));
+        assert_eq!(rig.stats().create_errors, 4);
+    });
+}

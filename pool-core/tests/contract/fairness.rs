@@ -162,3 +162,17 @@ fn a_hundred_workers_share_ten_objects_in_strict_rotation() {
         assert_eq!((stats.timeouts, stats.wait_time.max), (0, ms(90)));
     });
 }
+
+#[test]
+fn a_turn_is_rounded_up_to_a_quarter_of_a_millisecond() {
+    both(max(1), |rig| {
+        rig.advance(micros(10));
+        let (thing, mut waiter) = (rig.get(), rig.wait());
+        rig.advance(micros(1_239));
+        drop(thing);
+        assert_eq!(rig.ready(), Some(0));
+        rig.advance(micros(1));
+        assert_eq!(rig.ready(), None);
+        drop(waiter.served());
+    });
+}

@@ -56,18 +56,22 @@ fn a_late_create_is_adopted_if_a_slot_is_free_and_a_late_failure_counts_once() {
 }
 
 #[test]
-fn written_off_slots_are_limited_and_the_timeout_says_so() {
-    both(max(2).max_wait(mins(10)).create_timeout(secs(1)), |rig| {
+fn written_off_slots_are_limited_and_stuck_creates_stop_nothing_while_there_is_room() {
+    both(max(3).max_wait(mins(10)).create_timeout(secs(1)), |rig| {
         let mut waiter = rig.wait();
         (0..2_400).for_each(|_| rig.advance(ms(250)));
         let stats = rig.stats();
-        assert_eq!((stats.written_off, stats.creating), (8, 1));
-        assert!(waiter.error().to_string().contains("create_timeout"));
+        assert_eq!((stats.written_off, stats.creating), (8, 3));
+        let words = "3 overdue and still holding a slot, 8 written off";
+        assert!(waiter.error().to_string().contains(words));
 
         rig.faults.once(Create, Fail);
         rig.run_job(0);
         let stats = rig.stats();
-        assert_eq!((stats.written_off, stats.creating), (8, 0));
+        assert_eq!((stats.written_off, stats.creating), (8, 2));
+        let mut waiter = rig.wait();
+        rig.run_newest_job();
+        drop(waiter.served());
     });
 }
 
@@ -217,4 +221,18 @@ fn an_async_call_is_dropped_at_its_timeout_and_nothing_is_written_off() {
             assert_eq!(rig.stats().overdue_calls, 1);
         });
     }
+}
+
+#[test]
+fn an_overdue_create_that_its_executor_drops_has_failed_only_once() {
+    both(max(1), |rig| {
+        drop(rig.wait());
+        rig.advance(secs(10));
+        rig.drop_job(0);
+        let stats = rig.stats();
+        assert_eq!(
+            (stats.create_errors, stats.total() + stats.written_off),
+            (1, 0)
+        );
+    });
 }

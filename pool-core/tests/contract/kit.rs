@@ -124,3 +124,17 @@ fn a_factory_that_cannot_create_fails_the_test() {
     let failure = check.replay(&max(1), &steps).unwrap_err();
     assert!(failure.rule.contains("injected failure"), "{failure}");
 }
+
+#[test]
+fn the_pause_after_an_object_that_failed_its_first_check_is_no_lost_wake_up() {
+    let steps = [
+        Action::Inject(Activate, Fail),
+        Action::Borrow(None),
+        Action::Advance(ms(600)),
+        Action::Discard(0),
+        Action::Borrow(None),
+        Action::Advance(ms(2)),
+    ];
+    let check = Check::blocking(|| Careless);
+    check.replay(&max(1), &steps.map(Into::into)).unwrap();
+}

@@ -227,7 +227,12 @@ impl Rig {
         self.run_jobs();
         if !self.stats().closed {
             let pause = self.config.time_between_connect_error;
-            self.pass(pause);
+            // An outage takes up to two pauses to end.
+            for _ in 0..2 {
+                self.pass(pause);
+                drop(self.try_get());
+                self.run_jobs();
+            }
             // A borrow that is refused without waiting gets the pool going for the next.
             let borrow = |_| {
                 self.block_on(self.borrow()).unwrap_or_else(|_| {
