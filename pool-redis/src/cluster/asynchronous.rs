@@ -1,0 +1,91 @@
+//! The async face of a cluster client.
+
+use std::fmt;
+
+use pool_core::{AsyncPooledObjectFactory, Condition};
+use redis::aio::{ConnectionLike, MultiplexedConnection};
+use redis::cluster_async::ClusterConnection;
+use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
+
+use super::node::Node;
+use super::{Cluster, Tracked, constructors};
+use crate::probe::Probe;
+use crate::session::Shape;
+use crate::transport::Tokio;
+use crate::{RedisConfig, immediate_methods};
+
+/// Makes async connections to a Redis or Valkey cluster, for an
+/// [`AsyncPool`](pool_core::AsyncPool) on tokio.
+#[derive(Debug)]
+pub struct AsyncRedisClusterFactory(Cluster);
+
+impl AsyncRedisClusterFactory {
+    constructors!();
+}
+
+impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
+    type Object = AsyncRedisClusterConnection;
+    type Error = RedisError;
+
+    async fn create(&self) -> RedisResult<AsyncRedisClusterConnection> {
+        let client = self.0.next_builder().await?.build()?;
+        let connected = client.get_async_generic_connection().await;
+        self.0.track(connected).map(AsyncRedisClusterConnection)
+    }
+
+    async fn validate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<()> {
+        let probe = Probe::new();
+        probe.check(connection.req_packed_command(&probe.command()).await)
+    }
+
+    async fn reset(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<Condition> {
+        redis::cmd("UNWATCH").exec_async(connection).await?;
+        connection.0.session.condition()
+    }
+
+    immediate_methods!();
+}
+
+/// An async connection to every node of a cluster. It works as an
+/// [`AsyncRedisConnection`](crate::AsyncRedisConnection) does, except that a pipeline must keep to
+/// one slot, that it does not subscribe, and that any abandoned command closes it.
+pub struct AsyncRedisClusterConnection(Tracked<ClusterConnection<Node<MultiplexedConnection>>>);
+
+impl ConnectionLike for AsyncRedisClusterConnection {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        Box::pin(async {
+            let (client, patience) = self.0.begin(&command.get_packed_command())?;
+            let reply = Tokio::within(patience, client.req_packed_command(command)).await;
+            self.0
+                .end(Shape::Command, reply.and_then(Value::extract_error))
+        })
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        skip: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        Box::pin(async move {
+            let (client, patience) = self.0.begin(&pipeline.get_packed_pipeline())?;
+            let replies = client.req_packed_commands(pipeline, skip, count);
+            let replies = Tokio::within(patience, replies).await;
+            match pipeline.is_transaction() {
+                true => self.0.end(Shape::Transaction, replies),
+                false => self.0.end(Shape::Pipeline, replies),
+            }
+        })
+    }
+
+    fn get_db(&self) -> i64 {
+        self.0.session.home_database()
+    }
+}
+
+impl fmt::Debug for AsyncRedisClusterConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncRedisClusterConnection")
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+//! The blocking face of a cluster client.
+
+use std::fmt;
+use std::time::Duration;
+
+use pool_core::{Condition, PooledObjectFactory};
+use redis::cluster::ClusterConnection;
+use redis::{ConnectionLike, ErrorKind, RedisError, RedisResult, Value};
+
+use super::node::Node;
+use super::{Cluster, Tracked, constructors};
+use crate::probe::Probe;
+use crate::session::Shape;
+use crate::{RedisConfig, immediate_methods};
+
+type Client = ClusterConnection<Node<redis::Connection>>;
+
+/// Makes blocking connections to a Redis or Valkey cluster, for a [`Pool`](pool_core::Pool).
+#[derive(Debug)]
+pub struct RedisClusterFactory(Cluster);
+
+impl RedisClusterFactory {
+    constructors!();
+}
+
+impl PooledObjectFactory for RedisClusterFactory {
+    type Object = RedisClusterConnection;
+    type Error = RedisError;
+
+    fn create(&self) -> RedisResult<RedisClusterConnection> {
+        let timeout = self.0.0.connect_timeout;
+        let builder = pollster::block_on(self.0.next_builder())?;
+        let client = builder.response_timeout(timeout).build()?;
+        let tracked = self.0.track(client.get_generic_connection())?;
+        Ok(RedisClusterConnection(tracked, None))
+    }
+
+    fn validate(&self, connection: &mut RedisClusterConnection) -> RedisResult<()> {
+        connection.probe()
+    }
+
+    fn reset(&self, connection: &mut RedisClusterConnection) -> RedisResult<Condition> {
+        redis::cmd("UNWATCH").exec(connection)?;
+        connection.0.session.condition()
+    }
+
+    immediate_methods!();
+}
+
+/// A blocking connection to every node of a cluster. It works as a
+/// [`RedisConnection`](crate::RedisConnection) does, except that a pipeline must be
+/// [atomic](redis::Pipeline::atomic) and keep to one slot, and that it does not subscribe.
+pub struct RedisClusterConnection(
+    Tracked<Client>,
+    /// The timeout that the sockets were last set to.
+    Option<Duration>,
+);
+
+impl RedisClusterConnection {
+    fn request<T>(
+        &mut self,
+        packed: &[u8],
+        shape: Shape,
+        send: impl FnOnce(&mut Client) -> RedisResult<T>,
+    ) -> RedisResult<T> {
+        let (client, patience) = self.0.begin(packed)?;
+        if self.1.replace(patience) != Some(patience) {
+            let timeout = Some(patience).filter(|&patience| patience != Duration::MAX);
+            client.set_read_timeout(timeout)?;
+            client.set_write_timeout(timeout)?;
+        }
+        let result = send(client);
+        self.0.end(shape, result)
+    }
+
+    fn probe(&mut self) -> RedisResult<()> {
+        let probe = Probe::new();
+        probe.check(self.req_command(&probe.command()))
+    }
+}
+
+impl ConnectionLike for RedisClusterConnection {
+    fn req_packed_command(&mut self, packed: &[u8]) -> RedisResult<Value> {
+        self.request(packed, Shape::Command, |client| {
+            client.req_packed_command(packed)
+        })
+    }
+
+    fn req_packed_commands(
+        &mut self,
+        packed: &[u8],
+        skip: usize,
+        count: usize,
+    ) -> RedisResult<Vec<Value>> {
+        // The client sends it all to one node, and all again if any of it is redirected.
+        if skip == 0 {
+            let what = "a pipeline on a blocking cluster connection must be atomic";
+            return Err((ErrorKind::Client, what).into());
+        }
+        self.request(packed, Shape::Transaction, |client| {
+            client.req_packed_commands(packed, skip, count)
+        })
+    }
+
+    fn get_db(&self) -> i64 {
+        self.0.session.home_database()
+    }
+
+    fn check_connection(&mut self) -> bool {
+        self.probe().is_ok()
+    }
+
+    fn is_open(&self) -> bool {
+        self.0.client.as_ref().is_some_and(Client::is_open)
+    }
+}
+
+impl fmt::Debug for RedisClusterConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisClusterConnection")
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,157 @@
+//! The factories for a cluster. The `redis` crate's client does the routing, and a session watches
+//! what goes into it.
+
+#[cfg(feature = "cluster-tokio")]
+mod asynchronous;
+mod blocking;
+mod node;
+
+use std::time::Duration;
+
+use pool_core::Condition;
+use redis::cluster::{ClusterClient, ClusterClientBuilder};
+use redis::io::tcp::TcpSettings;
+use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
+use rustls::crypto::{CryptoProvider, ring};
+
+use crate::session::{Session, Shape};
+use crate::{RedisConfig, error, transport};
+
+#[cfg(feature = "cluster-tokio")]
+pub use asynchronous::{AsyncRedisClusterConnection, AsyncRedisClusterFactory};
+pub use blocking::{RedisClusterConnection, RedisClusterFactory};
+
+/// The client's defaults would sleep for over ten minutes on a cluster that is down.
+const RETRIES: u32 = 8;
+const RETRY_WAIT_MILLIS: (u64, u64) = (20, 500);
+
+#[derive(Debug)]
+struct Cluster(RedisConfig);
+
+impl Cluster {
+    fn new(config: RedisConfig) -> RedisResult<Self> {
+        if !config.sentinels.is_empty() {
+            return Err(error::config("sentinels are set", "a cluster has none"));
+        }
+        config.prepare()?;
+        let cluster = Self(config);
+        cluster.builder(cluster.0.server.redis_settings()).build()?;
+        Ok(cluster)
+    }
+
+    fn builder(&self, login: &RedisConnectionInfo) -> ClusterClientBuilder {
+        let Self(config) = self;
+        let nodes = [&config.server].into_iter().chain(&config.seeds);
+        let nodes = nodes.map(|node| node.clone().set_redis_settings(login.clone()));
+        let tcp = TcpSettings::default().set_nodelay(true);
+        let builder = ClusterClient::builder(nodes)
+            .tcp_settings(tcp.set_keepalive(transport::keepalive()))
+            .connection_timeout(config.connect_timeout)
+            .retries(RETRIES)
+            .min_retry_wait(RETRY_WAIT_MILLIS.0)
+            .max_retry_wait(RETRY_WAIT_MILLIS.1);
+        if !matches!(config.server.addr(), ConnectionAddr::TcpTls { .. }) {
+            return builder;
+        }
+        // The client uses the process's provider, and panics if it has to choose between two.
+        if CryptoProvider::get_default().is_none() {
+            ring::default_provider().install_default().ok();
+        }
+        builder.certs(config.certificates.clone())
+    }
+
+    async fn next_builder(&self) -> RedisResult<ClusterClientBuilder> {
+        let mut login = self.0.login().await?;
+        // Without a password the client would ignore the user, and act as "default".
+        if login.username().is_some() && login.password().is_none() {
+            login = login.set_password("");
+        }
+        Ok(self.builder(&login))
+    }
+
+    fn track<C>(&self, connected: RedisResult<C>) -> RedisResult<Tracked<C>> {
+        let client = connected.map_err(|why| error::during_setup(node::reveal(why)))?;
+        Ok(Tracked {
+            client: Some(client),
+            session: Session::new(self.0.server.redis_settings().db()),
+            timeout: self.0.connect_timeout,
+        })
+    }
+
+    fn activate<C>(&self, tracked: &mut Tracked<C>) -> RedisResult<()> {
+        tracked.timeout = self.0.response_timeout;
+        Ok(())
+    }
+
+    fn passivate<C>(&self, tracked: &mut Tracked<C>) -> RedisResult<Condition> {
+        tracked.timeout = self.0.connect_timeout;
+        let condition = tracked.session.condition()?;
+        if condition == Condition::Broken || tracked.session.unread_replies() > 0 {
+            tracked.client = None;
+            return Ok(Condition::Broken);
+        }
+        Ok(condition)
+    }
+}
+
+/// A cluster client, which holds a socket to each node, and what has been done to them.
+struct Tracked<C> {
+    /// Dropping it is the only way to close the sockets.
+    client: Option<C>,
+    session: Session,
+    timeout: Duration,
+}
+
+impl<C> Tracked<C> {
+    /// Notes a request. Returns the client to send it with, and how long it may take.
+    fn begin(&mut self, packed: &[u8]) -> RedisResult<(&mut C, Duration)> {
+        self.session.check_open()?;
+        self.session.check_paired()?;
+        if self.session.unread_replies() > 0 {
+            self.client = None;
+        }
+        let client = self.client.as_mut().ok_or_else(error::abandoned)?;
+        self.session.note_request(packed)?;
+        Ok((client, self.session.patience(self.timeout)))
+    }
+
+    fn end<T>(&mut self, shape: Shape, result: RedisResult<T>) -> RedisResult<T> {
+        self.session.note_routed(shape, result.is_ok());
+        match result.map_err(node::reveal) {
+            Err(failure) if error::is_fatal(&failure) || failure.is_unrecoverable_error() => {
+                self.client = None;
+                Err(self.session.note_failure(failure))
+            }
+            result => result,
+        }
+    }
+}
+
+/// The constructors of both factories.
+macro_rules! constructors {
+    () => {
+        /// A factory for the cluster that has nodes at these [URLs](RedisConfig::new). The login is
+        /// taken from the first. It does not connect yet.
+        ///
+        /// # Errors
+        ///
+        /// If there is no URL, or one is malformed.
+        pub fn new(urls: impl IntoIterator<Item: AsRef<str>>) -> RedisResult<Self> {
+            let mut urls = urls.into_iter();
+            let none = || crate::error::config("invalid cluster nodes", "the list is empty");
+            Self::with_config(RedisConfig::new(urls.next().ok_or_else(none)?)?.seeds(urls)?)
+        }
+
+        /// A factory for the cluster that the URL and [`seeds`](RedisConfig::seeds) of these
+        /// settings belong to. It does not connect yet.
+        ///
+        /// # Errors
+        ///
+        /// If a setting is invalid. The error names it.
+        pub fn with_config(config: RedisConfig) -> RedisResult<Self> {
+            Cluster::new(config).map(Self)
+        }
+    };
+}
+
+use constructors;

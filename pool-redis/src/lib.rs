@@ -1,0 +1,71 @@
+//! Redis and Valkey connections for [`pool_core`], with nothing left over from the last borrower.
+//!
+//! A borrowed connection works with the [`redis`] crate's own commands, pipelines, transactions,
+//! scripts and scans. It reads each command on its way out, so on return the pool knows what to undo
+//! and when to close, and a clean borrow costs no round trip.
+//!
+//! ```no_run
+//! use pool_core::{Pool, PoolConfig};
+//! use pool_redis::RedisFactory;
+//! use redis::TypedCommands;
+//!
+//! let pool = Pool::new(RedisFactory::new("redis://localhost")?, PoolConfig::default())?;
+//! redis::cmd("SELECT").arg(3).exec(&mut pool.get()?)?;
+//! pool.get()?.set("greeting", "hello")?; // in database 0, as the URL says
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | Server | Blocking | Async |
+//! |---|---|---|
+//! | One, or a primary behind [sentinels](RedisConfig::sentinels) | [`RedisFactory`] | `AsyncRedisFactory`, feature `tokio` |
+//! | A cluster | `RedisClusterFactory`, feature `cluster` | `AsyncRedisClusterFactory`, feature `cluster-tokio` |
+//!
+//! An async program that sends only ordinary commands needs no pool: one
+//! `redis::aio::ConnectionManager`, shared by all tasks, serves it better. Pool for blocking
+//! commands, WATCH, subscriptions, large values and threads.
+
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "cluster")]
+mod cluster;
+mod config;
+mod error;
+mod failover;
+mod link;
+mod probe;
+mod server;
+mod session;
+mod transport;
+
+#[cfg(feature = "cluster-tokio")]
+pub use cluster::{AsyncRedisClusterConnection, AsyncRedisClusterFactory};
+#[cfg(feature = "cluster")]
+pub use cluster::{RedisClusterConnection, RedisClusterFactory};
+pub use config::{Credentials, RedisConfig};
+pub use redis;
+#[cfg(feature = "tokio")]
+pub use server::{AsyncRedisConnection, AsyncRedisFactory};
+pub use server::{RedisConnection, RedisFactory};
+
+/// The factory methods that never wait, and so are the same in all four factories.
+macro_rules! immediate_methods {
+    () => {
+        fn activate(&self, connection: &mut Self::Object) -> RedisResult<()> {
+            self.0.activate(&mut connection.0)
+        }
+
+        fn passivate(&self, connection: &mut Self::Object) -> RedisResult<Condition> {
+            self.0.passivate(&mut connection.0)
+        }
+
+        fn is_fatal(&self, error: &RedisError) -> bool {
+            crate::error::is_fatal(error)
+        }
+
+        fn is_permanent(&self, error: &RedisError) -> bool {
+            crate::error::is_permanent(error)
+        }
+    };
+}
+
+use immediate_methods;

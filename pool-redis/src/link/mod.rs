@@ -1,0 +1,197 @@
+//! One connection to one server, over either transport: its requests and its life in the pool.
+
+mod pubsub;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use pool_core::{Condition, Interrupter};
+use redis::{
+    Cmd, ConnectionAddr, ErrorKind, Msg, Pipeline, RedisConnectionInfo, RedisError, RedisResult,
+    ServerErrorKind, Value,
+};
+
+use crate::error;
+use crate::probe::Probe;
+use crate::session::Session;
+use crate::transport::Transport;
+use crate::transport::tls::Tls;
+
+pub(crate) struct Link<T> {
+    transport: T,
+    pub session: Session,
+    /// Bounds the wait for each reply.
+    pub timeout: Duration,
+    /// Stays set if a send is dropped, which may leave half a command on the wire.
+    is_sending: bool,
+    /// Messages that arrived while a subscription was being confirmed.
+    inbox: VecDeque<Msg>,
+}
+
+impl<T: Transport> Link<T> {
+    pub async fn open(
+        address: &ConnectionAddr,
+        login: &RedisConnectionInfo,
+        tls: &Tls,
+        timeout: Duration,
+    ) -> RedisResult<Self> {
+        let mut link = Self {
+            transport: T::open(address, tls, timeout).await?,
+            session: Session::new(login.db()),
+            timeout,
+            is_sending: false,
+            inbox: VecDeque::new(),
+        };
+        link.greet(login).await.map_err(error::during_setup)?;
+        // What the greeting did is the state to keep.
+        link.session = Session::new(login.db());
+        Ok(link)
+    }
+
+    async fn greet(&mut self, login: &RedisConnectionInfo) -> RedisResult<()> {
+        let mut greeting = Pipeline::new();
+        if login.username().or(login.password()).is_some() {
+            let password = login.password().unwrap_or_default();
+            greeting.cmd("AUTH").arg(login.username()).arg(password);
+        }
+        if login.protocol().supports_resp3() {
+            greeting.cmd("HELLO").arg(3);
+        }
+        if login.db() != 0 {
+            greeting.cmd("SELECT").arg(login.db());
+        }
+        self.run_and_probe(greeting).await
+    }
+
+    /// Runs the pool's own commands and, in the same round trip, proves that the link is in step.
+    async fn run_and_probe(&mut self, mut commands: Pipeline) -> RedisResult<()> {
+        let probe = Probe::new();
+        let count = commands.len();
+        commands.add_command(probe.command());
+        self.begin(&commands.get_packed_pipeline()).await?;
+        for _ in 0..count {
+            self.reply(self.timeout).await?.extract_error()?;
+        }
+        probe.check(self.reply(self.timeout).await)
+    }
+
+    pub async fn command(&mut self, command: &Cmd) -> RedisResult<Value> {
+        let packed = command.get_packed_command();
+        if command.is_no_response() {
+            self.check_usable()?;
+            return self.send(&packed).await.map(|()| Value::Nil);
+        }
+        self.request(&packed).await
+    }
+
+    pub async fn request(&mut self, packed: &[u8]) -> RedisResult<Value> {
+        let patience = self.begin(packed).await?;
+        self.reply(patience).await
+    }
+
+    /// Returns `count` replies after the first `skip`, which are a transaction's OK and QUEUEDs.
+    pub async fn pipeline(
+        &mut self,
+        packed: &[u8],
+        skip: usize,
+        count: usize,
+    ) -> RedisResult<Vec<Value>> {
+        let patience = self.begin(packed).await?;
+        let mut refusal = None;
+        for _ in 0..skip {
+            refusal = refusal.or(self.reply(patience).await?.extract_error().err());
+        }
+        let mut replies = Vec::with_capacity(self.session.unread_replies());
+        for _ in 0..count {
+            replies.push(self.reply(patience).await?);
+        }
+        refusal.map_or(Ok(replies), |why| {
+            let kind = ErrorKind::Server(ServerErrorKind::ExecAbort);
+            Err((kind, "the transaction was aborted", why.to_string()).into())
+        })
+    }
+
+    /// Sends a request whose replies are the next to arrive. Returns how long each may take.
+    async fn begin(&mut self, packed: &[u8]) -> RedisResult<Duration> {
+        self.catch_up().await?;
+        self.send(packed).await?;
+        Ok(self.session.patience(self.timeout))
+    }
+
+    /// Reads past the replies that nobody waited for.
+    async fn catch_up(&mut self) -> RedisResult<()> {
+        self.session.check_paired()?;
+        self.check_usable()?;
+        while self.session.unread_replies() > 0 {
+            self.reply(self.timeout).await?;
+        }
+        Ok(())
+    }
+
+    fn check_usable(&mut self) -> RedisResult<()> {
+        self.session.check_open()?;
+        match self.is_sending || self.session.is_blocked() {
+            true => Err(self.fail(error::abandoned())),
+            false => Ok(()),
+        }
+    }
+
+    async fn send(&mut self, packed: &[u8]) -> RedisResult<()> {
+        self.session.note_request(packed)?;
+        self.write(packed).await
+    }
+
+    async fn write(&mut self, packed: &[u8]) -> RedisResult<()> {
+        self.is_sending = true;
+        let sent = self.transport.send(packed, self.timeout).await;
+        self.is_sending = false;
+        sent.map_err(|error| self.fail(error))
+    }
+
+    async fn reply(&mut self, timeout: Duration) -> RedisResult<Value> {
+        loop {
+            match self.transport.receive(timeout).await {
+                Ok(Value::Push { kind, .. }) if !pubsub::is_confirmation(&kind) => {}
+                Ok(reply) => {
+                    self.session.note_reply(&reply);
+                    return Ok(reply);
+                }
+                Err(error) => return Err(self.fail(error)),
+            }
+        }
+    }
+
+    fn fail(&mut self, error: RedisError) -> RedisError {
+        self.transport.hang_up();
+        self.session.note_failure(error)
+    }
+
+    pub fn check_alive(&self) -> RedisResult<()> {
+        Ok(self.transport.check_silent()?)
+    }
+
+    pub async fn validate(&mut self) -> RedisResult<()> {
+        self.run_and_probe(Pipeline::new()).await
+    }
+
+    /// Ends a loan. A link that cannot be restored is hung up now and not when it is destroyed, so
+    /// that the server stops handing it items and messages.
+    pub fn release(&mut self) -> RedisResult<Condition> {
+        let condition = self.session.condition()?;
+        if condition == Condition::Broken || self.is_sending {
+            self.transport.hang_up();
+            return Ok(Condition::Broken);
+        }
+        Ok(condition)
+    }
+
+    pub async fn reset(&mut self) -> RedisResult<Condition> {
+        self.catch_up().await?;
+        self.run_and_probe(self.session.undo()).await?;
+        self.session.condition()
+    }
+
+    pub fn interrupter(&self) -> Interrupter {
+        self.transport.interrupter()
+    }
+}

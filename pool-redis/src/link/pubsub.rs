@@ -1,0 +1,64 @@
+//! A link that listens for messages.
+
+use std::time::Duration;
+
+use redis::{ErrorKind, Msg, PushKind, RedisResult, ToRedisArgs, Value};
+
+use super::Link;
+use crate::transport::Transport;
+
+impl<T: Transport> Link<T> {
+    /// Sends a command of the SUBSCRIBE family, and waits until each name is confirmed.
+    pub async fn change_subscriptions(
+        &mut self,
+        verb: &str,
+        names: impl ToRedisArgs,
+    ) -> RedisResult<()> {
+        let command = redis::cmd(verb).arg(names).take();
+        let mut unconfirmed = command.args_iter().len() - 1;
+        if unconfirmed == 0 {
+            return Err((ErrorKind::Client, "name at least one channel or pattern").into());
+        }
+        if self.session.check_paired().is_ok() {
+            self.catch_up().await?;
+            self.session.unpair();
+        }
+        self.check_usable()?;
+        self.write(&command.get_packed_command()).await?;
+
+        while unconfirmed > 0 {
+            let received = self.transport.receive(self.timeout).await;
+            let value = received.map_err(|error| self.fail(error))?;
+            match Msg::from_owned_value(value.extract_error()?) {
+                Some(message) => self.inbox.push_back(message),
+                None => unconfirmed -= 1,
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn next_message(&mut self, timeout: Option<Duration>) -> RedisResult<Option<Msg>> {
+        if self.session.check_paired().is_ok() {
+            return Err((ErrorKind::Client, "subscribe before waiting for messages").into());
+        }
+        while self.inbox.is_empty() {
+            self.check_usable()?;
+            let received = self.transport.receive(timeout.unwrap_or(Duration::MAX));
+            match received.await.and_then(Value::extract_error) {
+                Ok(value) => self.inbox.extend(Msg::from_owned_value(value)),
+                Err(error) if error.is_timeout() && timeout.is_some() => break,
+                Err(error) => return Err(self.fail(error)),
+            }
+        }
+        Ok(self.inbox.pop_front())
+    }
+}
+
+/// Whether a RESP3 push stands in for the reply to a command.
+pub(super) fn is_confirmation(kind: &PushKind) -> bool {
+    use PushKind::{PSubscribe, PUnsubscribe, SSubscribe, SUnsubscribe, Subscribe, Unsubscribe};
+    matches!(
+        kind,
+        Subscribe | PSubscribe | SSubscribe | Unsubscribe | PUnsubscribe | SUnsubscribe
+    )
+}

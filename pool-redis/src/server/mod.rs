@@ -1,0 +1,171 @@
+//! The factories for one server, fixed or found through sentinels, and the policy that they share.
+
+#[cfg(feature = "tokio")]
+mod asynchronous;
+mod blocking;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use pool_core::Condition;
+use redis::{ErrorKind, RedisResult};
+
+use crate::failover::{Sentinels, Terms};
+use crate::link::Link;
+use crate::transport::Transport;
+use crate::transport::tls::Tls;
+use crate::{RedisConfig, error};
+
+#[cfg(feature = "tokio")]
+pub use asynchronous::{AsyncRedisConnection, AsyncRedisFactory};
+pub use blocking::{RedisConnection, RedisFactory};
+
+struct Server {
+    config: RedisConfig,
+    route: Route,
+    terms: Arc<Terms>,
+}
+
+enum Route {
+    Direct(Tls),
+    Sentinels(Arc<Sentinels>),
+}
+
+/// A link, and the term of the primary that it was made to.
+struct Member<T> {
+    link: Link<T>,
+    term: u64,
+}
+
+impl Server {
+    fn new(config: RedisConfig) -> RedisResult<Self> {
+        if !config.seeds.is_empty() {
+            return Err(error::config("seeds are set", "use a cluster factory"));
+        }
+        let (tls, terms) = (config.prepare()?, Arc::default());
+        let route = match config.sentinels.is_empty() {
+            true => Route::Direct(tls),
+            false => Route::Sentinels(Sentinels::new(&config, tls, Arc::clone(&terms))?),
+        };
+        Ok(Self {
+            config,
+            route,
+            terms,
+        })
+    }
+
+    async fn create<T: Transport>(&self) -> RedisResult<Member<T>> {
+        let login = self.config.login().await?;
+        let (link, term) = match &self.route {
+            Route::Sentinels(sentinels) => sentinels.connect(&login).await?,
+            Route::Direct(tls) => {
+                let (address, term) = (self.config.server.addr(), self.terms.current());
+                let link = Link::open(address, &login, tls, self.config.connect_timeout);
+                (link.await?, term)
+            }
+        };
+        Ok(Member { link, term })
+    }
+
+    fn activate<T: Transport>(&self, member: &mut Member<T>) -> RedisResult<()> {
+        if member.term != self.terms.current() {
+            return Err((ErrorKind::Client, "the server is no longer the primary").into());
+        }
+        member.link.timeout = self.config.response_timeout;
+        member.link.check_alive()
+    }
+
+    fn passivate<T: Transport>(&self, member: &mut Member<T>) -> RedisResult<Condition> {
+        if std::mem::take(&mut member.link.session.met_replica) {
+            match self.route {
+                Route::Sentinels(_) => self.terms.end(member.term),
+                Route::Direct(_) => self.terms.doubt(member.term, Instant::now()),
+            }
+        }
+        member.link.timeout = self.config.connect_timeout;
+        let condition = member.link.release()?;
+        let is_current = member.term == self.terms.current();
+        Ok(if is_current {
+            condition
+        } else {
+            Condition::Broken
+        })
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.config.fmt(f)
+    }
+}
+
+/// The constructors of both factories.
+macro_rules! constructors {
+    () => {
+        /// A factory for the server at this [URL](RedisConfig::new). It does not connect yet.
+        ///
+        /// # Errors
+        ///
+        /// If the URL is malformed.
+        pub fn new(url: impl AsRef<str>) -> RedisResult<Self> {
+            Self::with_config(RedisConfig::new(url)?)
+        }
+
+        /// A factory with these settings. It does not connect yet.
+        ///
+        /// # Errors
+        ///
+        /// If a setting is invalid. The error names it.
+        pub fn with_config(config: RedisConfig) -> RedisResult<Self> {
+            Server::new(config).map(Self)
+        }
+    };
+}
+
+/// The pub/sub methods of both connections. `$run` turns the link's future into the method's result.
+macro_rules! pubsub_methods {
+    ($run:ident $(, $async:tt)?) => {
+        /// Subscribes to one or more channels, and waits until the server has confirmed them.
+        ///
+        /// From then on the connection only listens: it refuses other commands, and is closed when
+        /// it returns.
+        ///
+        /// # Errors
+        ///
+        /// If no name is given, the server refuses, or the connection fails.
+        pub $($async)? fn subscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
+            $run!(self.0.link.change_subscriptions("SUBSCRIBE", channels))
+        }
+
+        /// Subscribes to patterns, as [`subscribe`](Self::subscribe) does to channels.
+        pub $($async)? fn psubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
+            $run!(self.0.link.change_subscriptions("PSUBSCRIBE", patterns))
+        }
+
+        /// Undoes [`subscribe`](Self::subscribe) for these channels, and fails as it does.
+        pub $($async)? fn unsubscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
+            $run!(self.0.link.change_subscriptions("UNSUBSCRIBE", channels))
+        }
+
+        /// Undoes [`psubscribe`](Self::psubscribe) for these patterns, and fails as it does.
+        pub $($async)? fn punsubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
+            $run!(self.0.link.change_subscriptions("PUNSUBSCRIBE", patterns))
+        }
+
+        /// Waits for the next message, and returns `None` if the timeout passes first. Giving up the
+        /// wait loses no message.
+        ///
+        /// # Errors
+        ///
+        /// If the connection has never subscribed, or fails.
+        pub $($async)? fn next_message(
+            &mut self,
+            timeout: impl Into<Option<Duration>>,
+        ) -> RedisResult<Option<Msg>> {
+            $run!(self.0.link.next_message(timeout.into()))
+        }
+    };
+}
+
+use {constructors, pubsub_methods};

@@ -1,0 +1,123 @@
+//! Sockets, plain or under TLS. This is all that differs between a blocking and an async connection.
+//!
+//! The `redis` crate packs the commands and parses the replies, but its connections hide their
+//! sockets. Owning the socket is what lets the pool see a closed one for free and cut a stuck one off.
+
+mod blocking;
+pub(crate) mod tls;
+#[cfg(feature = "tokio")]
+mod tokio;
+
+use std::io;
+use std::net::Shutdown;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pool_core::Interrupter;
+use redis::{ConnectionAddr, RedisResult, Value};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use socket2::{Socket, TcpKeepalive};
+
+#[cfg(feature = "tokio")]
+pub(crate) use self::tokio::Tokio;
+pub(crate) use blocking::Blocking;
+use tls::Tls;
+
+/// A blocking transport's futures finish in their first poll, so the code above is written once.
+/// A timeout of `Duration::MAX` is none.
+pub(crate) trait Transport: Send + Sized {
+    fn open(
+        address: &ConnectionAddr,
+        tls: &Tls,
+        timeout: Duration,
+    ) -> impl Future<Output = RedisResult<Self>> + Send;
+
+    fn send(
+        &mut self,
+        bytes: &[u8],
+        timeout: Duration,
+    ) -> impl Future<Output = RedisResult<()>> + Send;
+
+    /// Loses nothing if it times out or is dropped.
+    fn receive(&mut self, timeout: Duration) -> impl Future<Output = RedisResult<Value>> + Send;
+
+    fn socket(&self) -> &Arc<Socket>;
+
+    /// Fails if the server has hung up or spoken unasked. One system call, which does not wait.
+    fn check_silent(&self) -> io::Result<()> {
+        let mut socket = [PollFd::new(self.socket(), PollFlags::IN)];
+        let now = Timespec::default();
+        match rustix::io::retry_on_intr(|| rustix::event::poll(&mut socket, Some(&now)))? {
+            0 => Ok(()),
+            _ => Err(io::Error::new(
+                io::ErrorKind::ConnectionAborted,
+                "the server closed the idle connection, or sent data that nobody asked for",
+            )),
+        }
+    }
+
+    fn hang_up(&self) {
+        self.socket().shutdown(Shutdown::Both).ok();
+    }
+
+    fn interrupter(&self) -> Interrupter {
+        let socket = Arc::downgrade(self.socket());
+        Box::new(move || {
+            if let Some(socket) = socket.upgrade() {
+                socket.shutdown(Shutdown::Both).ok();
+            }
+        })
+    }
+}
+
+/// Finds a vanished server within a minute, even under a command that blocks for ever.
+pub(crate) fn keepalive() -> TcpKeepalive {
+    TcpKeepalive::new()
+        .with_time(Duration::from_secs(30))
+        .with_interval(Duration::from_secs(10))
+        .with_retries(3)
+}
+
+fn tune(socket: &Socket) -> io::Result<()> {
+    socket.set_tcp_nodelay(true)?;
+    socket.set_tcp_keepalive(&keepalive())
+}
+
+pub(crate) fn timed_out(timeout: Duration) -> io::Error {
+    let message = format!("the server did not respond within {timeout:?}");
+    io::Error::new(io::ErrorKind::TimedOut, message)
+}
+
+fn unsupported(address: &ConnectionAddr) -> redis::RedisError {
+    crate::error::config("this platform cannot connect to the address", address)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    async fn assert_tuned<T: Transport>() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let address = ConnectionAddr::Tcp("127.0.0.1".into(), port);
+        let transport = T::open(&address, &Tls::default(), Duration::MAX).await;
+        let transport = transport.unwrap();
+        assert!(transport.socket().tcp_nodelay().unwrap());
+        assert!(transport.socket().keepalive().unwrap());
+    }
+
+    #[test]
+    fn a_blocking_socket_has_nodelay_and_keepalive() {
+        pollster::block_on(assert_tuned::<Blocking>());
+    }
+
+    #[cfg(feature = "tokio")]
+    #[test]
+    fn an_async_socket_has_nodelay_and_keepalive() {
+        let mut runtime = ::tokio::runtime::Builder::new_current_thread();
+        let runtime = runtime.enable_all().build().unwrap();
+        runtime.block_on(assert_tuned::<Tokio>());
+    }
+}
