@@ -12,7 +12,7 @@ use pool_core::Condition;
 use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::io::tcp::TcpSettings;
 use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::CryptoProvider;
 
 use crate::session::{Session, Shape};
 use crate::{RedisConfig, error, transport};
@@ -55,7 +55,7 @@ impl Cluster {
         }
         // The client uses the process's provider, and panics if it has to choose between two.
         if CryptoProvider::get_default().is_none() {
-            ring::default_provider().install_default().ok();
+            transport::tls::provider().install_default().ok();
         }
         builder.certs(config.certificates.clone())
     }

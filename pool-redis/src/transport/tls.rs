@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use redis::{ConnectionAddr, RedisError, RedisResult, TlsCertificates};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -16,8 +17,7 @@ pub(crate) struct Tls(Option<Arc<ClientConfig>>);
 
 impl Tls {
     pub fn new(certificates: &TlsCertificates) -> RedisResult<Self> {
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
             .with_safe_default_protocol_versions()?
             .with_root_certificates(roots(certificates.root_cert.as_deref())?);
         let config = match &certificates.client_tls {
@@ -48,6 +48,11 @@ impl Tls {
             .map_err(|why| error::config("invalid TLS host name", why))?;
         Ok(Some((config, name)))
     }
+}
+
+#[allow(deprecated, reason = "the alternative, aws-lc, is a far heavier build")]
+pub(crate) fn provider() -> CryptoProvider {
+    rustls::crypto::ring::default_provider()
 }
 
 fn roots(pem: Option<&[u8]>) -> RedisResult<RootCertStore> {
