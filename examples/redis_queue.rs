@@ -21,12 +21,8 @@ const JOBS: usize = 20;
 async fn work(pool: Redis, name: &str, crash_after: usize) -> Result<(), BoxError> {
     let taken = format!("example:queue:taken:{name}");
     // Give back whatever this worker held when it last died.
-    while let Some(job) = pool
-        .get()
-        .await?
-        .lmove(&taken, WAITING, Right, Left)
-        .await?
-    {
+    let give_back = redis::Cmd::lmove(&taken, WAITING, Right, Left);
+    while let Some::<String>(job) = give_back.query_async(&mut *pool.get().await?).await? {
         println!("{name} gives back {job}");
     }
 

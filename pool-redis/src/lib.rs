@@ -35,6 +35,8 @@ mod link;
 mod probe;
 mod server;
 mod session;
+#[cfg(feature = "tokio")]
+mod shared;
 mod transport;
 
 #[cfg(feature = "cluster-tokio")]
@@ -46,6 +48,8 @@ pub use redis;
 #[cfg(feature = "tokio")]
 pub use server::{AsyncRedisConnection, AsyncRedisFactory};
 pub use server::{RedisConnection, RedisFactory};
+#[cfg(feature = "tokio")]
+pub use shared::SharedConnection;
 
 /// The factory methods that never wait, and so are the same in all four factories.
 macro_rules! immediate_methods {

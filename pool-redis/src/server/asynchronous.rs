@@ -57,7 +57,8 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
 }
 
 /// An async connection. It works with [`AsyncCommands`](redis::AsyncCommands), [`cmd`](redis::cmd),
-/// pipelines, scripts and scans. Where the `redis` crate asks for a connection, pass `&mut *guard`.
+/// pipelines, scripts and scans. Where the `redis` crate asks for a connection, pass `&mut *guard`;
+/// where it asks for one that clones, a [`SharedConnection`](crate::SharedConnection).
 ///
 /// Any of its futures may be dropped at any point. If that abandons a blocking command, or one that
 /// is half sent, the connection is closed when it returns or is next used.
@@ -71,46 +72,6 @@ macro_rules! awaiting {
 
 impl AsyncRedisConnection {
     pubsub_methods!(awaiting, async);
-
-    /// Runs `body` with the keys watched, and again for as long as it returns `None`, as its
-    /// pipeline does when somebody else has changed one of them.
-    ///
-    /// This stands in for [`redis::aio::transaction_async`], which needs a connection that clones.
-    ///
-    /// ```no_run
-    /// # use redis::AsyncCommands;
-    /// # async fn example(connection: &mut pool_redis::AsyncRedisConnection) -> redis::RedisResult<()> {
-    /// let (): () = connection
-    ///     .transaction("price", async |connection, pipe| {
-    ///         let price: u64 = connection.get("price").await?;
-    ///         pipe.set("price", price * 2).query_async(connection).await
-    ///     })
-    ///     .await?;
-    /// # Ok(())
-    /// # }
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// The first error of `body` or the connection.
-    pub async fn transaction<T>(
-        &mut self,
-        keys: impl ToRedisArgs,
-        mut body: impl AsyncFnMut(&mut Self, &mut Pipeline) -> RedisResult<Option<T>>,
-    ) -> RedisResult<T> {
-        let watch = redis::cmd("WATCH").arg(keys).take();
-        loop {
-            watch.exec_async(self).await?;
-            let outcome = body(self, redis::pipe().atomic()).await;
-            let unwatched = match self.0.link.session.is_watching() {
-                true => redis::cmd("UNWATCH").exec_async(self).await,
-                false => Ok(()),
-            };
-            if let Some(value) = outcome? {
-                return unwatched.map(|()| value);
-            }
-        }
-    }
 }
 
 impl ConnectionLike for AsyncRedisConnection {

@@ -139,11 +139,6 @@ impl Session {
         }
     }
 
-    #[cfg(feature = "tokio")]
-    pub fn is_watching(&self) -> bool {
-        self.watching
-    }
-
     pub fn unread_replies(&self) -> usize {
         self.pending.len()
     }

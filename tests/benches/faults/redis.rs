@@ -1,7 +1,6 @@
 //! The Redis scenarios. Each pool is on its defaults, and each cell has a server of its own.
 
 #[path = "../redis/pools.rs"]
-#[expect(dead_code, reason = "the benchmark uses the rest")]
 mod pools;
 
 use std::sync::Arc;

@@ -1,9 +1,12 @@
 //! The `redis` crate's own API works on a borrowed connection.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use pool_core::{AsyncPool, Pool, PoolConfig};
-use pool_redis::{AsyncRedisFactory, RedisFactory};
+use pool_redis::{AsyncRedisFactory, RedisFactory, SharedConnection};
 use pool_tests::Redis;
-use redis::{ErrorKind, RedisResult, Script, ServerErrorKind, Value};
+use redis::aio::transaction_async;
+use redis::{RedisResult, Script, ServerErrorKind, Value};
 
 use crate::harness::{Flavour, PROTOCOLS, config, pipeline};
 
@@ -65,22 +68,20 @@ async fn async_commands_transactions_scripts_and_scans_work() -> Result<(), pool
 
         // Spawned, to show that the future is `Send`.
         let doubling = tokio::spawn(async move {
-            let mut tries = 0;
-            let doubled = connection.transaction("n", async |connection, pipe| {
-                let n: u32 = connection.get("n").await?;
-                tries += 1;
-                if tries == 1 {
-                    connection.set::<_, _, ()>("n", 10).await?;
+            let (keys, tries) = (["n".to_owned()], &AtomicU32::new(0));
+            let (key, shared) = (&keys[0], SharedConnection::new(&mut *connection));
+            let doubled = transaction_async(shared, &keys, |mut connection, mut pipe| async move {
+                let n: u32 = connection.get(key).await?;
+                if tries.fetch_add(1, Relaxed) == 0 {
+                    connection.set::<_, _, ()>(key, 10).await?;
                 }
-                pipe.incr("n", n).query_async(connection).await
+                pipe.incr(key, n).query_async(&mut connection).await
             });
             assert_eq!(doubled.await, Ok((20,)));
-            assert_eq!(tries, 2);
+            assert_eq!(tries.load(Relaxed), 2);
             connection
         });
         let mut connection = doubling.await?;
-        let refusal = async |_: &mut _, _: &mut _| Err((ErrorKind::Client, "no").into());
-        assert!(connection.transaction::<()>("n", refusal).await.is_err());
 
         let (script, connection_ref) = (Script::new(ADD), &mut *connection);
         assert_eq!(
