@@ -25,6 +25,7 @@ mod cluster;
 mod connecting;
 mod failover;
 mod harness;
+mod invariants;
 mod network;
 mod pubsub;
 mod state;
