@@ -3,7 +3,7 @@
 mod pubsub;
 
 use std::collections::VecDeque;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pool_core::{Condition, Interrupter};
 use redis::{
@@ -17,6 +17,10 @@ use crate::session::Session;
 use crate::transport::Transport;
 use crate::transport::tls::Tls;
 
+/// A reply this recent says as much as a look at the socket would, since news of a close takes longer
+/// to cross any network. It saves a busy pool the system call.
+const JUST_NOW: Duration = Duration::from_micros(20);
+
 pub(crate) struct Link<T> {
     transport: T,
     pub session: Session,
@@ -24,6 +28,8 @@ pub(crate) struct Link<T> {
     pub timeout: Duration,
     /// Stays set if a send is dropped, which may leave half a command on the wire.
     is_sending: bool,
+    /// When the last pending reply was read.
+    answered_at: Instant,
     /// Messages that arrived while a subscription was being confirmed.
     inbox: VecDeque<Msg>,
 }
@@ -40,6 +46,7 @@ impl<T: Transport> Link<T> {
             session: Session::new(login.db()),
             timeout,
             is_sending: false,
+            answered_at: Instant::now(),
             inbox: VecDeque::new(),
         };
         link.greet(login).await.map_err(error::during_setup)?;
@@ -154,6 +161,9 @@ impl<T: Transport> Link<T> {
                 Ok(Value::Push { kind, .. }) if !pubsub::is_confirmation(&kind) => {}
                 Ok(reply) => {
                     self.session.note_reply(&reply);
+                    if self.session.unread_replies() == 0 {
+                        self.answered_at = Instant::now();
+                    }
                     return Ok(reply);
                 }
                 Err(error) => return Err(self.fail(error)),
@@ -167,7 +177,10 @@ impl<T: Transport> Link<T> {
     }
 
     pub fn check_alive(&self) -> RedisResult<()> {
-        Ok(self.transport.check_silent()?)
+        if self.answered_at.elapsed() > JUST_NOW {
+            self.transport.check_silent()?;
+        }
+        Ok(())
     }
 
     pub async fn validate(&mut self) -> RedisResult<()> {

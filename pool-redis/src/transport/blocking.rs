@@ -9,10 +9,7 @@ use redis::{ConnectionAddr, Parser, RedisError, RedisResult, Value};
 use rustls::{ClientConnection, StreamOwned};
 use socket2::Socket;
 
-use super::{Tls, Transport, timed_out, tls, tune, unsupported};
-
-/// The parser asks for 8 KiB at a time, which would be a system call each for a large value.
-const READ_BUFFER: usize = 64 * 1024;
+use super::{READ_BUFFER, Tls, Transport, timed_out, tls, tune, unsupported};
 
 trait Stream: Read + Write + Send + Sync {}
 impl<S: Read + Write + Send + Sync> Stream for S {}

@@ -23,6 +23,9 @@ pub(crate) use self::tokio::Tokio;
 pub(crate) use blocking::Blocking;
 use tls::Tls;
 
+/// The parser reads in small pieces, which would cost a system call each.
+const READ_BUFFER: usize = 64 * 1024;
+
 /// A blocking transport's futures finish in their first poll, so the code above is written once.
 /// A timeout of `Duration::MAX` is none.
 pub(crate) trait Transport: Send + Sized {

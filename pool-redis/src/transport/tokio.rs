@@ -1,23 +1,26 @@
 //! A transport on a tokio socket. The borrower's own task does the I/O: there is no driver task.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use combine::parser::combinator::AnySendSyncPartialState;
 use combine::stream::{Decoder, PointerOffset};
 use redis::{ConnectionAddr, RedisResult, Value};
 use socket2::{SockRef, Socket};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::{Tls, Transport, timed_out, tls, tune, unsupported};
+use super::{READ_BUFFER, Tls, Transport, timed_out, tls, tune, unsupported};
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
 
 pub(crate) struct Tokio {
-    stream: Box<dyn Stream>,
+    stream: BufReader<Box<dyn Stream>>,
     decoder: Decoder<AnySendSyncPartialState, PointerOffset<[u8]>>,
     /// A second handle to the stream's socket, which works without the runtime.
     socket: Arc<Socket>,
@@ -28,6 +31,11 @@ impl Tokio {
         timeout: Duration,
         work: impl Future<Output = RedisResult<T>>,
     ) -> RedisResult<T> {
+        // Most replies of a pipeline are already buffered, and need no timer.
+        let mut work = pin!(work);
+        if let Poll::Ready(result) = poll_fn(|task| Poll::Ready(work.as_mut().poll(task))).await {
+            return result;
+        }
         let result = tokio::time::timeout(timeout, work).await;
         result.map_err(|_| timed_out(timeout))?
     }
@@ -58,7 +66,7 @@ impl Transport for Tokio {
                 stream = Box::new(secured.map_err(tls::explain)?);
             }
             Ok(Self {
-                stream,
+                stream: BufReader::with_capacity(READ_BUFFER, stream),
                 decoder: Decoder::new(),
                 socket: Arc::new(socket),
             })
