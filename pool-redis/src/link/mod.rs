@@ -157,16 +157,17 @@ impl<T: Transport> Link<T> {
 
     async fn reply(&mut self, timeout: Duration) -> RedisResult<Value> {
         loop {
-            match self.transport.receive(timeout).await {
-                Ok(Value::Push { kind, .. }) if !pubsub::is_confirmation(&kind) => {}
+            let received = self.transport.receive(timeout).await;
+            match &received {
+                Ok(Value::Push { kind, .. }) if !pubsub::is_confirmation(kind) => {}
                 Ok(reply) => {
-                    self.session.note_reply(&reply);
+                    self.session.note_reply(reply);
                     if self.session.unread_replies() == 0 {
                         self.answered_at = Instant::now();
                     }
-                    return Ok(reply);
+                    return received;
                 }
-                Err(error) => return Err(self.fail(error)),
+                Err(error) => return Err(self.fail(error.clone())),
             }
         }
     }

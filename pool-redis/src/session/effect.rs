@@ -42,8 +42,7 @@ const SECONDS: f64 = 1.0;
 const MILLISECONDS: f64 = 0.001;
 
 impl Effect {
-    pub fn of(mut words: Words<'_>) -> Self {
-        let name = words.next().unwrap_or_default();
+    pub fn of(name: &[u8], mut words: Words<'_>) -> Self {
         let mut buffer = [0; "PUNSUBSCRIBE".len()];
         let upper = buffer.get_mut(..name.len()).unwrap_or_default();
         for (upper, letter) in upper.iter_mut().zip(name) {

@@ -67,12 +67,12 @@ impl Session {
             return Err((ErrorKind::Client, "empty command").into());
         }
         while !packed.is_empty() {
-            let Some(words) = packed::take_command(&mut packed) else {
+            let Some((name, arguments)) = packed::take_command(&mut packed) else {
                 // Inline or partial commands could be anything.
                 self.is_unpaired = true;
                 break;
             };
-            let effect = Effect::of(words);
+            let effect = Effect::of(name, arguments);
             self.is_spoiled |= effect == Effect::Lasting;
             self.is_unpaired |= effect == Effect::Unpairs;
             self.pending.push_back(effect);
@@ -81,6 +81,7 @@ impl Session {
     }
 
     /// Notes the reply to the oldest pending command.
+    #[inline]
     pub fn note_reply(&mut self, reply: &Value) {
         self.met_replica |= error_kind(reply) == Some(ServerErrorKind::ReadOnly);
         match (self.pending.pop_front(), reply) {

@@ -1,6 +1,6 @@
 //! Reading commands back from the bytes that are about to be sent.
 
-/// The words of one command, its name first.
+/// The words that remain of one command.
 #[derive(Clone)]
 pub(super) struct Words<'a> {
     bytes: &'a [u8],
@@ -10,6 +10,7 @@ pub(super) struct Words<'a> {
 impl<'a> Iterator for Words<'a> {
     type Item = &'a [u8];
 
+    #[inline(always)]
     fn next(&mut self) -> Option<&'a [u8]> {
         self.left = self.left.checked_sub(1)?;
         let length = take_length(&mut self.bytes, b'$')?;
@@ -19,25 +20,29 @@ impl<'a> Iterator for Words<'a> {
     }
 }
 
-/// Takes one command off the front. `None` unless it is a whole, non-empty array of bulk strings.
-pub(super) fn take_command<'a>(packed: &mut &'a [u8]) -> Option<Words<'a>> {
-    let left = take_length(packed, b'*').filter(|&count| count > 0)?;
-    let words = Words {
+/// Takes one command's name and arguments off the front. `None` unless it is a whole array of bulk
+/// strings.
+#[inline]
+pub(super) fn take_command<'a>(packed: &mut &'a [u8]) -> Option<(&'a [u8], Words<'a>)> {
+    let left = take_length(packed, b'*')?;
+    let mut words = Words {
         bytes: packed,
         left,
     };
+    let name = words.next()?;
     let mut walk = words.clone();
-    let is_whole = walk.by_ref().count() == left;
+    let is_whole = walk.by_ref().count() == words.left;
     *packed = walk.bytes;
-    is_whole.then_some(words)
+    is_whole.then_some((name, words))
 }
 
+#[inline(always)]
 fn take_length(bytes: &mut &[u8], tag: u8) -> Option<usize> {
-    let line = bytes.strip_prefix(&[tag])?;
-    let end = line.iter().position(|byte| !byte.is_ascii_digit())?;
-    let (digits, rest) = line.split_at(end);
+    let (mut rest, mut length) = (bytes.strip_prefix(&[tag])?, 0_usize);
+    while let [digit @ b'0'..=b'9', after @ ..] = rest {
+        length = length.checked_mul(10)?.checked_add((digit - b'0').into())?;
+        rest = after;
+    }
     *bytes = rest.strip_prefix(b"\r\n")?;
-    digits.iter().try_fold(0_usize, |length, digit| {
-        length.checked_mul(10)?.checked_add((digit - b'0').into())
-    })
+    Some(length)
 }

@@ -23,6 +23,7 @@ pub(crate) struct Blocking {
 }
 
 impl Blocking {
+    #[inline]
     fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
         if timeout != self.timeout {
             set_timeout(&self.socket, timeout)?;
@@ -78,8 +79,11 @@ impl Transport for Blocking {
 
     async fn receive(&mut self, timeout: Duration) -> RedisResult<Value> {
         self.set_timeout(timeout)?;
-        let value = self.parser.parse_value(&mut self.stream);
-        value.map_err(|error| self.explain(error))
+        let mut value = self.parser.parse_value(&mut self.stream);
+        if let Err(error) = &mut value {
+            *error = self.explain(error.clone());
+        }
+        value
     }
 
     fn socket(&self) -> &Arc<Socket> {
