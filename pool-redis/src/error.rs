@@ -27,28 +27,38 @@ pub(crate) fn is_permanent(error: &RedisError) -> bool {
     )
 }
 
-/// What a server says when it will never accept the login, and when it will never accept the rest.
-const BAD_LOGIN: [&str; 4] = ["WRONGPASS", "NOAUTH", "invalid password", "AUTH"];
-const BAD_SETTING: [&str; 6] = [
+const BAD_LOGIN: &[&str] = &[
+    "WRONGPASS",
+    "NOAUTH",
+    "invalid password",
+    "without any password",
+    "no password is set",
+];
+const BAD_SETTING: &[&str] = &[
     "DB index",
     "SELECT is not allowed",
     "NOPROTO",
     "NoPerm",
     "unknown command",
+    "wrong number of arguments",
     "cluster support disabled",
+    "invalid peer certificate",
+    "CertificateRequired",
+    "UnknownCA",
 ];
 
-/// Sorts a failure to set a connection up by its text, which is all that the cluster client keeps.
+/// Picks out the failures to connect that trying again will not cure. It goes by their text, which
+/// is all that the cluster client keeps of them.
 pub(crate) fn during_setup(error: RedisError) -> RedisError {
     let text = error.to_string();
     // A server that does not know a command quotes its arguments, and those of AUTH are secret.
     let text = text.split(", with args").next().unwrap_or_default();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    if says(&BAD_LOGIN) {
+    if says(BAD_LOGIN) {
         let what = "the server refused the user name or password";
         (ErrorKind::AuthenticationFailed, what, text.to_owned()).into()
-    } else if says(&BAD_SETTING) {
-        config("the server refused a setting", text)
+    } else if says(BAD_SETTING) {
+        config("the settings do not suit the server", text)
     } else {
         error
     }

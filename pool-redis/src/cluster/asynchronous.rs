@@ -1,5 +1,6 @@
 //! The async face of a cluster client.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use pool_core::{AsyncPooledObjectFactory, Condition};
@@ -53,9 +54,14 @@ pub struct AsyncRedisClusterConnection(Tracked<ClusterConnection<Node<Multiplexe
 
 impl ConnectionLike for AsyncRedisClusterConnection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        Box::pin(async {
+        Box::pin(async move {
+            // The client would hide a reply that is still to come, so every one is waited for.
+            let mut command = Cow::Borrowed(command);
+            if command.is_no_response() {
+                command.to_mut().set_no_response(false);
+            }
             let (client, patience) = self.0.begin(&command.get_packed_command())?;
-            let reply = Tokio::within(patience, client.req_packed_command(command)).await;
+            let reply = Tokio::within(patience, client.req_packed_command(&command)).await;
             self.0
                 .end(Shape::Command, reply.and_then(Value::extract_error))
         })

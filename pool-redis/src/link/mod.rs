@@ -41,8 +41,9 @@ impl<T: Transport> Link<T> {
         tls: &Tls,
         timeout: Duration,
     ) -> RedisResult<Self> {
+        let transport = T::open(address, tls, timeout).await;
         let mut link = Self {
-            transport: T::open(address, tls, timeout).await?,
+            transport: transport.map_err(error::during_setup)?,
             session: Session::new(login.db()),
             timeout,
             is_sending: false,

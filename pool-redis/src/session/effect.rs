@@ -80,8 +80,6 @@ impl Effect {
             b"SUBSCRIBE" | b"PSUBSCRIBE" | b"SSUBSCRIBE" | b"UNSUBSCRIBE" | b"PUNSUBSCRIBE"
             | b"SUNSUBSCRIBE" | b"MONITOR" | b"SYNC" | b"PSYNC" | b"REPLCONF" => Self::Unpairs,
 
-            // Nothing says whether a module's command blocks, so an abandoned one is not waited for.
-            _ if name.contains(&b'.') => Self::Blocks(Duration::ZERO),
             _ => Self::None,
         }
     }

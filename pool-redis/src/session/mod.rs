@@ -83,8 +83,15 @@ impl Session {
     /// Notes the reply to the oldest pending command.
     #[inline]
     pub fn note_reply(&mut self, reply: &Value) {
-        self.met_replica |= error_kind(reply) == Some(ServerErrorKind::ReadOnly);
-        match (self.pending.pop_front(), reply) {
+        let effect = self.pending.pop_front();
+        let results = match (effect, reply) {
+            (Some(Effect::EndMulti), Value::Array(results)) => results,
+            _ => std::slice::from_ref(reply),
+        };
+        let is_readonly = |result| error_kind(result) == Some(ServerErrorKind::ReadOnly);
+        self.met_replica |= results.iter().any(is_readonly);
+
+        match (effect, reply) {
             (Some(Effect::Multi), Value::Okay) => self.in_multi = true,
             (Some(Effect::EndMulti), _) if ends_transaction(reply) => {
                 (self.in_multi, self.watching) = (false, false);

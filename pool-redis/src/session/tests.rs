@@ -70,9 +70,14 @@ fn what_cannot_be_undone_ends_the_connection() {
         "pUnsubscribe > *0",
         "BZMPOP 0 1 k MIN",
         "xread block 5 STREAMS s $",
-        "MODULE.COMMAND k",
     ];
     assert_all(Broken, &dialogues);
+}
+
+#[test]
+fn readonly_is_noticed_inside_the_reply_to_exec() {
+    assert!(after("MULTI > +OK; EVAL s 0 > +QUEUED; EXEC > *1\r\n-READONLY no").met_replica);
+    assert!(!after("GET k > +READONLY; SET k v > -NOPERM no").met_replica);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use redis::{ConnectionAddr, Parser, RedisError, RedisResult, Value};
 use rustls::{ClientConnection, StreamOwned};
 use socket2::Socket;
 
-use super::{READ_BUFFER, Tls, Transport, timed_out, tls, tune, unsupported};
+use super::{READ_BUFFER, Tls, Transport, timed_out, tune, unsupported};
 
 trait Stream: Read + Write + Send + Sync {}
 impl<S: Read + Write + Send + Sync> Stream for S {}
@@ -31,14 +31,6 @@ impl Blocking {
         }
         Ok(())
     }
-
-    /// Unix reports a timeout as "resource temporarily unavailable".
-    fn explain(&self, error: RedisError) -> RedisError {
-        match error.is_timeout() && self.timeout != Duration::MAX {
-            true => timed_out(self.timeout).into(),
-            false => error,
-        }
-    }
 }
 
 impl Transport for Blocking {
@@ -58,7 +50,8 @@ impl Transport for Blocking {
             None => Box::new(plain),
             Some((config, name)) => {
                 let mut session = ClientConnection::new(config, name)?;
-                session.complete_io(&mut plain).map_err(tls::explain)?;
+                let handshake = session.complete_io(&mut plain);
+                handshake.map_err(|error| explain(error.into(), timeout))?;
                 Box::new(StreamOwned::new(session, plain))
             }
         };
@@ -74,20 +67,28 @@ impl Transport for Blocking {
         self.set_timeout(timeout)?;
         let stream = self.stream.get_mut();
         let sent = stream.write_all(bytes).and_then(|()| stream.flush());
-        sent.map_err(|error| self.explain(error.into()))
+        sent.map_err(|error| explain(error.into(), timeout))
     }
 
     async fn receive(&mut self, timeout: Duration) -> RedisResult<Value> {
         self.set_timeout(timeout)?;
         let mut value = self.parser.parse_value(&mut self.stream);
         if let Err(error) = &mut value {
-            *error = self.explain(error.clone());
+            *error = explain(error.clone(), timeout);
         }
         value
     }
 
     fn socket(&self) -> &Arc<Socket> {
         &self.socket
+    }
+}
+
+/// Unix reports a timeout as "resource temporarily unavailable".
+fn explain(error: RedisError, timeout: Duration) -> RedisError {
+    match error.is_timeout() && timeout != Duration::MAX {
+        true => timed_out(timeout).into(),
+        false => error,
     }
 }
 
@@ -125,7 +126,15 @@ impl Read for Shared {
 
 impl Write for Shared {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (&*self.0).write(bytes)
+        // Not every program ignores SIGPIPE. Apple's sockets never raise it, and Windows has none.
+        #[cfg(all(unix, not(target_vendor = "apple")))]
+        return Ok(rustix::net::send(
+            &self.0,
+            bytes,
+            rustix::net::SendFlags::NOSIGNAL,
+        )?);
+        #[cfg(not(all(unix, not(target_vendor = "apple"))))]
+        self.0.send(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {

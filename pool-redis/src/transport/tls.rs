@@ -1,9 +1,8 @@
 //! TLS settings, for rustls with the ring provider.
 
-use std::io;
 use std::sync::Arc;
 
-use redis::{ConnectionAddr, RedisError, RedisResult, TlsCertificates};
+use redis::{ConnectionAddr, RedisResult, TlsCertificates};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
@@ -71,15 +70,5 @@ fn roots(pem: Option<&[u8]>) -> RedisResult<RootCertStore> {
     match roots.is_empty() {
         true => Err(error::config("no trusted TLS root", if_none)),
         false => Ok(roots),
-    }
-}
-
-/// Tells a certificate that will never be accepted from a handshake that may work next time.
-pub(super) fn explain(failure: io::Error) -> RedisError {
-    match failure.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(_)) => {
-            error::config("the server's certificate is not trusted", failure)
-        }
-        _ => failure.into(),
     }
 }

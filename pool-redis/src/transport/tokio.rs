@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::{READ_BUFFER, Tls, Transport, timed_out, tls, tune, unsupported};
+use super::{READ_BUFFER, Tls, Transport, timed_out, tune, unsupported};
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
@@ -63,7 +63,7 @@ impl Transport for Tokio {
             let (socket, mut stream) = Self::connect(address).await?;
             if let Some((config, name)) = tls.for_address(address)? {
                 let secured = TlsConnector::from(config).connect(name, stream).await;
-                stream = Box::new(secured.map_err(tls::explain)?);
+                stream = Box::new(secured?);
             }
             Ok(Self {
                 stream: BufReader::with_capacity(READ_BUFFER, stream),

@@ -29,6 +29,11 @@ impl Redis {
         Self::launch(Server::new(), settings, &[])
     }
 
+    /// Starts a sentinel with these lines in its configuration file.
+    pub fn sentinel(settings: &str) -> Self {
+        Self::launch(Server::new(), settings, &["--sentinel"])
+    }
+
     fn launch(mut server: Server, settings: &str, options: &[&str]) -> Self {
         let port = server.port();
         let basics = format!("bind 127.0.0.1\nport {port}\nunixsocket redis.sock\nsave \"\"");

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Redis;
-use crate::{Server, wait_until};
+use crate::wait_until;
 
 /// A Sentinel set. It never fails over until it is told to, however slow the machine is.
 pub struct RedisSentinels {
@@ -36,7 +36,7 @@ impl RedisSentinels {
              sentinel auth-pass {service} {password}
              sentinel down-after-milliseconds {service} 600000"
         );
-        let sentinels = [(); 3].map(|()| Redis::launch(Server::new(), &settings, &["--sentinel"]));
+        let sentinels = [(); 3].map(|()| Redis::sentinel(&settings));
         wait_until("the sentinels know everyone", || {
             sentinels.iter().all(|sentinel| {
                 let view: HashMap<String, String> =

@@ -42,6 +42,9 @@ fn commands_are_routed_and_state_does_not_leak(flavour: Flavour) {
         assert_eq!(pool.ask::<[String; 3]>("MGET b c a"), KEYS);
         assert_eq!(pool.ask::<Option<()>>("BLPOP none 1.1"), None);
 
+        pool.borrow().fire("BLPOP none 0.1");
+        assert!(cluster.nodes.iter().all(|node| node.info::<u32>("blocked_clients") == 0));
+
         pool.ask::<()>("WATCH a");
         cluster.nodes[2].ask::<()>("SET a changed");
         let outcome = pool.borrow().pipeline(pipeline("SET a 1; INCR a").atomic());

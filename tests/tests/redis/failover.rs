@@ -95,6 +95,14 @@ fn the_pool_leaves_a_deposed_primary_that_still_accepts_writes() {
     assert_eq!(set.primary.info::<String>("role"), "master");
     let count = pipeline("SELECT 2; GET n").query(&mut set.replica.connect().unwrap());
     assert_eq!(count, Ok(((), 6)));
+
+    let is_watched = || {
+        let mut clients = set.sentinels[1..].iter().map(|it| it.ask::<String>("CLIENT LIST"));
+        clients.any(|list| list.contains("get-master-addr-by-name"))
+    };
+    wait_until("a watcher is seen", is_watched);
+    drop(pools);
+    wait_until("the watchers end with their pools", || !is_watched());
 }
 
 #[test]

@@ -29,3 +29,4 @@ mod invariants;
 mod network;
 mod pubsub;
 mod state;
+mod tls;

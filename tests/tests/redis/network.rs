@@ -5,10 +5,12 @@ use std::net::TcpListener;
 use std::thread;
 use std::time::Duration;
 
-use pool_core::PoolConfig;
+use pool_core::{AsyncPool, PoolConfig};
+use pool_redis::AsyncRedisFactory;
+use redis::AsyncTypedCommands;
 use pool_tests::{PATIENCE, Proxy, Redis, wait_until};
 
-use crate::harness::{Flavour, config, full, full_text, through};
+use crate::harness::{Flavour, TestPool, config, full, full_text, through};
 
 for_each_flavour!(
     a_restart_costs_no_request,
@@ -112,7 +114,7 @@ fn a_server_that_never_answers_fails_the_connect(flavour: Flavour) {
     assert!(first_create_error(&pool).contains("within 50ms"));
 }
 
-fn first_create_error(pool: &crate::harness::TestPool) -> String {
+fn first_create_error(pool: &TestPool) -> String {
     thread::scope(|scope| {
         let borrower = scope.spawn(|| pool.try_borrow().err().expect("no connection"));
         wait_until("a connect fails", || pool.stats().create_errors > 0);
@@ -156,4 +158,17 @@ fn a_reclaimed_loan_is_cut_off(flavour: Flavour) {
         assert!(stuck.join().unwrap().unwrap_err().is_connection_dropped());
     });
     redis.wait_for_blocked(0);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_pool_outlives_the_runtime_that_made_its_connections() {
+    let redis = Redis::start();
+    let factory = AsyncRedisFactory::new(redis.url()).unwrap();
+    let pool = AsyncPool::new_lazy(factory, PoolConfig::default()).unwrap();
+    for count in 1..=3 {
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let reply = runtime.block_on(async { pool.get().await.unwrap().incr("n", 1).await });
+        assert_eq!(reply, Ok(count));
+    }
 }
