@@ -43,7 +43,12 @@ fn commands_are_routed_and_state_does_not_leak(flavour: Flavour) {
         assert_eq!(pool.ask::<Option<()>>("BLPOP none 1.1"), None);
 
         pool.borrow().fire("BLPOP none 0.1");
-        assert!(cluster.nodes.iter().all(|node| node.info::<u32>("blocked_clients") == 0));
+        assert!(
+            cluster
+                .nodes
+                .iter()
+                .all(|node| node.info::<u32>("blocked_clients") == 0)
+        );
 
         pool.ask::<()>("WATCH a");
         cluster.nodes[2].ask::<()>("SET a changed");

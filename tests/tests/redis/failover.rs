@@ -97,7 +97,9 @@ fn the_pool_leaves_a_deposed_primary_that_still_accepts_writes() {
     assert_eq!(count, Ok(((), 6)));
 
     let is_watched = || {
-        let mut clients = set.sentinels[1..].iter().map(|it| it.ask::<String>("CLIENT LIST"));
+        let mut clients = set.sentinels[1..]
+            .iter()
+            .map(|it| it.ask::<String>("CLIENT LIST"));
         clients.any(|list| list.contains("get-master-addr-by-name"))
     };
     wait_until("a watcher is seen", is_watched);

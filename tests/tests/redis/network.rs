@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use pool_core::{AsyncPool, PoolConfig};
 use pool_redis::AsyncRedisFactory;
-use redis::AsyncTypedCommands;
 use pool_tests::{PATIENCE, Proxy, Redis, wait_until};
+use redis::AsyncTypedCommands;
 
 use crate::harness::{Flavour, TestPool, config, full, full_text, through};
 

@@ -1,0 +1,158 @@
+//! TLS, with a private root and client certificates.
+
+use pool_core::PoolConfig;
+use pool_redis::{RedisConfig, RedisFactory};
+use pool_tests::{Redis, Server, wait_until};
+
+use crate::harness::{Flavour, PROTOCOLS, config, full, full_text};
+
+for_each_flavour!(
+    a_tls_connection_is_reset_reused_and_seen_to_close,
+    a_certificate_that_is_not_trusted_fails_in_one_attempt,
+    a_tls_url_never_falls_back_to_plain_text,
+    tls_reaches_a_primary_behind_a_sentinel_and_a_cluster,
+);
+
+/// A root, and a certificate from it for 127.0.0.1 that both ends use.
+struct Certificates {
+    root: String,
+    chain: String,
+    key: String,
+}
+
+impl Certificates {
+    fn new() -> Self {
+        use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+
+        let mut root = CertificateParams::default();
+        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        root.distinguished_name.push(DnType::CommonName, "root");
+        let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
+        let (leaf, key) = (
+            CertificateParams::new(["127.0.0.1".into()]),
+            KeyPair::generate().unwrap(),
+        );
+        Self {
+            root: root.pem(),
+            chain: leaf.unwrap().signed_by(&key, &root).unwrap().pem(),
+            key: key.serialize_pem(),
+        }
+    }
+}
+
+/// A server that demands a client certificate, as Redis does by default.
+struct Secure {
+    redis: Redis,
+    certificates: Certificates,
+    /// Holds the TLS port and the files.
+    front: Server,
+}
+
+impl Secure {
+    fn start(settings: &str) -> Self {
+        let (front, certificates) = (Server::new(), Certificates::new());
+        let redis = Redis::with_settings(&format!(
+            "tls-port {}\ntls-ca-cert-file {}\ntls-cert-file {}\ntls-key-file {}\n{settings}",
+            front.port(),
+            front.write("root.pem", &certificates.root).display(),
+            front.write("chain.pem", &certificates.chain).display(),
+            front.write("key.pem", &certificates.key).display(),
+        ));
+        Self {
+            redis,
+            certificates,
+            front,
+        }
+    }
+
+    fn url(&self) -> String {
+        format!("rediss://{}", self.front.address())
+    }
+
+    fn config(&self, url: &str) -> RedisConfig {
+        let Certificates { root, chain, key } = &self.certificates;
+        config(url)
+            .root_certificates(&**root)
+            .client_certificate(&**chain, &**key)
+    }
+}
+
+fn a_tls_connection_is_reset_reused_and_seen_to_close(flavour: Flavour) {
+    let server = Secure::start("");
+    for protocol in PROTOCOLS {
+        let pool = flavour.pool(server.config(&format!("{}/2?{protocol}", server.url())));
+        let value = "x".repeat(1 << 20);
+        assert!(pool.ask::<String>(&format!("ECHO {value}")) == value);
+        pool.ask::<()>("SELECT 3");
+        assert!(pool.ask::<String>("CLIENT INFO").contains("db=2"));
+        assert_eq!(pool.stats().created, 1);
+
+        server.redis.restart();
+        assert_eq!(pool.ask::<u32>("INCR n"), 1);
+    }
+}
+
+fn a_certificate_that_is_not_trusted_fails_in_one_attempt(flavour: Flavour) {
+    let (server, stranger) = (Secure::start(""), Certificates::new());
+    let url = server.url();
+    for (config, words) in [
+        (
+            server.config(&url).root_certificates(stranger.root),
+            "invalid peer certificate",
+        ),
+        (
+            server.config(&url.replace("127.0.0.1", "localhost")),
+            "not valid for name",
+        ),
+    ] {
+        let pool = flavour.pool(config);
+        let text = full_text(&pool.try_borrow().err().unwrap());
+        assert!(text.contains(words), "{text}");
+        assert_eq!(pool.stats().create_errors, 1);
+    }
+
+    // The server's alert races with its reset, so the first attempt may not learn the reason.
+    let anonymous = config(&url).root_certificates(&*server.certificates.root);
+    let pool = flavour.live_pool(anonymous, PoolConfig::default());
+    let text = full_text(&pool.try_borrow().err().unwrap());
+    assert!(text.contains("CertificateRequired"), "{text}");
+
+    for key in [&stranger.key, "not a key"] {
+        let config = server
+            .config(&url)
+            .client_certificate(&*server.certificates.chain, key);
+        let text = full_text(&RedisFactory::with_config(config).unwrap_err());
+        assert!(text.contains("invalid client_certificate"), "{text}");
+    }
+}
+
+fn a_tls_url_never_falls_back_to_plain_text(flavour: Flavour) {
+    let server = Secure::start("");
+    let config = server.config(&format!("rediss://{}", server.redis.address()));
+    let config = config.connect_timeout(std::time::Duration::from_millis(200));
+    let pool = flavour.live_pool(config, PoolConfig::default().fail_fast(true));
+    assert!(pool.try_borrow().is_err());
+    assert_eq!(pool.stats().created, 0);
+}
+
+fn tls_reaches_a_primary_behind_a_sentinel_and_a_cluster(flavour: Flavour) {
+    let server = Secure::start("");
+    let port = server.front.port();
+    let sentinel = Redis::sentinel(&format!("sentinel monitor main 127.0.0.1 {port} 2"));
+    let config = server.config("rediss://main").sentinels([sentinel.url()]);
+    assert_eq!(flavour.pool(config.unwrap()).ask::<u32>("INCR n"), 1);
+    assert_eq!(server.redis.ask::<u32>("GET n"), 1);
+
+    let bus = Server::new();
+    let settings = format!(
+        "cluster-enabled yes\ntls-cluster yes\ncluster-port {}",
+        bus.port()
+    );
+    let node = Secure::start(&settings);
+    node.redis.ask::<()>("CLUSTER ADDSLOTSRANGE 0 16383");
+    wait_until("the node serves", || {
+        node.redis.try_ask::<()>("GET n").is_ok()
+    });
+    let pool = flavour.cluster_pool(node.config(&node.url()), full(1));
+    assert_eq!(pool.ask::<u32>("INCR n"), 1);
+}
