@@ -45,8 +45,19 @@ impl Redis {
             .find_map(|line| line.strip_prefix("requirepass "));
         let password = password.map(str::to_owned);
         let redis = Self { server, password };
-        wait_until("Redis answers", || redis.try_ask::<()>("PING").is_ok());
+        redis.wait_for_answer();
         redis
+    }
+
+    /// Kills the server and starts it again, empty.
+    pub fn restart(&self) {
+        self.server.restart();
+        self.wait_for_answer();
+    }
+
+    /// The plain port opens before the TLS port and the Unix socket do.
+    fn wait_for_answer(&self) {
+        wait_until("Redis answers", || self.try_ask::<()>("PING").is_ok());
     }
 
     /// The server's URL, without a login.

@@ -22,8 +22,11 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 /// Runs a future, and panics if it hangs.
 pub fn finish<T>(future: impl Future<Output = T>) -> T {
-    let bounded = RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, future).await });
-    bounded.expect("the future finishes")
+    in_time(future).expect("the future finishes")
+}
+
+fn in_time<T>(future: impl Future<Output = T>) -> Option<T> {
+    RUNTIME.block_on(async { tokio::time::timeout(PATIENCE, future).await.ok() })
 }
 
 /// Settings whose own timeouts are out of the way of a slow machine.
@@ -101,7 +104,7 @@ fn blocking<F: PooledObjectFactory>(
     };
     let other = pool.clone();
     TestPool {
-        borrow: Box::new(move || finish(pool.get_async()).map(wrap)),
+        borrow: Box::new(move || in_time(pool.get_async()).map(|loan| loan.map(wrap))),
         stats: Box::new(move || other.stats()),
         clock,
     }
@@ -120,21 +123,21 @@ fn asynchronous<F: AsyncPooledObjectFactory>(
     let pool = pool.unwrap();
     let other = pool.clone();
     TestPool {
-        borrow: Box::new(move || finish(pool.get()).map(wrap)),
+        borrow: Box::new(move || in_time(pool.get()).map(|loan| loan.map(wrap))),
         stats: Box::new(move || other.stats()),
         clock,
     }
 }
 
 pub struct TestPool {
-    borrow: Box<dyn Fn() -> Result<Loan, PoolError> + Send + Sync>,
+    borrow: Box<dyn Fn() -> Option<Result<Loan, PoolError>> + Send + Sync>,
     stats: Box<dyn Fn() -> PoolStats + Send + Sync>,
     clock: Option<ManualClock>,
 }
 
 impl TestPool {
     pub fn try_borrow(&self) -> Result<Loan, PoolError> {
-        (self.borrow)()
+        (self.borrow)().unwrap_or_else(|| panic!("the borrow hangs: {:#?}", self.stats()))
     }
 
     #[track_caller]
