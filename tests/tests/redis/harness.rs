@@ -240,9 +240,10 @@ pub fn pipeline(commands: &str) -> Pipeline {
 }
 
 /// All that the server says about a connection's state, from its reply to CLIENT INFO.
+/// An open transaction shows as the flag `x`.
 pub fn fingerprint(client_info: &str) -> String {
-    const FIELDS: [&str; 10] = [
-        "name", "flags", "db", "sub", "psub", "ssub", "multi", "user", "redir", "resp",
+    const FIELDS: [&str; 9] = [
+        "name", "flags", "db", "sub", "psub", "ssub", "user", "redir", "resp",
     ];
     let is_state = |pair: &&str| FIELDS.contains(&pair.split('=').next().unwrap_or_default());
     let state: Vec<_> = client_info.split_whitespace().filter(is_state).collect();

@@ -9,7 +9,7 @@ use redis::Cmd;
 use crate::harness::{config, fingerprint};
 
 const CASES: u32 = 100;
-const FRESH: &str = "name= flags=N db=2 sub=0 psub=0 ssub=0 multi=-1 user=default redir=-1 resp=2";
+const FRESH: &str = "name= flags=N db=2 sub=0 psub=0 ssub=0 user=default redir=-1 resp=2";
 
 fn abuses() -> impl Iterator<Item = (&'static str, Cmd)> {
     let read = [
