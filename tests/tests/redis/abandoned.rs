@@ -139,5 +139,6 @@ fn half_a_command_costs_the_connection() {
     abandon(&mut pool.borrow(), huge.arg(vec![0_u8; 64 << 20]), 1);
     assert_eq!(pool.ask::<String>("ECHO mine"), "mine");
     assert_eq!(proxy.connections(), 2);
+    assert_eq!((pool.stats().resets, pool.stats().fatal_errors), (0, 0));
     assert!(!redis.ask::<bool>("EXISTS huge"));
 }
