@@ -1,13 +1,38 @@
 //! SQL connection factories for [`pool_core`]. What one borrower leaves behind does not reach the
-//! next.
+//! next, and a borrower that leaves nothing behind pays no round trip for that.
 //!
-//! | Database | Feature | Factory |
-//! |---|---|---|
-//! | SQLite | `sqlite` (default) | `SqliteFactory` |
+//! | Database | Feature | For a `Pool` | For an `AsyncPool` |
+//! |---|---|---|---|
+//! | SQLite | `sqlite` (default) | `SqliteFactory` | |
+//! | PostgreSQL | `postgres` | `PostgresFactory` | `AsyncPostgresFactory` |
+//! | MySQL, MariaDB | `mysql` | `MysqlFactory` | `AsyncMysqlFactory` |
+//!
+//! The settings of the last four are the methods of `ServerFactory`.
 
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod reset;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod server;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
 pub use pool_core;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use reset::{ResetCause, ResetCounts, SessionReset};
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+pub use server::{
+    Blocking, BoxFuture, CancelToken, Credentials, FactoryError, Isolation, ServerFactory,
+};
+#[cfg(feature = "mysql")]
+pub use {mysql::api::*, mysql_async};
+#[cfg(feature = "postgres")]
+pub use {postgres::api::*, tokio_postgres};
 #[cfg(feature = "sqlite")]
-pub use {rusqlite, sqlite::SqliteFactory};
+pub use {
+    rusqlite,
+    sqlite::{SqliteConnection, SqliteFactory},
+};

@@ -1,4 +1,4 @@
-//! SQLite, through rusqlite.
+//! Opening, resetting and closing SQLite connections.
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -9,9 +9,16 @@ use parking_lot::Mutex;
 use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
 
-/// Lends [`rusqlite::Connection`]s to one database.
+use super::SqliteConnection;
+use crate::reset::ResetCounter;
+use crate::{ResetCounts, SessionReset};
+
+type AfterConnect = Box<dyn Fn(&mut Connection) -> Result<()> + Send + Sync>;
+
+/// Lends connections to one SQLite database.
 ///
-/// A transaction that a borrower leaves open is rolled back in the background. Files use
+/// A transaction that a borrower leaves open is rolled back in the background, and a connection
+/// with changed PRAGMAs, attached databases or temporary objects is opened afresh. Files use
 /// write-ahead logging, and [`Connection::transaction`] takes the write lock at its start, so
 /// concurrent read-then-write transactions queue up instead of failing with "database is locked".
 ///
@@ -30,6 +37,9 @@ pub struct SqliteFactory {
     /// For an in-memory database, which vanishes with its last connection: one that stays open.
     anchor: Option<Mutex<Option<Connection>>>,
     init_sql: Vec<String>,
+    after_connect: Option<AfterConnect>,
+    session_reset: SessionReset,
+    resets: ResetCounter,
     busy_timeout: Duration,
     wal: bool,
     /// The last connection to close removes the log, but two that close together each leave that
@@ -61,6 +71,9 @@ impl SqliteFactory {
             path,
             anchor: in_memory.then(Mutex::default),
             init_sql: Vec::new(),
+            after_connect: None,
+            session_reset: SessionReset::default(),
+            resets: ResetCounter::default(),
             busy_timeout: Duration::from_secs(5),
             wal: !in_memory,
             closing: Mutex::new(()),
@@ -71,6 +84,24 @@ impl SqliteFactory {
     #[must_use]
     pub fn init_sql(mut self, sql: impl Into<String>) -> Self {
         self.init_sql.push(sql.into());
+        self
+    }
+
+    /// Sets a callback that runs after the init SQL, for example to register functions. Both hold
+    /// again after each reset. The connection's authorizer is the factory's, and replaces any other.
+    #[must_use]
+    pub fn after_connect(
+        mut self,
+        callback: impl Fn(&mut Connection) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.after_connect = Some(Box::new(callback));
+        self
+    }
+
+    /// When to reset a returned connection's session. Default: when it is dirty.
+    #[must_use]
+    pub fn session_reset(mut self, policy: SessionReset) -> Self {
+        self.session_reset = policy;
         self
     }
 
@@ -88,6 +119,38 @@ impl SqliteFactory {
     pub fn wal(mut self, wal: bool) -> Self {
         self.wal = wal;
         self
+    }
+
+    /// How many resets have had each cause.
+    pub fn reset_counts(&self) -> ResetCounts {
+        self.resets.snapshot()
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let mut connection = self.open()?;
+        connection.busy_timeout(self.busy_timeout)?;
+        if !connection.is_readonly(MAIN_DB)? {
+            connection.set_transaction_behavior(TransactionBehavior::Immediate);
+            if self.wal {
+                self.switch_to_wal(&connection)?;
+            }
+        }
+        for sql in &self.init_sql {
+            connection.execute_batch(sql).map_err(|error| match error {
+                // This kind of error quotes the whole SQL, which may hold an encryption key.
+                Error::SqlInputError { error, msg, .. } => {
+                    Error::SqliteFailure(error, Some(format!("in the init SQL: {msg}")))
+                }
+                other => other,
+            })?;
+        }
+        if let Some(callback) = &self.after_connect {
+            callback(&mut connection)?;
+        }
+        if !connection.is_autocommit() {
+            return Err(misuse("the init SQL or after_connect leaves a transaction open"));
+        }
+        Ok(connection)
     }
 
     fn open(&self) -> Result<Connection> {
@@ -125,58 +188,50 @@ impl SqliteFactory {
 }
 
 impl PooledObjectFactory for SqliteFactory {
-    type Object = Connection;
+    type Object = SqliteConnection;
     type Error = Error;
 
-    fn create(&self) -> Result<Connection> {
-        let mut connection = self.open()?;
-        connection.busy_timeout(self.busy_timeout)?;
-        if !connection.is_readonly(MAIN_DB)? {
-            connection.set_transaction_behavior(TransactionBehavior::Immediate);
-            if self.wal {
-                self.switch_to_wal(&connection)?;
-            }
-        }
-        for sql in &self.init_sql {
-            connection.execute_batch(sql).map_err(|error| match error {
-                // This kind of error quotes the whole SQL, which may hold an encryption key.
-                Error::SqlInputError { error, msg, .. } => {
-                    Error::SqliteFailure(error, Some(format!("in the init SQL: {msg}")))
-                }
-                other => other,
-            })?;
-        }
-        if !connection.is_autocommit() {
-            return Err(misuse("the init SQL leaves a transaction open"));
-        }
-        Ok(connection)
+    fn create(&self) -> Result<SqliteConnection> {
+        SqliteConnection::watch(self.connect()?)
     }
 
-    fn validate(&self, connection: &mut Connection) -> Result<()> {
+    fn validate(&self, connection: &mut SqliteConnection) -> Result<()> {
         connection.query_one("SELECT 1", [], |_| Ok(()))
     }
 
-    fn destroy(&self, connection: Connection) {
+    fn destroy(&self, connection: SqliteConnection) {
         // A leaked statement makes the close fail, and that must not keep the write lock.
         roll_back(&connection).ok();
         let _turn = self.closing.lock();
         drop(connection);
     }
 
-    fn passivate(&self, connection: &mut Connection) -> Result<Condition> {
+    fn passivate(&self, connection: &mut SqliteConnection) -> Result<Condition> {
+        if self.session_reset != SessionReset::Never {
+            connection.restore_busy_timeout()?;
+        }
         Ok(if connection.is_busy() {
             // Only a leaked statement can still be running, and nothing can reach it to reset it.
             Condition::Broken
-        } else if connection.is_autocommit() {
+        } else if connection.dirt().under(self.session_reset).is_empty() {
             Condition::Ready
         } else {
             Condition::NeedsReset
         })
     }
 
-    fn reset(&self, connection: &mut Connection) -> Result<Condition> {
-        roll_back(connection)?;
-        self.passivate(connection)
+    fn reset(&self, connection: &mut SqliteConnection) -> Result<Condition> {
+        let dirt = connection.dirt().under(self.session_reset);
+        self.resets.record(dirt);
+        if dirt.touches_session() {
+            // SQLite has no session reset. The old connection closes first: it may hold the file
+            // exclusively.
+            self.destroy(connection.replace(Connection::open_in_memory()?)?);
+            connection.replace(self.connect()?)?;
+        } else {
+            roll_back(connection)?;
+        }
+        Ok(Condition::Ready)
     }
 
     fn is_permanent(&self, error: &Error) -> bool {
@@ -197,9 +252,8 @@ impl PooledObjectFactory for SqliteFactory {
         )
     }
 
-    fn interrupter(&self, connection: &Connection) -> Option<Interrupter> {
-        let handle = connection.get_interrupt_handle();
-        Some(Box::new(move || handle.interrupt()))
+    fn interrupter(&self, connection: &SqliteConnection) -> Option<Interrupter> {
+        Some(connection.interrupter())
     }
 }
 

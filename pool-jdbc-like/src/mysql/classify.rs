@@ -1,0 +1,121 @@
+//! What a MySQL statement may leave in its session.
+
+use crate::ResetCause::{self, *};
+use crate::server::Token::{self, Symbol, Word};
+use crate::server::{Dialect, Effect, statements};
+
+/// Statements that leave nothing behind, unless something inside them does.
+const PLAIN: &str = "select insert update delete replace with values table commit rollback \
+    savepoint release show explain describe desc truncate create alter drop rename grant revoke \
+    analyze optimize check checksum repair kill";
+
+#[derive(Clone, Copy, Default)]
+pub struct Classified {
+    pub effect: Effect,
+    /// It ends with a `SET TRANSACTION`, which waits for the next transaction, whoever starts it.
+    pub primes_transaction: bool,
+}
+
+pub fn classify(sql: &str) -> Classified {
+    let mut found = Classified::default();
+    statements(sql.as_bytes(), Dialect::Mysql, |tokens| {
+        match *tokens {
+            [verb, scope, Word(_), ..] if verb.is("set") && scope.is("transaction") => {
+                return found.primes_transaction = true;
+            }
+            [verb] if verb.is("begin") => return begin(&mut found),
+            [verb, noun, ..] if verb.is("begin start") && noun.is("work transaction") => {
+                return begin(&mut found);
+            }
+            // `AND CHAIN`, spelt out or implied by `completion_type`.
+            [verb, ..] if verb.is("commit rollback") => found.effect.may_begin = true,
+            _ => {}
+        }
+        let inner = (0..tokens.len()).filter_map(|at| by_token(&tokens[at..]));
+        for cause in by_verb(tokens).into_iter().chain(inner) {
+            found.effect.dirt |= cause;
+        }
+    });
+    found
+}
+
+fn begin(found: &mut Classified) {
+    found.effect.may_begin = true;
+    found.primes_transaction = false;
+}
+
+fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
+    let is_temporary = || tokens.iter().take(4).any(|token| token.is("temporary"));
+    match *tokens {
+        [Symbol(b'('), ..] => None,
+        [verb, ..] if verb.is("create drop") && is_temporary() => Some(TemporaryObject),
+        // Dropping the current database leaves the session without one.
+        [verb, noun, ..] if verb.is("drop") && noun.is("database schema") => Some(Schema),
+        [verb, ..] if verb.is(PLAIN) => None,
+        [verb, noun, ..] if verb.is("set") && noun.is("role") => Some(Role),
+        [verb, ..] if verb.is("set") => Some(Variable),
+        [verb, ..] if verb.is("use") => Some(Schema),
+        [verb, ..] if verb.is("lock unlock") => Some(Lock),
+        [verb, ..] if verb.is("handler") => Some(Cursor),
+        [verb, ..] if verb.is("prepare execute deallocate") => Some(PreparedStatement),
+        _ => Some(Unclassified),
+    }
+}
+
+fn by_token(from: &[Token<'_>]) -> Option<ResetCause> {
+    match *from {
+        [Token::Opaque, ..] => Some(Unclassified),
+        [Symbol(b':'), Symbol(b'='), ..] => Some(Variable),
+        [into, Symbol(b'@'), ..] if into.is("into") => Some(Variable),
+        [function, Symbol(b'('), first, ..] => match () {
+            () if function.is("get_lock release_lock release_all_locks") => Some(Lock),
+            () if function.is("last_insert_id") && first != Symbol(b')') => Some(Variable),
+            () => None,
+        },
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reset::Dirt;
+
+    #[test]
+    fn what_ends_with_its_transaction_is_clean() {
+        for sql in [
+            "",
+            "SELECT @a, @@version, LAST_INSERT_ID() FOR UPDATE",
+            "SELECT '; SET @a = 1', \"; USE a\", `; USE a` # ; USE a",
+            "SELECT /*+ NO_ICP(t) */ 1 -- ; USE a",
+            "SET TRANSACTION READ ONLY; START TRANSACTION; COMMIT",
+        ] {
+            let found = classify(sql);
+            assert_eq!(found.effect.dirt, Dirt::NONE, "{sql}");
+            assert!(!found.primes_transaction, "{sql}");
+        }
+        assert!(classify("set transaction read only").primes_transaction);
+    }
+
+    #[test]
+    fn session_state_is_seen_in_any_spelling() {
+        for (sql, cause) in [
+            ("SELECT 1--1; SET @a = 1", Variable),
+            ("SELECT /* /* */ @a:=1", Variable),
+            ("SELECT 1 INTO@a", Variable),
+            ("SELECT 'a\\'; SET @a = 1", Variable),
+            ("SELECT 'a\\''; SET @a = 1", Variable),
+            ("SET LOCAL autocommit = 0", Variable),
+            ("SET SESSION TRANSACTION READ ONLY", Variable),
+            ("set role r", Role),
+            ("use`a`", Schema),
+            ("CREATE OR REPLACE TEMPORARY TABLE t (n INT)", TemporaryObject),
+            ("SELECT `get_lock` ('a', 0)", Lock),
+            ("/*!40101 SET @a = 1 */", Unclassified),
+            ("BEGIN NOT ATOMIC SELECT 1; END", Unclassified),
+            ("XA START 'a'", Unclassified),
+        ] {
+            assert_eq!(classify(sql).effect.dirt, cause.into(), "{sql}");
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Reaching a server, to log in or to stop a query.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder};
+use rustls::CertificateError;
+use rustls::crypto::{CryptoProvider, ring};
+
+use super::connection::AsyncMysqlConnection;
+use super::link::{Link, grade};
+use super::socket::lifeline;
+use super::target::{Learnt, SslMode, Target};
+use crate::server::{
+    BoxFuture, Cancel, Credentials, FactoryError, Ledger, Result, Settings, tls_error,
+};
+
+/// How long `PREFERRED` goes without asking a server that had no TLS again.
+const NO_TLS_MEMORY: Duration = Duration::from_secs(60);
+
+/// The parts of a new session that `COM_RESET_CONNECTION` does not bring back.
+pub struct Origin {
+    pub user: Option<String>,
+    /// The statements that restore the character set, the role and the database.
+    pub restore: String,
+    pub has_database: bool,
+    /// The server ran its `init_connect`, which only a new connection repeats.
+    pub has_init_connect: bool,
+}
+
+pub async fn connect(
+    target: &Arc<Target>,
+    settings: &Arc<Settings>,
+) -> Result<AsyncMysqlConnection> {
+    let credentials = settings.fresh_credentials().await?;
+    let attempt = async {
+        let mut conn = log_in(target, settings, credentials, None).await?;
+        let lifeline = lifeline(&conn, settings).map_err(FactoryError::io)?;
+        let origin = read_origin(&mut conn).await.map_err(grade)?;
+        let (id, peer) = (conn.id(), lifeline.as_ref().map(|line| line.peer_addr()));
+        let line = KillLine {
+            target: Arc::clone(target),
+            settings: Arc::clone(settings),
+            address: peer.and_then(|peer| Some(peer.ok()?.as_socket()?.ip())),
+            id,
+            client: client_of(&mut conn, id).await.map_err(grade)?,
+        };
+        let (link, ledger) = (Link::new(conn, lifeline), Ledger::new(Arc::new(line)));
+        Ok(AsyncMysqlConnection::new(link, ledger, origin, settings))
+    };
+    let connected = settings.within_connect_timeout(attempt).await;
+    connected.map_err(|error| error.context(format_args!("could not connect to {target}")))
+}
+
+async fn log_in(
+    target: &Target,
+    settings: &Settings,
+    credentials: Option<Credentials>,
+    address: Option<IpAddr>,
+) -> Result<Conn> {
+    let database = settings.schema.as_deref().or(target.options.db_name());
+    let mut options = OptsBuilder::from_opts(target.options.clone())
+        .db_name(database)
+        .resolved_ips(address.map(|address| [address]))
+        .tcp_keepalive(settings.tcp_keepalive.map(|_| Duration::from_secs(60)))
+        .stmt_cache_size(settings.statement_cache_size);
+    if let Some(Credentials { user, password }) = credentials {
+        options = options.user(Some(user)).pass(Some(password));
+    }
+    let attempt = |learnt: Learnt| {
+        let lacks_tls = learnt.no_tls.is_some_and(|at| at.elapsed() < NO_TLS_MEMORY);
+        let tls = (target.ssl_mode != SslMode::Disabled && !lacks_tls).then(|| {
+            // The driver takes the process's default, and panics if features leave that open.
+            if CryptoProvider::get_default().is_none() {
+                ring::default_provider().install_default().ok();
+            }
+            (target.tls.clone()).with_danger_tls_hostname_override(learnt.certified_name)
+        });
+        Conn::new(options.clone().ssl_opts(tls))
+    };
+
+    let known = target.learnt.lock().clone();
+    let outcome = match attempt(known).await {
+        Err(error) => {
+            let lesson = lesson(&error, target.ssl_mode);
+            *target.learnt.lock() = lesson.clone().unwrap_or_default();
+            match lesson {
+                Some(lesson) => attempt(lesson).await,
+                None => Err(error),
+            }
+        }
+        connected => connected,
+    };
+    outcome.map_err(grade)
+}
+
+/// The driver implements neither `PREFERRED` nor, on current rustls, `VERIFY_CA`. Each takes a second
+/// attempt here, after one that failed before the login.
+fn lesson(error: &Error, mode: SslMode) -> Option<Learnt> {
+    let mut learnt = Learnt::default();
+    match (error, mode) {
+        (Error::Driver(DriverError::NoClientSslFlagFromServer), SslMode::Preferred) => {
+            learnt.no_tls = Some(Instant::now());
+        }
+        (Error::Io(IoError::Io(error)), SslMode::VerifyCa) => {
+            // Any name will do, so ask for one that the certificate has. Its chain is checked again.
+            let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
+                presented,
+                ..
+            }) = tls_error(error)?
+            else {
+                return None;
+            };
+            let name = presented.iter().find_map(|name| {
+                let dns = name.strip_prefix("DnsName(\"");
+                dns.or(name.strip_prefix("IpAddress("))
+            })?;
+            learnt.certified_name = Some(name.trim_end_matches(['"', ')']).replace('*', "any"));
+        }
+        _ => return None,
+    }
+    Some(learnt)
+}
+
+async fn read_origin(conn: &mut Conn) -> mysql_async::Result<Origin> {
+    let has_roles = conn.server_version() >= (8, 0, 0);
+    let role = if has_roles { "CURRENT_ROLE()" } else { "NULL" };
+    let question = format!(
+        "SELECT @@character_set_client, @@collation_connection, DATABASE(), {role}, \
+         @@version LIKE '%MariaDB%', COALESCE(@@init_connect, '') <> ''"
+    );
+    type Answer = (String, String, Option<String>, Option<String>, bool, bool);
+    let answer = super::connection::one(conn.query_first(question).await?)?;
+    let (charset, collation, database, role, is_mariadb, has_init_connect): Answer = answer;
+
+    let mut restore = format!("SET NAMES {} COLLATE {}", quote(&charset), quote(&collation));
+    if has_roles {
+        // MySQL answers with a list in SQL, and MariaDB with a bare name.
+        let role = role.map(|role| if is_mariadb { quote(&role) } else { role });
+        restore += &format!("; SET ROLE {}", role.as_deref().unwrap_or("NONE"));
+    }
+    if let Some(database) = &database {
+        restore += &format!("; USE {}", quote(database));
+    }
+    Ok(Origin {
+        user: conn.opts().user().map(Into::into),
+        restore,
+        has_database: database.is_some(),
+        has_init_connect,
+    })
+}
+
+fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The address and port that the server sees a session at.
+async fn client_of(conn: &mut Conn, id: u32) -> mysql_async::Result<Option<String>> {
+    let question = format!("SELECT host FROM information_schema.processlist WHERE id = {id}");
+    conn.query_first(question).await
+}
+
+struct KillLine {
+    target: Arc<Target>,
+    settings: Arc<Settings>,
+    address: Option<IpAddr>,
+    id: u32,
+    /// After a restart or a failover the id may be somebody else's. This tells them apart.
+    client: Option<String>,
+}
+
+impl KillLine {
+    async fn kill(&self, mut conn: Conn) -> mysql_async::Result<()> {
+        if client_of(&mut conn, self.id).await? == self.client {
+            conn.query_drop(format!("KILL QUERY {}", self.id)).await?;
+        }
+        conn.disconnect().await
+    }
+}
+
+impl Cancel for KillLine {
+    fn cancel(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.settings.within_connect_timeout(async {
+            let credentials = self.settings.fresh_credentials().await?;
+            let conn = log_in(&self.target, &self.settings, credentials, self.address).await?;
+            self.kill(conn).await.map_err(grade)
+        }))
+    }
+}

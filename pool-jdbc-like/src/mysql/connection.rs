@@ -1,0 +1,330 @@
+//! What an async borrower gets.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use hashlink::LruCache;
+use mysql_async::prelude::{FromRow, Queryable};
+use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement, TxOpts};
+use tokio::time::timeout;
+
+use super::classify::{Classified, classify};
+use super::connect::Origin;
+use super::link::Link;
+use crate::CancelToken;
+use crate::server::{BoxFuture, Driver, Ledger, Settings};
+
+/// How long a statement that has timed out gets to be killed.
+const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
+
+/// What an `AsyncMysqlFactory` lends. Its methods are those of mysql_async's [`Queryable`], with the
+/// driver's own rows, parameters and errors.
+///
+/// Any of their futures may be dropped: the statement goes on, and the connection stays usable. A row
+/// that does not convert is an error, not a panic.
+pub struct AsyncMysqlConnection {
+    pub(super) link: Link,
+    pub(super) ledger: Ledger,
+    pub(super) origin: Origin,
+    pub(super) guard: Guard,
+    /// Beside the driver's cache of the same statements, so that each is classified once.
+    texts: LruCache<Arc<str>, (Arc<str>, Classified)>,
+    query_timeout: Option<Duration>,
+}
+
+/// The state of the borrower's [`AsyncMysqlTransaction`].
+#[derive(PartialEq)]
+pub(super) enum Guard {
+    None,
+    Open,
+    Dropped,
+}
+
+impl AsyncMysqlConnection {
+    pub(super) fn new(link: Link, ledger: Ledger, origin: Origin, settings: &Settings) -> Self {
+        Self {
+            link,
+            ledger,
+            origin,
+            guard: Guard::None,
+            texts: LruCache::new(settings.statement_cache_size),
+            query_timeout: settings.query_timeout,
+        }
+    }
+
+    /// Runs text, and returns the rows of its first result.
+    ///
+    /// # Errors
+    ///
+    /// The driver's, here and in the other methods. `query_timeout` gives an I/O error of kind
+    /// `TimedOut`.
+    pub async fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
+        let (sql, found) = (sql.as_ref().to_owned(), classify(sql.as_ref()));
+        let rows: Vec<_> = self.call(Some(found), |conn| conn.query(sql)).await?;
+        rows.into_iter().map(convert).collect()
+    }
+
+    /// Runs text, and returns its first row.
+    pub async fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
+        let (sql, found) = (sql.as_ref().to_owned(), classify(sql.as_ref()));
+        let row = self.call(Some(found), |conn| conn.query_first(sql)).await?;
+        row.map(convert).transpose()
+    }
+
+    /// Runs text, which may hold several statements, and discards the results.
+    pub async fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
+        let (sql, found) = (sql.as_ref().to_owned(), classify(sql.as_ref()));
+        self.call(Some(found), |conn| conn.query_drop(sql)).await
+    }
+
+    /// Runs a [`MysqlStatement`], or text as a cached prepared statement, and returns its rows.
+    pub async fn exec<T: FromRow>(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<Vec<T>> {
+        let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
+        let rows: Vec<_> = self.call(Some(found), |conn| conn.exec(sql, params)).await?;
+        rows.into_iter().map(convert).collect()
+    }
+
+    /// [`exec`](Self::exec), for the first row.
+    pub async fn exec_first<T: FromRow>(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<Option<T>> {
+        let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
+        let row = self.call(Some(found), |conn| conn.exec_first(sql, params));
+        row.await?.map(convert).transpose()
+    }
+
+    /// [`exec`](Self::exec), discarding the result.
+    pub async fn exec_drop(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<()> {
+        let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
+        self.call(Some(found), |conn| conn.exec_drop(sql, params)).await
+    }
+
+    /// [`exec_drop`](Self::exec_drop) for each set of parameters.
+    pub async fn exec_batch(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl IntoIterator<Item: Into<Params>>,
+    ) -> Result<()> {
+        let (sql, found) = self.intern(statement.as_ref());
+        let params: Vec<Params> = params.into_iter().map(Into::into).collect();
+        let executes = (!params.is_empty()).then_some(found);
+        self.call(executes, |conn| conn.exec_batch(sql, params)).await
+    }
+
+    /// Prepares a statement, unless it is among this connection's most recently used.
+    pub async fn prepare_cached(&mut self, sql: &str) -> Result<MysqlStatement> {
+        let (sql, _) = self.intern(sql);
+        let text = Arc::clone(&sql);
+        let native = self.call(None, |conn| conn.prep(text)).await?;
+        Ok(MysqlStatement { sql, native })
+    }
+
+    /// Checks that the server answers.
+    pub async fn ping(&mut self) -> Result<()> {
+        self.call(None, |conn| conn.ping()).await
+    }
+
+    /// Starts a transaction, in one round trip whatever its options.
+    pub async fn start_transaction(&mut self, options: TxOpts) -> Result<AsyncMysqlTransaction<'_>> {
+        if self.guard == Guard::Open {
+            return Err(DriverError::NestedTransaction.into());
+        }
+        self.roll_back_dropped().await?;
+        let level = options.isolation_level();
+        let level = level.map(|level| format!("SET TRANSACTION ISOLATION LEVEL {level}; "));
+        let modes = [
+            (options.consistent_snapshot(), "WITH CONSISTENT SNAPSHOT"),
+            (options.readonly() == Some(true), "READ ONLY"),
+            (options.readonly() == Some(false), "READ WRITE"),
+        ];
+        let modes: Vec<_> = modes.iter().filter(|mode| mode.0).map(|mode| mode.1).collect();
+        let (level, modes) = (level.unwrap_or_default(), modes.join(", "));
+
+        // The guard comes first, so that dropping this future rolls back too.
+        self.guard = Guard::Open;
+        let transaction = AsyncMysqlTransaction(self);
+        let begin = format!("{level}START TRANSACTION {modes}");
+        transaction.0.query_drop(begin).await?;
+        Ok(transaction)
+    }
+
+    /// The id that the last statement generated.
+    pub fn last_insert_id(&self) -> Option<u64> {
+        self.link.conn()?.last_insert_id()
+    }
+
+    /// How many rows the last statement changed.
+    pub fn affected_rows(&self) -> u64 {
+        self.link.conn().map_or(0, Conn::affected_rows)
+    }
+
+    /// The driver's own connection, for streams, several results and the rest of its API.
+    ///
+    /// What is done with it cannot be observed, so the session is reset after this loan. It has no
+    /// `query_timeout`, dropping one of its futures costs the connection, and its `Debug` prints the
+    /// password.
+    pub async fn native(&mut self) -> Result<&mut Conn> {
+        self.roll_back_dropped().await?;
+        self.link.finish_orphan().await;
+        self.mark_dirty();
+        self.link.suspect_refused_write();
+        self.link.hand_out()
+    }
+
+    /// A way to cancel this loan's queries.
+    pub fn cancel_token(&self) -> CancelToken {
+        self.ledger.cancel_token()
+    }
+
+    /// Has the session reset when this loan ends, as after a stored function has changed it.
+    pub fn mark_dirty(&self) {
+        self.ledger.mark_dirty();
+    }
+
+    fn intern(&mut self, sql: &str) -> (Arc<str>, Classified) {
+        if let Some(known) = self.texts.get(sql) {
+            return known.clone();
+        }
+        let entry = (Arc::from(sql), classify(sql));
+        self.texts.insert(Arc::clone(&entry.0), entry.clone());
+        entry
+    }
+
+    pub(super) async fn call<T, F>(&mut self, sql: Option<Classified>, command: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
+    {
+        let limit = self.query_timeout;
+        let work = async {
+            self.roll_back_dropped().await?;
+            self.link.run(sql, command).await
+        };
+        let Some(limit) = limit else {
+            return work.await;
+        };
+        match timeout(limit, work).await {
+            Ok(outcome) => outcome,
+            Err(_) => Err(self.time_out(limit).await),
+        }
+    }
+
+    /// MySQL's own limit covers only `SELECT`, so the client keeps the time.
+    async fn time_out(&mut self, limit: Duration) -> Error {
+        let message = format!("the statement took longer than {limit:?} (query_timeout)");
+        let kill = async {
+            self.cancel_token().cancel().await.ok();
+            self.link.finish_orphan().await;
+        };
+        if timeout(KILL_ALLOWANCE, kill).await.is_err() {
+            self.link.cut_short(&message);
+        }
+        io::Error::new(io::ErrorKind::TimedOut, message).into()
+    }
+
+    async fn roll_back_dropped(&mut self) -> Result<()> {
+        if self.guard == Guard::Dropped {
+            let sql = Some(classify(Self::ROLLBACK));
+            let rollback = self.link.run(sql, |conn| conn.query_drop(Self::ROLLBACK));
+            rollback.await?;
+            self.guard = Guard::None;
+        }
+        Ok(())
+    }
+}
+
+fn convert<T: FromRow>(row: Row) -> Result<T> {
+    T::from_row_opt(row).map_err(|error| DriverError::FromRow { row: error.0 }.into())
+}
+
+/// Converts the row of a query that must have one.
+pub(super) fn one<T: FromRow>(row: Option<Row>) -> Result<T> {
+    convert(row.ok_or_else(|| Error::Other("the server sent no row".into()))?)
+}
+
+impl fmt::Debug for AsyncMysqlConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AsyncMysqlConnection")
+    }
+}
+
+/// A prepared statement. Unlike the driver's, it works on any connection and after any reset: where
+/// the server does not have it, it is prepared again.
+#[derive(Clone, Debug)]
+pub struct MysqlStatement {
+    sql: Arc<str>,
+    native: Statement,
+}
+
+impl MysqlStatement {
+    /// The columns of its result.
+    pub fn columns(&self) -> Arc<[Column]> {
+        self.native.columns()
+    }
+
+    /// Its parameters.
+    pub fn params(&self) -> &[Column] {
+        self.native.params()
+    }
+}
+
+impl AsRef<str> for MysqlStatement {
+    fn as_ref(&self) -> &str {
+        &self.sql
+    }
+}
+
+/// A transaction. It dereferences to its connection. If it is dropped, it is rolled back before the
+/// next statement or when the loan ends.
+#[derive(Debug)]
+pub struct AsyncMysqlTransaction<'a>(&'a mut AsyncMysqlConnection);
+
+impl AsyncMysqlTransaction<'_> {
+    /// Commits.
+    pub async fn commit(self) -> Result<()> {
+        self.0.query_drop("COMMIT").await?;
+        self.0.guard = Guard::None;
+        Ok(())
+    }
+
+    /// Rolls back.
+    pub async fn rollback(self) -> Result<()> {
+        self.0.query_drop(AsyncMysqlConnection::ROLLBACK).await?;
+        self.0.guard = Guard::None;
+        Ok(())
+    }
+}
+
+impl Drop for AsyncMysqlTransaction<'_> {
+    fn drop(&mut self) {
+        if self.0.guard == Guard::Open {
+            self.0.guard = Guard::Dropped;
+        }
+    }
+}
+
+impl Deref for AsyncMysqlTransaction<'_> {
+    type Target = AsyncMysqlConnection;
+
+    fn deref(&self) -> &AsyncMysqlConnection {
+        self.0
+    }
+}
+
+impl DerefMut for AsyncMysqlTransaction<'_> {
+    fn deref_mut(&mut self) -> &mut AsyncMysqlConnection {
+        self.0
+    }
+}

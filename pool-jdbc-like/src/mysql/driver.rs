@@ -1,0 +1,116 @@
+//! MySQL's answers to the lifecycle.
+
+use std::sync::Arc;
+
+use mysql_async::Conn;
+use pool_core::Interrupter;
+
+use super::connect::connect;
+use super::connection::{AsyncMysqlConnection, Guard, one};
+use super::link::grade;
+use super::target::Target;
+use crate::reset::Dirt;
+use crate::server::{Driver, Flavour, Ledger, Lifeline, Result, Settings};
+
+impl Flavour for AsyncMysqlConnection {
+    type Driver = Self;
+}
+
+impl Driver for AsyncMysqlConnection {
+    type Target = Target;
+    type Native = Conn;
+
+    const SET_READ_ONLY: &str = "SET SESSION TRANSACTION READ ONLY";
+    const ROLLBACK: &str = "ROLLBACK AND NO CHAIN NO RELEASE";
+
+    fn parse(url: &str, _: &mut Settings) -> Result<Target> {
+        Target::parse(url)
+    }
+
+    /// The schema is part of the login, and the client keeps the query timeout.
+    fn session_defaults(settings: &Settings) -> Vec<String> {
+        let levels = settings.isolation.iter().map(|level| level.sql());
+        let set = |level| format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}");
+        levels.map(set).collect()
+    }
+
+    async fn connect(target: &Arc<Target>, settings: &Arc<Settings>) -> Result<Self> {
+        connect(target, settings).await
+    }
+
+    fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    fn for_callback(&mut self) -> Result<&mut Conn> {
+        self.link.hand_out().map_err(grade)
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        self.link.lifeline.as_ref().map(Lifeline::interrupter)
+    }
+
+    fn check_open(&mut self) -> Result<()> {
+        self.link.check_open()
+    }
+
+    fn inspect(&mut self) -> Result<Dirt> {
+        self.link.inspect()
+    }
+
+    fn is_running(&mut self) -> bool {
+        self.link.is_running()
+    }
+
+    fn accept_state(&mut self) {
+        self.link.accept_state();
+    }
+
+    /// From here on the server's status decides whether to roll back.
+    fn end_loan(&mut self) {
+        self.guard = Guard::None;
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        self.link.settle().await
+    }
+
+    async fn ping(&mut self) -> Result<()> {
+        Self::ping(self).await.map_err(grade)
+    }
+
+    async fn run(&mut self, sql: &str) -> Result<()> {
+        self.query_drop(sql).await.map_err(grade)
+    }
+
+    async fn wipe(&mut self, _: Dirt) -> Result<bool> {
+        let user = self.link.conn().and_then(|conn| conn.opts().user());
+        if user != self.origin.user.as_deref() || self.origin.has_init_connect {
+            return Ok(false);
+        }
+        let reset = self.call(None, |conn| Box::pin(conn.reset()));
+        if !reset.await.map_err(grade)? {
+            return Ok(false);
+        }
+        self.run(&self.origin.restore.clone()).await?;
+        // No statement takes a session back to having no database.
+        Ok(self.origin.has_database || self.ask("SELECT DATABASE() IS NULL").await?)
+    }
+
+    async fn is_replica(&mut self) -> Result<bool> {
+        // MariaDB 12 reports `read_only` as a word.
+        self.ask("SELECT CONCAT(@@read_only, @@innodb_read_only) NOT IN ('00', 'OFF0', 'OFFOFF')")
+            .await
+    }
+
+    async fn close(self) {
+        self.link.close().await;
+    }
+}
+
+impl AsyncMysqlConnection {
+    async fn ask(&mut self, question: &str) -> Result<bool> {
+        let row = self.query_first(question).await;
+        row.and_then(one).map_err(grade)
+    }
+}

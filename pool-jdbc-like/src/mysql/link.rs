@@ -1,0 +1,259 @@
+//! Running commands so that one which its caller drops can still finish, and tracking the session.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use mysql_async::consts::StatusFlags;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, Error, IoError, Result, ServerError};
+
+use super::classify::Classified;
+use super::socket::check_silent;
+use crate::ResetCause;
+use crate::reset::Dirt;
+use crate::server::{self, BoxFuture, FactoryError, Lifeline};
+
+/// A command owns the connection while it runs, and so does not depend on its caller.
+type Command<T> = BoxFuture<'static, (Conn, Result<T>)>;
+
+pub struct Link {
+    /// `None` while a command has it, and once it is lost.
+    conn: Option<Conn>,
+    /// A command that its caller has dropped.
+    orphan: parking_lot::Mutex<Option<(Command<()>, Option<Classified>)>>,
+    pub lifeline: Option<Lifeline>,
+    dirt: Dirt,
+    in_transaction: bool,
+    is_primed: bool,
+    autocommit: bool,
+    clean_autocommit: bool,
+    /// The driver's connection was handed out, so nothing is known until the next status.
+    is_unobserved: bool,
+    /// The connection was lost with a command under way.
+    is_cut_short: bool,
+    /// The words of an error that means that the server or the way to it is gone.
+    fatal: Option<String>,
+}
+
+impl Link {
+    pub fn new(conn: Conn, lifeline: Option<Lifeline>) -> Self {
+        Self {
+            conn: Some(conn),
+            orphan: None.into(),
+            lifeline,
+            dirt: Dirt::NONE,
+            in_transaction: false,
+            is_primed: false,
+            autocommit: true,
+            clean_autocommit: true,
+            is_unobserved: false,
+            is_cut_short: false,
+            fatal: None,
+        }
+    }
+
+    pub fn conn(&self) -> Option<&Conn> {
+        self.conn.as_ref()
+    }
+
+    pub fn hand_out(&mut self) -> Result<&mut Conn> {
+        self.is_unobserved = true;
+        (self.conn.as_mut()).ok_or_else(|| DriverError::ConnectionClosed.into())
+    }
+
+    /// Runs a command. `sql` describes what it executes, if anything.
+    pub async fn run<T, F>(&mut self, sql: Option<Classified>, command: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
+    {
+        self.finish_orphan().await;
+        // Once out of step, the driver would take an old reply for a new one.
+        let conn = self.conn.take_if(|conn| !conn.is_disconnected());
+        let mut conn = conn.ok_or(DriverError::ConnectionClosed)?;
+        if let Some(sql) = sql {
+            self.dirt |= sql.effect.dirt;
+            self.is_primed |= sql.primes_transaction;
+        }
+        let command = Box::pin(async move {
+            let outcome = command(&mut conn).await;
+            (conn, outcome)
+        });
+        let mut flight = Flight {
+            link: self,
+            command: Some(command),
+            sql,
+        };
+        poll_fn(|context| {
+            // Taken out, so that a command that panics is not kept.
+            let mut command = flight.command.take().expect("polled after its end");
+            let Poll::Ready((conn, outcome)) = command.as_mut().poll(context) else {
+                flight.command = Some(command);
+                return Poll::Pending;
+            };
+            flight.link.land(conn, sql, outcome.as_ref().err());
+            Poll::Ready(outcome)
+        })
+        .await
+    }
+
+    pub async fn finish_orphan(&mut self) {
+        if let Some((command, sql)) = self.orphan.get_mut() {
+            let (sql, (conn, outcome)) = (*sql, command.await);
+            *self.orphan.get_mut() = None;
+            self.land(conn, sql, outcome.as_ref().err());
+        }
+    }
+
+    /// Waits until every reply is read and the status is known.
+    pub async fn settle(&mut self) -> server::Result<()> {
+        self.finish_orphan().await;
+        // The driver first drains any unread result, and the first try may meet an error in that.
+        for _ in 0..2 {
+            if self.is_unobserved {
+                let sql = Some(Classified::default());
+                self.run(sql, |conn| conn.query_drop("DO 0")).await.ok();
+            }
+        }
+        match self.inspect()?.has(ResetCause::RunningQuery) {
+            true => Err(FactoryError::passing("the session's state is unknown")),
+            false => Ok(()),
+        }
+    }
+
+    /// Gives up on a server that does not answer.
+    pub fn cut_short(&mut self, reason: &str) {
+        self.lifeline = None;
+        *self.orphan.get_mut() = None;
+        self.is_cut_short = true;
+        self.fatal = Some(reason.into());
+    }
+
+    pub fn check_open(&self) -> server::Result<()> {
+        self.lifeline.as_ref().map_or(Ok(()), check_silent)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.orphan.get_mut().is_some() || self.is_unobserved || self.is_cut_short
+    }
+
+    pub fn inspect(&mut self) -> server::Result<Dirt> {
+        if let Some(words) = &self.fatal {
+            return Err(FactoryError::closed().caused_by(words.as_str()));
+        }
+        if self.orphan.get_mut().is_none() && self.conn().is_none_or(Conn::is_disconnected) {
+            return Err(FactoryError::passing("the driver has given up the connection"));
+        }
+        Ok((self.dirt)
+            .with(ResetCause::RunningQuery, self.is_running())
+            .with(ResetCause::Transaction, self.in_transaction || self.is_primed)
+            .with(ResetCause::Variable, self.autocommit != self.clean_autocommit))
+    }
+
+    pub fn suspect_refused_write(&mut self) {
+        self.dirt |= ResetCause::RefusedWrite;
+    }
+
+    pub fn accept_state(&mut self) {
+        self.dirt = Dirt::NONE;
+        self.is_primed = false;
+        self.clean_autocommit = self.autocommit;
+    }
+
+    pub async fn close(mut self) {
+        if let Some(conn) = self.conn.take().filter(|_| !self.is_unobserved) {
+            conn.disconnect().await.ok();
+        }
+    }
+
+    fn land(&mut self, conn: Conn, sql: Option<Classified>, error: Option<&Error>) {
+        // After a prepare, what the driver takes for the last status is some other packet.
+        let status = conn.last_ok_packet().map(|ok| ok.status_flags());
+        match (sql, status, error) {
+            (Some(_), Some(status), None) => {
+                self.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
+                self.autocommit = status.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT);
+                self.is_primed &= !self.in_transaction;
+                self.is_unobserved = false;
+            }
+            // An error carries no status, so the text has to tell.
+            (Some(Classified { effect, .. }), ..) => {
+                self.in_transaction |=
+                    effect.may_begin || !effect.dirt.is_empty() || !self.autocommit;
+            }
+            (None, ..) => {}
+        }
+        match error {
+            Some(error) if is_fatal(error) => {
+                self.is_cut_short = sql.is_some() && matches!(error, Error::Io(_));
+                self.fatal = Some(error.to_string());
+            }
+            Some(Error::Server(error)) if REFUSED_WRITE.contains(&error.code) => {
+                self.suspect_refused_write();
+            }
+            _ => {}
+        }
+        self.conn = Some(conn);
+    }
+}
+
+/// Leaves its command to the link if it is dropped early.
+struct Flight<'a, T: Send + 'static> {
+    link: &'a mut Link,
+    command: Option<Command<T>>,
+    sql: Option<Classified>,
+}
+
+impl<T: Send + 'static> Drop for Flight<'_, T> {
+    fn drop(&mut self) {
+        if let Some(command) = self.command.take() {
+            let command = Box::pin(async move {
+                let (conn, outcome) = command.await;
+                (conn, outcome.map(drop))
+            });
+            *self.link.orphan.get_mut() = Some((command, self.sql));
+        }
+    }
+}
+
+/// `read_only`, and InnoDB's read-only mode in two spellings.
+const REFUSED_WRITE: [u16; 3] = [1290, 1836, 1874];
+/// Shutting down, connection killed, and idle for too long.
+const DISCONNECTED: [u16; 3] = [1053, 1927, 4031];
+/// Too many connections, a blocked host, no thread, per-user limits, a lock timeout, a deadlock and
+/// an interruption.
+const OVERLOADED: [u16; 8] = [1040, 1129, 1135, 1203, 1226, 1205, 1213, 1317];
+
+fn is_fatal(error: &Error) -> bool {
+    use DriverError::{
+        BadCompressedPacketHeader, ConnectionClosed, PacketOutOfOrder, UnexpectedPacket,
+    };
+    match error {
+        Error::Server(ServerError { code, state, .. }) => {
+            state == "08S01" || DISCONNECTED.contains(code)
+        }
+        Error::Driver(error) => matches!(
+            error,
+            BadCompressedPacketHeader | ConnectionClosed | PacketOutOfOrder | UnexpectedPacket { .. }
+        ),
+        Error::Io(error) => matches!(error, IoError::Io(_)),
+        Error::Other(_) | Error::Url(_) => false,
+    }
+}
+
+/// Grades the failure of a login or of one of the pool's own statements.
+pub fn grade(error: Error) -> FactoryError {
+    let graded = match &error {
+        Error::Io(IoError::Io(error)) if server::is_bad_certificate(error) => {
+            FactoryError::permanent("")
+        }
+        Error::Server(ServerError { code, .. })
+            if OVERLOADED.contains(code) || REFUSED_WRITE.contains(code) =>
+        {
+            FactoryError::passing("")
+        }
+        error if is_fatal(error) => FactoryError::fatal(""),
+        _ => FactoryError::permanent(""),
+    };
+    graded.caused_by(error)
+}

@@ -1,0 +1,47 @@
+//! MySQL and MariaDB, through mysql_async.
+//!
+//! The driver lets nothing between itself and the socket, and a command that is dropped halfway
+//! ruins its connection. So borrowers get a wrapper with the driver's method names, whose `link`
+//! sees each statement and keeps an abandoned one going.
+
+mod blocking;
+mod classify;
+mod connect;
+mod connection;
+mod driver;
+mod link;
+mod socket;
+mod target;
+
+pub mod api {
+    pub use super::blocking::{MysqlConnection, MysqlTransaction};
+    pub use super::connection::{AsyncMysqlConnection, AsyncMysqlTransaction, MysqlStatement};
+    use crate::ServerFactory;
+
+    /// Lends blocking MySQL or MariaDB connections.
+    ///
+    /// ```no_run
+    /// use pool_core::{Pool, PoolConfig};
+    /// use pool_jdbc_like::MysqlFactory;
+    ///
+    /// let factory = MysqlFactory::new("mysql://app:secret@localhost/shop")?;
+    /// let pool = Pool::new(factory, PoolConfig::default())?;
+    /// let name: Option<String> = pool.get()?.exec_first("SELECT name FROM item WHERE id = ?", (7,))?;
+    /// # Ok::<(), pool_core::BoxError>(())
+    /// ```
+    pub type MysqlFactory = ServerFactory<MysqlConnection>;
+
+    /// Lends async MySQL or MariaDB connections.
+    ///
+    /// ```no_run
+    /// use pool_core::{AsyncPool, PoolConfig};
+    /// use pool_jdbc_like::AsyncMysqlFactory;
+    ///
+    /// # async fn example() -> Result<(), pool_core::BoxError> {
+    /// let factory = AsyncMysqlFactory::new("mysql://app:secret@localhost/shop")?;
+    /// let pool = AsyncPool::new(factory, PoolConfig::default()).await?;
+    /// let names: Vec<String> = pool.get().await?.query("SELECT name FROM item").await?;
+    /// # Ok(()) }
+    /// ```
+    pub type AsyncMysqlFactory = ServerFactory<AsyncMysqlConnection>;
+}

@@ -1,0 +1,48 @@
+//! Getting at the driver's socket.
+
+use std::io;
+use std::mem::MaybeUninit;
+
+use mysql_async::Conn;
+
+use crate::server::{FactoryError, Lifeline, Result, Settings};
+
+/// The driver has no accessor for its socket, and names it only in its `Debug` output. Should that
+/// change, there is no lifeline: connections work, but a dead one is found only by validation.
+#[cfg(unix)]
+#[expect(unsafe_code)]
+pub fn lifeline(conn: &Conn, settings: &Settings) -> io::Result<Option<Lifeline>> {
+    let Some(descriptor) = descriptor(conn) else {
+        return Ok(None);
+    };
+    // SAFETY: `conn` owns the descriptor, and cannot close it while it is borrowed.
+    let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) };
+    Lifeline::new(&(&descriptor).into(), settings).map(Some)
+}
+
+#[cfg(not(unix))]
+pub fn lifeline(_: &Conn, _: &Settings) -> io::Result<Option<Lifeline>> {
+    Ok(None)
+}
+
+/// Reads only the stream's own part of the text, which neither a server nor a URL can write to,
+/// except for the quoted path of a Unix socket, and that follows the descriptor.
+#[cfg(unix)]
+fn descriptor(conn: &Conn) -> Option<i32> {
+    let text = format!("{conn:?}");
+    let (_, stream) = text.split_once("stream: Some(Stream (endpoint=")?;
+    let (stream, _) = stream.split_once("options: ")?;
+    stream.split("fd: ").skip(1).find_map(|rest| {
+        let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+        digits.parse().ok()
+    })
+}
+
+/// The server speaks unasked only to say goodbye.
+pub fn check_silent(lifeline: &Lifeline) -> Result<()> {
+    match lifeline.peek(&mut [MaybeUninit::uninit()]) {
+        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(()),
+        Err(error) => Err(FactoryError::io(error)),
+        Ok(_) => Err(FactoryError::closed()),
+    }
+}

@@ -1,0 +1,139 @@
+//! Where to connect, from a URL.
+
+use std::fmt;
+use std::time::Instant;
+
+use mysql_async::{ClientIdentity, Opts, OptsBuilder, SslOpts};
+use parking_lot::Mutex;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::server::{FactoryError, Result, Url};
+
+/// The driver's own parameters that still mean something under this pool.
+const DRIVER_PARAMETERS: [&str; 6] = [
+    "client_found_rows",
+    "compression",
+    "enable_cleartext_plugin",
+    "max_allowed_packet",
+    "socket",
+    "tcp_nodelay",
+];
+
+pub struct Target {
+    /// Without TLS. Its `Debug` prints the password.
+    pub options: Opts,
+    pub ssl_mode: SslMode,
+    pub tls: SslOpts,
+    pub learnt: Mutex<Learnt>,
+}
+
+/// What has made an earlier connection take two attempts.
+#[derive(Clone, Default)]
+pub struct Learnt {
+    /// When the server last turned out to have no TLS.
+    pub no_tls: Option<Instant>,
+    /// A name on its certificate.
+    pub certified_name: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum SslMode {
+    Disabled,
+    Preferred,
+    Required,
+    VerifyCa,
+    VerifyIdentity,
+}
+
+impl SslMode {
+    fn parse(name: &str) -> Option<Self> {
+        Some(match &*name.to_ascii_uppercase() {
+            "DISABLED" => Self::Disabled,
+            "PREFERRED" => Self::Preferred,
+            "REQUIRED" => Self::Required,
+            "VERIFY_CA" => Self::VerifyCa,
+            "VERIFY_IDENTITY" => Self::VerifyIdentity,
+            _ => return None,
+        })
+    }
+}
+
+impl Target {
+    pub fn parse(text: &str) -> Result<Self> {
+        let url = Url::parse(text, ["mysql", "mariadb"])?;
+        let (mut user, mut password) = (url.user, url.password);
+        let (mut mode, mut root, mut certificate, mut key) = (None, None, None, None);
+        let mut driver_url = "mysql://localhost/?prefer_socket=false".to_owned();
+        for parameter in &url.parameters {
+            let value = &*parameter.value;
+            let unreadable = FactoryError::permanent(format!("could not use {}", parameter.name));
+            let file = || std::fs::read(value).map_err(|error| unreadable.caused_by(error));
+            match &*parameter.name {
+                "user" => user = Some(value.into()),
+                "password" => password = Some(value.into()),
+                "ssl-mode" => mode = Some(SslMode::parse(value).ok_or(parameter.bad_value())?),
+                "ssl-ca" => root = Some(file()?),
+                "ssl-cert" => certificate = Some(file()?),
+                "ssl-key" => key = Some(file()?),
+                name if DRIVER_PARAMETERS.contains(&name) => {
+                    let value = utf8_percent_encode(value, NON_ALPHANUMERIC);
+                    driver_url = format!("{driver_url}&{name}={value}");
+                    Opts::from_url(&driver_url).map_err(|_| parameter.bad_value())?;
+                }
+                _ => return Err(parameter.unknown()),
+            }
+        }
+        let base = Opts::from_url(&driver_url).expect("it was checked as it grew");
+        let is_unix = base.socket().is_some();
+        let (host, port) = match &url.hosts[..] {
+            [(host, port)] => (&**host, *port),
+            [] if is_unix => ("localhost", None),
+            _ => return Err(Url::invalid("it must name exactly one host")),
+        };
+        let options = OptsBuilder::from_opts(base)
+            .ip_or_hostname(host)
+            .tcp_port(port.unwrap_or(3306))
+            .user(user)
+            .pass(password)
+            .db_name(url.database);
+
+        let implied = root.as_ref().map_or(SslMode::Preferred, |_| SslMode::VerifyCa);
+        let ssl_mode = match mode.unwrap_or(implied) {
+            SslMode::VerifyCa if root.is_none() => {
+                return Err(Url::invalid("ssl-mode=VERIFY_CA needs ssl-ca"));
+            }
+            mode if is_unix && mode >= SslMode::Required => {
+                return Err(Url::invalid("there is no TLS over a Unix socket"));
+            }
+            _ if is_unix => SslMode::Disabled,
+            mode => mode,
+        };
+        let identity = match (certificate, key) {
+            (Some(chain), Some(key)) => Some(ClientIdentity::new(chain.into(), key.into())),
+            (None, None) => None,
+            _ => return Err(Url::invalid("ssl-cert and ssl-key need each other")),
+        };
+        let tls = SslOpts::default()
+            .with_client_identity(identity)
+            .with_disable_built_in_roots(root.is_some())
+            .with_root_certs(root.into_iter().map(Into::into).collect())
+            .with_danger_accept_invalid_certs(ssl_mode < SslMode::VerifyCa)
+            .with_danger_skip_domain_validation(ssl_mode < SslMode::VerifyIdentity);
+        Ok(Self {
+            options: options.into(),
+            ssl_mode,
+            tls,
+            learnt: Mutex::default(),
+        })
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (host, port) = (self.options.ip_or_hostname(), self.options.tcp_port());
+        match self.options.socket() {
+            Some(path) => write!(f, "MySQL at {path}"),
+            None => write!(f, "MySQL at {host}:{port}"),
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! What a PostgreSQL statement may leave in its session.
+
+use crate::ResetCause::{self, *};
+use crate::server::Token::{self, Symbol, Text, Word};
+use crate::server::{Dialect, Effect, statements};
+
+/// Statements that leave nothing behind, unless something inside them does.
+const PLAIN: &str = "select insert update delete with merge values table commit end rollback abort \
+    savepoint release show explain copy fetch move lock notify truncate create alter drop comment \
+    grant revoke analyze analyse vacuum refresh reindex cluster checkpoint reassign security import";
+
+const SESSION_LOCKS: &str = "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock \
+    pg_try_advisory_lock_shared pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
+
+pub fn classify(sql: &[u8]) -> Effect {
+    let mut effect = Effect::default();
+    statements(sql, Dialect::Postgres, |tokens| {
+        effect.may_begin |= tokens[0].is("begin start");
+        let inner = (0..tokens.len()).filter_map(|at| by_token(tokens, at));
+        for cause in by_verb(tokens).into_iter().chain(inner) {
+            effect.dirt |= cause;
+        }
+    });
+    effect
+}
+
+fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
+    match *tokens {
+        [Symbol(b'('), ..] => None,
+        [verb, ..] if verb.is(PLAIN) || verb.is("begin start close") => None,
+        // `SET local.x = 1` sets a custom variable.
+        [verb, scope, Word(_), ..] if verb.is("set") && scope.is("local transaction constraints") => {
+            None
+        }
+        [verb, ref rest @ ..] if verb.is("set reset") => {
+            let names = |words| rest.iter().take(3).any(|token| token.is(words));
+            Some(match () {
+                () if names("role authorization session_authorization") => Role,
+                () if names("search_path schema") => Schema,
+                () => Variable,
+            })
+        }
+        [verb, ..] if verb.is("declare") => has_pair(tokens, "with", "hold").then_some(Cursor),
+        [verb, ..] if verb.is("listen unlisten") => Some(Listen),
+        // These two also drop the statements that the driver keeps for itself.
+        [verb, .., all] if verb.is("deallocate discard") && all.is("all") => Some(Irreversible),
+        [verb, ..] if verb.is("load") => Some(Irreversible),
+        [verb, ..] if verb.is("prepare execute deallocate") => Some(PreparedStatement),
+        _ => Some(Unclassified),
+    }
+}
+
+fn by_token(tokens: &[Token<'_>], at: usize) -> Option<ResetCause> {
+    let (before, from) = tokens.split_at(at);
+    match *from {
+        [Token::Opaque, ..] => Some(Unclassified),
+        [Word(name) | Text(name), ..] if names_temporary_schema(name) => Some(TemporaryObject),
+        [word, ..] if word.is("temp temporary") => {
+            let creates = match before {
+                [.., verb, into] if into.is("into") => !verb.is("insert merge"),
+                [.., last] => last.is("create replace local global into"),
+                [] => false,
+            };
+            (creates && !has_pair(tokens, "commit", "drop")).then_some(TemporaryObject)
+        }
+        [view, ..] if view.is("pg_settings") => {
+            before.iter().any(|t| t.is("update")).then_some(Variable)
+        }
+        [function, Symbol(b'('), ref arguments @ ..] => match () {
+            () if function.is("set_config") => (!ends_with_true(arguments)).then_some(Variable),
+            () if function.is(SESSION_LOCKS) => Some(Lock),
+            () if function.is("setseed dblink_connect dblink_connect_u") => Some(Irreversible),
+            () if function.is("query_to_xml query_to_xml_and_xmlschema") => Some(Unclassified),
+            () => None,
+        },
+        _ => None,
+    }
+}
+
+fn names_temporary_schema(name: &[u8]) -> bool {
+    let prefix = name.get(..7);
+    prefix.is_some_and(|prefix| prefix.eq_ignore_ascii_case(b"pg_temp"))
+}
+
+fn has_pair(tokens: &[Token<'_>], first: &str, second: &str) -> bool {
+    let mut pairs = tokens.windows(2);
+    pairs.any(|pair| pair[0].is(first) && pair[1].is(second))
+}
+
+/// Whether the last argument before the closing parenthesis is a literal true.
+fn ends_with_true(arguments: &[Token<'_>]) -> bool {
+    let mut depth = 1;
+    let end = arguments.iter().position(|token| {
+        depth += i32::from(*token == Symbol(b'(')) - i32::from(*token == Symbol(b')'));
+        depth == 0
+    });
+    match arguments[..end.unwrap_or(0)] {
+        [.., Symbol(b','), Text(last)] => Word(last).is("t true on"),
+        [.., Symbol(b','), last] => last.is("true"),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reset::Dirt;
+
+    #[test]
+    fn what_ends_with_its_transaction_is_clean() {
+        for sql in [
+            "",
+            "(SELECT 1) UNION (SELECT $1)",
+            "UPDATE t SET role = 'x'; INSERT INTO temp VALUES (1)",
+            "SELECT '; SET x = 1', $a$; $$ SET x = 1$a$, \"; SET\" -- ; SET x = 1",
+            "/* /* */ ; SET x = 1 */ SELECT E'\\'; SET x = 1'",
+            "BEGIN; SET LOCAL ROLE a; SET TRANSACTION READ ONLY; SET CONSTRAINTS ALL DEFERRED; END",
+            "SELECT set_config('a.b', lower($1), TRUE), pg_advisory_xact_lock(1)",
+            "DECLARE c CURSOR WITHOUT HOLD FOR SELECT temp FROM pg_settings",
+            "CREATE TEMP TABLE t (n int) ON COMMIT DROP",
+        ] {
+            assert_eq!(classify(sql.as_bytes()).dirt, Dirt::NONE, "{sql}");
+        }
+    }
+
+    #[test]
+    fn session_state_is_seen_in_any_spelling() {
+        for (sql, cause) in [
+            ("/**/sEt/**/x=1", Variable),
+            ("SELECT 1 --\r;SET x = 1", Variable),
+            ("SELECT 'a\\'; SET x = 1", Variable),
+            ("SELECT 'a\\''; SET x = 1", Variable),
+            ("SELECT a$b$; SET x = 1; SELECT a$b$", Variable),
+            ("SET local.x = 1", Variable),
+            ("SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY", Variable),
+            ("SELECT pg_catalog.\"set_config\" ('a', f(1, true), false)", Variable),
+            ("SELECT set_config('a', 'b', $1)", Variable),
+            ("SELECT set_config('a', 'b', NOT true)", Variable),
+            ("UPDATE pg_catalog.pg_settings SET setting = '1'", Variable),
+            ("SET SESSION AUTHORIZATION a", Role),
+            ("SET SCHEMA 'a'", Schema),
+            ("SELECT 1 INTO TEMP t", TemporaryObject),
+            ("CREATE TABLE PG_TEMP.t ()", TemporaryObject),
+            ("EXPLAIN ANALYZE CREATE LOCAL TEMPORARY TABLE t AS SELECT", TemporaryObject),
+            ("DECLARE c CURSOR WITH HOLD FOR SELECT 1", Cursor),
+            ("SELECT * FROM pg_try_advisory_lock(1)", Lock),
+            ("SELECT U&\"set\\005fconfig\"('a', 'b', false)", Unclassified),
+            ("DO $$ BEGIN END $$", Unclassified),
+            ("DISCARD ALL", Irreversible),
+        ] {
+            assert_eq!(classify(sql.as_bytes()).dirt, cause.into(), "{sql}");
+        }
+    }
+
+    #[test]
+    fn text_cut_off_anywhere_keeps_what_came_before() {
+        let sql = b"SET x=1; SELECT $a$ $a$, $1, E'\\'', U&\"a\", set_config((, /* /* */ */ $";
+        for end in 8..=sql.len() {
+            assert!(classify(&sql[..end]).dirt.has(Variable));
+        }
+    }
+}

@@ -1,0 +1,219 @@
+//! Reaching a server: hosts, sockets, TLS and the login.
+
+use std::error::Error as _;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+use tokio_postgres::error::SqlState;
+use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
+use tokio_postgres::{CancelToken, Config};
+
+use super::connection::AsyncPostgresConnection;
+use super::driver::grade;
+use super::pump::Pump;
+use super::tap::{Negotiated, Stream, Tap, Wire};
+use super::target::{Host, Target, Wanted};
+use super::tls::SslMode;
+use crate::server::{BoxFuture, Cancel, Credentials, Driver, FactoryError, Lifeline, Result, Settings, tls_error};
+
+const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+/// How long after the query timeout the server's own error may take to arrive.
+const VERDICT_ALLOWANCE: Duration = Duration::from_secs(1);
+
+/// Tries the hosts in turn, as libpq does.
+pub async fn connect(
+    target: &Arc<Target>,
+    settings: &Arc<Settings>,
+) -> Result<AsyncPostgresConnection> {
+    let mut login = target.login.clone();
+    if let Some(Credentials { user, password }) = settings.fresh_credentials().await? {
+        login.user(user).password(password);
+    }
+    let mut hosts = target.hosts.clone();
+    if target.shuffle_hosts {
+        fastrand::shuffle(&mut hosts);
+    }
+    let rounds: &[_] = match target.wanted {
+        Wanted::PreferStandby => &[Wanted::Standby, Wanted::Any],
+        wanted => &[wanted],
+    };
+    let mut failure: Option<FactoryError> = None;
+    for (wanted, host) in rounds.iter().flat_map(|w| hosts.iter().map(move |h| (*w, h))) {
+        let attempt = async {
+            let mut connection = Route::find(target, settings, host).await?.log_in(&login).await?;
+            check_role(&mut connection, wanted).await?;
+            Ok(connection)
+        };
+        let error = match settings.within_connect_timeout(attempt).await {
+            Ok(connection) => return Ok(connection),
+            Err(error) => error.context(format_args!("could not connect to {host}")),
+        };
+        if error.is_permanent() && sql_state(&error).is_some() {
+            return Err(error);
+        }
+        failure = Some(match failure {
+            Some(earlier) => error.after(&earlier),
+            None => error,
+        });
+    }
+    Err(failure.expect("a target has a host"))
+}
+
+async fn check_role(connection: &mut AsyncPostgresConnection, wanted: Wanted) -> Result<()> {
+    let is_wanted = match wanted {
+        Wanted::Any | Wanted::PreferStandby => true,
+        Wanted::ReadWrite => !connection.is_replica().await?,
+        Wanted::ReadOnly => connection.is_replica().await?,
+        Wanted::Primary | Wanted::Standby => {
+            let is_standby = connection.ask("SELECT pg_catalog.pg_is_in_recovery()").await?;
+            is_standby == (wanted == Wanted::Standby)
+        }
+    };
+    let unwanted = || FactoryError::passing("the server does not match target_session_attrs");
+    is_wanted.then_some(()).ok_or_else(unwanted)
+}
+
+fn sql_state(error: &FactoryError) -> Option<&SqlState> {
+    let driver_error: &tokio_postgres::Error = error.source()?.downcast_ref()?;
+    driver_error.code()
+}
+
+/// The way to one server, kept so that a cancel request reaches the same one.
+#[derive(Clone)]
+struct Route {
+    target: Arc<Target>,
+    settings: Arc<Settings>,
+    host: Host,
+    /// Empty for a Unix socket. After the first connection, only the address that answered.
+    addresses: Vec<SocketAddr>,
+    encrypt: bool,
+}
+
+impl Route {
+    async fn find(target: &Arc<Target>, settings: &Arc<Settings>, host: &Host) -> Result<Self> {
+        let mut addresses: Vec<_> = match host.address {
+            Some(address) => vec![(address, host.port).into()],
+            None if host.is_unix() => Vec::new(),
+            None => {
+                let found = lookup_host((&*host.name, host.port)).await;
+                found.map_err(FactoryError::io)?.collect()
+            }
+        };
+        if target.shuffle_hosts {
+            fastrand::shuffle(&mut addresses);
+        }
+        Ok(Self {
+            target: Arc::clone(target),
+            settings: Arc::clone(settings),
+            host: host.clone(),
+            addresses,
+            encrypt: target.ssl_mode >= SslMode::Prefer && !host.is_unix(),
+        })
+    }
+
+    /// `prefer` and `allow` try the other way if the server's rules or its TLS refuse the first.
+    async fn log_in(mut self, login: &Config) -> Result<AsyncPostgresConnection> {
+        let first = self.try_log_in(login).await;
+        let Err(error) = &first else { return first };
+        let is_refused = sql_state(error) == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
+        let io_error = error.source().and_then(|source| source.downcast_ref());
+        let is_tls_failure = io_error.and_then(tls_error).is_some();
+        let has_other_way = match self.target.ssl_mode {
+            SslMode::Allow => is_refused && !self.host.is_unix(),
+            SslMode::Prefer => self.encrypt && (is_refused || is_tls_failure),
+            _ => false,
+        };
+        if !has_other_way {
+            return first;
+        }
+        self.encrypt = !self.encrypt;
+        self.try_log_in(login).await.map_err(|last| last.after(error))
+    }
+
+    async fn try_log_in(&mut self, login: &Config) -> Result<AsyncPostgresConnection> {
+        let (tap, socket) = self.open().await?;
+        let traffic = Arc::clone(&tap.traffic);
+        let (client, connection) = login.connect_raw(tap, Negotiated).await.map_err(grade)?;
+        let query_timeout = self.settings.query_timeout;
+        let max_silence = query_timeout.map(|limit| limit.saturating_add(VERDICT_ALLOWANCE));
+        let pump = Pump::start(connection, traffic, socket, max_silence);
+        let line = Arc::new(CancelLine(self.clone(), client.cancel_token()));
+        Ok(AsyncPostgresConnection::new(client, pump, line, &self.settings))
+    }
+
+    async fn open(&mut self) -> Result<(Tap, (Lifeline, Arc<AtomicU8>))> {
+        let (stream, lifeline) = self.dial().await.map_err(FactoryError::io)?;
+        let direct_reads = Arc::default();
+        let mut wire = Wire {
+            stream,
+            socket: Arc::clone(&lifeline),
+            direct_reads: Arc::clone(&direct_reads),
+        };
+        if self.encrypt && !self.target.direct_tls {
+            wire.write_all(&SSL_REQUEST).await.map_err(FactoryError::io)?;
+            self.encrypt = match wire.read_u8().await.map_err(FactoryError::io)? {
+                b'S' => true,
+                b'N' if self.target.ssl_mode < SslMode::Require => false,
+                b'N' => return Err(FactoryError::permanent("the server does not offer TLS")),
+                _ => return Err(FactoryError::fatal("the server failed before the login")),
+            };
+        }
+        let tap = if self.encrypt {
+            let mut tls = self.target.tls.clone();
+            let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
+            let stream = tls.connect(wire).await.map_err(FactoryError::io)?;
+            let binding = stream.channel_binding();
+            Tap::new(Box::new(stream), Some(binding))
+        } else {
+            Tap::new(Box::new(wire), None)
+        };
+        Ok((tap, (lifeline, direct_reads)))
+    }
+
+    async fn dial(&mut self) -> std::io::Result<(Box<dyn Stream>, Lifeline)> {
+        #[cfg(unix)]
+        if self.host.is_unix() {
+            let path = format!("{}/.s.PGSQL.{}", self.host.name, self.host.port);
+            let stream = tokio::net::UnixStream::connect(path).await?;
+            let lifeline = Lifeline::new(&SockRef::from(&stream), &self.settings)?;
+            return Ok((Box::new(stream), lifeline));
+        }
+        let stream = self.dial_tcp().await?;
+        stream.set_nodelay(true)?;
+        self.addresses = vec![stream.peer_addr()?];
+        let lifeline = Lifeline::new(&SockRef::from(&stream), &self.settings)?;
+        Ok((Box::new(stream), lifeline))
+    }
+
+    /// A name's addresses share the timeout, so that a silent one leaves time for the others.
+    async fn dial_tcp(&self) -> std::io::Result<TcpStream> {
+        let mut last = Err(std::io::ErrorKind::AddrNotAvailable.into());
+        for address in &self.addresses {
+            let share = self.settings.connect_timeout / self.addresses.len() as u32;
+            let attempt = timeout(share, TcpStream::connect(address)).await;
+            last = attempt.unwrap_or_else(|elapsed| Err(elapsed.into()));
+            if last.is_ok() {
+                break;
+            }
+        }
+        last
+    }
+}
+
+struct CancelLine(Route, CancelToken);
+
+impl Cancel for CancelLine {
+    fn cancel(&self) -> BoxFuture<'_, Result<()>> {
+        let Self(route, token) = self;
+        Box::pin(route.settings.within_connect_timeout(async move {
+            let (tap, _socket) = route.clone().open().await?;
+            token.cancel_query_raw(tap, Negotiated).await.map_err(grade)
+        }))
+    }
+}

@@ -1,0 +1,161 @@
+//! PostgreSQL's answers to the lifecycle.
+
+use std::error::Error as _;
+use std::sync::Arc;
+
+use pool_core::Interrupter;
+use tokio_postgres::{Client, Error, SimpleQueryMessage};
+
+use super::connect::connect;
+use super::connection::AsyncPostgresConnection;
+use super::target::Target;
+use crate::ResetCause;
+use crate::reset::Dirt;
+use crate::server::{Driver, FactoryError, Flavour, Ledger, Result, Settings};
+
+/// `DISCARD ALL`, but for the driver's prepared statements and their plans. Its one result with
+/// text in it is the SQL that drops the statements made by `PREPARE`.
+const WIPE: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CLOSE ALL; \
+    UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES; SELECT pg_catalog.pg_advisory_unlock_all(); \
+    SELECT pg_catalog.format('DEALLOCATE %I;', name) \
+    FROM pg_catalog.pg_prepared_statements WHERE from_sql";
+
+/// `reset_val` is what the server, not this session, has set.
+const IS_REPLICA: &str = "SELECT pg_catalog.pg_is_in_recovery() OR reset_val = 'on' \
+    FROM pg_catalog.pg_settings WHERE name = 'default_transaction_read_only'";
+
+impl Flavour for AsyncPostgresConnection {
+    type Driver = Self;
+}
+
+impl Driver for AsyncPostgresConnection {
+    type Target = Target;
+    type Native = Client;
+
+    const SET_READ_ONLY: &str = "SET default_transaction_read_only = on";
+    const ROLLBACK: &str = "ROLLBACK";
+
+    fn parse(url: &str, settings: &mut Settings) -> Result<Target> {
+        Target::parse(url, settings)
+    }
+
+    fn session_defaults(settings: &Settings) -> Vec<String> {
+        let schema = settings.schema.as_ref().map(|name| name.replace('"', "\"\""));
+        let timeout = settings.query_timeout.map(|limit| limit.as_millis());
+        let statements = [
+            schema.map(|name| format!("SET search_path = \"{name}\"")),
+            (settings.isolation)
+                .map(|level| format!("SET default_transaction_isolation = '{}'", level.sql())),
+            timeout.map(|ms| format!("SET statement_timeout = {}", ms.clamp(1, i32::MAX as u128))),
+        ];
+        statements.into_iter().flatten().collect()
+    }
+
+    async fn connect(
+        target: &Arc<Target>,
+        settings: &Arc<Settings>,
+    ) -> Result<Self> {
+        connect(target, settings).await
+    }
+
+    fn ledger(&mut self) -> &mut Ledger {
+        &mut self.ledger
+    }
+
+    fn for_callback(&mut self) -> Result<&mut Client> {
+        Ok(&mut self.client)
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        Some(self.shared.pump.lifeline.interrupter())
+    }
+
+    fn check_open(&mut self) -> Result<()> {
+        self.shared.pump.catch_up()
+    }
+
+    fn inspect(&mut self) -> Result<Dirt> {
+        let pump = &self.shared.pump;
+        pump.flush()?;
+        if pump.traffic().is_running() {
+            pump.catch_up()?;
+        }
+        let traffic = pump.traffic();
+        let dirt = traffic.session.dirt();
+        Ok(dirt.with(ResetCause::RunningQuery, traffic.is_running()))
+    }
+
+    fn is_running(&mut self) -> bool {
+        self.shared.pump.flush().ok();
+        let traffic = self.shared.pump.traffic();
+        traffic.session.is_running() && traffic.session.fatal.is_none()
+    }
+
+    fn accept_state(&mut self) {
+        self.shared.pump.traffic().session.accept_state();
+    }
+
+    fn end_loan(&mut self) {
+        self.shared.pump.set_listener(None);
+    }
+
+    /// The server answers in order.
+    async fn settle(&mut self) -> Result<()> {
+        self.ping().await
+    }
+
+    async fn ping(&mut self) -> Result<()> {
+        self.client.check_connection().await.map_err(grade)
+    }
+
+    async fn run(&mut self, sql: &str) -> Result<()> {
+        self.client.batch_execute(sql).await.map_err(grade)
+    }
+
+    async fn wipe(&mut self, dirt: Dirt) -> Result<bool> {
+        let sql = match dirt.has(ResetCause::Transaction) {
+            true => &format!("ROLLBACK; {WIPE}"),
+            false => WIPE,
+        };
+        let deallocations = self.first_column(sql).await?;
+        if !deallocations.is_empty() {
+            self.run(&deallocations).await?;
+        }
+        Ok(true)
+    }
+
+    async fn is_replica(&mut self) -> Result<bool> {
+        self.ask(IS_REPLICA).await
+    }
+
+    async fn close(self) {}
+}
+
+impl AsyncPostgresConnection {
+    pub(super) async fn ask(&self, question: &str) -> Result<bool> {
+        Ok(self.first_column(question).await? == "t")
+    }
+
+    /// The first value of every row, joined. It prepares nothing, so it works through any pooler.
+    async fn first_column(&self, sql: &str) -> Result<String> {
+        let messages = self.client.simple_query(sql).await.map_err(grade)?;
+        let values = messages.iter().filter_map(|message| match message {
+            SimpleQueryMessage::Row(row) => row.get(0),
+            _ => None,
+        });
+        Ok(values.collect())
+    }
+}
+
+/// Grades the failure of a login or of one of the pool's own statements.
+pub fn grade(error: Error) -> FactoryError {
+    let is_io = error.source().is_some_and(|cause| cause.is::<std::io::Error>());
+    let graded = match error.code().map(|state| state.code().as_bytes()) {
+        Some([b'0', b'8', ..] | [b'5', b'7', b'P', ..]) => FactoryError::fatal(""),
+        // Conflicts, lack of resources, cancellation, system errors, and a write during a failover.
+        Some([b'4', b'0', ..] | [b'5', ..] | [b'X', ..] | b"25006") => FactoryError::passing(""),
+        None if is_io || error.is_closed() => FactoryError::fatal(""),
+        _ => FactoryError::permanent(""),
+    };
+    graded.caused_by(error)
+}

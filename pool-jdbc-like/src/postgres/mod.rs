@@ -1,0 +1,51 @@
+//! PostgreSQL, through tokio-postgres.
+//!
+//! Borrowers use the driver's own `Client`. The driver hides the session's state, so a `tap` between
+//! it and the socket shows every message to a `session`, which keeps track.
+
+mod blocking;
+mod classify;
+mod connect;
+mod connection;
+mod driver;
+mod framing;
+mod pump;
+mod session;
+mod tap;
+mod target;
+mod tls;
+
+pub mod api {
+    pub use super::blocking::{PostgresConnection, PostgresTransaction};
+    pub use super::connection::{AsyncPostgresConnection, AsyncPostgresTransaction};
+    use crate::ServerFactory;
+
+    /// Lends blocking PostgreSQL connections.
+    ///
+    /// ```no_run
+    /// use pool_core::{Pool, PoolConfig};
+    /// use pool_jdbc_like::PostgresFactory;
+    ///
+    /// let factory = PostgresFactory::new("postgres://app:secret@localhost/shop")?;
+    /// let pool = Pool::new(factory, PoolConfig::default())?;
+    /// let rows = pool.get()?.query_cached("SELECT name FROM item WHERE id = $1", &[&7])?;
+    /// # Ok::<(), pool_core::BoxError>(())
+    /// ```
+    pub type PostgresFactory = ServerFactory<PostgresConnection>;
+
+    /// Lends async PostgreSQL connections.
+    ///
+    /// ```no_run
+    /// use pool_core::{AsyncPool, PoolConfig};
+    /// use pool_jdbc_like::AsyncPostgresFactory;
+    ///
+    /// # async fn example() -> Result<(), pool_core::BoxError> {
+    /// let factory = AsyncPostgresFactory::new("postgres://app:secret@localhost/shop")?;
+    /// let pool = AsyncPool::new(factory, PoolConfig::default()).await?;
+    /// let connection = pool.get().await?;
+    /// let find = connection.prepare_cached("SELECT name FROM item WHERE id = $1").await?;
+    /// let name: String = connection.query_one(&find, &[&7]).await?.get(0);
+    /// # Ok(()) }
+    /// ```
+    pub type AsyncPostgresFactory = ServerFactory<AsyncPostgresConnection>;
+}

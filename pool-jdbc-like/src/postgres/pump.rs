@@ -1,0 +1,189 @@
+//! Driving the half of tokio-postgres that does the I/O.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::AbortHandle;
+use tokio::time::{Sleep, sleep};
+use tokio_postgres::{AsyncMessage, Connection, Notification};
+
+use super::tap::{Tap, Traffic};
+use crate::server::{FactoryError, Lifeline, Result};
+
+/// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
+const DIRECT_READS: u8 = 8;
+
+/// A task moves the bytes, as usual. But a request may still be in the driver's queue, where the tap
+/// cannot see it, so the pool can also take a turn itself.
+pub struct Pump {
+    engine: Arc<Mutex<Engine>>,
+    traffic: Arc<Mutex<Traffic>>,
+    direct_reads: Arc<AtomicU8>,
+    task: AbortHandle,
+    pub lifeline: Lifeline,
+}
+
+struct Engine {
+    /// `None` once it has ended.
+    connection: Option<Connection<Tap, Tap>>,
+    /// The task's, so that a turn taken for it leaves it subscribed to the socket.
+    waker: Waker,
+    listener: Option<UnboundedSender<Notification>>,
+    failure: Option<FactoryError>,
+}
+
+impl Pump {
+    /// The connection is given up if the server owes a reply and is silent for `max_silence`.
+    pub fn start(
+        connection: Connection<Tap, Tap>,
+        traffic: Arc<Mutex<Traffic>>,
+        (lifeline, direct_reads): (Lifeline, Arc<AtomicU8>),
+        max_silence: Option<Duration>,
+    ) -> Self {
+        let engine = Arc::new(Mutex::new(Engine {
+            connection: Some(connection),
+            waker: Waker::noop().clone(),
+            listener: None,
+            failure: None,
+        }));
+        let watchdog = max_silence.map(|limit| Watchdog {
+            limit,
+            traffic: Arc::clone(&traffic),
+            alarm: None,
+        });
+        let task = tokio::spawn(run(Running(Arc::clone(&engine)), watchdog)).abort_handle();
+        Self {
+            engine,
+            traffic,
+            direct_reads,
+            task,
+            lifeline,
+        }
+    }
+
+    pub fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.traffic.lock()
+    }
+
+    /// Sends what is queued, and fails if the connection has ended. Does not wait.
+    pub fn flush(&self) -> Result<()> {
+        self.take_turn(0)
+    }
+
+    /// The same, and also reads whatever has reached the socket.
+    pub fn catch_up(&self) -> Result<()> {
+        self.take_turn(DIRECT_READS)
+    }
+
+    pub fn set_listener(&self, listener: Option<UnboundedSender<Notification>>) {
+        self.engine.lock().listener = listener;
+    }
+
+    fn take_turn(&self, direct_reads: u8) -> Result<()> {
+        let mut engine = self.engine.lock();
+        self.direct_reads.store(direct_reads, Relaxed);
+        engine.turn();
+        self.direct_reads.store(0, Relaxed);
+        let traffic = self.traffic();
+        if let Some(words) = &traffic.session.fatal {
+            return Err(FactoryError::closed().caused_by(words.as_str()));
+        }
+        match engine.connection {
+            Some(_) => Ok(()),
+            None => Err(engine.failure.take().unwrap_or_else(FactoryError::closed)),
+        }
+    }
+}
+
+impl Drop for Pump {
+    fn drop(&mut self) {
+        // With the client gone, this says goodbye.
+        self.engine.lock().turn();
+        self.task.abort();
+    }
+}
+
+impl Engine {
+    fn turn(&mut self) {
+        while let Some(connection) = &mut self.connection {
+            match connection.poll_message(&mut Context::from_waker(&self.waker)) {
+                Poll::Pending => return,
+                Poll::Ready(Some(Ok(message))) => self.deliver(message),
+                Poll::Ready(Some(Err(error))) => self.end(FactoryError::fatal("").caused_by(error)),
+                Poll::Ready(None) => self.end(FactoryError::closed()),
+            }
+        }
+    }
+
+    fn deliver(&self, message: AsyncMessage) {
+        match (message, &self.listener) {
+            (AsyncMessage::Notification(notification), Some(listener)) => {
+                listener.send(notification).ok();
+            }
+            (AsyncMessage::Notice(notice), _) => {
+                let (severity, words) = (notice.severity(), notice.message());
+                tracing::debug!(severity, words, "notice from PostgreSQL");
+            }
+            _ => {}
+        }
+    }
+
+    /// Dropping the connection fails the requests that wait on it.
+    fn end(&mut self, failure: FactoryError) {
+        if self.connection.take().is_some() {
+            self.failure = Some(failure);
+            self.listener = None;
+        }
+    }
+}
+
+/// Ends the connection with its task, as when the runtime shuts down.
+struct Running(Arc<Mutex<Engine>>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let failure = FactoryError::passing("the connection's runtime has shut down");
+        self.0.lock().end(failure);
+    }
+}
+
+async fn run(running: Running, mut watchdog: Option<Watchdog>) {
+    poll_fn(|context| {
+        let mut engine = running.0.lock();
+        engine.waker.clone_from(context.waker());
+        engine.turn();
+        if watchdog.as_mut().is_some_and(|dog| dog.barks(context)) {
+            engine.end(FactoryError::fatal("no answer within query_timeout"));
+        }
+        match engine.connection {
+            Some(_) => Poll::Pending,
+            None => Poll::Ready(()),
+        }
+    })
+    .await;
+}
+
+/// The server enforces the query timeout, but its verdict cannot cross a dead network.
+struct Watchdog {
+    limit: Duration,
+    traffic: Arc<Mutex<Traffic>>,
+    /// With the progress at which it was set.
+    alarm: Option<(u64, Pin<Box<Sleep>>)>,
+}
+
+impl Watchdog {
+    fn barks(&mut self, context: &mut Context<'_>) -> bool {
+        let traffic = self.traffic.lock();
+        let is_waiting = traffic.awaits_server();
+        self.alarm
+            .take_if(|(progress, _)| !is_waiting || *progress != traffic.progress);
+        let new = || (traffic.progress, Box::pin(sleep(self.limit)));
+        is_waiting && self.alarm.get_or_insert_with(new).1.as_mut().poll(context).is_ready()
+    }
+}

@@ -1,0 +1,186 @@
+//! A session's state, deduced from the messages in both directions.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::classify::classify;
+use crate::ResetCause;
+use crate::reset::Dirt;
+use crate::server::Effect;
+
+/// Enough for two names of PostgreSQL's greatest length.
+const NAMES: usize = 256;
+
+#[derive(Default)]
+pub struct Session {
+    /// What the server has yet to answer with ReadyForQuery, oldest first.
+    unanswered: VecDeque<Request>,
+    /// The messages since the last Sync.
+    unsynced: Request,
+    in_transaction: bool,
+    dirt: Dirt,
+    /// The prepared statements that have an effect, classified once, when they were parsed.
+    statements: HashMap<Vec<u8>, Effect>,
+    /// The settings that the server has reported as changed, each with its clean value.
+    changed: HashMap<Vec<u8>, Option<Vec<u8>>>,
+    settings: HashMap<Vec<u8>, Vec<u8>>,
+    /// The server waits for the client's COPY data.
+    pub copying_in: bool,
+    /// Prepared statements have gone stale or gone away.
+    pub stale_statements: bool,
+    /// The server's words for an error that ends the connection.
+    pub fatal: Option<String>,
+}
+
+#[derive(Default)]
+struct Request {
+    /// False for a lone Close or Sync, which the driver sends whenever a statement is dropped.
+    has_work: bool,
+    may_begin: bool,
+    is_simple: bool,
+}
+
+impl Session {
+    pub fn is_running(&self) -> bool {
+        self.unsynced.has_work || self.unanswered.iter().any(|request| request.has_work)
+    }
+
+    pub fn awaits_reply(&self) -> bool {
+        !self.unanswered.is_empty() && !self.copying_in
+    }
+
+    pub fn dirt(&self) -> Dirt {
+        self.dirt
+            .with(ResetCause::Transaction, self.in_transaction)
+            .with(ResetCause::Variable, !self.changed.is_empty())
+    }
+
+    pub fn accept_state(&mut self) {
+        self.dirt = Dirt::NONE;
+        self.changed.clear();
+    }
+
+    /// How much of a client's message [`on_request`](Self::on_request) reads.
+    pub fn request_prefix(tag: u8) -> usize {
+        match tag {
+            b'Q' | b'P' => usize::MAX,
+            b'B' | b'C' => NAMES,
+            _ => 0,
+        }
+    }
+
+    pub fn on_request(&mut self, tag: u8, body: &[u8]) {
+        let (first, second) = two_strings(body);
+        match tag {
+            // Query
+            b'Q' => {
+                self.start(classify(first));
+                self.unsynced.is_simple = true;
+                self.sync();
+            }
+            // Parse
+            b'P' => {
+                self.unsynced.has_work = true;
+                match classify(second) {
+                    effect if effect == Effect::default() => self.statements.remove(first),
+                    effect => self.statements.insert(first.into(), effect),
+                };
+            }
+            // Bind
+            b'B' => self.start(self.statements.get(second).copied().unwrap_or_default()),
+            // Close
+            b'C' => {
+                if let [b'S', name @ ..] = first {
+                    self.statements.remove(name);
+                }
+            }
+            b'S' => self.sync(),
+            // CopyDone and CopyFail
+            b'c' | b'f' => (self.copying_in, self.unsynced.has_work) = (false, true),
+            // The start-up, a password and Terminate
+            0 | b'p' | b'X' => {}
+            _ => self.unsynced.has_work = true,
+        }
+    }
+
+    /// How much of a server's message [`on_reply`](Self::on_reply) reads.
+    pub fn reply_prefix(tag: u8) -> usize {
+        match tag {
+            b'Z' | b'E' | b'S' => 64 * 1024,
+            _ => 0,
+        }
+    }
+
+    pub fn on_reply(&mut self, tag: u8, body: &[u8]) {
+        match tag {
+            // ReadyForQuery
+            b'Z' => {
+                self.unanswered.pop_front();
+                self.in_transaction = body != b"I";
+                self.copying_in = false;
+            }
+            // CopyInResponse. The server ignores the Sync that was sent with the COPY.
+            b'G' => {
+                self.unanswered.pop_front_if(|request| !request.is_simple);
+                self.copying_in = self.unanswered.is_empty();
+                self.unsynced.has_work |= self.copying_in;
+            }
+            b'E' => self.on_error(body),
+            b'S' => self.on_setting(two_strings(body)),
+            _ => {}
+        }
+    }
+
+    fn start(&mut self, effect: Effect) {
+        self.dirt |= effect.dirt;
+        self.stale_statements |= effect.dirt.has(ResetCause::Irreversible);
+        self.unsynced.has_work = true;
+        self.unsynced.may_begin |= effect.may_begin;
+    }
+
+    fn sync(&mut self) {
+        let request = std::mem::take(&mut self.unsynced);
+        self.unanswered.push_back(request);
+    }
+
+    fn on_error(&mut self, body: &[u8]) {
+        let field = |kind| {
+            let mut fields = body.split(|&byte| byte == 0);
+            let value = fields.find_map(|field| field.strip_prefix(&[kind]));
+            value.unwrap_or_default()
+        };
+        match (field(b'C'), field(b'V')) {
+            ([b'0', b'8', ..] | b"57P01" | b"57P02" | b"57P03", _) | (_, b"FATAL" | b"PANIC") => {
+                self.fatal = Some(String::from_utf8_lossy(field(b'M')).into_owned());
+            }
+            (b"25006", _) => self.dirt |= ResetCause::RefusedWrite,
+            // "cached plan must not change result type"
+            (b"0A000", _) => self.stale_statements = true,
+            // A statement was deallocated behind the driver's back.
+            (b"26000", _) => {
+                self.stale_statements = true;
+                self.dirt |= ResetCause::Irreversible;
+            }
+            _ => {}
+        }
+        // The caller hears of an error before ReadyForQuery arrives. Outside a transaction that
+        // message can bring no news, so a return need not wait for it.
+        if let Some(request) = self.unanswered.front_mut() {
+            request.has_work &= request.may_begin || self.in_transaction;
+        }
+    }
+
+    /// The server reports some settings whoever changes them. `SET LOCAL` reports twice.
+    fn on_setting(&mut self, (name, value): (&[u8], &[u8])) {
+        let previous = self.settings.insert(name.into(), value.into());
+        let clean = self.changed.entry(name.into()).or_insert(previous);
+        if clean.as_deref() == Some(value) {
+            self.changed.remove(name);
+        }
+    }
+}
+
+fn two_strings(body: &[u8]) -> (&[u8], &[u8]) {
+    let mut strings = body.split(|&byte| byte == 0);
+    let mut next = || strings.next().unwrap_or_default();
+    (next(), next())
+}

@@ -1,0 +1,242 @@
+//! Where to connect, from a URL or from libpq's `name=value` form.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use tokio_postgres::Config;
+use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::tls::{SslMode, TlsOptions};
+use crate::server::{Result, Settings, Url};
+
+pub struct Target {
+    pub hosts: Vec<Host>,
+    pub shuffle_hosts: bool,
+    pub wanted: Wanted,
+    /// Only what the login needs: the adapter makes the socket and does the TLS.
+    pub login: Config,
+    pub ssl_mode: SslMode,
+    pub direct_tls: bool,
+    pub tls: MakeRustlsConnect,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    /// A name, an address, or the folder of a Unix socket.
+    pub name: String,
+    /// Stands in for a lookup of the name.
+    pub address: Option<IpAddr>,
+    pub port: u16,
+}
+
+/// `target_session_attrs`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted {
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
+}
+
+impl Target {
+    pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
+        let url = match text.split_once("://") {
+            Some((scheme, _)) if !scheme.contains('=') => {
+                Url::parse(text, ["postgres", "postgresql"])?
+            }
+            _ => parse_pairs(text)?,
+        };
+        let mut draft = Draft::new(&url);
+        for parameter in &url.parameters {
+            let is_known = draft.apply(&parameter.name, &parameter.value, settings);
+            if !is_known.ok_or_else(|| parameter.bad_value())? {
+                return Err(parameter.unknown());
+            }
+        }
+        draft.finish(settings)
+    }
+}
+
+#[derive(Default)]
+struct Draft {
+    names: Vec<String>,
+    addresses: Vec<IpAddr>,
+    ports: Vec<u16>,
+    shuffle_hosts: bool,
+    wanted: Option<Wanted>,
+    login: Config,
+    tls: TlsOptions,
+    direct_tls: bool,
+    no_keepalive: bool,
+}
+
+const DEFAULT_PORT: u16 = 5432;
+
+impl Draft {
+    fn new(url: &Url) -> Self {
+        let mut draft = Self::default();
+        for (name, port) in &url.hosts {
+            draft.names.push(name.clone());
+            draft.ports.push(port.unwrap_or(DEFAULT_PORT));
+        }
+        let login = &mut draft.login;
+        url.user.as_ref().map(|user| login.user(user));
+        url.password.as_ref().map(|secret| login.password(secret));
+        url.database.as_ref().map(|name| login.dbname(name));
+        draft
+    }
+
+    /// Says whether the name is known. `None` for a bad value.
+    fn apply(&mut self, name: &str, value: &str, settings: &mut Settings) -> Option<bool> {
+        // To libpq, zero means no limit or the system's default.
+        let positive = || value.parse::<u32>().ok().map(|n| (n > 0).then_some(n));
+        let seconds = || Some(positive()?.map(|n| Duration::from_secs(n.into())));
+        let either = |no, yes| (value == no || value == yes).then_some(value == yes);
+        match name {
+            "user" => _ = self.login.user(value),
+            "password" => _ = self.login.password(value),
+            "dbname" => _ = self.login.dbname(value),
+            "options" => _ = self.login.options(value),
+            "application_name" => _ = self.login.application_name(value),
+            "channel_binding" => {
+                self.login.channel_binding(match value {
+                    "disable" => ChannelBinding::Disable,
+                    "prefer" => ChannelBinding::Prefer,
+                    "require" => ChannelBinding::Require,
+                    _ => return None,
+                });
+            }
+            "host" => self.names = list(value)?,
+            "hostaddr" => self.addresses = list(value)?,
+            "port" => self.ports = list(value)?,
+            "load_balance_hosts" => self.shuffle_hosts = either("disable", "random")?,
+            "target_session_attrs" => {
+                self.wanted = Some(match value {
+                    "any" => Wanted::Any,
+                    "read-write" => Wanted::ReadWrite,
+                    "read-only" => Wanted::ReadOnly,
+                    "primary" => Wanted::Primary,
+                    "standby" => Wanted::Standby,
+                    "prefer-standby" => Wanted::PreferStandby,
+                    _ => return None,
+                });
+            }
+            "sslmode" => self.tls.mode = Some(SslMode::parse(value)?),
+            "sslrootcert" => self.tls.root = Some(value.into()),
+            "sslcert" => self.tls.certificate = Some(value.into()),
+            "sslkey" => self.tls.key = Some(value.into()),
+            "sslnegotiation" => self.direct_tls = either("postgres", "direct")?,
+            "connect_timeout" => settings.connect_timeout = seconds()?.unwrap_or(Duration::MAX),
+            "keepalives" => self.no_keepalive = positive()?.is_none(),
+            "keepalives_idle" => settings.tcp_keepalive = seconds()?.or(settings.tcp_keepalive),
+            "keepalives_interval" => {
+                let interval = &mut settings.tcp_keepalive_interval;
+                *interval = seconds()?.unwrap_or(*interval);
+            }
+            "keepalives_count" | "keepalives_retries" => {
+                let retries = &mut settings.tcp_keepalive_retries;
+                *retries = positive()?.unwrap_or(*retries);
+            }
+            "tcp_user_timeout" => {
+                let millis = positive()?.map(|n| n.min(i32::MAX.unsigned_abs()));
+                settings.tcp_user_timeout = millis.map(|n| Duration::from_millis(n.into()));
+            }
+            _ => return Some(false),
+        }
+        Some(true)
+    }
+
+    fn finish(mut self, settings: &mut Settings) -> Result<Target> {
+        if self.names.is_empty() {
+            self.names = self.addresses.iter().map(IpAddr::to_string).collect();
+        }
+        let count = self.names.len();
+        if count == 0 {
+            return Err(Url::invalid("it names no host"));
+        }
+        if ![0, count].contains(&self.addresses.len()) || ![0, 1, count].contains(&self.ports.len())
+        {
+            return Err(Url::invalid("host, hostaddr and port differ in length"));
+        }
+        let hosts = self.names.into_iter().enumerate().map(|(at, name)| Host {
+            name,
+            address: self.addresses.get(at).copied(),
+            port: *(self.ports.get(at).or(self.ports.first())).unwrap_or(&DEFAULT_PORT),
+        });
+        let (ssl_mode, tls) = self.tls.build()?;
+        if self.direct_tls && ssl_mode < SslMode::Require {
+            return Err(Url::invalid("sslnegotiation=direct needs sslmode=require"));
+        }
+        if self.no_keepalive {
+            settings.tcp_keepalive = None;
+        }
+        // With these the driver hands the stream to `Negotiated` before it writes a byte.
+        self.login.ssl_mode(config::SslMode::Require);
+        self.login.ssl_negotiation(SslNegotiation::Direct);
+        Ok(Target {
+            hosts: hosts.collect(),
+            shuffle_hosts: self.shuffle_hosts,
+            wanted: self.wanted.unwrap_or(Wanted::Any),
+            login: self.login,
+            ssl_mode,
+            direct_tls: self.direct_tls,
+            tls,
+        })
+    }
+}
+
+fn list<T: std::str::FromStr>(value: &str) -> Option<Vec<T>> {
+    value.split(',').map(|item| item.parse().ok()).collect()
+}
+
+/// `host=db password='two words'`. A backslash escapes the next character.
+fn parse_pairs(text: &str) -> Result<Url> {
+    let mut url = Url::default();
+    let mut rest = text.trim_start();
+    while !rest.is_empty() {
+        let pair = rest.split_once('=').map(|(name, rest)| (name.trim(), rest));
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+        let (name, tail) = pair.filter(|(name, _)| is_name(name)).ok_or_else(|| {
+            Url::invalid("it must start with postgres:// or consist of name=value pairs")
+        })?;
+        let tail = tail.trim_start();
+        let is_quoted = tail.starts_with('\'');
+        let mut characters = tail[usize::from(is_quoted)..].chars();
+        let mut value = String::new();
+        loop {
+            match characters.next() {
+                Some('\\') => value.extend(characters.next()),
+                Some('\'') if is_quoted => break,
+                Some(character) if is_quoted || !character.is_whitespace() => value.push(character),
+                None if is_quoted => return Err(Url::invalid("a quote is not closed")),
+                _ => break,
+            }
+        }
+        url.add_parameter(name.into(), value, false);
+        rest = characters.as_str().trim_start();
+    }
+    Ok(url)
+}
+
+impl Host {
+    pub fn is_unix(&self) -> bool {
+        self.address.is_none() && self.name.starts_with('/')
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.port)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
+        write!(f, "PostgreSQL at {}", hosts.join(", "))
+    }
+}

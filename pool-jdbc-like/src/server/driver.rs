@@ -1,0 +1,123 @@
+//! What a database has to supply. Nothing here can be named outside the crate.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use pool_core::Interrupter;
+
+use super::lifecycle::Birth;
+use super::{Cancel, CancelToken, Result, Settings};
+use crate::ResetCause;
+use crate::reset::Dirt;
+
+/// A connection type that a [`ServerFactory`](super::ServerFactory) can lend.
+pub trait Flavour: Send + 'static {
+    type Driver: Driver;
+}
+
+/// One database's async connection, as the lifecycle sees it.
+pub trait Driver: Sized + Send + 'static {
+    /// Where and how to connect. It displays without secrets.
+    type Target: fmt::Display + Send + Sync + 'static;
+    /// What `after_connect` gets.
+    type Native;
+
+    /// Makes the session read-only by default.
+    const SET_READ_ONLY: &str;
+    /// Ends any transaction, and succeeds if there is none.
+    const ROLLBACK: &str;
+
+    /// Reads a URL, whose parameters may also change the settings.
+    fn parse(url: &str, settings: &mut Settings) -> Result<Self::Target>;
+
+    /// The statements that apply the schema, the isolation level and the like.
+    fn session_defaults(settings: &Settings) -> Vec<String>;
+
+    fn connect(
+        target: &Arc<Self::Target>,
+        settings: &Arc<Settings>,
+    ) -> impl Future<Output = Result<Self>> + Send;
+
+    fn ledger(&mut self) -> &mut Ledger;
+
+    fn for_callback(&mut self) -> Result<&mut Self::Native>;
+
+    fn interrupter(&self) -> Option<Interrupter>;
+
+    /// Fails if the server has closed this idle connection. Does not wait.
+    fn check_open(&mut self) -> Result<()>;
+
+    /// What has been left on the connection, or the error that ended it. Does not wait.
+    fn inspect(&mut self) -> Result<Dirt>;
+
+    /// Whether the server may still be at work for this connection, even if it has been cut off.
+    fn is_running(&mut self) -> bool;
+
+    /// Takes the present session state as the clean one.
+    fn accept_state(&mut self);
+
+    /// Drops what belongs to one loan and lives on the client.
+    fn end_loan(&mut self) {}
+
+    /// Waits until the server has answered everything. It may be dropped and called again.
+    fn settle(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    fn ping(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    /// Runs a script and discards its results.
+    fn run(&mut self, sql: &str) -> impl Future<Output = Result<()>> + Send;
+
+    /// Rolls back, and takes the session back to how it was at login. False if it cannot.
+    fn wipe(&mut self, dirt: Dirt) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Whether the server refuses writes, whatever this session has set.
+    fn is_replica(&mut self) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Says goodbye, if the connection is in a state to.
+    fn close(self) -> impl Future<Output = ()> + Send;
+}
+
+/// What the lifecycle keeps with each connection.
+pub struct Ledger {
+    pub(super) line: Arc<dyn Cancel>,
+    pub(super) birth: Birth,
+    /// The running query has had its time to finish.
+    pub(super) overdue: bool,
+    token: OnceLock<CancelToken>,
+    marked: AtomicBool,
+}
+
+impl Ledger {
+    pub fn new(line: Arc<dyn Cancel>) -> Self {
+        Self {
+            line,
+            birth: Birth::now(),
+            overdue: false,
+            token: OnceLock::new(),
+            marked: AtomicBool::new(false),
+        }
+    }
+
+    pub fn cancel_token(&self) -> CancelToken {
+        let new = || CancelToken::new(Arc::clone(&self.line));
+        self.token.get_or_init(new).clone()
+    }
+
+    pub fn mark_dirty(&self) {
+        self.marked.store(true, Relaxed);
+    }
+
+    pub(super) fn dirt(&mut self) -> Dirt {
+        Dirt::NONE.with(ResetCause::Marked, *self.marked.get_mut())
+    }
+
+    pub(super) fn unmark(&mut self) {
+        *self.marked.get_mut() = false;
+    }
+
+    /// Disarms the loan's cancel tokens, and says whether one was used.
+    pub(super) fn end_loan(&mut self) -> bool {
+        self.token.take().is_some_and(CancelToken::end_loan)
+    }
+}

@@ -1,0 +1,226 @@
+//! The public face of the lifecycle: its settings, and the two factory traits.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pool_core::{AsyncPooledObjectFactory, BoxError, Condition, Interrupter, PooledObjectFactory};
+
+use super::blocking::PrivateRuntime;
+use super::lifecycle::Lifecycle;
+use super::{
+    Blocking, BoxFuture, Credentials, Driver, FactoryError, Flavour, Isolation, Result, Settings,
+};
+use crate::{ResetCounts, SessionReset};
+
+/// Lends connections of type `C` to a database server. Name it by an alias, such as
+/// `PostgresFactory` or `AsyncMysqlFactory`.
+///
+/// The schema, isolation level, read-only mode, init SQL and `after_connect` callback apply to each
+/// new connection and hold again after each reset.
+pub struct ServerFactory<C: Flavour>(Lifecycle<C::Driver>);
+
+impl<C: Flavour> ServerFactory<C> {
+    /// A factory for the server at this URL. It does not connect yet.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is malformed, has an unknown parameter, or names a certificate that cannot be read.
+    pub fn new(url: &str) -> Result<Self> {
+        Lifecycle::new(url).map(Self)
+    }
+
+    /// Adds statements to run on each new or reset connection.
+    #[must_use]
+    pub fn init_sql(self, sql: impl Into<String>) -> Self {
+        self.set(|settings| settings.init_sql.push(sql.into()))
+    }
+
+    /// Sets a callback that runs after the init SQL. It gets the driver's own async connection, in
+    /// either flavour: `|native| Box::pin(async move { ... })`.
+    #[must_use]
+    pub fn after_connect<F>(mut self, callback: F) -> Self
+    where
+        F: Fn(&mut <C::Driver as Driver>::Native) -> BoxFuture<'_, Result<(), BoxError>>,
+        F: Send + Sync + 'static,
+    {
+        self.0.after_connect = Some(Box::new(callback));
+        self
+    }
+
+    /// Sets a callback that gives the credentials for each new connection, such as a token that
+    /// expires. Under a blocking pool it runs on a thread of its own, so it may block.
+    #[must_use]
+    pub fn credentials<F>(self, callback: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
+    {
+        self.set(|settings| settings.credentials = Some(Arc::new(move || Box::pin(callback()))))
+    }
+
+    /// When to reset a returned connection's session. Default: when it is dirty.
+    #[must_use]
+    pub fn session_reset(self, policy: SessionReset) -> Self {
+        self.set(|settings| settings.session_reset = policy)
+    }
+
+    /// A statement to validate with. Default: the protocol's ping.
+    #[must_use]
+    pub fn validation_query(self, sql: impl Into<String>) -> Self {
+        self.set(|settings| settings.validation_query = Some(sql.into()))
+    }
+
+    /// The isolation level of transactions that name none. Default: the server's.
+    #[must_use]
+    pub fn isolation(self, level: impl Into<Option<Isolation>>) -> Self {
+        self.set(|settings| settings.isolation = level.into())
+    }
+
+    /// Makes transactions read-only unless they say otherwise. Default: false.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        self.set(|settings| settings.read_only = read_only)
+    }
+
+    /// The one schema (on MySQL, the database) in which names are looked up. It is a name, not SQL.
+    #[must_use]
+    pub fn schema(self, name: impl Into<String>) -> Self {
+        self.set(|settings| settings.schema = Some(name.into()))
+    }
+
+    /// Bounds the attempt on each host, from the name lookup to the end of the login. Keep it under
+    /// the pool's `create_timeout`, so that the next host gets its turn. Default: 5 s.
+    #[must_use]
+    pub fn connect_timeout(self, timeout: Duration) -> Self {
+        self.set(|settings| settings.connect_timeout = timeout)
+    }
+
+    /// Stops a statement that runs for longer. If the server does not answer at all, the statement
+    /// fails about a second later. Default: none.
+    #[must_use]
+    pub fn query_timeout(self, timeout: impl Into<Option<Duration>>) -> Self {
+        self.set(|settings| settings.query_timeout = timeout.into())
+    }
+
+    /// How long a query that its borrower abandoned may go on before it is cancelled and the
+    /// connection retired. Two round trips are added, and the pool's `validation_timeout` caps the
+    /// sum. Default: 100 ms.
+    #[must_use]
+    pub fn abandoned_query_grace(self, grace: Duration) -> Self {
+        self.set(|settings| settings.abandoned_query_grace = grace)
+    }
+
+    /// How long a connection is silent before TCP probes it, from 1 s to 9 hours. Three unanswered
+    /// probes, 10 s apart, close it. Default: 60 s.
+    #[must_use]
+    pub fn tcp_keepalive(self, idle: impl Into<Option<Duration>>) -> Self {
+        self.set(|settings| settings.tcp_keepalive = idle.into())
+    }
+
+    /// How many prepared statements each connection keeps, at least one. Default: 100.
+    #[must_use]
+    pub fn statement_cache_size(self, size: usize) -> Self {
+        self.set(|settings| settings.statement_cache_size = size)
+    }
+
+    /// How many resets have had each cause.
+    pub fn reset_counts(&self) -> ResetCounts {
+        self.0.resets.snapshot()
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0.settings));
+        self
+    }
+}
+
+/// Shows where it connects to, and nothing that could hold a secret.
+impl<C: Flavour> fmt::Debug for ServerFactory<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ServerFactory({})", self.0.target)
+    }
+}
+
+impl<D: Driver + Flavour<Driver = D>> AsyncPooledObjectFactory for ServerFactory<D> {
+    type Object = D;
+    type Error = FactoryError;
+
+    async fn create(&self) -> Result<D> {
+        self.0.create().await
+    }
+
+    async fn validate(&self, connection: &mut D) -> Result<()> {
+        self.0.validate(connection).await
+    }
+
+    async fn reset(&self, connection: &mut D) -> Result<Condition> {
+        self.0.reset(connection).await
+    }
+
+    async fn destroy(&self, connection: D) {
+        self.0.destroy(connection).await;
+    }
+
+    fn activate(&self, connection: &mut D) -> Result<()> {
+        connection.check_open()
+    }
+
+    fn passivate(&self, connection: &mut D) -> Result<Condition> {
+        self.0.passivate(connection)
+    }
+
+    fn is_fatal(&self, error: &FactoryError) -> bool {
+        error.is_fatal()
+    }
+
+    fn is_permanent(&self, error: &FactoryError) -> bool {
+        error.is_permanent()
+    }
+
+    fn interrupter(&self, connection: &D) -> Option<Interrupter> {
+        connection.interrupter()
+    }
+}
+
+impl<D: Driver> PooledObjectFactory for ServerFactory<Blocking<D>> {
+    type Object = Blocking<D>;
+    type Error = FactoryError;
+
+    fn create(&self) -> Result<Blocking<D>> {
+        let runtime = PrivateRuntime::new()?;
+        let inner = runtime.block_on(self.0.create())?;
+        Ok(Blocking { inner, runtime })
+    }
+
+    fn validate(&self, connection: &mut Blocking<D>) -> Result<()> {
+        connection.block_on(async |inner| self.0.validate(inner).await)
+    }
+
+    fn reset(&self, connection: &mut Blocking<D>) -> Result<Condition> {
+        connection.block_on(async |inner| self.0.reset(inner).await)
+    }
+
+    fn destroy(&self, Blocking { inner, runtime }: Blocking<D>) {
+        runtime.block_on(self.0.destroy(inner));
+    }
+
+    fn activate(&self, connection: &mut Blocking<D>) -> Result<()> {
+        connection.inner.check_open()
+    }
+
+    fn passivate(&self, connection: &mut Blocking<D>) -> Result<Condition> {
+        self.0.passivate(&mut connection.inner)
+    }
+
+    fn is_fatal(&self, error: &FactoryError) -> bool {
+        error.is_fatal()
+    }
+
+    fn is_permanent(&self, error: &FactoryError) -> bool {
+        error.is_permanent()
+    }
+
+    fn interrupter(&self, connection: &Blocking<D>) -> Option<Interrupter> {
+        connection.inner.interrupter()
+    }
+}

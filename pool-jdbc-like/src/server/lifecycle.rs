@@ -1,0 +1,235 @@
+//! The rules of a connection's life, for every database and flavour.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use pool_core::{BoxError, Condition};
+use tokio::time::timeout;
+
+use super::{BoxFuture, Driver, FactoryError, Result, Settings};
+use crate::ResetCause;
+use crate::reset::{Dirt, ResetCounter};
+
+/// A cancel request stops one statement, and only if that has started. So it may take several.
+const CANCEL_ATTEMPTS: usize = 5;
+const CANCEL_PATIENCE: Duration = Duration::from_millis(100);
+/// The most that a slow link adds to an abandoned query's grace.
+const MAX_LATENCY_ALLOWANCE: Duration = Duration::from_millis(500);
+/// How long to stay with a replica that the primary's address still leads to after a failover.
+const PRIMARY_RETRY: Duration = Duration::from_secs(1);
+
+pub type AfterConnect<N> = Box<dyn Fn(&mut N) -> BoxFuture<'_, Result<(), BoxError>> + Send + Sync>;
+
+pub struct Lifecycle<D: Driver> {
+    pub target: Arc<D::Target>,
+    pub settings: Arc<Settings>,
+    pub after_connect: Option<AfterConnect<D::Native>>,
+    pub resets: ResetCounter,
+    has_seen_primary: AtomicBool,
+    /// How many times a primary has been found read-only.
+    demotions: AtomicU64,
+}
+
+/// What was learnt when a connection was made.
+pub struct Birth {
+    time: Instant,
+    round_trip: Duration,
+    on_primary: bool,
+    /// The demotions that this connection is known not to be affected by.
+    demotions: u64,
+    /// The set-up makes temporary tables. Writes to them look like any other, so every loan is dirty.
+    has_temporary_objects: bool,
+}
+
+impl Birth {
+    pub fn now() -> Self {
+        Self {
+            time: Instant::now(),
+            round_trip: Duration::ZERO,
+            on_primary: false,
+            demotions: 0,
+            has_temporary_objects: false,
+        }
+    }
+}
+
+impl<D: Driver> Lifecycle<D> {
+    pub fn new(url: &str) -> Result<Self> {
+        let mut settings = Settings::default();
+        let target = D::parse(url, &mut settings)?;
+        Ok(Self {
+            target: Arc::new(target),
+            settings: Arc::new(settings),
+            after_connect: None,
+            resets: ResetCounter::default(),
+            has_seen_primary: AtomicBool::new(false),
+            demotions: AtomicU64::new(0),
+        })
+    }
+
+    pub async fn create(&self) -> Result<D> {
+        self.settings.check()?;
+        let mut connection = D::connect(&self.target, &self.settings).await?;
+
+        let mut birth = Birth::now();
+        birth.demotions = self.demotions.load(Relaxed);
+        birth.on_primary = !connection.is_replica().await?;
+        birth.round_trip = birth.time.elapsed();
+        self.has_seen_primary.fetch_or(birth.on_primary, Relaxed);
+
+        let dirt = self.set_up(&mut connection).await?;
+        birth.has_temporary_objects = dirt.has(ResetCause::TemporaryObject);
+        connection.ledger().birth = birth;
+        Ok(connection)
+    }
+
+    pub async fn validate(&self, connection: &mut D) -> Result<()> {
+        if let Some(sql) = &self.settings.validation_query {
+            let checked = connection.run(sql).await;
+            checked.map_err(|error| error.context("the validation query failed"))?;
+            if connection.inspect()?.has(ResetCause::Transaction) {
+                connection.run(D::ROLLBACK).await?;
+            }
+            connection.accept_state();
+        } else {
+            connection.ping().await?;
+        }
+        // A demoted primary still answers pings.
+        let demotions = self.demotions.load(Relaxed);
+        let birth = &mut connection.ledger().birth;
+        let is_news = std::mem::replace(&mut birth.demotions, demotions) != demotions;
+        if is_news && birth.on_primary && connection.is_replica().await? {
+            return Err(FactoryError::passing(DEMOTED));
+        }
+        Ok(())
+    }
+
+    pub fn passivate(&self, connection: &mut D) -> Result<Condition> {
+        connection.end_loan();
+        let was_cancelled = connection.ledger().end_loan();
+        let dirt = self.dirt(connection)?;
+        Ok(if was_cancelled {
+            Condition::Broken
+        } else if dirt.is_empty() {
+            Condition::Ready
+        } else {
+            Condition::NeedsReset
+        })
+    }
+
+    pub async fn reset(&self, connection: &mut D) -> Result<Condition> {
+        let was_running = self.dirt(connection)?.has(ResetCause::RunningQuery);
+        if was_running {
+            self.resets.record(ResetCause::RunningQuery.into());
+            if !self.let_finish(connection).await? {
+                return Ok(Condition::Broken);
+            }
+        }
+        let dirt = self.dirt(connection)?;
+        self.resets.record(dirt);
+        if dirt.has(ResetCause::Irreversible) {
+            return Ok(Condition::Broken);
+        } else if dirt.touches_session() {
+            if !connection.wipe(dirt).await? {
+                return Ok(Condition::Broken);
+            }
+            self.set_up(connection).await?;
+        } else if dirt.has(ResetCause::Transaction) {
+            connection.run(D::ROLLBACK).await?;
+        }
+        if dirt.has(ResetCause::RefusedWrite) {
+            self.leave_if_demoted(connection).await?;
+        }
+        connection.accept_state();
+        connection.ledger().unmark();
+        Ok(Condition::Ready)
+    }
+
+    /// Closing the socket does not stop the server's work, so a running query is cancelled first.
+    pub async fn destroy(&self, mut connection: D) {
+        connection.ledger().end_loan();
+        if connection.is_running() && !connection.ledger().overdue {
+            self.let_finish(&mut connection).await.ok();
+        }
+        let line = Arc::clone(&connection.ledger().line);
+        for _ in 0..CANCEL_ATTEMPTS {
+            if !connection.is_running()
+                || line.cancel().await.is_err()
+                || timeout(CANCEL_PATIENCE, connection.settle()).await.is_ok()
+            {
+                break;
+            }
+        }
+        connection.close().await;
+    }
+
+    fn dirt(&self, connection: &mut D) -> Result<Dirt> {
+        let observed = connection.inspect()?;
+        let ledger = connection.ledger();
+        let dirt = (observed | ledger.dirt())
+            .with(ResetCause::TemporaryObject, ledger.birth.has_temporary_objects);
+        Ok(dirt.under(self.settings.session_reset))
+    }
+
+    /// Gives an abandoned query its grace, and says whether that was enough.
+    async fn let_finish(&self, connection: &mut D) -> Result<bool> {
+        let latency = (2 * connection.ledger().birth.round_trip).min(MAX_LATENCY_ALLOWANCE);
+        let grace = self.settings.abandoned_query_grace.saturating_add(latency);
+        connection.ledger().overdue = true;
+        let Ok(settled) = timeout(grace, connection.settle()).await else {
+            return Ok(false);
+        };
+        settled?;
+        connection.ledger().overdue = false;
+        Ok(true)
+    }
+
+    /// Gives a pristine session the configured state, and returns what that took.
+    async fn set_up(&self, connection: &mut D) -> Result<Dirt> {
+        connection.accept_state();
+        let defaults = D::session_defaults(&self.settings);
+        if !defaults.is_empty() {
+            connection.run(&defaults.join("; ")).await?;
+        }
+        for sql in &self.settings.init_sql {
+            let ran = connection.run(sql).await;
+            ran.map_err(|error| error.context("the init SQL failed"))?;
+        }
+        if let Some(callback) = &self.after_connect {
+            let failed = |error| FactoryError::passing("after_connect failed").caused_by(error);
+            callback(connection.for_callback()?).await.map_err(failed)?;
+            connection.settle().await?;
+        }
+        // Last, so that the set-up itself may write.
+        if self.settings.read_only {
+            connection.run(D::SET_READ_ONLY).await?;
+        }
+        let dirt = connection.inspect()?;
+        if dirt.has(ResetCause::Transaction) {
+            let message = "the init SQL or after_connect leaves a transaction open";
+            return Err(FactoryError::permanent(message));
+        }
+        connection.accept_state();
+        Ok(dirt)
+    }
+
+    /// After a refused write. A pool that has never met a primary is on a replica on purpose.
+    async fn leave_if_demoted(&self, connection: &mut D) -> Result<()> {
+        let Birth {
+            time, on_primary, ..
+        } = connection.ledger().birth;
+        let wants_primary = !self.settings.read_only && self.has_seen_primary.load(Relaxed);
+        let may_leave = wants_primary && (on_primary || time.elapsed() >= PRIMARY_RETRY);
+        if !may_leave || !connection.is_replica().await? {
+            Ok(())
+        } else if on_primary {
+            self.demotions.fetch_add(1, Relaxed);
+            Err(FactoryError::fatal(DEMOTED))
+        } else {
+            Err(FactoryError::passing(DEMOTED))
+        }
+    }
+}
+
+const DEMOTED: &str = "the server has become read-only";

@@ -1,0 +1,37 @@
+//! What the client-server databases share.
+//!
+//! A database supplies one async [`Driver`], which observes a connection and speaks its dialect.
+//! `lifecycle` decides what to do with what the driver reports, and [`Blocking`] runs both on a
+//! private runtime. So each rule is written once for every database and flavour.
+
+mod blocking;
+mod cancel;
+mod driver;
+mod error;
+mod factory;
+mod lifecycle;
+mod settings;
+mod socket;
+mod sql;
+mod url;
+
+pub use blocking::Blocking;
+pub(crate) use blocking::{PrivateRuntime, blocking_methods};
+pub use cancel::CancelToken;
+pub(crate) use cancel::Cancel;
+pub(crate) use driver::{Driver, Flavour, Ledger};
+pub use error::FactoryError;
+#[cfg(feature = "mysql")]
+pub(crate) use error::is_bad_certificate;
+pub(crate) use error::tls_error;
+pub use factory::ServerFactory;
+pub(crate) use settings::Settings;
+pub use settings::{Credentials, Isolation};
+pub(crate) use socket::Lifeline;
+pub(crate) use sql::{Dialect, Effect, Token, statements};
+pub(crate) use url::Url;
+
+/// A boxed future, as `after_connect` callbacks return.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+pub(crate) type Result<T, E = FactoryError> = std::result::Result<T, E>;
