@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use pool_core::testing::Check;
-use pool_jdbc_like::SqliteFactory;
-use pool_jdbc_like::rusqlite::Connection;
+use pool_jdbc_like::{SqliteConnection, SqliteFactory};
 
 fn check(factory: impl Fn() -> SqliteFactory + 'static) {
     // One thread holds all the loans, so waiting for a lock could only end in a timeout.
     let factory = move || factory().busy_timeout(Duration::ZERO);
-    let run = |sql| move |connection: &mut Connection| Ok(connection.execute_batch(sql)?);
+    let run = |sql| move |connection: &mut SqliteConnection| Ok(connection.execute_batch(sql)?);
     Check::blocking(factory)
         .dirty("begin", run("BEGIN"))
         .dirty("savepoint", run("SAVEPOINT s"))

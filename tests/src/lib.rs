@@ -2,8 +2,10 @@
 
 mod proxy;
 mod server;
+mod sql;
 mod wait;
 
 pub use proxy::Proxy;
 pub use server::{Server, find_program};
+pub use sql::{Certificates, Mysql, Postgres, SqlServer};
 pub use wait::{PATIENCE, wait_until};

@@ -109,7 +109,10 @@ mod tests {
             ("SET SESSION TRANSACTION READ ONLY", Variable),
             ("set role r", Role),
             ("use`a`", Schema),
-            ("CREATE OR REPLACE TEMPORARY TABLE t (n INT)", TemporaryObject),
+            (
+                "CREATE OR REPLACE TEMPORARY TABLE t (n INT)",
+                TemporaryObject,
+            ),
             ("SELECT `get_lock` ('a', 0)", Lock),
             ("/*!40101 SET @a = 1 */", Unclassified),
             ("BEGIN NOT ATOMIC SELECT 1; END", Unclassified),

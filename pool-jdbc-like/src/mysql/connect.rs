@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder};
 use rustls::CertificateError;
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::CryptoProvider;
 
 use super::connection::AsyncMysqlConnection;
 use super::link::{Link, grade};
 use super::socket::lifeline;
 use super::target::{Learnt, SslMode, Target};
 use crate::server::{
-    BoxFuture, Cancel, Credentials, FactoryError, Ledger, Result, Settings, tls_error,
+    BoxFuture, Cancel, Credentials, FactoryError, Ledger, Result, Settings, crypto_provider,
+    tls_error,
 };
 
 /// How long `PREFERRED` goes without asking a server that had no TLS again.
@@ -74,7 +75,7 @@ async fn log_in(
         let tls = (target.ssl_mode != SslMode::Disabled && !lacks_tls).then(|| {
             // The driver takes the process's default, and panics if features leave that open.
             if CryptoProvider::get_default().is_none() {
-                ring::default_provider().install_default().ok();
+                crypto_provider().install_default().ok();
             }
             (target.tls.clone()).with_danger_tls_hostname_override(learnt.certified_name)
         });
@@ -135,7 +136,11 @@ async fn read_origin(conn: &mut Conn) -> mysql_async::Result<Origin> {
     let answer = super::connection::one(conn.query_first(question).await?)?;
     let (charset, collation, database, role, is_mariadb, has_init_connect): Answer = answer;
 
-    let mut restore = format!("SET NAMES {} COLLATE {}", quote(&charset), quote(&collation));
+    let mut restore = format!(
+        "SET NAMES {} COLLATE {}",
+        quote(&charset),
+        quote(&collation)
+    );
     if has_roles {
         // MySQL answers with a list in SQL, and MariaDB with a bare name.
         let role = role.map(|role| if is_mariadb { quote(&role) } else { role });

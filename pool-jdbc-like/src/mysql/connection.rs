@@ -86,7 +86,9 @@ impl AsyncMysqlConnection {
         params: impl Into<Params>,
     ) -> Result<Vec<T>> {
         let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
-        let rows: Vec<_> = self.call(Some(found), |conn| conn.exec(sql, params)).await?;
+        let rows: Vec<_> = self
+            .call(Some(found), |conn| conn.exec(sql, params))
+            .await?;
         rows.into_iter().map(convert).collect()
     }
 
@@ -108,7 +110,8 @@ impl AsyncMysqlConnection {
         params: impl Into<Params>,
     ) -> Result<()> {
         let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
-        self.call(Some(found), |conn| conn.exec_drop(sql, params)).await
+        self.call(Some(found), |conn| conn.exec_drop(sql, params))
+            .await
     }
 
     /// [`exec_drop`](Self::exec_drop) for each set of parameters.
@@ -120,7 +123,8 @@ impl AsyncMysqlConnection {
         let (sql, found) = self.intern(statement.as_ref());
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
         let executes = (!params.is_empty()).then_some(found);
-        self.call(executes, |conn| conn.exec_batch(sql, params)).await
+        self.call(executes, |conn| conn.exec_batch(sql, params))
+            .await
     }
 
     /// Prepares a statement, unless it is among this connection's most recently used.
@@ -137,7 +141,10 @@ impl AsyncMysqlConnection {
     }
 
     /// Starts a transaction, in one round trip whatever its options.
-    pub async fn start_transaction(&mut self, options: TxOpts) -> Result<AsyncMysqlTransaction<'_>> {
+    pub async fn start_transaction(
+        &mut self,
+        options: TxOpts,
+    ) -> Result<AsyncMysqlTransaction<'_>> {
         if self.guard == Guard::Open {
             return Err(DriverError::NestedTransaction.into());
         }
@@ -149,7 +156,11 @@ impl AsyncMysqlConnection {
             (options.readonly() == Some(true), "READ ONLY"),
             (options.readonly() == Some(false), "READ WRITE"),
         ];
-        let modes: Vec<_> = modes.iter().filter(|mode| mode.0).map(|mode| mode.1).collect();
+        let modes: Vec<_> = modes
+            .iter()
+            .filter(|mode| mode.0)
+            .map(|mode| mode.1)
+            .collect();
         let (level, modes) = (level.unwrap_or_default(), modes.join(", "));
 
         // The guard comes first, so that dropping this future rolls back too.

@@ -142,12 +142,20 @@ impl Link {
             return Err(FactoryError::closed().caused_by(words.as_str()));
         }
         if self.orphan.get_mut().is_none() && self.conn().is_none_or(Conn::is_disconnected) {
-            return Err(FactoryError::passing("the driver has given up the connection"));
+            return Err(FactoryError::passing(
+                "the driver has given up the connection",
+            ));
         }
         Ok((self.dirt)
             .with(ResetCause::RunningQuery, self.is_running())
-            .with(ResetCause::Transaction, self.in_transaction || self.is_primed)
-            .with(ResetCause::Variable, self.autocommit != self.clean_autocommit))
+            .with(
+                ResetCause::Transaction,
+                self.in_transaction || self.is_primed,
+            )
+            .with(
+                ResetCause::Variable,
+                self.autocommit != self.clean_autocommit,
+            ))
     }
 
     pub fn suspect_refused_write(&mut self) {
@@ -234,7 +242,10 @@ fn is_fatal(error: &Error) -> bool {
         }
         Error::Driver(error) => matches!(
             error,
-            BadCompressedPacketHeader | ConnectionClosed | PacketOutOfOrder | UnexpectedPacket { .. }
+            BadCompressedPacketHeader
+                | ConnectionClosed
+                | PacketOutOfOrder
+                | UnexpectedPacket { .. }
         ),
         Error::Io(error) => matches!(error, IoError::Io(_)),
         Error::Other(_) | Error::Url(_) => false,

@@ -97,7 +97,9 @@ impl Target {
             .pass(password)
             .db_name(url.database);
 
-        let implied = root.as_ref().map_or(SslMode::Preferred, |_| SslMode::VerifyCa);
+        let implied = root
+            .as_ref()
+            .map_or(SslMode::Preferred, |_| SslMode::VerifyCa);
         let ssl_mode = match mode.unwrap_or(implied) {
             SslMode::VerifyCa if root.is_none() => {
                 return Err(Url::invalid("ssl-mode=VERIFY_CA needs ssl-ca"));

@@ -29,7 +29,9 @@ fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
         [Symbol(b'('), ..] => None,
         [verb, ..] if verb.is(PLAIN) || verb.is("begin start close") => None,
         // `SET local.x = 1` sets a custom variable.
-        [verb, scope, Word(_), ..] if verb.is("set") && scope.is("local transaction constraints") => {
+        [verb, scope, Word(_), ..]
+            if verb.is("set") && scope.is("local transaction constraints") =>
+        {
             None
         }
         [verb, ref rest @ ..] if verb.is("set reset") => {
@@ -132,8 +134,14 @@ mod tests {
             ("SELECT 'a\\''; SET x = 1", Variable),
             ("SELECT a$b$; SET x = 1; SELECT a$b$", Variable),
             ("SET local.x = 1", Variable),
-            ("SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY", Variable),
-            ("SELECT pg_catalog.\"set_config\" ('a', f(1, true), false)", Variable),
+            (
+                "SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY",
+                Variable,
+            ),
+            (
+                "SELECT pg_catalog.\"set_config\" ('a', f(1, true), false)",
+                Variable,
+            ),
             ("SELECT set_config('a', 'b', $1)", Variable),
             ("SELECT set_config('a', 'b', NOT true)", Variable),
             ("UPDATE pg_catalog.pg_settings SET setting = '1'", Variable),
@@ -141,10 +149,16 @@ mod tests {
             ("SET SCHEMA 'a'", Schema),
             ("SELECT 1 INTO TEMP t", TemporaryObject),
             ("CREATE TABLE PG_TEMP.t ()", TemporaryObject),
-            ("EXPLAIN ANALYZE CREATE LOCAL TEMPORARY TABLE t AS SELECT", TemporaryObject),
+            (
+                "EXPLAIN ANALYZE CREATE LOCAL TEMPORARY TABLE t AS SELECT",
+                TemporaryObject,
+            ),
             ("DECLARE c CURSOR WITH HOLD FOR SELECT 1", Cursor),
             ("SELECT * FROM pg_try_advisory_lock(1)", Lock),
-            ("SELECT U&\"set\\005fconfig\"('a', 'b', false)", Unclassified),
+            (
+                "SELECT U&\"set\\005fconfig\"('a', 'b', false)",
+                Unclassified,
+            ),
             ("DO $$ BEGIN END $$", Unclassified),
             ("DISCARD ALL", Irreversible),
         ] {

@@ -20,7 +20,9 @@ use super::pump::Pump;
 use super::tap::{Negotiated, Stream, Tap, Wire};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
-use crate::server::{BoxFuture, Cancel, Credentials, Driver, FactoryError, Lifeline, Result, Settings, tls_error};
+use crate::server::{
+    BoxFuture, Cancel, Credentials, Driver, FactoryError, Lifeline, Result, Settings, tls_error,
+};
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 /// How long after the query timeout the server's own error may take to arrive.
@@ -44,9 +46,13 @@ pub async fn connect(
         wanted => &[wanted],
     };
     let mut failure: Option<FactoryError> = None;
-    for (wanted, host) in rounds.iter().flat_map(|w| hosts.iter().map(move |h| (*w, h))) {
+    for turn in 0..rounds.len() * hosts.len() {
+        let (wanted, host) = (rounds[turn / hosts.len()], &hosts[turn % hosts.len()]);
         let attempt = async {
-            let mut connection = Route::find(target, settings, host).await?.log_in(&login).await?;
+            let mut connection = Route::find(target, settings, host)
+                .await?
+                .log_in(&login)
+                .await?;
             check_role(&mut connection, wanted).await?;
             Ok(connection)
         };
@@ -71,7 +77,9 @@ async fn check_role(connection: &mut AsyncPostgresConnection, wanted: Wanted) ->
         Wanted::ReadWrite => !connection.is_replica().await?,
         Wanted::ReadOnly => connection.is_replica().await?,
         Wanted::Primary | Wanted::Standby => {
-            let is_standby = connection.ask("SELECT pg_catalog.pg_is_in_recovery()").await?;
+            let is_standby = connection
+                .ask("SELECT pg_catalog.pg_is_in_recovery()")
+                .await?;
             is_standby == (wanted == Wanted::Standby)
         }
     };
@@ -133,7 +141,9 @@ impl Route {
             return first;
         }
         self.encrypt = !self.encrypt;
-        self.try_log_in(login).await.map_err(|last| last.after(error))
+        self.try_log_in(login)
+            .await
+            .map_err(|last| last.after(error))
     }
 
     async fn try_log_in(&mut self, login: &Config) -> Result<AsyncPostgresConnection> {
@@ -144,7 +154,12 @@ impl Route {
         let max_silence = query_timeout.map(|limit| limit.saturating_add(VERDICT_ALLOWANCE));
         let pump = Pump::start(connection, traffic, socket, max_silence);
         let line = Arc::new(CancelLine(self.clone(), client.cancel_token()));
-        Ok(AsyncPostgresConnection::new(client, pump, line, &self.settings))
+        Ok(AsyncPostgresConnection::new(
+            client,
+            pump,
+            line,
+            &self.settings,
+        ))
     }
 
     async fn open(&mut self) -> Result<(Tap, (Lifeline, Arc<AtomicU8>))> {
@@ -156,7 +171,9 @@ impl Route {
             direct_reads: Arc::clone(&direct_reads),
         };
         if self.encrypt && !self.target.direct_tls {
-            wire.write_all(&SSL_REQUEST).await.map_err(FactoryError::io)?;
+            wire.write_all(&SSL_REQUEST)
+                .await
+                .map_err(FactoryError::io)?;
             self.encrypt = match wire.read_u8().await.map_err(FactoryError::io)? {
                 b'S' => true,
                 b'N' if self.target.ssl_mode < SslMode::Require => false,

@@ -40,7 +40,10 @@ impl Driver for AsyncPostgresConnection {
     }
 
     fn session_defaults(settings: &Settings) -> Vec<String> {
-        let schema = settings.schema.as_ref().map(|name| name.replace('"', "\"\""));
+        let schema = settings
+            .schema
+            .as_ref()
+            .map(|name| name.replace('"', "\"\""));
         let timeout = settings.query_timeout.map(|limit| limit.as_millis());
         let statements = [
             schema.map(|name| format!("SET search_path = \"{name}\"")),
@@ -51,10 +54,7 @@ impl Driver for AsyncPostgresConnection {
         statements.into_iter().flatten().collect()
     }
 
-    async fn connect(
-        target: &Arc<Target>,
-        settings: &Arc<Settings>,
-    ) -> Result<Self> {
+    async fn connect(target: &Arc<Target>, settings: &Arc<Settings>) -> Result<Self> {
         connect(target, settings).await
     }
 
@@ -149,7 +149,9 @@ impl AsyncPostgresConnection {
 
 /// Grades the failure of a login or of one of the pool's own statements.
 pub fn grade(error: Error) -> FactoryError {
-    let is_io = error.source().is_some_and(|cause| cause.is::<std::io::Error>());
+    let is_io = error
+        .source()
+        .is_some_and(|cause| cause.is::<std::io::Error>());
     let graded = match error.code().map(|state| state.code().as_bytes()) {
         Some([b'0', b'8', ..] | [b'5', b'7', b'P', ..]) => FactoryError::fatal(""),
         // Conflicts, lack of resources, cancellation, system errors, and a write during a failover.

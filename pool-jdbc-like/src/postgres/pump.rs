@@ -184,6 +184,13 @@ impl Watchdog {
         self.alarm
             .take_if(|(progress, _)| !is_waiting || *progress != traffic.progress);
         let new = || (traffic.progress, Box::pin(sleep(self.limit)));
-        is_waiting && self.alarm.get_or_insert_with(new).1.as_mut().poll(context).is_ready()
+        is_waiting
+            && self
+                .alarm
+                .get_or_insert_with(new)
+                .1
+                .as_mut()
+                .poll(context)
+                .is_ready()
     }
 }

@@ -12,7 +12,7 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::server::{FactoryError, Result, Url};
+use crate::server::{FactoryError, Result, Url, crypto_provider};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum SslMode {
@@ -66,7 +66,7 @@ impl TlsOptions {
         let root = root.filter(|_| mode != SslMode::Disable);
         let roots = root.map(load_roots).transpose();
 
-        let provider = Arc::new(crypto::ring::default_provider());
+        let provider = Arc::new(crypto_provider());
         let verifier = Verifier {
             roots: roots.map_err(unusable("sslrootcert"))?,
             checks_name,

@@ -21,7 +21,7 @@ pub trait Driver: Sized + Send + 'static {
     /// Where and how to connect. It displays without secrets.
     type Target: fmt::Display + Send + Sync + 'static;
     /// What `after_connect` gets.
-    type Native;
+    type Native: Send;
 
     /// Makes the session read-only by default.
     const SET_READ_ONLY: &str;

@@ -6,6 +6,8 @@ use std::io;
 
 use pool_core::BoxError;
 
+use super::tls::is_bad_certificate;
+
 /// Why a factory could not be built, or could not make, check, reset or cancel a connection.
 ///
 /// The message includes the server's own words and never a password. Where the driver failed,
@@ -98,15 +100,6 @@ impl FactoryError {
     pub(crate) fn closed() -> Self {
         Self::fatal("the connection to the server is closed")
     }
-}
-
-/// The TLS failure that an I/O error stands for, if any.
-pub fn tls_error(error: &io::Error) -> Option<&rustls::Error> {
-    error.get_ref()?.downcast_ref()
-}
-
-pub fn is_bad_certificate(error: &io::Error) -> bool {
-    matches!(tls_error(error), Some(rustls::Error::InvalidCertificate(_)))
 }
 
 impl fmt::Display for FactoryError {

@@ -167,8 +167,10 @@ impl<D: Driver> Lifecycle<D> {
     fn dirt(&self, connection: &mut D) -> Result<Dirt> {
         let observed = connection.inspect()?;
         let ledger = connection.ledger();
-        let dirt = (observed | ledger.dirt())
-            .with(ResetCause::TemporaryObject, ledger.birth.has_temporary_objects);
+        let dirt = (observed | ledger.dirt()).with(
+            ResetCause::TemporaryObject,
+            ledger.birth.has_temporary_objects,
+        );
         Ok(dirt.under(self.settings.session_reset))
     }
 

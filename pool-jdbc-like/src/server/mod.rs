@@ -13,22 +13,23 @@ mod lifecycle;
 mod settings;
 mod socket;
 mod sql;
+mod tls;
 mod url;
 
 pub use blocking::Blocking;
 pub(crate) use blocking::{PrivateRuntime, blocking_methods};
-pub use cancel::CancelToken;
 pub(crate) use cancel::Cancel;
+pub use cancel::CancelToken;
 pub(crate) use driver::{Driver, Flavour, Ledger};
 pub use error::FactoryError;
-#[cfg(feature = "mysql")]
-pub(crate) use error::is_bad_certificate;
-pub(crate) use error::tls_error;
 pub use factory::ServerFactory;
 pub(crate) use settings::Settings;
 pub use settings::{Credentials, Isolation};
 pub(crate) use socket::Lifeline;
 pub(crate) use sql::{Dialect, Effect, Token, statements};
+#[cfg(feature = "mysql")]
+pub(crate) use tls::is_bad_certificate;
+pub(crate) use tls::{crypto_provider, tls_error};
 pub(crate) use url::Url;
 
 /// A boxed future, as `after_connect` callbacks return.

@@ -86,7 +86,9 @@ fn host_and_port(text: &str) -> Result<(String, Option<u16>)> {
     };
     let bad_port = |_| Url::invalid("a port is not a number (is the password percent-encoded?)");
     let port = port.map(str::parse).transpose().map_err(bad_port)?;
-    let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+    let bracketed = host
+        .strip_prefix('[')
+        .and_then(|host| host.strip_suffix(']'));
     if bracketed.is_none() && host.contains(':') {
         return Err(Url::invalid("a host has a colon outside brackets"));
     }

@@ -148,7 +148,9 @@ impl SqliteFactory {
             callback(&mut connection)?;
         }
         if !connection.is_autocommit() {
-            return Err(misuse("the init SQL or after_connect leaves a transaction open"));
+            return Err(misuse(
+                "the init SQL or after_connect leaves a transaction open",
+            ));
         }
         Ok(connection)
     }
