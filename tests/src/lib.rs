@@ -3,9 +3,11 @@
 mod proxy;
 mod redis;
 mod server;
+mod sql;
 mod wait;
 
 pub use proxy::Proxy;
 pub use redis::{Redis, RedisCluster, RedisSentinels, redis_command};
 pub use server::{Server, find_program};
+pub use sql::{Certificates, Mysql, Postgres, SqlServer};
 pub use wait::{PATIENCE, wait_until};
