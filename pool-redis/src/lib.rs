@@ -73,3 +73,7 @@ macro_rules! immediate_methods {
 }
 
 use immediate_methods;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/redis.md")]
+struct Manual;

@@ -2,7 +2,7 @@
 
 use pool_core::PoolConfig;
 use pool_redis::{RedisConfig, RedisFactory};
-use pool_tests::{Redis, Server, wait_until};
+use pool_tests::{Certificates, Redis, Server, wait_until};
 
 use crate::harness::{Flavour, PROTOCOLS, config, full, full_text};
 
@@ -12,33 +12,6 @@ for_each_flavour!(
     a_tls_url_never_falls_back_to_plain_text,
     tls_reaches_a_primary_behind_a_sentinel_and_a_cluster,
 );
-
-/// A root, and a certificate from it for 127.0.0.1 that both ends use.
-struct Certificates {
-    root: String,
-    chain: String,
-    key: String,
-}
-
-impl Certificates {
-    fn new() -> Self {
-        use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-
-        let mut root = CertificateParams::default();
-        root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        root.distinguished_name.push(DnType::CommonName, "root");
-        let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
-        let (leaf, key) = (
-            CertificateParams::new(["127.0.0.1".into()]),
-            KeyPair::generate().unwrap(),
-        );
-        Self {
-            root: root.pem(),
-            chain: leaf.unwrap().signed_by(&key, &root).unwrap().pem(),
-            key: key.serialize_pem(),
-        }
-    }
-}
 
 /// A server that demands a client certificate, as Redis does by default.
 struct Secure {
@@ -50,13 +23,15 @@ struct Secure {
 
 impl Secure {
     fn start(settings: &str) -> Self {
-        let (front, certificates) = (Server::new(), Certificates::new());
+        let (front, certificates) = (Server::new(), Certificates::generate());
+        let [root, certificate, key] = certificates.install(&front);
         let redis = Redis::with_settings(&format!(
-            "tls-port {}\ntls-ca-cert-file {}\ntls-cert-file {}\ntls-key-file {}\n{settings}",
-            front.port(),
-            front.write("root.pem", &certificates.root).display(),
-            front.write("chain.pem", &certificates.chain).display(),
-            front.write("key.pem", &certificates.key).display(),
+            "tls-port {}
+             tls-ca-cert-file {root}
+             tls-cert-file {certificate}
+             tls-key-file {key}
+             {settings}",
+            front.port()
         ));
         Self {
             redis,
@@ -66,14 +41,18 @@ impl Secure {
     }
 
     fn url(&self) -> String {
-        format!("rediss://{}", self.front.address())
+        format!("rediss://localhost:{}", self.front.port())
     }
 
     fn config(&self, url: &str) -> RedisConfig {
-        let Certificates { root, chain, key } = &self.certificates;
+        let Certificates {
+            root,
+            certificate,
+            key,
+        } = &self.certificates;
         config(url)
             .root_certificates(&**root)
-            .client_certificate(&**chain, &**key)
+            .client_certificate(&**certificate, &**key)
     }
 }
 
@@ -93,7 +72,7 @@ fn a_tls_connection_is_reset_reused_and_seen_to_close(flavour: Flavour) {
 }
 
 fn a_certificate_that_is_not_trusted_fails_in_one_attempt(flavour: Flavour) {
-    let (server, stranger) = (Secure::start(""), Certificates::new());
+    let (server, stranger) = (Secure::start(""), Certificates::generate());
     let url = server.url();
     for (config, words) in [
         (
@@ -101,7 +80,7 @@ fn a_certificate_that_is_not_trusted_fails_in_one_attempt(flavour: Flavour) {
             "invalid peer certificate",
         ),
         (
-            server.config(&url.replace("127.0.0.1", "localhost")),
+            server.config(&url.replace("localhost", "127.0.0.1")),
             "not valid for name",
         ),
     ] {
@@ -120,7 +99,7 @@ fn a_certificate_that_is_not_trusted_fails_in_one_attempt(flavour: Flavour) {
     for key in [&stranger.key, "not a key"] {
         let config = server
             .config(&url)
-            .client_certificate(&*server.certificates.chain, key);
+            .client_certificate(&*server.certificates.certificate, key);
         let text = full_text(&RedisFactory::with_config(config).unwrap_err());
         assert!(text.contains("invalid client_certificate"), "{text}");
     }
@@ -138,7 +117,11 @@ fn a_tls_url_never_falls_back_to_plain_text(flavour: Flavour) {
 fn tls_reaches_a_primary_behind_a_sentinel_and_a_cluster(flavour: Flavour) {
     let server = Secure::start("");
     let port = server.front.port();
-    let sentinel = Redis::sentinel(&format!("sentinel monitor main 127.0.0.1 {port} 2"));
+    let sentinel = Redis::sentinel(&format!(
+        "sentinel resolve-hostnames yes
+         sentinel announce-hostnames yes
+         sentinel monitor main localhost {port} 2"
+    ));
     let config = server.config("rediss://main").sentinels([sentinel.url()]);
     assert_eq!(flavour.pool(config.unwrap()).ask::<u32>("INCR n"), 1);
     assert_eq!(server.redis.ask::<u32>("GET n"), 1);
