@@ -2,10 +2,11 @@
 //!
 //! `cargo bench --bench faults` runs every backend; `cargo bench --bench faults -- NAME` runs one.
 
+mod sql;
 mod table;
 
 /// Each backend is a module whose `run` prints its own [`table::Table`].
-const BACKENDS: &[(&str, fn())] = &[];
+const BACKENDS: &[(&str, fn())] = &[("postgres", sql::postgres), ("mysql", sql::mysql)];
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();

@@ -42,8 +42,9 @@ pub const IS_DEMOTED: &str = "SELECT @@read_only";
 pub const SET_VARIABLE: &str = "SET @v = 'VALUE'";
 pub const VARIABLE: &str = "SELECT @v";
 pub const SCHEMA: &str = "SELECT DATABASE()";
-pub const IS_SERIALIZABLE: &str =
-    "SELECT 'SERIALIZABLE' = /*M! @@tx_isolation -- */ @@transaction_isolation";
+pub const IS_SERIALIZABLE: &str = "SELECT count(DISTINCT variable_value)
+    FROM /*M! information_schema. */ /*!80000 performance_schema. */ session_variables
+    WHERE variable_name LIKE 't%isolation' AND variable_value = 'SERIALIZABLE'";
 pub const UNDO_DEFAULTS: &str =
     "USE NAME; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE";
 

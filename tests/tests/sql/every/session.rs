@@ -189,9 +189,9 @@ fn the_statement_cache_is_bounded_and_survives_a_migration() {
 fn the_factory_passes_the_property_test() {
     let tenant = Tenant::new();
     let url = db::unix_url(&tenant.fixture, &tenant.name);
+    // To MySQL, a second `BEGIN` would mean commit.
     let dirt = [
-        "BEGIN; INSERT INTO t VALUES (floor(1e9 * RANDOM))".replace("RANDOM", db::RANDOM),
-        "BEGIN".into(),
+        "ROLLBACK; BEGIN; INSERT INTO t VALUES (floor(1e9 * RANDOM))".replace("RANDOM", db::RANDOM),
         set_variable("left"),
         tenant.sql(db::LEFTOVERS[0].sql),
     ];

@@ -28,10 +28,10 @@ fn the_configured_state_holds_again_after_a_reset() {
     let pool = pool_of(1, factory);
     for _ in 0..2 {
         assert_eq!(ask(&pool, db::SCHEMA), schema);
-        assert_eq!(ask(&pool, db::IS_SERIALIZABLE), "1");
         assert_eq!(ask(&pool, db::VARIABLE), "init");
         let error = try_ask(&mut get(&pool), "CREATE TABLE w (n int)").unwrap_err();
         assert!(error.contains("25006"), "{error}");
+        assert_eq!(ask(&pool, db::IS_SERIALIZABLE), "1");
         ask(&pool, &tenant.sql(db::UNDO_DEFAULTS));
         ask(&pool, &set_variable("changed"));
     }
