@@ -8,7 +8,6 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, Result, ServerError};
 
 use super::classify::Classified;
-use super::socket::check_silent;
 use crate::ResetCause;
 use crate::reset::Dirt;
 use crate::server::{self, BoxFuture, FactoryError, Lifeline};
@@ -129,8 +128,10 @@ impl Link {
         self.fatal = Some(reason.into());
     }
 
+    /// The server speaks unasked only to say goodbye.
     pub fn check_open(&self) -> server::Result<()> {
-        self.lifeline.as_ref().map_or(Ok(()), check_silent)
+        let is_open = self.lifeline.as_ref().is_none_or(Lifeline::is_silent);
+        is_open.then_some(()).ok_or_else(FactoryError::closed)
     }
 
     pub fn is_running(&mut self) -> bool {

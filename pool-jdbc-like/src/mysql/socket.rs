@@ -1,11 +1,10 @@
 //! Getting at the driver's socket.
 
 use std::io;
-use std::mem::MaybeUninit;
 
 use mysql_async::Conn;
 
-use crate::server::{FactoryError, Lifeline, Result, Settings};
+use crate::server::{Lifeline, Settings};
 
 /// The driver has no accessor for its socket, and names it only in its `Debug` output. Should that
 /// change, there is no lifeline: connections work, but a dead one is found only by validation.
@@ -36,13 +35,4 @@ fn descriptor(conn: &Conn) -> Option<i32> {
         let digits = rest.split(|c: char| !c.is_ascii_digit()).next()?;
         digits.parse().ok()
     })
-}
-
-/// The server speaks unasked only to say goodbye.
-pub fn check_silent(lifeline: &Lifeline) -> Result<()> {
-    match lifeline.peek(&mut [MaybeUninit::uninit()]) {
-        Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(()),
-        Err(error) => Err(FactoryError::io(error)),
-        Ok(_) => Err(FactoryError::closed()),
-    }
 }

@@ -71,7 +71,12 @@ impl Driver for AsyncPostgresConnection {
     }
 
     fn check_open(&mut self) -> Result<()> {
-        self.shared.pump.catch_up()
+        let pump = &self.shared.pump;
+        if pump.lifeline.is_silent() && !self.client.is_closed() {
+            return Ok(());
+        }
+        // It may be only a notice, or the reply to a dropped statement.
+        pump.catch_up()
     }
 
     fn inspect(&mut self) -> Result<Dirt> {

@@ -1,5 +1,6 @@
 //! A second handle on a connection's socket, beside the driver's.
 
+use std::mem::MaybeUninit;
 use std::net::Shutdown;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,8 +25,10 @@ impl Lifeline {
         Ok(Self(Arc::new(socket)))
     }
 
-    pub fn cut(&self) {
-        self.0.shutdown(Shutdown::Both).ok();
+    /// Whether the socket is open and has nothing to read.
+    pub fn is_silent(&self) -> bool {
+        let peeked = self.0.peek(&mut [MaybeUninit::uninit()]);
+        peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     pub fn interrupter(&self) -> Interrupter {
@@ -48,7 +51,7 @@ impl ops::Deref for Lifeline {
 
 impl Drop for Lifeline {
     fn drop(&mut self) {
-        self.cut();
+        self.0.shutdown(Shutdown::Both).ok();
     }
 }
 
