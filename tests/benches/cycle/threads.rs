@@ -3,15 +3,15 @@
 use std::hint::black_box;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::measure::{Report, Results, Row, Run, Score};
-use crate::peers::{Bare, BlockingPool, LockOnly, Ours, R2d2};
+use crate::peers::{Bare, BlockingPool, Checked, LockOnly, Ours, R2d2};
 
 #[derive(Clone, Copy)]
 enum Cycle {
     Empty,
-    /// About a third of a microsecond of arithmetic while holding.
+    /// About a fifth of a microsecond of arithmetic while holding.
     Work,
     Sleep,
     /// Borrow this many, then return them all.
@@ -52,6 +52,17 @@ pub fn run(report: &Report) {
     row("empty cycle", Cycle::Empty, 1, 10_000);
     row("all held", Cycle::Hold(8), 1, 8);
     row("all held", Cycle::Hold(10_000), 1, 10_000);
+    report.row(&Row {
+        title: "threads: 1, objects: 8, validated on every borrow".into(),
+        has_waits: false,
+        length: Duration::from_millis(200),
+        contenders: &[
+            ("pool-core", &|run| {
+                go::<Checked<Ours>>(run, Cycle::Empty, 1, 8)
+            }),
+            ("r2d2", &|run| go::<Checked<R2d2>>(run, Cycle::Empty, 1, 8)),
+        ],
+    });
 }
 
 fn go<P: BlockingPool>(run: &Run, cycle: Cycle, threads: usize, objects: usize) -> Results {
@@ -95,12 +106,18 @@ fn worker(pool: &impl BlockingPool, run: &Run, cycle: Cycle) -> Score {
 #[inline(never)]
 fn repeat<T>(run: &Run, borrow: impl Fn() -> T, mut use_it: impl FnMut(T)) -> Score {
     let mut score = Score::new(run);
-    loop {
-        let asked = score.before_borrow();
-        let object = borrow();
-        if !score.after_borrow(run, asked) {
-            return score;
+    // Two loops, so that the one for throughput carries nothing but its count.
+    if run.times_waits {
+        while score.count(run) {
+            let asked = Instant::now();
+            let object = borrow();
+            score.record_wait(run, asked);
+            use_it(object);
         }
-        use_it(object);
+    } else {
+        while score.count(run) {
+            use_it(borrow());
+        }
     }
+    score
 }
