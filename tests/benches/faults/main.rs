@@ -3,10 +3,15 @@
 //! `cargo bench --bench faults` runs every backend; `cargo bench --bench faults -- NAME` runs one.
 
 mod redis;
+mod sql;
 mod table;
 
 /// Each backend is a module whose `run` prints its own [`table::Table`].
-const BACKENDS: &[(&str, fn())] = &[("redis", redis::run)];
+const BACKENDS: &[(&str, fn())] = &[
+    ("postgres", sql::postgres),
+    ("mysql", sql::mysql),
+    ("redis", redis::run),
+];
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();
