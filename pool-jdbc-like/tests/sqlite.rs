@@ -163,7 +163,10 @@ fn settings_and_init_sql_apply_to_each_connection() {
     for connection in [(); 2].map(|()| pool.get().unwrap()) {
         assert_eq!(number(&connection, "PRAGMA cache_size"), 12);
         assert_eq!(number(&connection, "PRAGMA recursive_triggers"), 1);
-        assert_eq!(number(&connection, "PRAGMA busy_timeout"), i32::MAX.into());
+        assert_eq!(
+            number(&connection, "PRAGMA busy_timeout"),
+            i64::from(i32::MAX)
+        );
         let unchanged = "SELECT journal_mode = 'delete' FROM pragma_journal_mode";
         assert_eq!(number(&connection, unchanged), 1);
     }

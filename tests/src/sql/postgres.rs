@@ -7,13 +7,14 @@ use std::process::Command;
 use super::{Certificates, SqlServer};
 use crate::{Server, find_program, wait_until};
 
-/// The users `cert_only` and `plain_only` are for tests of TLS.
+/// The users `cert_only` and `plain_only` are for tests of TLS. The socket, in a private folder,
+/// skips SCRAM, which is slow in a debug build.
 const ACCESS_RULES: &str = "
     hostssl   all cert_only  all scram-sha-256 clientcert=verify-ca
     host      all cert_only  all reject
     hostssl   all plain_only all reject
     host      all all        all scram-sha-256
-    local     all all            scram-sha-256
+    local     all all            trust
 ";
 
 /// A PostgreSQL server. Its Unix socket is in its folder.
