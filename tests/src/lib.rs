@@ -11,3 +11,10 @@ pub use redis::{Redis, RedisCluster, RedisSentinels, redis_command};
 pub use server::{Server, find_program};
 pub use sql::{Certificates, Mysql, Postgres, SqlServer};
 pub use wait::{PATIENCE, wait_until};
+
+/// The Rust blocks of the README and of the core's manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/factories.md")]
+#[doc = include_str!("../../docs/testing.md")]
+struct Manual;
