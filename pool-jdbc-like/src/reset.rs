@@ -25,9 +25,9 @@ pub enum SessionReset {
 pub enum ResetCause {
     /// A transaction was open or had failed.
     Transaction,
-    /// A query was still running, or its result was unread.
+    /// A query was still running or its result unread, or may have been so out of sight.
     RunningQuery,
-    /// The server refused a write, so it may no longer be the primary.
+    /// The server refused a write, or may have out of sight, so it may no longer be the primary.
     RefusedWrite,
     /// A change that no reset can undo, so the connection was replaced.
     Irreversible,

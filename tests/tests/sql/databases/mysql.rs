@@ -39,6 +39,8 @@ pub const SLEEPERS: &str = "SELECT count(*) FROM information_schema.processlist
 pub const DEMOTE: &[&str] = &["SET GLOBAL read_only = ON"];
 pub const IS_DEMOTED: &str = "SELECT @@read_only";
 
+/// Opens a transaction, as a prepared statement.
+pub const PREPARABLE_BEGIN: &str = "SET autocommit = 0";
 pub const SET_VARIABLE: &str = "SET @v = 'VALUE'";
 pub const VARIABLE: &str = "SELECT @v";
 pub const SCHEMA: &str = "SELECT DATABASE()";

@@ -38,6 +38,8 @@ pub const DEMOTE: &[&str] = &[
 ];
 pub const IS_DEMOTED: &str = "SELECT current_setting('transaction_read_only')::bool::int";
 
+/// Opens a transaction, as a prepared statement.
+pub const PREPARABLE_BEGIN: &str = "BEGIN";
 pub const SET_VARIABLE: &str = "SET a.b = 'VALUE'";
 pub const VARIABLE: &str = "SELECT coalesce(current_setting('a.b', true), '')";
 pub const SCHEMA: &str = "SELECT current_schema";

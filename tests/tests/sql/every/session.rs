@@ -24,7 +24,7 @@ fn open_and_failed_transactions_are_rolled_back() {
             )
             .unwrap_err()
         },
-        |c| _ = ["START TRANSACTION", "INSERT INTO t VALUES (100)"].map(|sql| run_cached(c, sql)),
+        |c| _ = [db::PREPARABLE_BEGIN, "INSERT INTO t VALUES (100)"].map(|sql| run_cached(c, sql)),
         |c| {
             drive(c, async |c| {
                 db::transact(c, "INSERT INTO t VALUES (100)", false).await
