@@ -1,11 +1,13 @@
 //! Fixtures for the cross-crate tests and the benchmarks.
 
 mod proxy;
+mod redis;
 mod server;
 mod sql;
 mod wait;
 
 pub use proxy::Proxy;
+pub use redis::{Redis, RedisCluster, RedisSentinels, redis_command};
 pub use server::{Server, find_program};
 pub use sql::{Certificates, Mysql, Postgres, SqlServer};
 pub use wait::{PATIENCE, wait_until};

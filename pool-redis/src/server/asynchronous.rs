@@ -1,0 +1,102 @@
+//! The async face of a link.
+
+use std::fmt;
+use std::time::Duration;
+
+use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter};
+use redis::aio::ConnectionLike;
+use redis::{Cmd, Msg, Pipeline, RedisError, RedisFuture, RedisResult, ToRedisArgs, Value};
+
+use super::{Member, Server, constructors, pubsub_methods};
+use crate::transport::Tokio;
+use crate::{RedisConfig, immediate_methods};
+
+/// Makes async connections to one Redis or Valkey server, for an
+/// [`AsyncPool`](pool_core::AsyncPool) on tokio.
+///
+/// ```no_run
+/// use pool_core::{AsyncPool, PoolConfig};
+/// use pool_redis::AsyncRedisFactory;
+/// use redis::AsyncTypedCommands;
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let factory = AsyncRedisFactory::new("redis://localhost")?;
+/// let pool = AsyncPool::new(factory, PoolConfig::default()).await?;
+/// let job = pool.get().await?.blpop("jobs", 60.0).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct AsyncRedisFactory(Server);
+
+impl AsyncRedisFactory {
+    constructors!();
+}
+
+impl AsyncPooledObjectFactory for AsyncRedisFactory {
+    type Object = AsyncRedisConnection;
+    type Error = RedisError;
+
+    async fn create(&self) -> RedisResult<AsyncRedisConnection> {
+        self.0.create().await.map(AsyncRedisConnection)
+    }
+
+    async fn validate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<()> {
+        connection.0.link.validate().await
+    }
+
+    async fn reset(&self, connection: &mut AsyncRedisConnection) -> RedisResult<Condition> {
+        connection.0.link.reset().await
+    }
+
+    fn interrupter(&self, connection: &AsyncRedisConnection) -> Option<Interrupter> {
+        Some(connection.0.link.interrupter())
+    }
+
+    immediate_methods!();
+}
+
+/// An async connection. It works with [`AsyncCommands`](redis::AsyncCommands), [`cmd`](redis::cmd),
+/// pipelines, scripts and scans. Where the `redis` crate asks for a connection, pass `&mut *guard`;
+/// where it asks for one that clones, a [`SharedConnection`](crate::SharedConnection).
+///
+/// Any of its futures may be dropped at any point. If that abandons a blocking command, or one that
+/// is half sent, the connection is closed when it returns or is next used.
+pub struct AsyncRedisConnection(Member<Tokio>);
+
+macro_rules! awaiting {
+    ($future:expr) => {
+        $future.await
+    };
+}
+
+impl AsyncRedisConnection {
+    pubsub_methods!(awaiting, async);
+}
+
+impl ConnectionLike for AsyncRedisConnection {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        Box::pin(self.0.link.command(command))
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        pipeline: &'a Pipeline,
+        skip: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        let packed = pipeline.get_packed_pipeline();
+        Box::pin(async move { self.0.link.pipeline(&packed, skip, count).await })
+    }
+
+    fn get_db(&self) -> i64 {
+        self.0.link.session.home_database()
+    }
+}
+
+impl fmt::Debug for AsyncRedisConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncRedisConnection")
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,143 @@
+//! A transport on a blocking socket.
+
+use std::io::{self, BufReader, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
+use std::time::Duration;
+
+use redis::{ConnectionAddr, Parser, RedisError, RedisResult, Value};
+use rustls::{ClientConnection, StreamOwned};
+use socket2::Socket;
+
+use super::{READ_BUFFER, Tls, Transport, timed_out, tune, unsupported};
+
+trait Stream: Read + Write + Send + Sync {}
+impl<S: Read + Write + Send + Sync> Stream for S {}
+
+pub(crate) struct Blocking {
+    stream: BufReader<Box<dyn Stream>>,
+    parser: Parser,
+    socket: Arc<Socket>,
+    /// What the socket is set to.
+    timeout: Duration,
+}
+
+impl Blocking {
+    #[inline]
+    fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
+        if timeout != self.timeout {
+            set_timeout(&self.socket, timeout)?;
+            self.timeout = timeout;
+        }
+        Ok(())
+    }
+}
+
+impl Transport for Blocking {
+    async fn open(address: &ConnectionAddr, tls: &Tls, timeout: Duration) -> RedisResult<Self> {
+        let socket = Arc::new(match address {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                connect_tcp(host, *port, timeout)?
+            }
+            #[cfg(unix)]
+            ConnectionAddr::Unix(path) => std::os::unix::net::UnixStream::connect(path)?.into(),
+            _ => return Err(unsupported(address)),
+        });
+        set_timeout(&socket, timeout)?;
+
+        let mut plain = Shared(Arc::clone(&socket));
+        let stream: Box<dyn Stream> = match tls.for_address(address)? {
+            None => Box::new(plain),
+            Some((config, name)) => {
+                let mut session = ClientConnection::new(config, name)?;
+                let handshake = session.complete_io(&mut plain);
+                handshake.map_err(|error| explain(error.into(), timeout))?;
+                Box::new(StreamOwned::new(session, plain))
+            }
+        };
+        Ok(Self {
+            stream: BufReader::with_capacity(READ_BUFFER, stream),
+            parser: Parser::new(),
+            socket,
+            timeout,
+        })
+    }
+
+    async fn send(&mut self, bytes: &[u8], timeout: Duration) -> RedisResult<()> {
+        self.set_timeout(timeout)?;
+        let stream = self.stream.get_mut();
+        let sent = stream.write_all(bytes).and_then(|()| stream.flush());
+        sent.map_err(|error| explain(error.into(), timeout))
+    }
+
+    async fn receive(&mut self, timeout: Duration) -> RedisResult<Value> {
+        self.set_timeout(timeout)?;
+        let mut value = self.parser.parse_value(&mut self.stream);
+        if let Err(error) = &mut value {
+            *error = explain(error.clone(), timeout);
+        }
+        value
+    }
+
+    fn socket(&self) -> &Arc<Socket> {
+        &self.socket
+    }
+}
+
+/// Unix reports a timeout as "resource temporarily unavailable".
+fn explain(error: RedisError, timeout: Duration) -> RedisError {
+    match error.is_timeout() && timeout != Duration::MAX {
+        true => timed_out(timeout).into(),
+        false => error,
+    }
+}
+
+fn connect_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<Socket> {
+    let mut stream = Err(io::Error::other("the host name has no address"));
+    for address in (host, port).to_socket_addrs()? {
+        stream = stream.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+    }
+    let socket = stream?.into();
+    tune(&socket)?;
+    Ok(socket)
+}
+
+fn set_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
+    // The system takes a timeout that rounds to zero for none.
+    let timeout = (timeout != Duration::MAX).then(|| timeout.max(Duration::from_millis(1)));
+    socket.set_read_timeout(timeout)?;
+    socket.set_write_timeout(timeout)
+}
+
+/// A socket that an interrupter can reach too.
+struct Shared(Arc<Socket>);
+
+impl Read for Shared {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // Any signal interrupts a read that has a timeout, and the parser would not try again.
+        loop {
+            match (&*self.0).read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                result => return result,
+            }
+        }
+    }
+}
+
+impl Write for Shared {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // Not every program ignores SIGPIPE. Apple's sockets never raise it, and Windows has none.
+        #[cfg(all(unix, not(target_vendor = "apple")))]
+        return Ok(rustix::net::send(
+            &self.0,
+            bytes,
+            rustix::net::SendFlags::NOSIGNAL,
+        )?);
+        #[cfg(not(all(unix, not(target_vendor = "apple"))))]
+        self.0.send(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
