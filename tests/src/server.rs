@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -17,18 +18,25 @@ use crate::wait_until;
 const NOBODY: u32 = 65534;
 
 /// Runs `$2...`, and sends it the signal `$1` once its own input closes. The input is a pipe from
-/// the test process, so that happens however the tests end.
+/// the test process, so that happens however the tests end. A server that will not stop is killed.
 const SUPERVISOR: &str = r#"
     signal=$1; shift
     exec 3<&0
-    "$@" 3<&- & server=$!
-    { read -r _ <&3; kill -s "$signal" "$server"; } & watcher=$!
+    "$@" 3<&- >&2 & server=$!
+    (
+        exec >&2
+        read -r _ <&3
+        kill -s "$signal" "$server"
+        for _ in $(seq 30); do sleep 1; done
+        kill -s KILL "$server"
+    ) & watcher=$!
     wait "$server"
     kill "$watcher" 2>/dev/null
 "#;
 
-/// Removes the folder `$1` once its own input closes. A dying server may still be writing to it.
-const JANITOR: &str = r#"read -r _; rm -rf "$1" || { sleep 2; rm -rf "$1"; }"#;
+/// Removes the folder `$1` once its own input closes. The supervisor holds that open too, because
+/// a server that loses its folder may never finish stopping.
+const JANITOR: &str = r#"read -r _; rm -rf "$1""#;
 
 /// A server with a temporary folder and a loopback port of its own. The process and the folder go
 /// when this is dropped or the test process ends, also if it is killed, so it may live in a `static`.
@@ -47,7 +55,7 @@ pub struct Server {
     user: Option<u32>,
     /// Claims the TCP port of the same number among test processes, also while the server is down.
     claim: UdpSocket,
-    _janitor: Tethered,
+    janitor: Tethered,
 }
 
 impl Server {
@@ -66,7 +74,7 @@ impl Server {
             folder,
             user,
             claim: claim_port(),
-            _janitor: janitor,
+            janitor,
         }
     }
 
@@ -128,7 +136,8 @@ impl Server {
         let log = File::create(&log_path).expect("the server's log");
         let mut command = self.command("sh");
         command.args(["-c", SUPERVISOR, "sh"]).args(&self.launch);
-        command.stdout(log.try_clone().expect("the server's log"));
+        let to_janitor = self.janitor.0.stdin.as_ref().expect("it was piped").as_fd();
+        command.stdout(to_janitor.try_clone_to_owned().expect("copying a pipe"));
         let supervisor = running.insert(Tethered::spawn(command.stderr(log)));
         wait_until("the server listens", || {
             if let Ok(Some(_)) = supervisor.0.try_wait() {
