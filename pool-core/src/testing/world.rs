@@ -116,10 +116,14 @@ impl<'a, F: AsyncPooledObjectFactory> World<'a, F> {
     }
 
     fn step(&mut self, step: Step) -> Result<(), String> {
-        self.ledger.books().moment += 1;
         self.act(step.action)?;
+        self.settle(step.jobs)
+    }
+
+    /// Ends a step: runs the borrowers and the jobs, and checks the invariants.
+    fn settle(&mut self, jobs: Jobs) -> Result<(), String> {
         self.run_borrowers()?;
-        match (step.jobs, self.sandbox.runnable_jobs()) {
+        match (jobs, self.sandbox.runnable_jobs()) {
             (_, 0) => {}
             (Jobs::None, count) => self.note(format!("{count} factory calls are slow to start")),
             (Jobs::One(pick), count) => {
@@ -129,9 +133,12 @@ impl<'a, F: AsyncPooledObjectFactory> World<'a, F> {
             (Jobs::All, _) => self.run_all_jobs()?,
         }
         let (stats, queue) = (self.pool.stats(), self.queue());
-        let (now, books) = (self.now(), self.ledger.books());
+        let (now, mut books) = (self.now(), self.ledger.books());
+        let loans = self.loans.len();
         self.auditor
-            .after_step(now, &stats, &books, self.loans.len(), &queue)
+            .after_step(now, &stats, &books, loans, &queue)?;
+        books.moment += 1;
+        Ok(())
     }
 
     fn act(&mut self, action: Action) -> Result<(), String> {
@@ -383,7 +390,7 @@ impl<'a, F: AsyncPooledObjectFactory> World<'a, F> {
         }
         self.say("in the end, the faults stop and all borrowers let go".into());
         self.let_go();
-        self.run_all_jobs()?;
+        self.settle(Jobs::All)?;
         let (capacity, pause) = (
             self.pool.stats().max_active,
             self.config.time_between_connect_error,

@@ -138,3 +138,14 @@ fn the_pause_after_an_object_that_failed_its_first_check_is_no_lost_wake_up() {
     let check = Check::blocking(|| Careless);
     check.replay(&max(1), &steps.map(Into::into)).unwrap();
 }
+
+#[test]
+fn a_fatal_error_in_the_last_returns_does_not_incriminate_a_validated_sibling() {
+    let check = Check::blocking(|| {
+        let faults = pool_core::testing::Faults::new();
+        faults.once(Passivate, FailFatally);
+        faults.wrap(Careless)
+    });
+    let steps = [Action::Borrow(None).into(); 2];
+    check.replay(&max(2), &steps).unwrap();
+}
