@@ -264,6 +264,14 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
 
     fn activate(&self, tagged: &mut Self::Object) -> Result<(), F::Error> {
         let call = self.ledger.call(Method::Activate, tagged.id);
+        // Judged here, because a loan may be reclaimed before its borrower has told the ledger of it.
+        if let account @ Account {
+            was_interrupted: true,
+            ..
+        } = &mut self.ledger.books().accounts[tagged.id]
+        {
+            account.unfit = Some("it had been interrupted".into());
+        }
         call.pass(self.factory.activate(&mut tagged.object))
     }
 
@@ -284,11 +292,7 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
         let interrupt = self.factory.interrupter(&tagged.object);
         let (ledger, id) = (self.ledger.clone(), tagged.id);
         Some(Box::new(move || {
-            {
-                let account = &mut ledger.books().accounts[id];
-                account.was_interrupted = true;
-                account.unfit = Some("it had been interrupted".into());
-            }
+            ledger.books().accounts[id].was_interrupted = true;
             if let Some(interrupt) = &interrupt {
                 interrupt();
             }
