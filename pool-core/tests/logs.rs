@@ -53,7 +53,9 @@ impl Logged {
         static SUBSCRIBE: Once = Once::new();
         SUBSCRIBE.call_once(|| {
             let format = tracing_subscriber::fmt().without_time().with_target(false);
-            let format = format.with_max_level(tracing::Level::DEBUG);
+            let format = format
+                .with_ansi(false)
+                .with_max_level(tracing::Level::DEBUG);
             format.with_writer(|| Capture).init();
         });
         let (sandbox, faults) = (Sandbox::new(), Faults::new());

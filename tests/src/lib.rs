@@ -12,9 +12,10 @@ pub use server::{Server, find_program};
 pub use sql::{Certificates, Mysql, Postgres, SqlServer};
 pub use wait::{PATIENCE, wait_until};
 
-/// The Rust blocks of the README and of the core's manual.
+/// The Rust blocks of the README and of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/factories.md")]
+#[doc = include_str!("../../docs/sql.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;

@@ -6,6 +6,11 @@
 //! swaps a cell and then reads the gate again. Both swaps are read-modify-writes of one cell, so
 //! either the engine finds the entry or the return sees the new gate.
 
+#![cfg_attr(
+    pool_loom,
+    expect(clippy::modulo_one, reason = "the models' lanes have one cell")
+)]
+
 use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};

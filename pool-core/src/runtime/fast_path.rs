@@ -189,3 +189,51 @@ fn put_back<T>(entry: Loan<T>) {
     let pool = Arc::clone(&entry.object.tether);
     pool.update(|engine| engine.put_back(entry));
 }
+
+#[cfg(all(test, not(pool_loom)))]
+mod tests {
+    use std::panic::Location;
+    use std::pin::Pin;
+    use std::sync::mpsc;
+    use std::task::{Context, Waker};
+    use std::time::Duration;
+
+    use super::super::{Borrow, Clock, Environment, Runner};
+    use super::*;
+    use crate::factory::Blocking;
+    use crate::time::{MILLISECOND, Now};
+    use crate::{FnFactory, PoolConfig};
+
+    /// Another thread borrows and returns while this one holds the lock.
+    fn assert_needs_no_lock(pool: &Arc<Shared<()>>) {
+        let (other, (done, finished)) = (Arc::clone(pool), mpsc::channel());
+        let cycle = move || other.try_get(Location::caller()).unwrap().is_some();
+        assert!(cycle());
+        pool.peek(|_| {
+            thread::spawn(move || done.send(cycle()));
+            assert_eq!(finished.recv_timeout(Duration::from_secs(5)), Ok(true));
+        });
+    }
+
+    #[test]
+    fn a_hit_takes_no_lock_also_after_a_queue_has_come_and_gone() {
+        let factory = Arc::new(Blocking(FnFactory(Box::new(|| ()))));
+        let mut environment = Environment::new(Runner::threads());
+        environment.clock = Clock::manual(0);
+        let config = PoolConfig::default().max_active(1);
+        let pool = Shared::new(factory.clone(), &config, false, environment).unwrap();
+        let get = || Borrow::block(&pool, &factory, Location::caller(), NEVER).unwrap();
+        drop(get());
+        assert_needs_no_lock(&pool);
+
+        let (held, mut waiter) = (get(), Borrow::new(&pool, Location::caller(), NEVER));
+        let mut poll = || Pin::new(&mut waiter).poll(&mut Context::from_waker(Waker::noop()));
+        assert!(poll().is_pending());
+        let mono = 2 * MILLISECOND;
+        pool.clock.set(Now { mono, wall: 0 });
+        drop(held);
+        assert!(poll().is_ready());
+        assert_needs_no_lock(&pool);
+        pool.update(Engine::close);
+    }
+}

@@ -402,3 +402,18 @@ fn only_a_large_pool_that_sheds_load_reuses_its_report_and_only_briefly() {
         });
     }
 }
+
+#[test]
+fn a_waiter_that_rejoins_goes_before_those_that_came_in_the_same_instant() {
+    both(max(1), |rig| {
+        let (thing, mut first, second) = (rig.get(), rig.wait(), rig.wait());
+        rig.advance(ms(5));
+        let _third = rig.wait();
+        drop(thing);
+        rig.faults.once(Activate, Fail);
+        assert!(first.poll().is_none());
+        rig.run_jobs();
+        assert!(!second.is_woken());
+        drop(first.served());
+    });
+}

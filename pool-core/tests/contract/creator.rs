@@ -444,3 +444,39 @@ fn a_borrow_that_fail_fast_refuses_is_owed_exactly_one_attempt() {
         assert_eq!(rig.stats().create_errors, 4);
     });
 }
+
+#[test]
+fn a_refusal_during_the_pause_after_a_stillbirth_is_owed_a_create_when_it_ends() {
+    both(max(8), |rig| {
+        rig.faults.once(Activate, Fail);
+        let mut waiter = rig.wait();
+        rig.run_jobs();
+        assert!(waiter.poll().is_none());
+        rig.pass(ms(10));
+        let _thing = waiter.served();
+        assert_eq!((rig.ready(), rig.runnable_jobs()), (None, 0));
+        rig.pass(ms(10));
+        assert_eq!(rig.ready(), Some(2));
+    });
+}
+
+#[test]
+fn an_outage_is_blamed_while_its_probe_has_the_last_slot() {
+    both(max(1).max_wait(ms(100)), |rig| {
+        rig.faults.once(Create, Fail);
+        let mut waiter = rig.wait();
+        rig.run_jobs();
+        (0..2).for_each(|_| rig.advance(ms(50)));
+        assert_eq!(rig.stats().creating, 1);
+        assert!(matches!(waiter.error(), PoolError::Unavailable { .. }));
+    });
+}
+
+#[test]
+fn a_waiter_is_woken_to_bring_its_executor_when_a_create_is_lost() {
+    asynchronous(max(1), |rig| {
+        let mut waiter = rig.wait();
+        rig.drop_job(0);
+        assert!(waiter.is_woken() && waiter.poll().is_none());
+    });
+}

@@ -2,6 +2,7 @@
 
 use std::error::Error as _;
 use std::sync::Arc;
+use std::time::Duration;
 
 use pool_core::Interrupter;
 use tokio_postgres::{Client, Error, SimpleQueryMessage};
@@ -23,6 +24,10 @@ const WIPE: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CL
 /// `reset_val` is what the server, not this session, has set.
 const IS_REPLICA: &str = "SELECT pg_catalog.pg_is_in_recovery() OR reset_val = 'on' \
     FROM pg_catalog.pg_settings WHERE name = 'default_transaction_read_only'";
+
+/// News of a close takes longer than this to cross any network, so a reply this recent says as much
+/// as a look at the socket would. It saves a busy pool a system call for each loan.
+const JUST_NOW: Duration = Duration::from_micros(20);
 
 impl Flavour for AsyncPostgresConnection {
     type Driver = Self;
@@ -72,7 +77,9 @@ impl Driver for AsyncPostgresConnection {
 
     fn check_open(&mut self) -> Result<()> {
         let pump = &self.shared.pump;
-        if pump.lifeline.is_silent() && !self.client.is_closed() {
+        let heard_at = pump.traffic().heard_at;
+        let has_just_answered = heard_at.is_some_and(|at| at.elapsed() < JUST_NOW);
+        if (has_just_answered || pump.lifeline.is_silent()) && !self.client.is_closed() {
             return Ok(());
         }
         // It may be only a notice, or the reply to a dropped statement.

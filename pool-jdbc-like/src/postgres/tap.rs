@@ -7,6 +7,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::task::{Context, Poll};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use socket2::Socket;
@@ -29,6 +30,8 @@ pub struct Traffic {
     read_backlog: bool,
     /// Grows whenever bytes move.
     pub progress: u64,
+    /// When the server last sent something.
+    pub heard_at: Option<Instant>,
 }
 
 impl Traffic {
@@ -75,6 +78,9 @@ impl AsyncRead for Tap {
         let traffic = &mut *tap.traffic.lock();
         traffic.read_backlog = !bytes.is_empty();
         traffic.progress += bytes.len() as u64;
+        if !bytes.is_empty() {
+            traffic.heard_at = Some(Instant::now());
+        }
         let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
         tap.replies.feed(bytes, Session::reply_prefix, report);
         poll
