@@ -116,7 +116,13 @@ fn an_idle_pool_has_one_thread_and_a_closed_one_none() {
     };
     // Far longer than this test's patience, so the timer must be told to stop.
     let period = Duration::from_secs(3_600);
-    let config = max(8).initial_size(8).time_between_eviction_runs(period);
+    let config = max(8).time_between_eviction_runs(period);
+    let unused = Pool::new(Units, config.clone()).unwrap();
+    expect_threads(&["pool-timer\n"]);
+    unused.close();
+    expect_threads(&[]);
+
+    let config = config.initial_size(8);
     let pool = Pool::new(Units, config.validation_timeout(period)).unwrap();
     let held = pool.get().unwrap();
     expect_threads(&["pool-timer\n"]);

@@ -186,13 +186,13 @@ fn dropping_the_pool_waits_for_no_create_and_gives_up_on_a_destroy_that_hangs() 
 
 #[test]
 fn light_traffic_over_many_threads_uses_one_object() {
-    let pool = Pool::new(Census::default(), max(8).test_while_idle(false)).unwrap();
-    drop([(); 2].map(|()| pool.get().unwrap()));
-    pool.shrink();
+    let next = AtomicUsize::new(0);
+    let pool = Pool::from_fn(move || next.fetch_add(1, SeqCst), max(8).initial_size(8)).unwrap();
+    let first = *pool.get().unwrap();
     for _ in 0..40 {
-        thread::scope(|scope| _ = scope.spawn(|| drop(pool.get().unwrap())));
+        let borrowed = thread::scope(|scope| scope.spawn(|| *pool.get().unwrap()).join());
+        assert_eq!(borrowed.unwrap(), first);
     }
-    assert_eq!(pool.stats().created, 3);
 }
 
 #[test]

@@ -176,3 +176,16 @@ fn a_turn_is_rounded_up_to_a_quarter_of_a_millisecond() {
         drop(waiter.served());
     });
 }
+
+#[test]
+fn a_newcomer_does_not_take_an_offered_object_after_the_turn_even_if_the_timer_is_late() {
+    for config in [max(1), max(1).lifo(false)] {
+        both(config, |rig| {
+            let (thing, mut waiter) = (rig.get(), rig.wait());
+            drop(thing);
+            rig.clock().skip(ms(1));
+            let _newcomer = rig.wait();
+            drop(waiter.served());
+        });
+    }
+}

@@ -65,3 +65,16 @@ fn a_cap_of_zero_is_refused() {
         assert!(message.contains("max_active must be greater than zero"));
     });
 }
+
+#[test]
+fn a_lull_does_not_keep_an_object_over_the_cap() {
+    both(max(2), |rig| {
+        let (_kept, returned, mut waiter) = (rig.get(), rig.get(), rig.wait());
+        drop(returned);
+        let surplus = rig.get();
+        rig.resize(1).unwrap();
+        assert!(waiter.poll().is_none());
+        drop(surplus);
+        assert_eq!(rig.stats().destroying, 1);
+    });
+}
