@@ -11,7 +11,7 @@ use crate::peers::{Bare, BlockingPool, Checked, LockOnly, Ours, R2d2};
 #[derive(Clone, Copy)]
 enum Cycle {
     Empty,
-    /// About a fifth of a microsecond of arithmetic while holding.
+    /// About 150 ns of arithmetic while holding.
     Work,
     Sleep,
     /// Borrow this many, then return them all.
