@@ -41,7 +41,7 @@ type Bb8Manager = bb8_redis::RedisConnectionManager;
 loans! {
     redis::Connection: |this, request| request.query(this);
     Pooled<RedisConnection>: |this, request| request.query(this);
-    r2d2::PooledConnection<redis::Client>: |this, request| request.query(this);
+    r2d2::PooledConnection<R2d2Manager>: |this, request| request.query(this);
     MultiplexedConnection: |this, request| request.query_async(this).await;
     Pooled<AsyncRedisConnection>: |this, request| request.query_async(&mut **this).await;
     deadpool_redis::Connection: |this, request| request.query_async(this).await;
@@ -50,7 +50,7 @@ loans! {
 
 pub type Ours = Pool<RedisFactory>;
 pub type OursAsync = AsyncPool<AsyncRedisFactory>;
-pub type R2d2 = r2d2::Pool<redis::Client>;
+pub type R2d2 = r2d2::Pool<R2d2Manager>;
 pub type Deadpool = deadpool_redis::Pool;
 pub type Bb8 = bb8::Pool<Bb8Manager>;
 
@@ -85,11 +85,11 @@ impl Lender for OursAsync {
 }
 
 impl Lender for R2d2 {
-    type Loan = r2d2::PooledConnection<redis::Client>;
+    type Loan = r2d2::PooledConnection<R2d2Manager>;
     const IS_BLOCKING: bool = true;
 
     async fn open(url: &str, size: u32) -> Self {
-        let client = redis::Client::open(url).unwrap();
+        let client = R2d2Manager(redis::Client::open(url).unwrap());
         Self::builder().max_size(size).build(client).unwrap()
     }
 
@@ -123,5 +123,29 @@ impl Lender for Bb8 {
 
     async fn lend(&self) -> Result<Self::Loan, BoxError> {
         Ok(self.get_owned().await?)
+    }
+}
+
+/// Does what the redis crate's own r2d2 manager does. Turning that feature on would have every test
+/// in the workspace build r2d2.
+pub struct R2d2Manager(pub redis::Client);
+
+impl r2d2::ManageConnection for R2d2Manager {
+    type Connection = redis::Connection;
+    type Error = redis::RedisError;
+
+    fn connect(&self) -> redis::RedisResult<redis::Connection> {
+        self.0.get_connection()
+    }
+
+    fn is_valid(&self, connection: &mut redis::Connection) -> redis::RedisResult<()> {
+        match redis::Cmd::ping().query::<String>(connection)? == "PONG" {
+            true => Ok(()),
+            false => Err((redis::ErrorKind::UnexpectedReturnType, "no PONG").into()),
+        }
+    }
+
+    fn has_broken(&self, connection: &mut redis::Connection) -> bool {
+        !redis::ConnectionLike::is_open(connection)
     }
 }

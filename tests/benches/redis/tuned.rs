@@ -6,7 +6,7 @@ use redis::aio::MultiplexedConnection;
 use redis::io::tcp::TcpSettings;
 use redis::{Client, Cmd, ConnectionInfo, Pipeline, RedisError, RedisResult, Value};
 
-use crate::pools::{Bb8, Lender, Loan, R2d2};
+use crate::pools::{Bb8, Lender, Loan, R2d2, R2d2Manager};
 
 fn nodelay(url: &str) -> ConnectionInfo {
     let info: ConnectionInfo = url.parse().unwrap();
@@ -19,7 +19,7 @@ pub fn client(url: &str) -> Client {
 
 pub fn r2d2(url: &str, size: u32) -> R2d2 {
     let builder = R2d2::builder().max_size(size).test_on_check_out(false);
-    builder.build(client(url)).unwrap()
+    builder.build(R2d2Manager(client(url))).unwrap()
 }
 
 pub async fn bb8(url: &str, size: u32) -> Bb8 {
