@@ -189,7 +189,7 @@ impl<T> Engine<T> {
 
     /// The run of failures, if it is what keeps the pool from growing.
     pub(super) fn outage(&self) -> Option<&Outage> {
-        let wants_to_grow = self.live() - self.jobs.count(Kind::Create) < self.max_active;
+        let wants_to_grow = self.existing() < self.max_active;
         self.creator.outage.as_ref().filter(|_| wants_to_grow)
     }
 
