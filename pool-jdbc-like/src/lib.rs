@@ -9,6 +9,8 @@
 //!
 //! The settings of the last four are the methods of `ServerFactory`.
 
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod config;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
@@ -17,16 +19,20 @@ mod postgres;
 mod reset;
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 mod server;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod settings;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Secret};
 pub use pool_core;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use reset::{ResetCause, ResetCounts, SessionReset};
 #[cfg(any(feature = "mysql", feature = "postgres"))]
-pub use server::{
-    Blocking, BoxFuture, CancelToken, Credentials, FactoryError, Isolation, ServerFactory,
-};
+pub use server::{Blocking, CancelToken, FactoryError, ServerFactory};
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use settings::{BoxFuture, Credentials, Isolation};
 #[cfg(feature = "mysql")]
 pub use {mysql::api::*, mysql_async};
 #[cfg(feature = "postgres")]

@@ -4,10 +4,12 @@ use std::fmt;
 use std::ops::{BitOr, BitOrAssign};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 /// When a returned connection's session state is reset. Whatever the choice, transactions are
 /// rolled back and abandoned queries are seen to their end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SessionReset {
     /// When the borrower may have changed it.

@@ -23,8 +23,8 @@ impl Driver for AsyncMysqlConnection {
     const SET_READ_ONLY: &str = "SET SESSION TRANSACTION READ ONLY";
     const ROLLBACK: &str = "ROLLBACK AND NO CHAIN NO RELEASE";
 
-    fn parse(url: &str, _: &mut Settings) -> Result<Target> {
-        Target::parse(url)
+    fn parse(url: &str, settings: &mut Settings) -> Result<Target> {
+        Target::parse(url, settings)
     }
 
     /// The schema is part of the login, and the client keeps the query timeout.

@@ -7,7 +7,7 @@ use mysql_async::{ClientIdentity, Opts, OptsBuilder, SslOpts};
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::server::{FactoryError, Result, Url};
+use crate::server::{FactoryError, Result, Settings, Url};
 
 /// The driver's own parameters that still mean something under this pool.
 const DRIVER_PARAMETERS: [&str; 6] = [
@@ -59,9 +59,9 @@ impl SslMode {
 }
 
 impl Target {
-    pub fn parse(text: &str) -> Result<Self> {
-        let url = Url::parse(text, ["mysql", "mariadb"])?;
-        let (mut user, mut password) = (url.user, url.password);
+    pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
+        let mut url = Url::parse(text, ["mysql", "mariadb"])?;
+        url.move_login(settings);
         let (mut mode, mut root, mut certificate, mut key) = (None, None, None, None);
         let mut driver_url = "mysql://localhost/?prefer_socket=false".to_owned();
         for parameter in &url.parameters {
@@ -69,8 +69,6 @@ impl Target {
             let unreadable = FactoryError::permanent(format!("could not use {}", parameter.name));
             let file = || std::fs::read(value).map_err(|error| unreadable.caused_by(error));
             match &*parameter.name {
-                "user" => user = Some(value.into()),
-                "password" => password = Some(value.into()),
                 "ssl-mode" => mode = Some(SslMode::parse(value).ok_or(parameter.bad_value())?),
                 "ssl-ca" => root = Some(file()?),
                 "ssl-cert" => certificate = Some(file()?),
@@ -93,8 +91,8 @@ impl Target {
         let options = OptsBuilder::from_opts(base)
             .ip_or_hostname(host)
             .tcp_port(port.unwrap_or(3306))
-            .user(user)
-            .pass(password)
+            .user(settings.username.as_ref())
+            .pass(settings.password.as_ref().map(|secret| secret.expose()))
             .db_name(url.database);
 
         let implied = root

@@ -44,13 +44,14 @@ pub enum Wanted {
 
 impl Target {
     pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
-        let url = match text.split_once("://") {
+        let mut url = match text.split_once("://") {
             Some((scheme, _)) if !scheme.contains('=') => {
                 Url::parse(text, ["postgres", "postgresql"])?
             }
             _ => parse_pairs(text)?,
         };
-        let mut draft = Draft::new(&url);
+        url.move_login(settings);
+        let mut draft = Draft::new(&url, settings);
         for parameter in &url.parameters {
             let is_known = draft.apply(&parameter.name, &parameter.value, settings);
             if !is_known.ok_or_else(|| parameter.bad_value())? {
@@ -77,15 +78,15 @@ struct Draft {
 const DEFAULT_PORT: u16 = 5432;
 
 impl Draft {
-    fn new(url: &Url) -> Self {
+    fn new(url: &Url, settings: &Settings) -> Self {
         let mut draft = Self::default();
         for (name, port) in &url.hosts {
             draft.names.push(name.clone());
             draft.ports.push(port.unwrap_or(DEFAULT_PORT));
         }
         let login = &mut draft.login;
-        url.user.as_ref().map(|user| login.user(user));
-        url.password.as_ref().map(|secret| login.password(secret));
+        settings.username.as_ref().map(|user| login.user(user));
+        (settings.password.as_ref()).map(|secret| login.password(secret.expose()));
         url.database.as_ref().map(|name| login.dbname(name));
         draft
     }
@@ -97,8 +98,6 @@ impl Draft {
         let seconds = || Some(positive()?.map(|n| Duration::from_secs(n.into())));
         let either = |no, yes| (value == no || value == yes).then_some(value == yes);
         match name {
-            "user" => _ = self.login.user(value),
-            "password" => _ = self.login.password(value),
             "dbname" => _ = self.login.dbname(value),
             "options" => _ = self.login.options(value),
             "application_name" => _ = self.login.application_name(value),

@@ -27,7 +27,16 @@ impl<C: Flavour> ServerFactory<C> {
     ///
     /// If the URL is malformed, has an unknown parameter, or names a certificate that cannot be read.
     pub fn new(url: &str) -> Result<Self> {
-        Lifecycle::new(url).map(Self)
+        Self::with_settings(url, Settings::default())
+    }
+
+    /// The URL's parameters change these settings.
+    pub(crate) fn with_settings(url: &str, settings: Settings) -> Result<Self> {
+        Lifecycle::new(url, settings).map(Self)
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.0.settings
     }
 
     /// Adds statements to run on each new or reset connection.
@@ -128,7 +137,7 @@ impl<C: Flavour> ServerFactory<C> {
         self.0.resets.snapshot()
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+    pub(crate) fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0.settings));
         self
     }

@@ -55,8 +55,7 @@ impl Birth {
 }
 
 impl<D: Driver> Lifecycle<D> {
-    pub fn new(url: &str) -> Result<Self> {
-        let mut settings = Settings::default();
+    pub fn new(url: &str, mut settings: Settings) -> Result<Self> {
         let target = D::parse(url, &mut settings)?;
         Ok(Self {
             target: Arc::new(target),
@@ -69,7 +68,7 @@ impl<D: Driver> Lifecycle<D> {
     }
 
     pub async fn create(&self) -> Result<D> {
-        self.settings.check()?;
+        self.settings.check().map_err(FactoryError::permanent)?;
         let mut connection = D::connect(&self.target, &self.settings).await?;
 
         let mut birth = Birth::now();

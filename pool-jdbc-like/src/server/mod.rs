@@ -10,7 +10,6 @@ mod driver;
 mod error;
 mod factory;
 mod lifecycle;
-mod settings;
 mod socket;
 mod sql;
 mod tls;
@@ -23,8 +22,6 @@ pub use cancel::CancelToken;
 pub(crate) use driver::{Driver, Flavour, Ledger};
 pub use error::FactoryError;
 pub use factory::ServerFactory;
-pub(crate) use settings::Settings;
-pub use settings::{Credentials, Isolation};
 pub(crate) use socket::Lifeline;
 pub(crate) use sql::{Dialect, Effect, Token, statements};
 #[cfg(feature = "mysql")]
@@ -32,7 +29,6 @@ pub(crate) use tls::is_bad_certificate;
 pub(crate) use tls::{crypto_provider, tls_error};
 pub(crate) use url::Url;
 
-/// A boxed future, as `after_connect` callbacks return.
-pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+pub(crate) use crate::settings::{BoxFuture, Credentials, Isolation, Settings};
 
 pub(crate) type Result<T, E = FactoryError> = std::result::Result<T, E>;

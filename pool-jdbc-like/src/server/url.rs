@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use super::{FactoryError, Result};
+use super::{FactoryError, Result, Settings};
 
 /// `scheme://user:password@host:port,host:port/database?name=value`, decoded.
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Parameter {
 
 impl Url {
     pub fn parse(text: &str, schemes: [&str; 2]) -> Result<Self> {
-        let (_, rest) = text
+        let (_, rest) = (text.strip_prefix("jdbc:").unwrap_or(text))
             .split_once("://")
             .filter(|(scheme, _)| schemes.contains(scheme))
             .ok_or_else(|| Self::invalid(&format!("it must start with {}://", schemes[0])))?;
@@ -58,6 +58,21 @@ impl Url {
             value,
             may_be_secret: may_be_secret || follows_password,
         });
+    }
+
+    /// Moves the user and the password to the settings, unless those have their own.
+    pub fn move_login(&mut self, settings: &mut Settings) {
+        let (user, password) = (&mut self.user, &mut self.password);
+        self.parameters.retain(|parameter| {
+            match &*parameter.name {
+                "user" => *user = Some(parameter.value.clone()),
+                "password" => *password = Some(parameter.value.clone()),
+                _ => return true,
+            }
+            false
+        });
+        settings.username = settings.username.take().or(user.take());
+        settings.password = settings.password.take().or(password.take().map(Into::into));
     }
 
     pub fn invalid(reason: &str) -> FactoryError {

@@ -1,19 +1,28 @@
-//! The settings that every server factory has.
+//! The settings that every server factory has, which a `DataSourceConfig` shares.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pool_core::BoxError;
+use serde::{Deserialize, Serialize};
 
-use super::{BoxFuture, FactoryError, Result};
-use crate::SessionReset;
+#[cfg(feature = "_server")]
+use crate::server::{FactoryError, Result};
+use crate::{Secret, SessionReset};
 
-type CredentialSource = dyn Fn() -> BoxFuture<'static, Result<Credentials, BoxError>> + Send + Sync;
+/// A boxed future, as `after_connect` callbacks return.
+pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
-/// See the setters of [`ServerFactory`](super::ServerFactory).
+pub type CredentialSource =
+    dyn Fn() -> BoxFuture<'static, Result<Credentials, BoxError>> + Send + Sync;
+
+/// See the setters of `ServerFactory` and `DataSourceConfig`.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "_server"), allow(dead_code))]
 pub struct Settings {
+    pub username: Option<String>,
+    pub password: Option<Secret>,
     pub credentials: Option<Arc<CredentialSource>>,
     pub init_sql: Vec<String>,
     pub validation_query: Option<String>,
@@ -25,6 +34,7 @@ pub struct Settings {
     pub query_timeout: Option<Duration>,
     pub abandoned_query_grace: Duration,
     pub statement_cache_size: usize,
+    pub transaction_pooler: bool,
     pub tcp_keepalive: Option<Duration>,
     pub tcp_keepalive_interval: Duration,
     pub tcp_keepalive_retries: u32,
@@ -34,6 +44,8 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Self {
         Self {
+            username: None,
+            password: None,
             credentials: None,
             init_sql: Vec::new(),
             validation_query: None,
@@ -45,6 +57,7 @@ impl Default for Settings {
             query_timeout: None,
             abandoned_query_grace: Duration::from_millis(100),
             statement_cache_size: 100,
+            transaction_pooler: false,
             tcp_keepalive: Some(Duration::from_secs(60)),
             tcp_keepalive_interval: Duration::from_secs(10),
             tcp_keepalive_retries: 3,
@@ -54,18 +67,34 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub fn check(&self) -> Result<()> {
+    /// The error names the first setting that breaks a rule.
+    pub fn check(&self) -> Result<(), String> {
         let zeros = [
             ("connect_timeout", self.connect_timeout.is_zero()),
             ("query_timeout", self.query_timeout == Some(Duration::ZERO)),
             ("statement_cache_size", self.statement_cache_size == 0),
         ];
-        match zeros.iter().find(|(_, is_zero)| *is_zero) {
-            Some((name, _)) => Err(FactoryError::permanent(format!("{name} must not be zero"))),
-            None => Ok(()),
+        if let Some((name, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
+            return Err(format!("{name} must not be zero"));
+        }
+        let of_the_session = [
+            ("init_sql", !self.init_sql.is_empty()),
+            ("schema", self.schema.is_some()),
+            ("isolation", self.isolation.is_some()),
+            ("read_only", self.read_only),
+        ];
+        match of_the_session.iter().find(|(_, is_set)| *is_set) {
+            Some((name, _)) if self.transaction_pooler => Err(format!(
+                "{name} cannot be used with transaction_pooler, because each transaction may get \
+                 another session: set it on the server, for the role or the database"
+            )),
+            _ => Ok(()),
         }
     }
+}
 
+#[cfg(feature = "_server")]
+impl Settings {
     /// Asks the callback, if there is one.
     pub async fn fresh_credentials(&self) -> Result<Option<Credentials>> {
         let Some(source) = &self.credentials else {
@@ -88,7 +117,8 @@ impl Settings {
 }
 
 /// A transaction isolation level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Isolation {
     /// `READ UNCOMMITTED`.
@@ -101,6 +131,7 @@ pub enum Isolation {
     Serializable,
 }
 
+#[cfg_attr(not(feature = "_server"), allow(dead_code))]
 impl Isolation {
     pub(crate) fn sql(self) -> &'static str {
         match self {
@@ -114,6 +145,7 @@ impl Isolation {
 
 /// A user name and a password or token, for one new connection.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "_server"), allow(dead_code))]
 pub struct Credentials {
     pub(crate) user: String,
     pub(crate) password: String,

@@ -1,0 +1,23 @@
+//! What is wrong with a configuration.
+
+use std::error::Error;
+use std::fmt;
+
+/// Why a configuration cannot be used. The message names the setting and the cause, and the file
+/// and the key if there are any. It never holds a password.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConfigError(String);
+
+impl ConfigError {
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
+        Self(message.to_string())
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Error for ConfigError {}

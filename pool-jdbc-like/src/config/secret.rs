@@ -1,0 +1,124 @@
+//! Text that must not be printed.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::DataSourceConfig;
+
+/// What is shown in place of a secret.
+pub const MASK: &str = "***";
+
+/// A password. `Debug` and serde write it as `***`.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct Secret(String);
+
+impl Secret {
+    /// The password itself.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    fn masked(&self) -> &str {
+        MASK
+    }
+}
+
+/// A connection URL. `Debug` and serde write its password as `***`, and only the scheme of a URL
+/// that is not valid, since any part of that may be a password.
+#[derive(Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(transparent)]
+pub struct ConnectionUrl(String);
+
+impl ConnectionUrl {
+    /// The URL itself, with its password.
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// The scheme, without any `jdbc:`, and what follows its colon.
+    pub(super) fn split(&self) -> Option<(&str, &str)> {
+        let url = self.0.trim();
+        url.strip_prefix("jdbc:").unwrap_or(url).split_once(':')
+    }
+
+    fn masked(&self) -> String {
+        if DataSourceConfig::new(&*self.0).url_is_valid() {
+            return mask_valid_url(&self.0);
+        }
+        match self.split() {
+            Some((scheme, rest)) if rest.starts_with("//") => format!("{scheme}://{MASK}"),
+            _ => MASK.into(),
+        }
+    }
+}
+
+fn mask_valid_url(url: &str) -> String {
+    let (address, query) = url.split_once('?').unwrap_or((url, ""));
+    let login = address.split_once("://").and_then(|(scheme, rest)| {
+        let (login, place) = rest.rsplit_once('@')?;
+        Some((scheme, login.split_once(':')?.0, place))
+    });
+    let mut masked = match login {
+        Some((scheme, user, place)) => format!("{scheme}://{user}:{MASK}@{place}"),
+        None => address.into(),
+    };
+    for (at, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
+        masked.push(if at == 0 { '?' } else { '&' });
+        let decoded = percent_encoding::percent_decode_str(pair).decode_utf8_lossy();
+        match pair.split_once('=') {
+            Some((name, _)) if may_hold_secret(&decoded) => masked += &format!("{name}={MASK}"),
+            _ => masked += pair,
+        }
+    }
+    masked
+}
+
+fn may_hold_secret(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let words = ["password", "passwd", "secret", "token", "identified"];
+    words.iter().any(|word| text.contains(word))
+}
+
+/// Init SQL, less any statement that may set a password or an encryption key.
+pub fn masked_sql(statements: &[String]) -> Vec<&str> {
+    let sets_key = |sql: &str| {
+        let words = sql.split(|c: char| !c.is_ascii_alphabetic());
+        (words.map(str::to_ascii_lowercase)).any(|word| word.ends_with("key"))
+    };
+    let masked = statements
+        .iter()
+        .map(|sql| match may_hold_secret(sql) || sets_key(sql) {
+            true => MASK,
+            false => sql,
+        });
+    masked.collect()
+}
+
+pub fn serialize_sql<S: Serializer>(statements: &[String], to: S) -> Result<S::Ok, S::Error> {
+    masked_sql(statements).serialize(to)
+}
+
+macro_rules! shown_masked {
+    ($($type:ty),+) => {$(
+        impl<T: Into<String>> From<T> for $type {
+            fn from(text: T) -> Self {
+                Self(text.into())
+            }
+        }
+
+        impl fmt::Debug for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.masked().fmt(f)
+            }
+        }
+
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                self.masked().serialize(to)
+            }
+        }
+    )+};
+}
+shown_masked!(Secret, ConnectionUrl);
