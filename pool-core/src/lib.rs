@@ -63,7 +63,7 @@ mod sync;
 pub mod testing;
 mod time;
 
-pub use config::PoolConfig;
+pub use config::{PoolConfig, duration as serde_duration};
 pub use error::{Cause, PoolError};
 pub use factory::{
     AsyncPooledObjectFactory, BoxError, Condition, FnFactory, Interrupter, PooledObjectFactory,

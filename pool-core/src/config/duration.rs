@@ -1,4 +1,5 @@
-//! Durations as text with a unit, for `#[serde(with)]`.
+//! Durations as text with a unit, such as `"30s"`. With `#[serde(with = "pool_core::serde_duration")]`,
+//! an adapter's settings spell them as [`PoolConfig`](crate::PoolConfig) does.
 
 use std::fmt;
 use std::time::Duration;
@@ -6,16 +7,19 @@ use std::time::Duration;
 use serde::de::{self, Deserializer, Visitor};
 use serde::ser::Serializer;
 
-pub(super) fn serialize<S: Serializer>(value: &Duration, to: S) -> Result<S::Ok, S::Error> {
+/// Writes a duration.
+pub fn serialize<S: Serializer>(value: &Duration, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&humantime::format_duration(*value))
 }
 
-pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+/// Reads a duration, and refuses a bare number.
+pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
     from.deserialize_str(Text)?
         .ok_or_else(|| de::Error::custom("this duration is not optional: give one such as \"30s\""))
 }
 
-pub(super) mod optional {
+/// The same for an `Option<Duration>`.
+pub mod optional {
     use super::{Deserializer, Duration, Serializer, Text};
 
     /// Writes `"none"` and not null: TOML would leave a null out, and so bring the default back.
@@ -26,6 +30,7 @@ pub(super) mod optional {
         }
     }
 
+    /// Reads a duration, `"none"` or null.
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
         from.deserialize_option(Text)
     }

@@ -1,6 +1,6 @@
 //! The settings and the rules that they must keep.
 
-mod duration;
+pub mod duration;
 
 use std::time::Duration;
 

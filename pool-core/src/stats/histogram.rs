@@ -49,7 +49,7 @@ pub struct Histogram {
 }
 
 /// One range of a [`Histogram`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Bucket {
     /// The inclusive upper bound. The last bucket has none.
