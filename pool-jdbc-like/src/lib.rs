@@ -11,6 +11,9 @@
 
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod config;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+#[allow(dead_code, unused_imports)]
+mod filter;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
@@ -26,6 +29,8 @@ mod sqlite;
 
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Secret};
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use filter::{Ending, Execution, Filter, Outcome, SqlStats, StatementStats};
 pub use pool_core;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use reset::{ResetCause, ResetCounts, SessionReset};

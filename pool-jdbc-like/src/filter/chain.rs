@@ -1,0 +1,208 @@
+//! Calls the filters and the statistics around each run of a statement.
+//!
+//! [`Chain::watch`] does the slow work once for each text. A run then writes only to memory that
+//! no other thread is using, and allocates nothing.
+
+use std::error::Error;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pool_core::BoxError;
+use quanta::Clock;
+
+use super::merge::{Dialect, merge};
+use super::slow_log::{Excerpt, SlowLog};
+use super::stats::{Meter, SqlStats, Table};
+use super::{Ending, Execution, Filter, Outcome};
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    /// `None` turns the statistics off.
+    pub max_statements: Option<usize>,
+    /// `None` turns the slow log off.
+    pub slow_threshold: Option<Duration>,
+    /// Whether the slow log shows literals and parameters.
+    pub log_values: bool,
+    pub filters: Vec<Arc<dyn Filter>>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            max_statements: Some(1000),
+            slow_threshold: Some(Duration::from_secs(3)),
+            log_values: false,
+            filters: Vec::new(),
+        }
+    }
+}
+
+/// The filters and statistics of one data source.
+pub(crate) struct Chain {
+    dialect: Dialect,
+    filters: Vec<Arc<dyn Filter>>,
+    table: Option<Table>,
+    keeps_parameters: bool,
+    clock: Clock,
+}
+
+impl Chain {
+    pub fn new(dialect: Dialect, settings: Settings) -> Arc<Self> {
+        Self::with_clock(dialect, settings, Clock::new())
+    }
+
+    pub(super) fn with_clock(dialect: Dialect, settings: Settings, clock: Clock) -> Arc<Self> {
+        let mut filters = settings.filters;
+        if let Some(threshold) = settings.slow_threshold {
+            filters.push(Arc::new(SlowLog {
+                threshold,
+                log_values: settings.log_values,
+            }));
+        }
+        Arc::new(Self {
+            dialect,
+            filters,
+            table: settings.max_statements.map(Table::new),
+            keeps_parameters: settings.log_values,
+            clock,
+        })
+    }
+
+    /// Makes a statement ready to run any number of times.
+    pub fn watch(self: &Arc<Self>, sql: &str) -> Watched {
+        let merged = || merge(sql, self.dialect);
+        // Most statements have no literal, and so are their own key.
+        let meter = (self.table.as_ref())
+            .map(|table| table.find(sql).unwrap_or_else(|| table.enter(&merged())));
+        let (sql, merged_sql) = match &meter {
+            _ if self.filters.is_empty() => Default::default(),
+            Some(meter) => (sql.into(), meter.sql().into()),
+            None => (sql.into(), merged().into()),
+        };
+        Watched(Arc::new(Statement {
+            chain: Arc::clone(self),
+            sql,
+            merged_sql,
+            meter,
+        }))
+    }
+
+    pub fn stats(&self) -> SqlStats {
+        self.table.as_ref().map(Table::stats).unwrap_or_default()
+    }
+}
+
+/// A statement as one connection knows it. Sharing one between connections is right, but slower.
+#[derive(Clone)]
+pub(crate) struct Watched(Arc<Statement>);
+
+/// Aligned, so that its reference count shares a cache line with nothing.
+#[repr(align(64))]
+struct Statement {
+    chain: Arc<Chain>,
+    sql: Box<str>,
+    merged_sql: Box<str>,
+    meter: Option<Meter>,
+}
+
+impl Statement {
+    fn execution<'a>(&'a self, parameters: Option<&'a dyn Debug>) -> Execution<'a> {
+        Execution {
+            sql: &self.sql,
+            merged_sql: &self.merged_sql,
+            parameters,
+        }
+    }
+}
+
+impl Watched {
+    /// Begins a run, unless a filter refuses it.
+    #[inline]
+    pub fn start(&self, parameters: &dyn Debug) -> Result<Run, BoxError> {
+        let Statement { chain, meter, .. } = &*self.0;
+        // From here on the filters that were entered are left, even if a later one panics.
+        let mut run = Run {
+            statement: Arc::clone(&self.0),
+            entered: 0,
+            lane: None,
+            started: None,
+            rows: 0,
+            parameters: None,
+        };
+        if chain.keeps_parameters {
+            run.parameters = Some(Excerpt::of(format_args!("{parameters:?}")));
+        }
+        let execution = self.0.execution(Some(parameters));
+        for filter in &chain.filters {
+            filter.before(&execution)?;
+            run.entered += 1;
+        }
+        run.lane = meter.as_ref().map(Meter::begin);
+        if run.lane.is_some() || run.entered > 0 {
+            run.started = Some(chain.clock.raw());
+        }
+        Ok(run)
+    }
+}
+
+/// A statement that is running. If it is dropped, it counts as abandoned.
+pub(crate) struct Run {
+    statement: Arc<Statement>,
+    /// How many filters are owed their `after`.
+    entered: usize,
+    lane: Option<usize>,
+    started: Option<u64>,
+    rows: u64,
+    parameters: Option<Excerpt>,
+}
+
+impl Run {
+    #[inline]
+    pub fn add_rows(&mut self, rows: u64) {
+        self.rows = self.rows.saturating_add(rows);
+    }
+
+    #[inline]
+    pub fn finish(mut self) {
+        self.end(Ending::Finished);
+    }
+
+    pub fn fail(mut self, error: &(dyn Error + 'static)) {
+        self.end(Ending::Failed(error));
+    }
+
+    #[inline]
+    fn end(&mut self, ending: Ending<'_>) {
+        let Statement { chain, meter, .. } = &*self.statement;
+        let since = |started| chain.clock.delta_as_nanos(started, chain.clock.raw());
+        let nanos = self.started.map_or(0, since);
+        if let (Some(meter), Some(lane)) = (meter, self.lane.take()) {
+            meter.end(lane, ending, nanos, self.rows);
+        }
+        let outcome = Outcome {
+            ending,
+            elapsed: Duration::from_nanos(nanos),
+            rows: self.rows,
+        };
+        let execution = (self.statement).execution(self.parameters.as_ref().map(|kept| kept as _));
+        while self.entered > 0 {
+            self.entered -= 1;
+            chain.filters[self.entered].after(&execution, &outcome);
+        }
+    }
+
+    #[cold]
+    fn end_early(&mut self) {
+        self.end(self.started.map_or(Ending::Refused, |_| Ending::Abandoned));
+    }
+}
+
+impl Drop for Run {
+    #[inline]
+    fn drop(&mut self) {
+        if self.entered > 0 || self.lane.is_some() {
+            self.end_early();
+        }
+    }
+}
