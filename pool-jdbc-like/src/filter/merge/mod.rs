@@ -138,12 +138,7 @@ fn write(pieces: &[Piece]) -> String {
                 };
             }
             (Kind::Close, _) => scope = outer.pop().unwrap_or(Scope::Plain),
-            _ if piece.is_any(&["VALUES", "VALUE"]) && start_of_row(after).is_some() => {
-                // In MySQL's `a = VALUES(a)` it is a function.
-                if before.last().is_none_or(|last| last.kind != Kind::Operator) {
-                    scope = Scope::Rows;
-                }
-            }
+            _ if starts_rows(before, piece, after) => scope = Scope::Rows,
             (Kind::Word | Kind::Operator, Scope::Rows) if !piece.is_any(&["ROW"]) => {
                 scope = Scope::Plain;
             }
@@ -161,6 +156,13 @@ fn write(pieces: &[Piece]) -> String {
         text.push_str(&piece.text);
     }
     text
+}
+
+/// Whether this is `VALUES` before rows, and not MySQL's function in `a = VALUES(a)`.
+fn starts_rows(before: &[Piece], piece: &Piece, after: &[Piece]) -> bool {
+    piece.is_any(&["VALUES", "VALUE"])
+        && start_of_row(after).is_some()
+        && before.last().is_none_or(|last| last.kind != Kind::Operator)
 }
 
 /// If the pieces begin with a row, where its contents do.
