@@ -1,0 +1,146 @@
+//! What the borrowers do, and their record of what must and must not have been written.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::pin;
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
+use std::task::Poll;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use pool_core::{BoxError, PoolStats};
+
+/// How long [`Step::Stall`] takes: more than an abandoned query is given to finish.
+pub const STALL: Duration = Duration::from_millis(200);
+/// How long a borrower waits for a silent server.
+pub const TIMEOUT: Duration = Duration::from_millis(500);
+
+/// A pool of either flavour. The futures of a blocking one block.
+pub trait Lender: Send + Sync {
+    fn borrow(&self) -> BoxFuture<'_, Result<Box<dyn Loan>, BoxError>>;
+    fn stats(&self) -> PoolStats;
+}
+
+pub trait Loan: Send {
+    fn take(&mut self, step: Step) -> BoxFuture<'_, Result<(), BoxError>>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Begin,
+    Write(i64),
+    Commit,
+    /// Asks the server for this number, and asserts that it is the answer.
+    Echo(i64),
+    /// Changes the session so that later writes would go elsewhere.
+    Divert,
+    Stall,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fate {
+    Acknowledged,
+    /// Nothing that would commit it was sent.
+    Abandoned,
+    /// It was sent for good, but no answer came.
+    Unknown,
+}
+
+/// One round's work on one pool.
+pub struct Load {
+    pub is_over: AtomicBool,
+    pub fates: Mutex<Vec<(i64, Fate)>>,
+}
+
+/// The payload of a borrower's own panic.
+struct OnPurpose;
+
+impl Load {
+    pub fn new() -> Self {
+        Self {
+            is_over: AtomicBool::new(false),
+            fates: Mutex::default(),
+        }
+    }
+
+    /// Borrows again and again until the round is over.
+    pub async fn work(&self, lender: &dyn Lender, is_async: bool, mut random: Rng) {
+        static IDS: AtomicI64 = AtomicI64::new(1);
+        while !self.is_over.load(Relaxed) {
+            let (id, mut fate) = (IDS.fetch_add(1, Relaxed), Fate::Abandoned);
+            let script = script(id, &mut random);
+            let panics = random.u8(..50) == 0;
+            let polls = match is_async && random.u8(..4) == 0 {
+                true => random.usize(1..=script.len() + 1),
+                false => usize::MAX,
+            };
+            let attempt = cancel_after(polls, attempt(lender, &script, panics, &mut fate));
+            match AssertUnwindSafe(attempt).catch_unwind().await {
+                Err(panic) if !panic.is::<OnPurpose>() => resume_unwind(panic),
+                _ => {}
+            }
+            if script.iter().any(|step| matches!(step, Step::Write(_))) {
+                self.fates.lock().push((id, fate));
+            }
+            let pause = Duration::from_millis(random.u64(..40));
+            match is_async {
+                true => tokio::time::sleep(pause).await,
+                false => std::thread::sleep(pause),
+            }
+        }
+    }
+}
+
+fn script(id: i64, random: &mut Rng) -> Vec<Step> {
+    use Step::*;
+    match random.u8(..100) {
+        0..30 => vec![Write(id)],
+        30..55 => vec![Begin, Write(id), Commit],
+        55..70 => vec![Begin, Write(id)],
+        70..72 => vec![Begin, Write(id), Stall],
+        72..75 => vec![Stall],
+        75..80 => vec![Divert],
+        _ => vec![Echo(id)],
+    }
+}
+
+async fn attempt(
+    lender: &dyn Lender,
+    script: &[Step],
+    panics: bool,
+    fate: &mut Fate,
+) -> Result<(), BoxError> {
+    let mut loan = lender.borrow().await?;
+    for &step in script {
+        let commits = matches!(step, Step::Commit) || matches!(script, [Step::Write(_)]);
+        if commits {
+            *fate = Fate::Unknown;
+        }
+        loan.take(step).await?;
+        if commits {
+            *fate = Fate::Acknowledged;
+        }
+        if panics && matches!(step, Step::Write(_)) {
+            // Unlike `panic!`, this prints nothing.
+            resume_unwind(Box::new(OnPurpose));
+        }
+    }
+    Ok(())
+}
+
+/// Drops the future when it has to wait for the `polls`th time. A timer is too coarse to land
+/// between a request and its reply.
+async fn cancel_after(mut polls: usize, future: impl Future) {
+    let mut future = pin!(future);
+    let poll = poll_fn(|context| {
+        polls -= 1;
+        match future.as_mut().poll(context) {
+            Poll::Pending if polls > 0 => Poll::Pending,
+            _ => Poll::Ready(()),
+        }
+    });
+    poll.await;
+}

@@ -1,0 +1,115 @@
+//! The steps in Redis's words.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use pool_core::{AsyncPool, BoxError, Pool, PoolConfig, PoolStats, Pooled};
+use pool_redis::redis::{Cmd, RedisResult, Value};
+use pool_redis::{AsyncRedisFactory, RedisConfig, RedisFactory};
+use pool_tests::{Redis, redis_command};
+use tokio::runtime::Handle;
+
+use crate::load::{Lender, Loan, STALL, Step, TIMEOUT};
+use crate::site;
+
+pub struct Store(Redis);
+
+impl Store {
+    pub fn start() -> Self {
+        // Redis writes this file before it replies, so what it acknowledged survives a kill.
+        let durable = "appendonly yes\nappendfsync no\nauto-aof-rewrite-percentage 0";
+        Self(Redis::with_settings(durable))
+    }
+}
+
+impl site::Store for Store {
+    fn name(&self) -> &'static str {
+        "Redis"
+    }
+
+    fn address(&self) -> SocketAddr {
+        self.0.address()
+    }
+
+    fn restart(&self) {
+        self.0.restart();
+    }
+
+    fn connections(&self) -> HashSet<i64> {
+        let clients: String = self.0.ask("CLIENT LIST");
+        let over_tcp = clients.lines().filter(|line| line.contains(" addr=127."));
+        let id = |line: &str| line.split(['=', ' ']).nth(1).unwrap().parse().unwrap();
+        over_tcp.map(id).collect()
+    }
+
+    fn drain(&self) -> Vec<i64> {
+        let written = self.0.ask("LRANGE soak 0 -1");
+        self.0.ask::<()>("DEL soak");
+        written
+    }
+
+    fn pools(&self, port: u16, config: PoolConfig, runtime: &Handle) -> [Arc<dyn Lender>; 2] {
+        let settings = RedisConfig::new(format!("redis://127.0.0.1:{port}")).unwrap();
+        let settings = settings.response_timeout(TIMEOUT);
+        let blocking = RedisFactory::with_config(settings.clone()).unwrap();
+        let asynchronous = AsyncRedisFactory::with_config(settings).unwrap();
+        let asynchronous = runtime.block_on(AsyncPool::new(asynchronous, config.clone()));
+        [
+            Arc::new(Pool::new(blocking, config).unwrap()),
+            Arc::new(asynchronous.unwrap()),
+        ]
+    }
+}
+
+fn command(step: Step) -> Cmd {
+    redis_command(&match step {
+        Step::Begin => "MULTI".into(),
+        Step::Write(id) => format!("RPUSH soak {id}"),
+        Step::Commit => "EXEC".into(),
+        Step::Echo(id) => format!("ECHO {id}"),
+        Step::Divert => "SELECT 1".into(),
+        Step::Stall => format!("BLPOP nothing {}", STALL.as_secs_f64()),
+    })
+}
+
+fn check(step: Step, reply: RedisResult<Value>) -> Result<(), BoxError> {
+    let reply = reply?;
+    if let Step::Echo(id) = step {
+        assert_eq!(reply, Value::BulkString(id.to_string().into()));
+    }
+    Ok(())
+}
+
+impl Lender for Pool<RedisFactory> {
+    fn borrow(&self) -> BoxFuture<'_, Result<Box<dyn Loan>, BoxError>> {
+        Box::pin(async { Ok(Box::new(self.get()?) as _) })
+    }
+
+    fn stats(&self) -> PoolStats {
+        self.stats()
+    }
+}
+
+impl Loan for Pooled<pool_redis::RedisConnection> {
+    fn take(&mut self, step: Step) -> BoxFuture<'_, Result<(), BoxError>> {
+        Box::pin(async move { check(step, command(step).query(self)) })
+    }
+}
+
+impl Lender for AsyncPool<AsyncRedisFactory> {
+    fn borrow(&self) -> BoxFuture<'_, Result<Box<dyn Loan>, BoxError>> {
+        Box::pin(async { Ok(Box::new(self.get().await?) as _) })
+    }
+
+    fn stats(&self) -> PoolStats {
+        self.stats()
+    }
+}
+
+impl Loan for Pooled<pool_redis::AsyncRedisConnection> {
+    fn take(&mut self, step: Step) -> BoxFuture<'_, Result<(), BoxError>> {
+        Box::pin(async move { check(step, command(step).query_async(&mut **self).await) })
+    }
+}
