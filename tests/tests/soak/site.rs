@@ -100,13 +100,14 @@ impl<'a> Site<'a> {
 
     /// No slot has been lost, and no dead connection is lent.
     fn check_capacity(&self, runtime: &Handle) {
+        let name = self.store.name();
         let borrow_all = async |pool: &dyn Lender| {
             let mut loans = Vec::new();
             for _ in 0..CAP {
                 loans.push(pool.borrow().await?);
             }
             for loan in &mut loans {
-                loan.take(Step::Echo(0)).await.expect(self.store.name());
+                loan.take(Step::Echo(0)).await.expect(name);
             }
             Ok::<_, pool_core::BoxError>(())
         };
