@@ -75,7 +75,7 @@ fn with_other_backslashes(sql: &str, dialect: Dialect) -> Option<String> {
     }
     match dialect {
         Dialect::Sqlite => None,
-        Dialect::Postgres => Some(sql.replace(r"\\", "__").replace(r"\'", r"\''")),
+        Dialect::Postgres => Some(sql.replace(r"\\", "__").replace(r"\'", "''")),
         Dialect::Mysql => Some(sql.replace('\\', r"\\")),
     }
 }

@@ -115,11 +115,16 @@ fn no_string_or_comment_shows_whatever_it_holds() {
         for _ in 0..random.usize(1..4) {
             let parts = (0..random.usize(..5)).map(|_| PARTS[random.usize(..PARTS.len())]);
             let text: String = parts.collect();
-            sql += &match random.u8(..5) {
-                0 => format!(" -- {}\n", text.replace('\n', " ")),
-                _ if uses_backslashes => {
-                    format!(", '{}'", text.replace('\\', r"\\").replace('\'', r"\'"))
-                }
+            let escaped = text.replace('\\', r"\\").replace('\'', r"\'");
+            sql += &match (random.u8(..8), dialect) {
+                (0, _) => format!(" -- {}\n", text.replace('\n', " ")),
+                (1, Postgres) => format!(" /* /* {} */ secret */", text.replace("/*", "")),
+                (1, _) => format!(" /* {} */", text.replace("/*", "/* ")),
+                (2, Postgres) => format!(", $q${text}$q$"),
+                (3, Postgres) => format!(", E'{escaped}'"),
+                (2, _) if uses_backslashes => format!(", \"{}\"", escaped.replace('"', "\\\"")),
+                (2, _) => format!(", \"{}\"", text.replace('"', "\"\"")),
+                _ if uses_backslashes => format!(", '{escaped}'"),
                 _ => format!(", '{}'", text.replace('\'', "''")),
             };
         }
