@@ -64,6 +64,14 @@ pub enum PoolError {
         source: Cause,
     },
 
+    /// A keyed pool's function made no factory for the key.
+    #[error("no factory for this key: {source}")]
+    #[non_exhaustive]
+    Key {
+        /// The function's error.
+        source: Cause,
+    },
+
     /// The borrow would have had to wait, and `max_waiters` already do.
     #[error("no object is ready and the wait queue is full (max_waiters is {max_waiters})")]
     #[non_exhaustive]

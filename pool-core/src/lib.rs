@@ -39,6 +39,7 @@
 //! | pool a resource with a blocking API | [`PooledObjectFactory`], [`Pool`] |
 //! | pool a resource with an async API | [`AsyncPooledObjectFactory`], [`AsyncPool`] |
 //! | pool objects that need no validation | [`Pool::from_fn`] |
+//! | pool for many tenants or hosts under one cap | [`KeyedPool`], [`AsyncKeyedPool`] |
 //! | size and tune | [`PoolConfig`] |
 //! | watch and diagnose | [`PoolStats`], [`PoolError`] |
 //! | property-test a factory | the `testing` module |
@@ -47,6 +48,7 @@
 //!
 //! - `tokio`: `AsyncPool::new` and `AsyncPool::new_lazy`. Any other executor works without a
 //!   feature, through a [`Spawner`].
+//! - `metrics`: every pool publishes through the `metrics` facade, under OpenTelemetry's names.
 //! - `testing`: the `testing` module.
 
 #![forbid(unsafe_code)]
@@ -63,11 +65,13 @@ mod sync;
 pub mod testing;
 mod time;
 
-pub use config::{PoolConfig, duration as serde_duration};
+pub use config::{KeyedPoolConfig, PoolConfig, duration as serde_duration};
 pub use error::{Cause, PoolError};
 pub use factory::{
     AsyncPooledObjectFactory, BoxError, Condition, FnFactory, Interrupter, PooledObjectFactory,
 };
-pub use pool::{AsyncPool, Pool, Pooled};
+pub use pool::{AsyncKeyedPool, AsyncPool, Key, KeyedPool, Pool, Pooled};
 pub use runtime::{Borrow, Job, Spawner};
-pub use stats::{Bucket, DestroyCounts, Histogram, Holder, Peak, PoolStats, Usage};
+pub use stats::{
+    Bucket, DestroyCounts, Histogram, Holder, IdleObject, Loan, Peak, PoolStats, SharedLimit, Usage,
+};

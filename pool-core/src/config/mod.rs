@@ -1,12 +1,17 @@
 //! The settings and the rules that they must keep.
 
 pub mod duration;
+mod keyed;
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::PoolError;
+
+pub use keyed::KeyedPoolConfig;
 
 /// The most objects that a pool will open ahead of demand.
 const MAX_EAGER: usize = 1 << 20;
@@ -177,6 +182,15 @@ settings! {
 }
 
 impl PoolConfig {
+    /// The name of a new pool.
+    pub(crate) fn name_or_number(&self) -> Arc<str> {
+        static UNNAMED: AtomicUsize = AtomicUsize::new(1);
+        match self.name.as_str() {
+            "" => format!("pool-{}", UNNAMED.fetch_add(1, Relaxed)).into(),
+            name => name.into(),
+        }
+    }
+
     /// Checks the settings, as making a pool does.
     ///
     /// # Errors

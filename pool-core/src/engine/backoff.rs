@@ -1,30 +1,104 @@
-//! The pause between failed creates.
+//! When the next create may start, after some have failed.
 
-use crate::Cause;
+use fastrand::Rng;
+
 use crate::time::{MILLISECOND, Nanos, SECOND};
 
 const FIRST_PAUSE: Nanos = 10 * MILLISECOND;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Failure {
+    Create,
+    /// A new object failed its first check.
+    Stillbirth,
+}
+
+pub(super) struct Backoff {
+    max_pause: Nanos,
+    outage: Option<Run>,
+    /// Each of their creates succeeded and so ended the outage, which is why they are counted apart.
+    stillbirths: Option<Run>,
+    /// The latest failure was a stillbirth, so the next create's success will prove nothing.
+    on_probation: bool,
+    /// No create starts before this, while the object of that create has its first check.
+    held_until: Nanos,
+}
+
 /// An unbroken run of failures.
-pub(super) struct Outage {
-    pub cause: Cause,
-    pub failures: u32,
-    pub retry_at: Nanos,
+#[derive(Clone, Copy)]
+struct Run {
+    failures: u32,
+    retry_at: Nanos,
 }
 
-impl Outage {
-    /// Whether nobody has tried for so long that the failure says nothing about the present.
-    pub fn is_old_news(&self, now: Nanos, max_pause: Nanos) -> bool {
-        now.saturating_sub(self.retry_at) >= max_pause.max(SECOND)
+impl Backoff {
+    pub fn new(max_pause: Nanos) -> Self {
+        Self {
+            max_pause,
+            outage: None,
+            stillbirths: None,
+            on_probation: false,
+            held_until: 0,
+        }
     }
-}
 
-/// Doubles with each failure up to `max`. Jitter takes off up to a quarter, so that the clients of
-/// a server that comes back do not arrive together.
-pub(super) fn pause(failures: u32, max: Nanos, rng: &mut fastrand::Rng) -> Nanos {
-    let doublings = failures.saturating_sub(1);
-    let full = FIRST_PAUSE
-        .saturating_mul(2_u64.saturating_pow(doublings))
-        .min(max);
-    full - rng.u64(..=full / 4)
+    pub fn is_failing(&self) -> bool {
+        self.outage.is_some()
+    }
+
+    pub fn failures(&self) -> u32 {
+        self.outage.map_or(0, |run| run.failures)
+    }
+
+    pub fn next_attempt(&self) -> Nanos {
+        self.outage.map_or(self.held_until, |run| run.retry_at)
+    }
+
+    /// Whether nobody has tried for so long that the outage says nothing about the present.
+    pub fn is_old_news(&self, now: Nanos) -> bool {
+        self.outage.is_some_and(|run| self.has_lapsed(run, now))
+    }
+
+    pub fn forget_outage(&mut self) {
+        self.outage = None;
+    }
+
+    /// Returns whether this proves that an outage is over.
+    pub fn note_success(&mut self, now: Nanos, rng: &mut Rng) -> bool {
+        let was_failing = self.outage.take().is_some();
+        match (std::mem::take(&mut self.on_probation), self.stillbirths) {
+            (true, Some(run)) => {
+                self.held_until = now.saturating_add(self.pause(run.failures, rng));
+                false
+            }
+            _ => was_failing,
+        }
+    }
+
+    pub fn note_failure(&mut self, failure: Failure, now: Nanos, rng: &mut Rng) {
+        let before = match failure {
+            Failure::Create => self.outage,
+            Failure::Stillbirth => self.stillbirths.filter(|&run| !self.has_lapsed(run, now)),
+        };
+        let failures = before.map_or(1, |run| run.failures.saturating_add(1));
+        let retry_at = now.saturating_add(self.pause(failures, rng));
+        self.outage = Some(Run { failures, retry_at });
+        if failure == Failure::Stillbirth {
+            (self.stillbirths, self.on_probation) = (self.outage, true);
+        }
+    }
+
+    fn has_lapsed(&self, run: Run, now: Nanos) -> bool {
+        now.saturating_sub(run.retry_at) >= self.max_pause.max(SECOND)
+    }
+
+    /// Doubles with each failure. Jitter takes off up to a quarter, so that the clients of a server
+    /// that comes back do not arrive together.
+    fn pause(&self, failures: u32, rng: &mut Rng) -> Nanos {
+        let doublings = failures.saturating_sub(1);
+        let full = FIRST_PAUSE
+            .saturating_mul(2_u64.saturating_pow(doublings))
+            .min(self.max_pause);
+        full - rng.u64(..=full / 4)
+    }
 }

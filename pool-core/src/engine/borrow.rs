@@ -338,7 +338,7 @@ impl<T> Engine<T> {
 
     /// Lets returns use the lanes beside a waiter. The timer collects what is left at its `turn`.
     fn leave_unassigned_until(&mut self, until: Nanos, turn: Nanos) {
-        if self.rules.use_lanes && !self.is_over_cap() {
+        if self.may_use_lanes() {
             self.lanes.open_until(until);
         }
         self.tick_at(turn);

@@ -1,11 +1,10 @@
 //! Work on demand: one job for each waiter, and creates for warm-up, `fill` and `min_idle`.
 
-use super::backoff::{self, Outage};
+use super::backoff::{Backoff, Failure};
 use super::{Effect, Engine, Event, Fault, Kind, Rules};
 use crate::time::Nanos;
 use crate::{Cause, PoolError, config};
 
-#[derive(Default)]
 pub(super) struct Creator {
     /// Nothing is opened ahead of demand until the pool is first used.
     started: bool,
@@ -17,18 +16,40 @@ pub(super) struct Creator {
     refused: bool,
     /// The last create was dropped by its executor.
     lacks_executor: bool,
-    outage: Option<Outage>,
-    /// A run of new objects that failed their first check. Their creates succeeded, and each of
-    /// those ended the outage, so this run is counted apart.
-    stillbirths: Option<Outage>,
-    /// The latest failure was a stillbirth, so the next create's success will prove nothing.
-    on_probation: bool,
-    /// No create starts before this, while the object of that create has its first check.
-    held_until: Nanos,
+    pub backoff: Backoff,
+    /// The latest create, if it worked.
+    pub last_success: Option<Success>,
     pub last_error: Option<Cause>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Success {
+    pub at: Nanos,
+    pub took: Nanos,
+}
+
+/// What a create is for.
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
+    Borrower,
+    /// `min_idle`, the warm-up or `fill`.
+    Stock,
+}
+
 impl Creator {
+    pub fn new(rules: &Rules) -> Self {
+        Self {
+            started: false,
+            warm_up: 0,
+            goal: 0,
+            refused: false,
+            lacks_executor: false,
+            backoff: Backoff::new(rules.max_backoff),
+            last_success: None,
+            last_error: None,
+        }
+    }
+
     pub fn note_refusal(&mut self) {
         self.refused = true;
     }
@@ -96,6 +117,7 @@ impl<T> Engine<T> {
     }
 
     pub(super) fn run_creator(&mut self) {
+        self.forget_hunger();
         let (existing, cap) = (self.existing(), self.max_active);
         for wish in [&mut self.creator.warm_up, &mut self.creator.goal] {
             if *wish != 0 && existing >= cap.min(*wish) {
@@ -111,12 +133,12 @@ impl<T> Engine<T> {
 
         let min_idle = usize::from(self.creator.started) * self.rules.min_idle;
         let wanted = min_idle.max(self.creator.warm_up).max(self.creator.goal);
-        while self.live() < wanted && self.try_create() {}
+        while self.live() < wanted && self.try_create(Purpose::Stock) {}
     }
 
     /// Whether the pool is simply busy: nothing to lend, no room to create, and nothing failing.
     pub(super) fn is_saturated(&self) -> bool {
-        self.idle.is_empty() && !self.has_free_slot() && self.creator.outage.is_none()
+        self.idle.is_empty() && !self.has_free_slot() && !self.creator.backoff.is_failing()
     }
 
     /// Validates an idle object for each waiter if there is one, and creates otherwise.
@@ -126,7 +148,7 @@ impl<T> Engine<T> {
 
         // A slow check suggests a dead network, where the next idle object would hang as well.
         if self.jobs.slow_checks() > 0 {
-            while demand > self.jobs.covering() && self.try_create() {}
+            while demand > self.jobs.covering() && self.try_create(Purpose::Borrower) {}
             if demand > self.jobs.covering() && !self.has_free_slot() {
                 while self.try_validate(Kind::Check) {}
             }
@@ -138,11 +160,17 @@ impl<T> Engine<T> {
             false => engine.jobs.covering_checks(),
         };
         while demand > covered(self) && self.try_validate(Kind::Validate) {}
-        while demand > self.jobs.covering() && self.try_create() {}
+        while demand > self.jobs.covering() && self.try_create(Purpose::Borrower) {}
 
-        // A refused borrower's job is put off only by the back-off.
-        let is_paused = self.creator.outage.is_some() || self.now.mono < self.creator.held_until;
-        self.creator.refused &= self.jobs.covering() == 0 && is_paused;
+        // A refused borrower's job is put off only by the back-off, or for want of a shared slot.
+        let backoff = &self.creator.backoff;
+        let is_paused = backoff.is_failing() || self.now.mono < backoff.next_attempt();
+        self.creator.refused &= self.jobs.covering() == 0 && (is_paused || self.is_hungry());
+    }
+
+    /// A borrower that has gone does not keep its key in the queue for a slot.
+    pub(super) fn forget_refusal(&mut self) {
+        self.creator.refused &= !self.is_hungry();
     }
 
     /// Refuses the waiters that only a create could serve, while creates keep failing.
@@ -151,9 +179,9 @@ impl<T> Engine<T> {
         if self.rules.fail_fast
             && !self.creator.lacks_executor
             && self.waiters.len() > hopeful
-            && let Some(outage) = self.outage().filter(|outage| outage.failures > 1)
+            && self.creator.backoff.failures() > 1
+            && let Some(source) = self.outage().cloned()
         {
-            let source = outage.cause.clone();
             self.refuse_waiters(hopeful, &PoolError::Create { source });
             self.creator.refused |= self.jobs.covering() == 0;
         }
@@ -164,116 +192,89 @@ impl<T> Engine<T> {
         next.map(|entry| self.start_on(kind, entry)).is_some()
     }
 
-    fn try_create(&mut self) -> bool {
+    fn try_create(&mut self, purpose: Purpose) -> bool {
         if !self.has_free_slot() || !self.has_free_create_task() {
             return false;
         }
-        let retry_at = self.creator.outage.as_ref().map(|outage| outage.retry_at);
-        let start_at = retry_at.unwrap_or(self.creator.held_until);
+        let start_at = self.creator.backoff.next_attempt();
         if self.now.mono < start_at {
             self.tick_at(start_at);
             return false;
         }
-        self.start_create();
-        true
+        let may_start = self.claim_shared_slot(purpose);
+        if may_start {
+            self.start_create();
+        }
+        may_start
     }
 
     /// During an outage there is one probe at a time. A create that is past hope does not count.
     fn has_free_create_task(&self) -> bool {
-        let limit = match self.creator.outage {
-            Some(_) => 1,
-            None => self.rules.max_create_tasks,
+        let limit = match self.creator.backoff.is_failing() {
+            true => 1,
+            false => self.rules.max_create_tasks,
         };
         self.jobs.count(Kind::Create) - self.jobs.stuck_creates() < limit
     }
 
-    /// The run of failures, if it is what keeps the pool from growing.
-    pub(super) fn outage(&self) -> Option<&Outage> {
-        let wants_to_grow = self.existing() < self.max_active;
-        self.creator.outage.as_ref().filter(|_| wants_to_grow)
+    /// The latest of a run of failures, if that is what keeps the pool from growing.
+    pub fn outage(&self) -> Option<&Cause> {
+        let is_stunted = self.creator.backoff.is_failing() && self.existing() < self.max_active;
+        self.creator.last_error.as_ref().filter(|_| is_stunted)
     }
 
     /// Somebody has come for an object.
     pub(super) fn note_demand(&mut self) {
         self.creator.start(&self.rules);
-        let Some(outage) = &self.creator.outage else {
+        self.stir();
+        if !self.creator.backoff.is_failing() {
             return;
-        };
+        }
         let is_dormant = self.waiters.is_empty() && self.jobs.count(Kind::Create) == 0;
         // A caller has an executor, so it should not pay for the lack of one.
         if self.creator.lacks_executor
-            || (is_dormant && outage.is_old_news(self.now.mono, self.rules.max_backoff))
+            || (is_dormant && self.creator.backoff.is_old_news(self.now.mono))
         {
-            // Its cause is also `last_error`, so this drops no foreign value under the lock.
-            self.creator.outage = None;
+            self.creator.backoff.forget_outage();
         }
     }
 
-    pub(super) fn note_create_success(&mut self) {
+    pub(super) fn note_create_success(&mut self, started: Nanos) {
+        let (at, took) = (self.now.mono, self.now.mono - started);
         self.counters.stats.created += 1;
-        let was_failing = self.creator.outage.take().is_some();
-        if std::mem::take(&mut self.creator.on_probation)
-            && let Some(run) = &self.creator.stillbirths
-        {
-            let pause = backoff::pause(run.failures, self.rules.max_backoff, &mut self.rng);
-            self.creator.held_until = self.after(pause);
-        } else if was_failing {
+        self.counters.create_time.record(took);
+        self.creator.last_success = Some(Success { at, took });
+        self.stir();
+        if self.creator.backoff.note_success(at, &mut self.rng) {
             self.log(Event::CreateRecovered);
         }
     }
 
-    pub(super) fn note_create_failure(&mut self, fault: &Fault) {
-        let before = self.creator.outage.as_ref();
-        self.extend_outage(fault, before.map_or(0, |outage| outage.failures));
-    }
-
     pub(super) fn note_lost_create(&mut self) {
-        self.note_create_failure(&Fault::new("no executor is running the pool's jobs"));
+        let fault = Fault::new("no executor is running the pool's jobs");
+        self.note_failure(Failure::Create, &fault);
         self.creator.lacks_executor = true;
     }
 
-    pub(super) fn note_stillbirth(&mut self, fault: &Fault) {
-        let (now, max_pause) = (self.now.mono, self.rules.max_backoff);
-        let run = self.creator.stillbirths.as_ref();
-        let run = run.filter(|run| !run.is_old_news(now, max_pause));
-        let failures = run.map_or(0, |run| run.failures);
-        let retry_at = self.extend_outage(fault, failures);
-        self.creator.on_probation = true;
-        let earlier = self.creator.stillbirths.replace(Outage {
-            cause: fault.cause.clone(),
-            failures: failures.saturating_add(1),
-            retry_at,
-        });
-        self.effects.push(Effect::Drop(Box::new(earlier)));
-    }
-
-    /// Returns the time of the next attempt.
-    fn extend_outage(&mut self, fault: &Fault, failures_before: u32) -> Nanos {
-        let (cause, failures) = (&fault.cause, failures_before.saturating_add(1));
-        let pause = backoff::pause(failures, self.rules.max_backoff, &mut self.rng);
-        let retry_at = self.after(pause);
-        self.creator.outage = Some(Outage {
-            cause: cause.clone(),
-            failures,
-            retry_at,
-        });
-        self.creator.lacks_executor = false;
-        let earlier = self.creator.last_error.replace(cause.clone());
+    pub(super) fn note_failure(&mut self, failure: Failure, fault: &Fault) {
+        let creator = &mut self.creator;
+        (creator.backoff).note_failure(failure, self.now.mono, &mut self.rng);
+        (creator.lacks_executor, creator.last_success) = (false, None);
+        let earlier = creator.last_error.replace(fault.cause.clone());
         self.effects.push(Effect::Drop(Box::new(earlier)));
         self.counters.stats.create_errors += 1;
         self.log(Event::CreateFailed {
-            cause: cause.clone(),
-            in_a_row: failures,
+            cause: fault.cause.clone(),
+            in_a_row: self.creator.backoff.failures(),
         });
         if fault.permanent {
-            let source = cause.clone();
+            let source = fault.cause.clone();
             self.refuse_waiters(self.jobs.covering_checks(), &PoolError::Create { source });
         }
-        retry_at
     }
 
     /// The objects that have been created and are not being destroyed.
-    fn existing(&self) -> usize {
+    pub(super) fn existing(&self) -> usize {
         self.live() - self.jobs.count(Kind::Create)
     }
 }

@@ -15,13 +15,19 @@ impl<T> Engine<T> {
             self.remove_abandoned();
         }
         self.waiters.release_memory();
+        self.forget_refusal();
+        self.rest();
     }
 
     /// Druid's `shrink()` with no argument: destroys all idle objects beyond `min_idle`.
     pub fn shrink(&mut self) {
+        self.shrink_to(self.rules.min_idle);
+    }
+
+    pub fn shrink_to(&mut self, idle: usize) {
         self.sweep_lanes();
         self.serve_waiters();
-        while self.idle.len() > self.rules.min_idle
+        while self.idle.len() > idle
             && let Some(entry) = self.idle.pop_oldest()
         {
             self.destroy(entry, Reason::Idle);

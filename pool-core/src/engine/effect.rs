@@ -18,6 +18,8 @@ pub(crate) enum Effect<T> {
     Interrupt(Arc<Record>),
     Log(Box<Event>),
     LogStats,
+    /// This key of a keyed pool is no longer in use.
+    Forget,
     /// A waker or an error. Dropping one runs foreign code, which may come back to the pool.
     Drop(#[expect(dead_code, reason = "only dropped")] Box<dyn Send>),
 }

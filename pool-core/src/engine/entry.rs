@@ -154,6 +154,8 @@ impl Record {
 /// The engine's own line about an object.
 pub(super) struct Registration {
     pub record: Arc<Record>,
+    /// The monotonic time when it was made.
+    pub born: Nanos,
     /// The monotonic end of its lifetime, which holds even if the wall clock steps back.
     pub expires_at: Nanos,
     /// The start of the last loan that was reported as abandoned.

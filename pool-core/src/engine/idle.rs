@@ -34,6 +34,15 @@ impl<T> IdleStack<T> {
         }
     }
 
+    pub fn oldest(&self) -> Option<&Entry<T>> {
+        self.iter().next()
+    }
+
+    /// Oldest first.
+    pub fn iter(&self) -> impl Iterator<Item = &Entry<T>> {
+        self.0.iter().map(|entry| &**entry)
+    }
+
     pub fn pop_oldest(&mut self) -> Option<Box<Entry<T>>> {
         self.0.pop_front()
     }

@@ -106,13 +106,17 @@ impl JobTable {
         self.counts[kind as usize].iter().sum()
     }
 
+    pub fn covering_of(&self, kind: Kind) -> usize {
+        self.counts[kind as usize][Phase::Covering as usize]
+    }
+
+    /// The jobs that a waiter can count on for an object.
     pub fn covering(&self) -> usize {
-        self.counts[Kind::Create as usize][Phase::Covering as usize] + self.covering_checks()
+        self.covering_of(Kind::Create) + self.covering_checks()
     }
 
     pub fn covering_checks(&self) -> usize {
-        let covering = |kind| self.counts[kind as usize][Phase::Covering as usize];
-        CHECKS.into_iter().map(covering).sum()
+        CHECKS.into_iter().map(|kind| self.covering_of(kind)).sum()
     }
 
     pub fn slow_checks(&self) -> usize {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use super::backoff::Failure;
 use super::entry::Registration;
 use super::job_table::{Job, Phase};
 use super::{Effect, Engine, Entry, Event, Fault, JobId, Kind, Lifeline, Record, Task};
@@ -76,7 +77,7 @@ impl<T> Engine<T> {
                 self.free_slot(job.written_off);
                 // A late failure has been counted already, as a timeout.
                 if !is_late {
-                    self.note_create_failure(&fault);
+                    self.note_failure(Failure::Create, &fault);
                 }
                 self.effects.push(Effect::Drop(fault));
             }
@@ -210,7 +211,7 @@ impl<T> Engine<T> {
             .extend(self.jobs.waker(id).take().map(Effect::Wake));
         if kind == Kind::Create {
             let message = format!("create did not finish within create_timeout ({after:?})");
-            self.note_create_failure(&Fault::new(message));
+            self.note_failure(Failure::Create, &Fault::new(message));
         } else {
             self.log(Event::Overdue { kind, after });
         }
@@ -227,12 +228,10 @@ impl<T> Engine<T> {
 
     /// Takes in a new object. A late one is welcome too, if there is room.
     fn adopt(&mut self, job: &Job, new: NewObject<T>) {
-        self.note_create_success();
-        let took = self.now.mono - job.started;
-        self.counters.create_time.record(took);
+        self.note_create_success(job.started);
         let entry = self.register(new, job.generation);
         if job.written_off {
-            if !self.has_free_slot() {
+            if !self.has_free_slot() || self.is_total_reached() {
                 return self.destroy_written_off(entry, Reason::Surplus);
             }
             self.written_off -= 1;
@@ -248,6 +247,7 @@ impl<T> Engine<T> {
         };
         let key = self.registry.insert(Registration {
             record: Arc::clone(&new.record),
+            born: self.now.mono,
             expires_at: self.after(lifetime),
             reported: None,
             reclaimed: false,

@@ -34,15 +34,19 @@ pub(crate) struct Lanes<T> {
     open_until: AtomicU64,
     /// An entry of an older generation must pass the lock before it is lent. Written under the lock.
     generation: AtomicU64,
+    /// Counts the pools of the process.
+    pub serial: usize,
     lanes: Box<[CachePadded<Lane<T>>]>,
 }
 
 impl<T> Lanes<T> {
     pub fn new(count: usize) -> Self {
+        static SERIAL: AtomicUsize = AtomicUsize::new(0);
         let lanes = (0..count.next_power_of_two()).map(|_| CachePadded::new(Lane::new()));
         Self {
             open_until: AtomicU64::new(SHUT),
             generation: AtomicU64::new(0),
+            serial: SERIAL.fetch_add(1, Relaxed),
             lanes: lanes.collect(),
         }
     }

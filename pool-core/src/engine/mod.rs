@@ -24,9 +24,12 @@
 //! | `CreateConnectionThread`, `empty` | [`creator`] |
 //! | `DestroyTask`, `shrink`, `removeAbandoned` | [`destroyer`] |
 //! | `connections[]` | [`idle`], with [`lanes`] as its tail |
+//!
+//! A keyed pool has one engine for each key, and a [`broker`] that shares the slots between them.
 
 mod backoff;
 mod borrow;
+mod broker;
 mod creator;
 mod destroyer;
 mod effect;
@@ -38,6 +41,7 @@ mod lanes;
 mod recycle;
 mod report;
 mod rules;
+mod share;
 mod waiters;
 
 use std::mem;
@@ -47,6 +51,7 @@ use std::task::Waker;
 use slab::Slab;
 
 pub(crate) use borrow::{Arrival, Claim, Request};
+pub(crate) use broker::{Broker, Seat};
 pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
 pub(crate) use entry::{Entry, Lifeline, Record, Site};
 pub(crate) use job_table::{JobId, Kind};
@@ -66,6 +71,8 @@ pub(crate) struct Engine<T> {
     now: Now,
     waiters: waiters::Waiters<T>,
     effects: Effects<T>,
+    /// Only if this is one key of a keyed pool.
+    share: Option<Box<share::Share>>,
     counters: report::Counters,
 
     name: Arc<str>,
@@ -96,6 +103,11 @@ pub(crate) struct Engine<T> {
     rng: fastrand::Rng,
 }
 
+/// Each written-off slot may still hold a thread or a connection, so their number is limited.
+fn max_written_off(cap: usize) -> usize {
+    cap.max(8)
+}
+
 impl<T> Engine<T> {
     pub fn new(name: Arc<str>, rules: Rules, lanes: Arc<Lanes<T>>, now: Now, seed: u64) -> Self {
         let next_shrink = now.mono.saturating_add(rules.shrink_period);
@@ -113,7 +125,8 @@ impl<T> Engine<T> {
             lanes,
             waiters: Default::default(),
             jobs: Default::default(),
-            creator: Default::default(),
+            creator: creator::Creator::new(&rules),
+            share: None,
             generations: Default::default(),
             lulls: 0,
             watchers: Vec::new(),
@@ -242,9 +255,8 @@ impl<T> Engine<T> {
         self.slots < self.max_active
     }
 
-    /// Each written-off slot may still hold a thread or a connection, so their number is limited.
     fn may_write_off(&self) -> bool {
-        self.written_off < self.max_active.max(8)
+        self.written_off < max_written_off(self.max_active).min(self.shared_write_offs())
     }
 
     fn write_off_slot(&mut self) {
@@ -261,7 +273,12 @@ impl<T> Engine<T> {
     }
 
     fn lanes_may_open(&self) -> bool {
-        self.waiters.is_empty() && self.rules.use_lanes && !self.closed && !self.is_over_cap()
+        self.waiters.is_empty() && self.may_use_lanes()
+    }
+
+    /// Whether a return could do without the lock, if it were not for the waiters.
+    fn may_use_lanes(&self) -> bool {
+        self.rules.use_lanes && !self.closed && !self.is_over_cap() && !self.is_watched()
     }
 
     /// Sends all returns to the lock from now on, and fetches those that came before.

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Acquire;
 
+use super::backoff::Failure;
 use super::{Engine, Entry, Event, Fault, Kind};
 use crate::stats::Reason;
 
@@ -25,6 +26,9 @@ pub(super) struct Generations {
 impl<T> Engine<T> {
     pub fn recycle(&mut self, mut entry: Box<Entry<T>>, verdict: Verdict) {
         match verdict {
+            Verdict::Clean | Verdict::Dirty if self.owes_a_slot() => {
+                self.destroy(entry, Reason::Displaced);
+            }
             Verdict::Clean if self.rules.test_on_return => self.prepare(Kind::Check, entry),
             Verdict::Clean => {
                 if std::mem::take(&mut entry.laps) == 0 {
@@ -47,6 +51,7 @@ impl<T> Engine<T> {
         let is_routine = self.waiters.is_empty()
             && !self.rules.test_on_return
             && !self.is_over_cap()
+            && !self.is_watched()
             && self.lanes.is_current(&entry);
         if !is_routine {
             return Some(entry);
@@ -131,7 +136,7 @@ impl<T> Engine<T> {
             self.log(Event::Rejected { reason, cause });
         }
         if was_newborn {
-            self.note_stillbirth(&fault);
+            self.note_failure(Failure::Stillbirth, &fault);
         }
         if self.generations.suspect_before > self.generations.current {
             self.review();

@@ -1,13 +1,14 @@
 //! What the engine tells people: statistics, and the reason for a timeout.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Engine, Kind, Record};
+use super::{Engine, Entry, Kind, Record};
 use crate::stats::Tally;
 use crate::time::{MILLISECOND, Nanos, between};
-use crate::{Cause, Holder, PoolError, PoolStats, Usage};
+use crate::{Cause, Holder, IdleObject, Loan, PoolError, PoolStats, SharedLimit, Usage};
 
 #[derive(Default)]
 #[repr(C)]
@@ -57,18 +58,19 @@ impl Diagnosis {
 }
 
 impl<T> Engine<T> {
-    /// The last create error comes apart, because formatting it runs the factory's code.
-    pub fn stats(&mut self) -> (PoolStats, Option<Cause>) {
+    /// Leaves out the last create error, because formatting it runs the factory's code.
+    pub fn stats(&mut self) -> PoolStats {
         let mut hold_time = self.counters.hold_time.clone();
-        let mut borrows = self.counters.stats.borrows;
+        let (mut borrows, mut lent) = (self.counters.stats.borrows, 0);
         for (_, registration) in &self.registry {
             hold_time.add(&registration.record.hold_time);
             borrows += registration.record.uses();
+            lent += usize::from(!registration.reclaimed && registration.record.loan().is_some());
         }
-        let (active, idle) = self.active_and_idle();
+        let (active, idle) = self.active_and_idle(lent);
         self.counters.stats.idle_peak.observe(idle, self.now.wall);
         let hold_time = hold_time.coarse_histogram();
-        let stats = PoolStats {
+        PoolStats {
             name: self.name.to_string(),
             max_active: self.max_active,
             closed: self.closed,
@@ -87,28 +89,50 @@ impl<T> Engine<T> {
             create_time: self.counters.create_time.histogram(),
             hold_time,
             ..self.counters.stats.clone()
+        }
+    }
+
+    pub fn last_create_error(&self) -> Option<Cause> {
+        self.creator.last_error.clone()
+    }
+
+    /// The longest held first.
+    pub fn loans(&self) -> Vec<Loan> {
+        let mut loans: Vec<_> = self.current_loans().collect();
+        loans.sort_by_key(|loan| Reverse(loan.held));
+        loans
+    }
+
+    /// The longest idle first.
+    pub fn idle_objects(&mut self) -> Vec<IdleObject> {
+        self.sweep_lanes();
+        self.balance();
+        let describe = |entry: &Entry<T>| IdleObject {
+            idle: between(entry.last_used, self.now.wall),
+            age: between(self.registry[entry.key].born, self.now.mono),
+            uses: entry.record.uses(),
         };
-        (stats, self.creator.last_error.clone())
+        self.idle.iter().map(describe).collect()
     }
 
     pub fn usage(&self) -> Arc<Usage> {
-        let mut by_site = BTreeMap::new();
-        let records = self.registry.iter().map(|(_, line)| &line.record);
-        for (site, lent_at) in records.filter_map(|record| record.loan()) {
-            let holder = by_site.entry(site).or_insert(Holder {
-                site,
+        let (mut by_site, mut lent) = (BTreeMap::new(), 0);
+        for loan in self.current_loans() {
+            let holder = by_site.entry(loan.site).or_insert(Holder {
+                site: loan.site,
                 loans: 0,
                 longest: Duration::ZERO,
             });
             holder.loans += 1;
-            holder.longest = holder.longest.max(between(lent_at, self.now.wall));
+            holder.longest = holder.longest.max(loan.held);
+            lent += usize::from(!loan.reclaimed);
         }
         let mut holders: Vec<_> = by_site.into_values().collect();
-        holders.sort_by_key(|holder| std::cmp::Reverse(holder.longest));
+        holders.sort_by_key(|holder| Reverse(holder.longest));
         Arc::new(Usage {
             name: self.name.to_string(),
             max_active: self.max_active,
-            active: self.active_and_idle().0,
+            active: self.active_and_idle(lent).0,
             assigned: self.waiters.assigned(),
             creating: self.jobs.count(Kind::Create),
             validating: self.validating(),
@@ -117,18 +141,20 @@ impl<T> Engine<T> {
             stuck: self.jobs.stuck(),
             written_off: self.written_off,
             waiting: self.waiters.len(),
+            shared_limit: self.shared_limit(),
             holders,
         })
     }
 
     pub(super) fn diagnose(&mut self) -> Diagnosis {
         let has_stuck_jobs = self.jobs.stuck() > 0;
-        if let Some(outage) = self.outage().filter(|_| !has_stuck_jobs) {
-            return Diagnosis::Unavailable(outage.cause.clone());
+        if let Some(cause) = self.outage().filter(|_| !has_stuck_jobs) {
+            return Diagnosis::Unavailable(cause.clone());
         }
         // A busy pool always has a few resets in flight, and they are not the reason.
         let is_exhausted = !self.has_free_slot() && self.lent_or_assigned() > self.jobs.in_flight();
-        if is_exhausted && !has_stuck_jobs {
+        let is_crowded_out = matches!(self.shared_limit(), Some(SharedLimit::Total(_)));
+        if (is_exhausted || is_crowded_out) && !has_stuck_jobs {
             Diagnosis::Exhausted(self.recent_usage())
         } else {
             Diagnosis::Stalled(self.recent_usage())
@@ -164,15 +190,25 @@ impl<T> Engine<T> {
         self.slots - self.idle.len() - self.jobs.in_flight()
     }
 
-    /// Tells loans from what lies in the lanes by their records, so that looking disturbs nothing.
-    fn active_and_idle(&self) -> (usize, usize) {
+    /// Tells loans from what lies in the lanes by the number of records that say "lent", so that
+    /// looking disturbs nothing.
+    fn active_and_idle(&self, lent: usize) -> (usize, usize) {
         let outside = self.lent_or_assigned() - self.waiters.assigned();
-        let lent = self
-            .registry
-            .iter()
-            .filter(|(_, line)| !line.reclaimed && line.record.loan().is_some());
-        let active = lent.count().min(outside);
+        let active = lent.min(outside);
         (active, self.idle.len() + outside - active)
+    }
+
+    fn current_loans(&self) -> impl Iterator<Item = Loan> {
+        self.registry.iter().filter_map(|(_, line)| {
+            let (site, lent_at) = line.record.loan()?;
+            Some(Loan {
+                site,
+                held: between(lent_at, self.now.wall),
+                age: between(line.born, self.now.mono),
+                uses: line.record.uses(),
+                reclaimed: line.reclaimed,
+            })
+        })
     }
 
     fn validating(&self) -> usize {

@@ -104,6 +104,16 @@ impl<T> Waiters<T> {
         self.ends.previous
     }
 
+    /// When the waiter at this place in the queue came.
+    pub fn since_of(&self, place: usize) -> Option<Nanos> {
+        let next = |&ticket: &Ticket| match self[ticket].state {
+            State::Queued(links) => links.next,
+            State::Answered(_) => None,
+        };
+        let ticket = std::iter::successors(self.first(), next).nth(place)?;
+        Some(self[ticket].since)
+    }
+
     pub fn is_answered(&self, ticket: Ticket) -> bool {
         matches!(self[ticket].state, State::Answered(_))
     }

@@ -1,6 +1,7 @@
 //! The pool for an async factory.
 
 use std::panic::Location;
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ struct Owner<F: AsyncPooledObjectFactory> {
 
 impl<F: AsyncPooledObjectFactory> Drop for Owner<F> {
     fn drop(&mut self) {
-        self.shared.update(Engine::close);
+        self.shared.close();
     }
 }
 
@@ -93,7 +94,7 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let factory = Arc::new(factory);
-        let shared = Shared::new(Arc::clone(&factory), config, cancellable, environment)?;
+        let shared = Shared::new(Arc::clone(&factory), config, cancellable, environment, None)?;
         Ok(Self {
             shared: Arc::clone(&shared),
             owner: Arc::new(Owner { shared, factory }),
@@ -133,7 +134,7 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     /// Closes the pool without waiting. Waiters and later borrowers get [`PoolError::Closed`]. Lent
     /// objects stay usable, and are destroyed when they return.
     pub fn close(&self) {
-        self.shared.update(Engine::close);
+        self.shared.close();
     }
 
     /// Closes the pool, and waits until every loan has returned and every object is destroyed. Await
@@ -143,7 +144,8 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     ///
     /// [`PoolError::CloseTimedOut`], which names the call sites that still hold objects.
     pub async fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
-        self.shared.close_gracefully(timeout).await
+        self.shared.close();
+        Shared::drain(slice::from_ref(&self.shared), timeout).await
     }
 
     /// The factory that the pool was made with.

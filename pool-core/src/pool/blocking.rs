@@ -1,6 +1,7 @@
 //! The pool for a blocking factory.
 
 use std::panic::Location;
+use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,13 +28,8 @@ struct Owner<F: PooledObjectFactory> {
 
 impl<F: PooledObjectFactory> Owner<F> {
     fn close(&self) {
-        if self.shared.has_workers() {
-            let limit = Duration::from_nanos(self.shared.rules.validation_timeout);
-            block_on(self.shared.close_and_flush(), limit);
-        } else {
-            // In a test's sandbox, the thread that would run the destroys is this one.
-            self.shared.update(Engine::close);
-        }
+        self.shared.close();
+        Shared::flush(slice::from_ref(&self.shared));
     }
 }
 
@@ -60,7 +56,7 @@ impl<F: PooledObjectFactory> Pool<F> {
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let factory = Arc::new(Blocking(factory));
-        let shared = Shared::new(Arc::clone(&factory), config, false, environment)?;
+        let shared = Shared::new(Arc::clone(&factory), config, false, environment, None)?;
         Ok(Self {
             shared: Arc::clone(&shared),
             owner: Arc::new(Owner { shared, factory }),
@@ -138,7 +134,11 @@ impl<F: PooledObjectFactory> Pool<F> {
     ///
     /// [`PoolError::CloseTimedOut`], which names the call sites that still hold objects.
     pub fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
-        block_on(self.shared.close_gracefully(timeout), timeout)
+        self.shared.close();
+        block_on(
+            Shared::drain(slice::from_ref(&self.shared), timeout),
+            timeout,
+        )
     }
 
     /// The factory that the pool was made with.

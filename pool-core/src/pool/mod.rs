@@ -2,10 +2,12 @@
 
 mod asynchronous;
 mod blocking;
+mod keyed;
 mod pooled;
 
 pub use asynchronous::AsyncPool;
 pub use blocking::Pool;
+pub use keyed::{AsyncKeyedPool, Key, KeyedPool};
 pub use pooled::Pooled;
 
 /// The methods that never wait, and so are the same on both pools.
@@ -27,6 +29,16 @@ macro_rules! common_methods {
         /// The pool's gauges, peaks, counters and histograms.
         pub fn stats(&self) -> PoolStats {
             self.shared.stats()
+        }
+
+        /// The current loans with their call sites, the longest held first.
+        pub fn loans(&self) -> Vec<crate::Loan> {
+            self.shared.update(|engine| engine.loans())
+        }
+
+        /// The idle objects, the longest idle first.
+        pub fn idle_objects(&self) -> Vec<crate::IdleObject> {
+            self.shared.update(Engine::idle_objects)
         }
 
         /// Changes `max_active`. Idle objects over the new cap are destroyed now, and lent ones

@@ -52,7 +52,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
     }
 
     #[cold]
-    fn block_in_queue(mut self) -> Result<Pooled<T>, PoolError> {
+    pub(super) fn block_in_queue(mut self) -> Result<Pooled<T>, PoolError> {
         let timeout = Duration::from_nanos(self.request.timeout);
         let signal = Signal::new();
         signal.drive(timeout, |waker| {

@@ -2,6 +2,8 @@
 //! any executor.
 
 use std::cell::Cell;
+use std::future::poll_fn;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
 /// A task gives way after this many borrows in a row, if its thread has not done so for `SLICE`.
@@ -23,6 +25,18 @@ pub(super) fn is_spent() -> bool {
     }
     LEFT.set(LEFT.get() - 1);
     LEFT.get() == 0 && is_slice_over()
+}
+
+pub(super) async fn give_way() {
+    let mut has_given_way = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_given_way, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
 }
 
 /// The task has had to wait anyway.

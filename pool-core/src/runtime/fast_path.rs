@@ -8,7 +8,7 @@ use std::thread;
 use super::job::Factory;
 use super::lane_cache::with_lanes;
 use super::shared::{Resident, Shared};
-use crate::engine::{Engine, Entry, Site, Verdict};
+use crate::engine::{Entry, Fault, Site, Verdict};
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 use crate::{Condition, PoolError, Pooled};
@@ -31,23 +31,22 @@ impl<T: 'static> Shared<T> {
         factory: &(impl Factory<T> + ?Sized),
         site: Site,
     ) -> Option<Pooled<T>> {
-        let entry = self.lanes.take().or_else(|| self.search())?;
-        let wall = self.clock.wall();
-        if self.lanes.is_current(&entry)
-            && !entry.is_expired(wall)
-            && !entry.is_stale(wall, self.rules.stale_after)
-        {
-            return self.lend_with(factory, entry, site, wall);
-        }
-        put_back(entry);
-        None
+        lend_if_ready(self.take_at_once()?, site, |it| {
+            factory.activate(&mut it.object)
+        })
+    }
+
+    /// Takes an object if one is at hand. It runs no foreign code.
+    #[inline(always)]
+    pub(super) fn take_at_once(&self) -> Option<Loan<T>> {
+        self.lanes.take().or_else(|| self.search())
     }
 
     pub fn try_get(&self, site: Site) -> Result<Option<Pooled<T>>, PoolError> {
         let mut lent = self.lend_at_once(&*self.factory, site);
         while lent.is_none() {
             self.enlist_runtime();
-            let Some(entry) = self.update(Engine::try_borrow)? else {
+            let Some(entry) = self.update(|engine| engine.try_borrow())? else {
                 break;
             };
             lent = self.lend(entry, site);
@@ -57,24 +56,7 @@ impl<T: 'static> Shared<T> {
 
     /// Begins a loan, unless the factory finds the object unusable.
     pub(super) fn lend(&self, entry: Loan<T>, site: Site) -> Option<Pooled<T>> {
-        self.lend_with(&*self.factory, entry, site, self.clock.wall())
-    }
-
-    #[inline(always)]
-    fn lend_with(
-        &self,
-        factory: &(impl Factory<T> + ?Sized),
-        mut entry: Loan<T>,
-        site: Site,
-        wall: Nanos,
-    ) -> Option<Pooled<T>> {
-        if let Err(fault) = factory.activate(&mut entry.object.object) {
-            recycle_locked(entry, Verdict::Unfit(Reason::Invalid, Some(fault)));
-            return None;
-        }
-        let is_watched = self.rules.abandoned_after != NEVER;
-        entry.begin_loan(site, wall, is_watched.then(|| self.clock.mono()));
-        Some(Pooled::new(entry))
+        begin_loan(entry, site, self.clock.wall(), Resident::activate)
     }
 
     #[inline(never)]
@@ -89,6 +71,49 @@ impl<T: 'static> Shared<T> {
     /// Whether it is worth a visit to the lock that works only if nobody waits.
     fn may_be_calm(&self) -> bool {
         !self.rules.use_lanes || self.lanes.gate() == Some(NEVER)
+    }
+}
+
+/// Lends an object that was at hand, or sends it to the lock if it needs a closer look.
+#[inline(always)]
+pub(super) fn lend_if_ready<T: 'static>(
+    entry: Loan<T>,
+    site: Site,
+    activate: impl FnOnce(&mut Resident<T>) -> Result<(), Box<Fault>>,
+) -> Option<Pooled<T>> {
+    let pool = &entry.object.pool;
+    let wall = pool.clock.wall();
+    if pool.lanes.is_current(&entry)
+        && !entry.is_expired(wall)
+        && !entry.is_stale(wall, pool.rules.stale_after)
+    {
+        return begin_loan(entry, site, wall, activate);
+    }
+    put_back(entry);
+    None
+}
+
+#[inline(always)]
+fn begin_loan<T: 'static>(
+    mut entry: Loan<T>,
+    site: Site,
+    wall: Nanos,
+    activate: impl FnOnce(&mut Resident<T>) -> Result<(), Box<Fault>>,
+) -> Option<Pooled<T>> {
+    if let Err(fault) = activate(&mut entry.object) {
+        recycle_locked(entry, Verdict::Unfit(Reason::Invalid, Some(fault)));
+        return None;
+    }
+    let pool = &entry.object.pool;
+    let watched_since = (pool.rules.abandoned_after != NEVER).then(|| pool.clock.mono());
+    entry.begin_loan(site, wall, watched_since);
+    Some(Pooled::new(entry))
+}
+
+impl<T> Resident<T> {
+    #[inline(always)]
+    pub(super) fn activate(&mut self) -> Result<(), Box<Fault>> {
+        self.pool.factory.activate(&mut self.object)
     }
 }
 
@@ -221,7 +246,7 @@ mod tests {
         let mut environment = Environment::new(Runner::threads());
         environment.clock = Clock::manual(0);
         let config = PoolConfig::default().max_active(1);
-        let pool = Shared::new(factory.clone(), &config, false, environment).unwrap();
+        let pool = Shared::new(factory.clone(), &config, false, environment, None).unwrap();
         let get = || Borrow::block(&pool, &factory, Location::caller(), NEVER).unwrap();
         drop(get());
         assert_needs_no_lock(&pool);
@@ -234,6 +259,6 @@ mod tests {
         drop(held);
         assert!(poll().is_ready());
         assert_needs_no_lock(&pool);
-        pool.update(Engine::close);
+        pool.close();
     }
 }

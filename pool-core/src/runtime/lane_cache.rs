@@ -13,17 +13,31 @@ use super::Loan;
 use super::shared::Resident;
 use crate::engine::Lanes;
 
-/// How many pools a thread can use in turn at full speed.
-const POOLS: usize = 8;
+/// How many pools a thread can use in turn at full speed. A pool's place follows from its serial
+/// number, so those made together never share one.
+const PLACES: usize = if cfg!(pool_loom) { 1 } else { 32 };
 
-/// The address of some lanes, and an `Arc` of them. The most recently added comes first.
-type Kept = (usize, Box<dyn Any>);
-type Cache = RefCell<[Option<Kept>; POOLS]>;
+/// Replacing a reference writes to a cold cache line, which is a waste if the thread goes round
+/// more pools than it has places. So a newcomer has to miss this often.
+const MISSES: u8 = 16;
+
+struct Place {
+    /// The address of some lanes, and an `Arc` of them.
+    kept: Option<(usize, Box<dyn Any>)>,
+    misses: u8,
+}
+
+type Cache = RefCell<[Place; PLACES]>;
+
+const VACANT: Place = Place {
+    kept: None,
+    misses: 0,
+};
 
 #[cfg(not(pool_loom))]
-thread_local!(static CACHE: Cache = const { RefCell::new([const { None }; POOLS]) });
+thread_local!(static CACHE: Cache = const { RefCell::new([VACANT; PLACES]) });
 #[cfg(pool_loom)]
-loom::thread_local!(static CACHE: Cache = Cache::default());
+loom::thread_local!(static CACHE: Cache = RefCell::new([VACANT; PLACES]));
 
 /// Calls `put` with the entry and its lanes. `put` must run no foreign code.
 #[inline(always)]
@@ -33,9 +47,10 @@ pub(super) fn with_lanes<T: 'static, R>(
 ) -> R {
     let mut entry = Some(entry);
     let hit = CACHE.try_with(|cache| {
-        let wanted = Arc::as_ptr(&entry.as_ref()?.object.pool.lanes).addr();
+        let wanted = &entry.as_ref()?.object.pool.lanes;
         let cache = cache.borrow();
-        let (_, kept) = cache.iter().flatten().find(|kept| kept.0 == wanted)?;
+        let kept = cache[wanted.serial % PLACES].kept.as_ref();
+        let (_, kept) = kept.filter(|kept| kept.0 == Arc::as_ptr(wanted).addr())?;
         let lanes: &Arc<_> = kept.downcast_ref()?;
         Some(put(lanes, entry.take()?))
     });
@@ -43,18 +58,19 @@ pub(super) fn with_lanes<T: 'static, R>(
         (Ok(Some(result)), None) => result,
         (_, entry) => {
             let entry = entry.expect("only a hit takes the entry");
-            put(&remember(&entry), entry)
+            put(&miss(&entry.object.pool.lanes), entry)
         }
     }
 }
 
-#[cold]
-fn remember<T: 'static>(entry: &Loan<T>) -> Arc<Lanes<Resident<T>>> {
-    let lanes = &entry.object.pool.lanes;
+#[inline(never)]
+fn miss<T: 'static>(lanes: &Arc<Lanes<T>>) -> Arc<Lanes<T>> {
     let keep = |cache: &Cache| {
-        let mut cache = cache.borrow_mut();
-        cache.rotate_right(1);
-        cache[0] = Some((Arc::as_ptr(lanes).addr(), Box::new(Arc::clone(lanes))));
+        let place = &mut cache.borrow_mut()[lanes.serial % PLACES];
+        place.misses = (place.misses + 1) % MISSES;
+        if place.kept.is_none() || place.misses == 0 {
+            place.kept = Some((Arc::as_ptr(lanes).addr(), Box::new(Arc::clone(lanes))));
+        }
     };
     // The cache is gone only while its thread is ending.
     CACHE.try_with(keep).ok();

@@ -4,12 +4,17 @@ mod block_on;
 mod borrow;
 mod budget;
 mod clock;
+mod directory;
 mod fast_path;
+mod group;
 mod job;
 mod lane_cache;
+mod lifecycle;
 mod logger;
 #[cfg(all(test, pool_loom))]
 mod models;
+#[cfg(feature = "metrics")]
+mod publisher;
 mod runner;
 mod shared;
 mod timer;
@@ -22,6 +27,7 @@ pub(crate) use block_on::Signal;
 pub(crate) use block_on::block_on;
 pub use borrow::Borrow;
 pub(crate) use clock::Clock;
+pub(crate) use directory::Directory;
 pub(crate) use fast_path::{Loan, Parting, detach, recycle};
 pub(crate) use runner::Runner;
 pub use runner::{Job, Spawner};

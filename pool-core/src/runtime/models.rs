@@ -94,13 +94,13 @@ impl Model {
     fn new(config: &PoolConfig) -> Self {
         let run_in_place = |mut job: Job| assert!(poll(&mut job).is_ready());
         let environment = Environment {
-            runner: Runner::Spawner(Box::new(run_in_place)),
+            runner: Arc::new(Runner::Spawner(Box::new(run_in_place))),
             clock: Clock::manual(0),
             seed: 0,
             lanes: 2,
         };
         let factory = Arc::new(Numbers::default());
-        let pool = Shared::new(Arc::clone(&factory), config, true, environment).unwrap();
+        let pool = Shared::new(Arc::clone(&factory), config, true, environment, None).unwrap();
         Self { pool, factory }
     }
 

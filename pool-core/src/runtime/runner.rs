@@ -45,24 +45,24 @@ impl Runner {
 
 impl<T> super::Shared<T> {
     pub fn has_workers(&self) -> bool {
-        matches!(self.runner, Runner::Threads(_))
+        matches!(*self.runner, Runner::Threads(_))
     }
 
     pub(super) fn spawn(&self, job: Job) {
-        match &self.runner {
+        match &*self.runner {
             Runner::Threads(workers) => workers.spawn(job),
             Runner::Spawner(spawner) => spawner.spawn(job),
             #[cfg(feature = "tokio")]
-            Runner::Tokio(runtimes) => runtimes.spawn(job, &self.alarm),
+            Runner::Tokio(runtimes) => runtimes.spawn(job, &self.whole),
         }
     }
 
     /// Makes the caller's runtime, if the pool follows runtimes, the one for jobs that start
     /// outside any. Returns its lifeline.
     pub(super) fn enlist_runtime(&self) -> Option<Lifeline> {
-        match &self.runner {
+        match &*self.runner {
             #[cfg(feature = "tokio")]
-            Runner::Tokio(runtimes) => runtimes.enlist(&self.alarm),
+            Runner::Tokio(runtimes) => runtimes.enlist(&self.whole),
             _ => None,
         }
     }

@@ -1,27 +1,27 @@
 //! The state that a pool's handles, guards and jobs share: the engine behind its lock, and the
 //! means to carry out what it decides.
 
-use std::future::poll_fn;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Weak};
-use std::task::Poll;
-use std::time::Duration;
 use std::{mem, thread};
 
 use crossbeam_utils::CachePadded;
 
+use super::group::Membership;
 use super::job::{Factory, Work, contain};
 use super::logger::Logger;
+#[cfg(feature = "metrics")]
+use super::publisher::Publisher;
 use super::timer::Alarm;
 use super::{Clock, Runner};
-use crate::engine::{Effect, Engine, Lanes, Rules};
+use crate::engine::{Effect, Effects, Engine, Lanes, Rules};
 use crate::sync::Mutex;
-use crate::time::{NEVER, Nanos, nanos};
+use crate::time::{NEVER, Nanos, Now};
 use crate::{AsyncPooledObjectFactory, Cause, PoolConfig, PoolError, PoolStats};
 
 /// What a pool takes from its surroundings. Tests replace all of it.
+#[derive(Clone)]
 pub(crate) struct Environment {
-    pub runner: Runner,
+    pub runner: Arc<Runner>,
     pub clock: Clock,
     pub seed: u64,
     pub lanes: usize,
@@ -34,13 +34,26 @@ impl Environment {
             thread::available_parallelism().map_or(4, |cores| (2 * cores.get()).min(16))
         });
         Self {
-            runner,
+            runner: Arc::new(runner),
             clock: Clock::system(),
             seed: fastrand::u64(..),
             lanes: *LANES,
         }
     }
 }
+
+/// A pool as its user sees it: one engine, or the group of a keyed pool.
+pub(super) trait WholePool: Send + Sync {
+    #[cfg(feature = "metrics")]
+    fn stats(&self) -> PoolStats;
+
+    /// A runtime that made some of its objects has shut down.
+    #[cfg(feature = "tokio")]
+    fn runtime_ended(&self);
+}
+
+/// A decision, and what it leaves to be done outside the lock.
+pub(super) type Decided<T, R> = (R, Effects<Resident<T>>);
 
 /// An object that keeps its pool alive. Destroying the object breaks the cycle.
 pub(crate) struct Resident<T> {
@@ -51,13 +64,21 @@ pub(crate) struct Resident<T> {
     pub(super) tether: Arc<CachePadded<Arc<Shared<T>>>>,
 }
 
+/// What a hit reads comes first.
+#[repr(C)]
 pub(crate) struct Shared<T> {
     pub(super) lanes: Arc<Lanes<Resident<T>>>,
-    pub(super) clock: Clock,
     pub(super) factory: Box<dyn Factory<T>>,
+    pub(super) clock: Clock,
     pub rules: Rules,
-    pub(super) runner: Runner,
-    pub(super) alarm: Weak<dyn Alarm>,
+    pub(super) runner: Arc<Runner>,
+    /// Only if this is one key of a keyed pool.
+    pub(super) membership: Option<Membership<T>>,
+    #[cfg_attr(not(any(feature = "metrics", feature = "tokio")), expect(dead_code))]
+    pub(super) whole: Weak<dyn WholePool>,
+    #[cfg(feature = "metrics")]
+    pub(super) publisher: Option<Arc<Publisher>>,
+    alarm: Weak<dyn Alarm>,
     this: Weak<Self>,
     logger: Logger,
     state: CachePadded<Mutex<State<T>>>,
@@ -77,14 +98,10 @@ impl<T: Send + 'static> Shared<T> {
         config: &PoolConfig,
         cancellable: bool,
         environment: Environment,
+        membership: Option<Membership<T>>,
     ) -> Result<Arc<Self>, PoolError> {
-        static UNNAMED: AtomicUsize = AtomicUsize::new(1);
-
         config.check()?;
-        let name: Arc<str> = match config.name.as_str() {
-            "" => format!("pool-{}", UNNAMED.fetch_add(1, Relaxed)).into(),
-            name => name.into(),
-        };
+        let name = config.name_or_number();
         let rules = Rules::new(config, cancellable);
         let lanes = Arc::new(Lanes::new(environment.lanes));
         let (now, seed) = (environment.clock.now(), environment.seed);
@@ -92,10 +109,15 @@ impl<T: Send + 'static> Shared<T> {
         let armed = engine.alarm();
         let shared = Arc::new_cyclic(|this: &Weak<Self>| Self {
             lanes,
+            #[cfg(feature = "metrics")]
+            publisher: (membership.is_none())
+                .then(|| Publisher::new(&environment.clock, config.min_idle)),
             clock: environment.clock,
             factory: Box::new(factory),
             rules,
             runner: environment.runner,
+            whole: (membership.as_ref()).map_or(this.clone() as Weak<_>, Membership::whole_pool),
+            membership,
             alarm: this.clone(),
             this: this.clone(),
             logger: Logger::new(name),
@@ -105,6 +127,10 @@ impl<T: Send + 'static> Shared<T> {
         started.map_err(|error| PoolError::Thread {
             source: Cause::new(error),
         })?;
+        #[cfg(feature = "metrics")]
+        if let Some(publisher) = &shared.publisher {
+            publisher.start(shared.whole.clone());
+        }
         Ok(shared)
     }
 }
@@ -126,8 +152,23 @@ impl<T> Shared<T> {
         decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
     ) -> R {
         let wall = self.clock.wall();
+        let now = Now { mono, wall };
+        if let Some(membership) = &self.membership {
+            return membership.change(self, now, decide);
+        }
+        let (decision, effects) = self.decide(now, decide);
+        self.act_on(effects, now);
+        decision
+    }
+
+    #[inline]
+    pub(super) fn decide<R>(
+        &self,
+        now: Now,
+        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+    ) -> Decided<T, R> {
         let mut state = self.state.lock();
-        state.engine.set_time(crate::time::Now { mono, wall });
+        state.engine.set_time(now);
         let decision = decide(&mut state.engine);
         let alarm = state.engine.alarm();
         if alarm != state.armed {
@@ -135,16 +176,18 @@ impl<T> Shared<T> {
             // If the thread cannot start, the alarm stays set and the next change tries again.
             self.clock.timer.reschedule(&self.alarm, armed, alarm).ok();
         }
-        let effects = state.engine.take_effects();
-        drop(state);
+        (decision, state.engine.take_effects())
+    }
+
+    #[inline]
+    pub(super) fn act_on(&self, effects: Effects<Resident<T>>, now: Now) {
         for effect in effects {
-            contain(|| self.act(effect, mono));
+            contain(|| self.act(effect, now.mono));
         }
-        decision
     }
 
     /// Calls an engine method that needs no time and has no effects.
-    pub(super) fn peek<R>(&self, call: impl FnOnce(&mut Engine<Resident<T>>) -> R) -> R {
+    pub fn peek<R>(&self, call: impl FnOnce(&mut Engine<Resident<T>>) -> R) -> R {
         call(&mut self.state.lock().engine)
     }
 
@@ -163,73 +206,28 @@ impl<T> Shared<T> {
             }
             Effect::Log(event) => self.logger.event(&event, now),
             Effect::LogStats => self.logger.stats(&self.stats()),
+            Effect::Forget => self.membership.iter().for_each(|key| (key.forget)()),
             Effect::Interrupt(_) | Effect::Drop(_) => {}
         }
     }
 
     pub fn stats(&self) -> PoolStats {
-        let (mut stats, error) = self.update(Engine::stats);
+        let (mut stats, error) = self.update(|engine| (engine.stats(), engine.last_create_error()));
         stats.last_create_error = error.map(|error| error.to_string());
         stats
-    }
-
-    /// Creates the initial objects, here or in the background.
-    pub async fn init(&self, config: &PoolConfig) -> Result<(), PoolError> {
-        match config.initial_size {
-            0 => {}
-            _ if config.async_init => self.update(Engine::warm_up),
-            size => _ = self.fill(size).await?,
-        }
-        Ok(())
-    }
-
-    pub async fn fill(&self, target: usize) -> Result<usize, PoolError> {
-        self.enlist_runtime();
-        let fill = self.update(|engine| engine.begin_fill(target))?;
-        let filled = self.watch(NEVER, |engine| engine.poll_fill(&fill));
-        filled.await.expect("there is no deadline")
-    }
-
-    pub async fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
-        self.update(Engine::close);
-        let drained = self.watch(nanos(timeout), |engine| engine.is_drained().then_some(()));
-        drained.await.ok_or_else(|| PoolError::CloseTimedOut {
-            waited: timeout,
-            usage: self.update(|engine| engine.usage()),
-        })
-    }
-
-    /// Closes the pool and waits, up to `validation_timeout`, for the destroys that this starts.
-    pub async fn close_and_flush(&self) {
-        self.update(Engine::close);
-        let flushed = |engine: &mut Engine<_>| engine.has_destroyed_its_own().then_some(());
-        self.watch(self.rules.validation_timeout, flushed).await;
-    }
-
-    /// Waits until `check` has an answer, or for `timeout`.
-    async fn watch<R>(
-        &self,
-        timeout: Nanos,
-        mut check: impl FnMut(&mut Engine<Resident<T>>) -> Option<R>,
-    ) -> Option<R> {
-        let deadline = self.clock.mono().saturating_add(timeout);
-        poll_fn(|context| {
-            let (mut waker, now) = (Some(context.waker().clone()), self.clock.mono());
-            self.update_at(now, |engine| match check(engine) {
-                None if now < deadline => {
-                    engine.watch(&mut waker, deadline);
-                    Poll::Pending
-                }
-                answer => Poll::Ready(answer),
-            })
-        })
-        .await
     }
 }
 
 impl<T: Send> Alarm for Shared<T> {
     fn ring(&self) {
         self.update(Engine::tick);
+    }
+}
+
+impl<T: Send> WholePool for Shared<T> {
+    #[cfg(feature = "metrics")]
+    fn stats(&self) -> PoolStats {
+        self.stats()
     }
 
     #[cfg(feature = "tokio")]

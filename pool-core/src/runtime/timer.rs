@@ -8,15 +8,12 @@ use std::{io, thread};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::job::contain;
 use crate::time::{NEVER, Nanos, between, nanos};
 
-/// What the timer and the runtimes call a pool for.
+/// What the timer calls.
 pub(super) trait Alarm: Send + Sync {
     fn ring(&self);
-
-    /// A runtime that made some of the pool's objects has shut down.
-    #[cfg(feature = "tokio")]
-    fn runtime_ended(&self);
 }
 
 pub(super) struct Timer {
@@ -31,6 +28,8 @@ struct Schedule {
     /// By time and by the address of the alarm.
     alarms: BTreeMap<(Nanos, usize), Weak<dyn Alarm>>,
     has_thread: bool,
+    /// When the thread will look at the alarms again without being told.
+    wakes_at: Nanos,
 }
 
 impl Timer {
@@ -56,7 +55,9 @@ impl Timer {
             schedule.alarms.insert((to, address), Weak::clone(alarm));
         }
         if schedule.has_thread {
-            self.changed.notify_one();
+            if to < schedule.wakes_at || schedule.alarms.is_empty() {
+                self.changed.notify_one();
+            }
         } else if let Some(origin) = self.origin.filter(|_| to != NEVER) {
             let timer = Arc::clone(self);
             let builder = thread::Builder::new().name("pool-timer".into());
@@ -77,7 +78,8 @@ impl Timer {
         };
         let Some(due) = due else { return false };
         if let Some(alarm) = due.upgrade() {
-            alarm.ring();
+            // This may drop the last of a pool, and with it the factory.
+            contain(move || alarm.ring());
         }
         true
     }
@@ -89,6 +91,7 @@ impl Timer {
             if next <= now {
                 MutexGuard::unlocked(&mut schedule, || self.ring_next(now));
             } else {
+                schedule.wakes_at = next;
                 self.changed.wait_for(&mut schedule, between(now, next));
             }
         }

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::timer::Alarm;
+use super::shared::WholePool;
 use super::{Job, Spawner};
 use crate::engine::Lifeline;
 
@@ -32,7 +32,7 @@ struct Runtime {
 /// Lives in a task, so that it is dropped when its runtime shuts down.
 struct Sentinel {
     lifeline: Lifeline,
-    pool: Weak<dyn Alarm>,
+    pool: Weak<dyn WholePool>,
 }
 
 impl Drop for Sentinel {
@@ -46,7 +46,7 @@ impl Drop for Sentinel {
 
 impl Runtimes {
     /// Spawns on the caller's runtime, else on the last live one. With none, the job is dropped.
-    pub(super) fn spawn(&self, job: Job, pool: &Weak<dyn Alarm>) {
+    pub(super) fn spawn(&self, job: Job, pool: &Weak<dyn WholePool>) {
         let current = self
             .current(pool)
             .filter(|(_, lifeline)| lifeline.load(Acquire));
@@ -62,7 +62,7 @@ impl Runtimes {
 
     /// Makes the caller's runtime the last. Only for callers that stay on it: one that merely drops
     /// a guard may never drive its runtime again.
-    pub(super) fn enlist(&self, pool: &Weak<dyn Alarm>) -> Option<Lifeline> {
+    pub(super) fn enlist(&self, pool: &Weak<dyn WholePool>) -> Option<Lifeline> {
         let (handle, lifeline) = self.current(pool)?;
         let mut runtimes = self.0.lock();
         let place = runtimes
@@ -75,7 +75,7 @@ impl Runtimes {
     }
 
     /// The caller's runtime, which is watched from now on.
-    fn current(&self, pool: &Weak<dyn Alarm>) -> Option<(Handle, Lifeline)> {
+    fn current(&self, pool: &Weak<dyn WholePool>) -> Option<(Handle, Lifeline)> {
         let handle = Handle::try_current().ok()?;
         let mut runtimes = self.0.lock();
         if let Some(known) = runtimes

@@ -75,6 +75,42 @@ impl Histogram {
             .and_then(|bucket| bucket.up_to)
             .map_or(self.max, |bound| bound.min(self.max))
     }
+
+    /// Values, and how many of each, that have the buckets and the sum of what was measured since
+    /// `earlier`. Each lies the same fraction of the way through its bucket.
+    #[cfg(feature = "metrics")]
+    pub(crate) fn samples_since(&self, earlier: &Self) -> Vec<(Duration, u64)> {
+        let (mut ranges, mut from) = (Vec::new(), Duration::ZERO);
+        for (place, bucket) in self.buckets.iter().enumerate() {
+            let count = bucket.count - earlier.buckets.get(place).map_or(0, |it| it.count);
+            let to = bucket.up_to.unwrap_or(self.max);
+            if count > 0 {
+                ranges.push((from, to.min(self.max).saturating_sub(from), count));
+            }
+            from = to + Duration::from_nanos(1);
+        }
+        let times = |time: Duration, count: u64| time.as_secs_f64() * count as f64;
+        let least: f64 = ranges.iter().map(|&(from, _, n)| times(from, n)).sum();
+        let spread: f64 = ranges.iter().map(|&(_, width, n)| times(width, n)).sum();
+        let sum = self.sum.saturating_sub(earlier.sum).as_secs_f64();
+        let fraction = ((sum - least) / spread.max(f64::MIN_POSITIVE)).clamp(0.0, 1.0);
+        let sample =
+            |(from, width, count): (_, Duration, _)| (from + width.mul_f64(fraction), count);
+        ranges.into_iter().map(sample).collect()
+    }
+
+    /// Adds one with the same buckets, if this one has any yet.
+    pub(super) fn add(&mut self, other: &Self) {
+        if self.buckets.is_empty() {
+            return self.clone_from(other);
+        }
+        self.count += other.count;
+        self.sum = self.sum.saturating_add(other.sum);
+        self.max = self.max.max(other.max);
+        for (bucket, more) in self.buckets.iter_mut().zip(&other.buckets) {
+            bucket.count += more.count;
+        }
+    }
 }
 
 impl fmt::Display for Histogram {

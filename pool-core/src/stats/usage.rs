@@ -35,8 +35,20 @@ pub struct Usage {
     pub written_off: usize,
     /// Borrowers in the queue.
     pub waiting: usize,
+    /// In a keyed pool, the limit over all keys that kept this key from creating an object.
+    pub shared_limit: Option<SharedLimit>,
     /// The loans by call site, the longest held first.
     pub holders: Vec<Holder>,
+}
+
+/// A limit that the keys of a keyed pool share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SharedLimit {
+    /// `max_total`.
+    Total(usize),
+    /// The slots for the creates of keys that have had no recent success: half of `max_total`.
+    UnprovenCreates(usize),
 }
 
 /// The loans of one call site.
@@ -66,12 +78,27 @@ impl fmt::Display for Usage {
             (self.waiting, "waiting"),
         ];
         write_nonzero(f, others)?;
+        if let Some(limit) = self.shared_limit {
+            write!(f, "; {limit}")?;
+        }
         for holder in self.holders.iter().take(SITES_SHOWN) {
             write!(f, "; {holder}")?;
         }
         match self.holders.len().saturating_sub(SITES_SHOWN) {
             0 => Ok(()),
             more => write!(f, "; {more} more call sites"),
+        }
+    }
+}
+
+impl fmt::Display for SharedLimit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Total(max) => write!(f, "all keys together have reached max_total ({max})"),
+            Self::UnprovenCreates(max) => write!(
+                f,
+                "keys with no recent success are using their share of max_total ({max}) to create"
+            ),
         }
     }
 }

@@ -6,10 +6,12 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
+use super::subject::{Keys, Recipe};
 use super::world::{Violation, play};
-use super::{Step, configs, steps};
+use super::{Faults, Step, configs, keyed_steps, steps};
 use crate::factory::Blocking;
 use crate::runtime::block_on;
 use crate::{AsyncPooledObjectFactory, BoxError, PoolConfig, PooledObjectFactory};
@@ -36,7 +38,7 @@ pub fn check_async<F: AsyncPooledObjectFactory>(factory: impl Fn() -> F + 'stati
 
 type Outcome = Result<(), BoxError>;
 type Hook<T> = Box<dyn for<'a> Fn(&'a mut T) -> Pin<Box<dyn Future<Output = Outcome> + 'a>>>;
-type Player<T> = Box<dyn Fn(&Hooks<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
+type Player<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
 
 /// What the user knows about the objects.
 pub(super) struct Hooks<T> {
@@ -78,6 +80,7 @@ fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> Outcome + 'static) -> Hook<T> 
 pub struct Check<T> {
     player: Player<T>,
     hooks: Hooks<T>,
+    keys: Option<Keys>,
     cases: u32,
     seed: u64,
 }
@@ -85,8 +88,8 @@ pub struct Check<T> {
 impl<T: Send + 'static> Check<T> {
     /// A test of the blocking factories that this function makes.
     pub fn blocking<F: PooledObjectFactory<Object = T>>(factory: impl Fn() -> F + 'static) -> Self {
-        Self::new(Box::new(move |hooks, config, steps| {
-            play(Blocking(factory()), false, hooks, config, steps)
+        Self::new(Box::new(move |check, config, steps| {
+            check.play(&|| Blocking(factory()), false, config, steps)
         }))
     }
 
@@ -95,10 +98,10 @@ impl<T: Send + 'static> Check<T> {
     pub fn asynchronous<F: AsyncPooledObjectFactory<Object = T>>(
         factory: impl Fn() -> F + 'static,
     ) -> Self {
-        Self::new(Box::new(move |hooks, config, steps| {
+        Self::new(Box::new(move |check, config, steps| {
             #[cfg(feature = "tokio")]
             let _inside = runtime().enter();
-            play(factory(), true, hooks, config, steps)
+            check.play(&factory, true, config, steps)
         }))
     }
 
@@ -110,6 +113,7 @@ impl<T: Send + 'static> Check<T> {
         Self {
             player,
             hooks,
+            keys: None,
             cases: 256,
             seed: 0,
         }
@@ -157,6 +161,22 @@ impl<T: Send + 'static> Check<T> {
         self
     }
 
+    /// Tests a keyed pool instead of a plain one, with a factory for each of these many keys. The
+    /// invariants are checked for each key and for the total.
+    ///
+    /// # Panics
+    ///
+    /// If `keys` is zero.
+    #[track_caller]
+    pub fn keyed(mut self, keys: usize, max_total: usize) -> Self {
+        assert!(keys > 0, "a keyed check needs at least one key");
+        self.keys = Some(Keys {
+            count: keys,
+            max_total,
+        });
+        self
+    }
+
     /// How many cases to generate. Default: 256.
     pub fn cases(mut self, cases: u32) -> Self {
         self.cases = cases;
@@ -195,7 +215,11 @@ impl<T: Send + 'static> Check<T> {
         });
         // Kept because a real server need not fail the same way when the case is played again.
         let last_failure = RefCell::new(None);
-        let result = runner.run(&(configs(), steps()), |(config, steps)| {
+        let steps = match self.keys {
+            None => steps().boxed(),
+            Some(_) => keyed_steps().boxed(),
+        };
+        let result = runner.run(&(configs(), steps), |(config, steps)| {
             self.replay(&config, &steps).map_err(|failure| {
                 last_failure.replace(Some(failure));
                 TestCaseError::fail("an invariant is broken")
@@ -216,12 +240,29 @@ impl<T: Send + 'static> Check<T> {
     ///
     /// If an invariant is broken.
     pub fn replay(&self, config: &PoolConfig, steps: &[Step]) -> Result<(), Failure> {
-        (self.player)(&self.hooks, config, steps).map_err(|violation| Failure {
+        (self.player)(self, config, steps).map_err(|violation| Failure {
             config: Box::new(config.clone()),
             steps: steps.to_vec(),
             story: violation.story,
             ..self.failure(violation.rule)
         })
+    }
+
+    fn play<F: AsyncPooledObjectFactory<Object = T>>(
+        &self,
+        factory: &dyn Fn() -> F,
+        cancellable: bool,
+        config: &PoolConfig,
+        steps: &[Step],
+    ) -> Result<(), Violation> {
+        let recipe = Recipe {
+            factory,
+            cancellable,
+            config,
+            keys: self.keys,
+            faults: Faults::new(),
+        };
+        play(recipe, &self.hooks, steps)
     }
 
     fn abuse(mut self, name: &str, breaks: bool, hook: Hook<T>) -> Self {

@@ -6,7 +6,8 @@ use std::time::Duration;
 use crate::runtime::{Clock, Environment, Runner, block_on};
 use crate::time::{Nanos, Now, SECOND, nanos};
 use crate::{
-    AsyncPool, AsyncPooledObjectFactory, Pool, PoolConfig, PoolError, PooledObjectFactory, Spawner,
+    AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, BoxError, Key, KeyedPool, KeyedPoolConfig,
+    Pool, PoolConfig, PoolError, PooledObjectFactory, Spawner,
 };
 
 /// Any date will do that leaves room to step back.
@@ -70,6 +71,34 @@ impl ManualClock {
         pool.init(&config).await
     }
 
+    /// Makes a keyed pool on this clock, as [`KeyedPool::new`] does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`KeyedPool::new`].
+    pub fn keyed_pool<K: Key, F: PooledObjectFactory>(
+        &self,
+        factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
+        config: KeyedPoolConfig<K>,
+    ) -> Result<KeyedPool<K, F>, PoolError> {
+        KeyedPool::new_in(factory, config, self.environment(Runner::threads()))
+    }
+
+    /// Makes a keyed pool on this clock, as [`AsyncKeyedPool::with_spawner`] does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`AsyncKeyedPool::with_spawner`].
+    pub fn async_keyed_pool<K: Key, F: AsyncPooledObjectFactory>(
+        &self,
+        factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
+        config: KeyedPoolConfig<K>,
+        spawner: impl Spawner,
+    ) -> Result<AsyncKeyedPool<K, F>, PoolError> {
+        let environment = self.environment(Runner::Spawner(Box::new(spawner)));
+        AsyncKeyedPool::new_in(factory, config, true, environment)
+    }
+
     /// How far the clock has been advanced or skipped.
     pub fn elapsed(&self) -> Duration {
         Duration::from_nanos(self.0.mono())
@@ -109,7 +138,7 @@ impl ManualClock {
     /// With fixed jitter and one lane, so that nothing depends on chance or on the thread.
     pub(super) fn environment(&self, runner: Runner) -> Environment {
         Environment {
-            runner,
+            runner: runner.into(),
             clock: self.0.clone(),
             seed: 0,
             lanes: 1,

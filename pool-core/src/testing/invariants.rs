@@ -19,6 +19,8 @@ macro_rules! require {
     };
 }
 
+pub(super) use require;
+
 /// A pending borrow.
 #[derive(Clone, Copy)]
 pub(super) struct Queued {
@@ -161,6 +163,7 @@ impl<'a> Auditor<'a> {
         Ok(())
     }
 
+    /// Returns a waiter that only a limit over all keys could excuse leaving without a job.
     pub fn after_step(
         &mut self,
         now: Duration,
@@ -168,7 +171,7 @@ impl<'a> Auditor<'a> {
         books: &Books,
         loans: usize,
         queue: &[Queued],
-    ) -> Result<(), String> {
+    ) -> Result<Option<Queued>, String> {
         // After an object that failed its first check, the next is followed by a pause as well.
         let has_failed = stats.create_errors > self.before.create_errors;
         if has_failed || (self.is_failing && stats.created > self.before.created) {
@@ -178,12 +181,13 @@ impl<'a> Auditor<'a> {
             self.last_fatal_error = books.moment;
         }
         books.violation.clone().map_or(Ok(()), Err)?;
-        self.check_capacity(stats, books)
-            .and_then(|()| self.check_waiters(now, stats, queue))
+        let neglected = self
+            .check_capacity(stats, books)
             .and_then(|()| self.check_statistics(stats, books, loans, queue))
+            .and_then(|()| self.check_waiters(now, stats, queue))
             .map_err(|rule| format!("{rule}\n{stats}"))?;
         self.before = stats.clone();
-        Ok(())
+        Ok(neglected)
     }
 
     fn check_capacity(&mut self, stats: &PoolStats, books: &Books) -> Result<(), String> {
@@ -220,7 +224,7 @@ impl<'a> Auditor<'a> {
         now: Duration,
         stats: &PoolStats,
         queue: &[Queued],
-    ) -> Result<(), String> {
+    ) -> Result<Option<Queued>, String> {
         for waiter in queue.iter().filter(|waiter| !waiter.is_woken) {
             let number = waiter.number;
             require!(
@@ -233,7 +237,7 @@ impl<'a> Auditor<'a> {
             );
         }
         let Some(waiter) = queue.iter().find(|waiter| waiter.has_its_turn(now)) else {
-            return Ok(());
+            return Ok(None);
         };
         let number = waiter.number;
         let jobs = stats.creating + stats.validating + stats.resetting;
@@ -244,11 +248,8 @@ impl<'a> Auditor<'a> {
         );
         let pause = self.config.time_between_connect_error;
         let is_backing_off = self.paused_at.is_some_and(|at| now - at < pause);
-        require!(
-            stats.total() >= stats.max_active || jobs > 0 || is_backing_off,
-            "invariant 3: there is room, but no job works for borrower {number}"
-        );
-        Ok(())
+        let is_neglected = stats.total() < stats.max_active && jobs == 0 && !is_backing_off;
+        Ok(is_neglected.then_some(*waiter))
     }
 
     fn check_statistics(

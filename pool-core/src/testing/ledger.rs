@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::story::Story;
 use super::{ManualClock, Method};
 use crate::{AsyncPooledObjectFactory, Condition, Interrupter};
 
@@ -43,8 +44,6 @@ pub(super) struct Books {
     pub returns: u64,
     /// The first rule that was broken.
     pub violation: Option<String>,
-    /// The calls so far, if anyone wants the story.
-    pub story: Option<Vec<String>>,
 }
 
 impl Books {
@@ -55,12 +54,6 @@ impl Books {
 
     pub fn violate(&mut self, rule: String) {
         self.violation.get_or_insert(rule);
-    }
-
-    pub fn tell(&mut self, line: impl FnOnce() -> String) {
-        if let Some(story) = &mut self.story {
-            story.push(line());
-        }
     }
 
     /// `era` is the number of retirements that were complete when the borrow was last looked at.
@@ -106,15 +99,17 @@ impl Books {
 #[derive(Clone)]
 pub(super) struct Ledger {
     books: Arc<Mutex<Books>>,
+    pub story: Story,
     clock: ManualClock,
     /// A validation or a reset that takes this long has been given up on.
     timeout: Duration,
 }
 
 impl Ledger {
-    pub fn new(clock: ManualClock, timeout: Duration) -> Self {
+    pub fn new(clock: ManualClock, timeout: Duration, story: Story) -> Self {
         Self {
             books: Arc::default(),
+            story,
             clock,
             timeout,
         }
@@ -122,6 +117,19 @@ impl Ledger {
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
         self.books.lock()
+    }
+
+    pub fn now(&self) -> Duration {
+        self.clock.elapsed()
+    }
+
+    /// Whether anyone else keeps these books.
+    pub fn has_a_factory(&self) -> bool {
+        Arc::strong_count(&self.books) > 1
+    }
+
+    pub fn start_afresh(&mut self) {
+        self.books = Arc::default();
     }
 
     fn call(&self, method: Method, id: usize) -> Call<'_> {
@@ -159,7 +167,7 @@ impl Call<'_> {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        let (method, id, now) = (self.method, self.id, self.ledger.clock.elapsed());
+        let (method, id, now) = (self.method, self.id, self.ledger.now());
         let name = format!("{method:?}").to_lowercase();
         let is_late = now - self.began >= self.ledger.timeout;
         let mut books = self.ledger.books();
@@ -188,7 +196,9 @@ impl Drop for Call<'_> {
             }
             _ => account.unfit = Some(format!("{name} {verdict}")),
         }
-        books.tell(|| format!("      object {id}: {name} {verdict}"));
+        self.ledger
+            .story
+            .note(|| format!("object {id}: {name} {verdict}"));
     }
 }
 
@@ -228,8 +238,8 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
         let result = self.factory.create().await;
         drop(creating);
 
-        let (now, mut books) = (self.ledger.clock.elapsed(), self.ledger.books());
-        let object = result.inspect_err(|_| books.tell(|| "      a create fails".into()))?;
+        let (now, mut books) = (self.ledger.now(), self.ledger.books());
+        let object = result.inspect_err(|_| self.ledger.story.note(|| "a create fails".into()))?;
         let (id, proven) = (books.accounts.len(), books.moment);
         books.accounts.push(Account {
             era,
@@ -238,7 +248,7 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
             proven,
             ..Account::default()
         });
-        books.tell(|| format!("      object {id} is created"));
+        self.ledger.story.note(|| format!("object {id} is created"));
         Ok(Tagged { id, object })
     }
 

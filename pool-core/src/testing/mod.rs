@@ -28,24 +28,28 @@
 //! | Part | For |
 //! |---|---|
 //! | [`check`], [`check_async`], [`Check`] | the property test |
-//! | [`configs`], [`steps`] | its strategies |
+//! | [`configs`], [`steps`], [`keyed_steps`] | its strategies |
 //! | [`ManualClock`] | a pool whose time moves only when you say |
 //! | [`Sandbox`] | a pool whose factory calls also run only when you say |
 //! | [`Faulty`], [`Faults`] | failures, panics and hangs in any factory |
 
 mod check;
+mod clients;
 mod clock;
 mod faults;
 mod invariants;
 mod ledger;
 mod sandbox;
+mod story;
 mod strategies;
 #[cfg(all(test, feature = "tokio", not(pool_loom)))]
 mod stress;
+mod subject;
+mod totals;
 mod world;
 
 pub use check::{Check, Failure, check, check_async};
 pub use clock::ManualClock;
 pub use faults::{Fault, Faults, Faulty, FaultyError, Method};
 pub use sandbox::Sandbox;
-pub use strategies::{Action, Jobs, Step, configs, steps};
+pub use strategies::{Action, Jobs, Step, configs, keyed_steps, steps};

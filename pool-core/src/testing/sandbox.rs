@@ -11,7 +11,8 @@ use parking_lot::Mutex;
 use super::ManualClock;
 use crate::runtime::{Environment, Runner, Signal};
 use crate::{
-    AsyncPool, AsyncPooledObjectFactory, Job, Pool, PoolConfig, PoolError, PooledObjectFactory,
+    AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, BoxError, Job, Key, KeyedPool,
+    KeyedPoolConfig, Pool, PoolConfig, PoolError, PooledObjectFactory,
 };
 
 /// How much real time a future gets for its I/O before the sandbox calls it stuck.
@@ -69,6 +70,32 @@ impl Sandbox {
         config: PoolConfig,
     ) -> Result<AsyncPool<F>, PoolError> {
         self.block_on(AsyncPool::new_in(factory, &config, true, self.environment())?.init(&config))
+    }
+
+    /// Makes a keyed pool.
+    ///
+    /// # Errors
+    ///
+    /// As for [`KeyedPool::new`].
+    pub fn keyed_pool<K: Key, F: PooledObjectFactory>(
+        &self,
+        factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
+        config: KeyedPoolConfig<K>,
+    ) -> Result<KeyedPool<K, F>, PoolError> {
+        KeyedPool::new_in(factory, config, self.environment())
+    }
+
+    /// Makes an async keyed pool.
+    ///
+    /// # Errors
+    ///
+    /// As for [`KeyedPool::new`].
+    pub fn async_keyed_pool<K: Key, F: AsyncPooledObjectFactory>(
+        &self,
+        factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
+        config: KeyedPoolConfig<K>,
+    ) -> Result<AsyncKeyedPool<K, F>, PoolError> {
+        AsyncKeyedPool::new_in(factory, config, true, self.environment())
     }
 
     /// How many jobs could run now.

@@ -17,6 +17,16 @@ pub struct Step {
     pub action: Action,
     /// Which jobs run afterwards.
     pub jobs: Jobs,
+    /// In a keyed test, the key that it happens to, modulo how many there are.
+    pub key: usize,
+}
+
+impl Step {
+    /// The same step for this key.
+    #[must_use]
+    pub fn on(self, key: usize) -> Self {
+        Self { key, ..self }
+    }
 }
 
 impl From<Action> for Step {
@@ -55,9 +65,9 @@ pub enum Action {
     Advance(Duration),
     /// Call `shrink`.
     Shrink,
-    /// Call `resize`.
+    /// Call `resize`, or on a keyed pool `clear`.
     Resize(usize),
-    /// Call `retire_all`.
+    /// Call `retire_all`, or on a keyed pool `retire`.
     Retire,
     /// Call `close`.
     Close,
@@ -70,7 +80,11 @@ pub enum Action {
 impl Action {
     /// The action, followed by these jobs.
     pub fn then(self, jobs: Jobs) -> Step {
-        Step { action: self, jobs }
+        Step {
+            action: self,
+            jobs,
+            key: 0,
+        }
     }
 }
 
@@ -144,12 +158,24 @@ pub fn configs() -> impl Strategy<Value = PoolConfig> {
 
 /// Sequences of up to 60 steps. They shrink towards plain borrows with all jobs run.
 pub fn steps() -> impl Strategy<Value = Vec<Step>> {
+    vec(step(), 0..60)
+}
+
+/// Sequences of up to 100 steps, spread over the keys of a keyed pool.
+pub fn keyed_steps() -> impl Strategy<Value = Vec<Step>> {
+    vec(
+        (step(), pick()).prop_map(|(step, key)| step.on(key)),
+        0..100,
+    )
+}
+
+fn step() -> impl Strategy<Value = Step> {
     let jobs = prop_oneof![
         4 => Just(Jobs::All),
         1 => Just(Jobs::None),
         1 => pick().prop_map(Jobs::One),
     ];
-    vec((actions(), jobs).prop_map(|(a, jobs)| a.then(jobs)), 0..60)
+    (actions(), jobs).prop_map(|(action, jobs)| action.then(jobs))
 }
 
 fn pick() -> std::ops::Range<usize> {

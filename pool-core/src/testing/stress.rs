@@ -16,8 +16,8 @@ use proptest::strategy::{Strategy, ValueTree};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tokio::runtime::{Builder, Runtime};
 
+use super::clients::drop_in_a_panic;
 use super::ledger::{Audited, Ledger, Tagged};
-use super::world::drop_in_a_panic;
 use super::{Fault, Faults, Faulty, ManualClock, Method, configs};
 use crate::factory::Blocking;
 use crate::runtime::{Environment, Runner, block_on};
@@ -69,7 +69,7 @@ struct Round {
 impl Round {
     fn new(config: &PoolConfig, is_async: bool) -> Self {
         let (of_threads, of_futures) = (Faults::new(), Faults::new());
-        let ledger = Ledger::new(ManualClock::new(), Duration::MAX);
+        let ledger = Ledger::new(ManualClock::new(), Duration::MAX, Default::default());
         let factory = Audited {
             factory: of_futures.wrap(Blocking(of_threads.wrap(Flags))),
             ledger: ledger.clone(),

@@ -38,6 +38,26 @@ fn the_async_pool_keeps_its_invariants() {
     with_hooks(Check::asynchronous(|| AsyncThings(Things::default()))).run();
 }
 
+/// From a cap that every key fights for to one that is seldom reached.
+const KEYS_AND_CAPS: [(usize, usize); 4] = [(2, 1), (3, 2), (4, 4), (3, 7)];
+
+#[test]
+fn the_blocking_keyed_pool_keeps_its_invariants() {
+    for (keys, max_total) in KEYS_AND_CAPS {
+        let check = with_hooks(Check::blocking(Things::default)).keyed(keys, max_total);
+        check.cases(setting("POOL_CASES", 1_000) / 4).run();
+    }
+}
+
+#[test]
+fn the_async_keyed_pool_keeps_its_invariants() {
+    for (keys, max_total) in KEYS_AND_CAPS {
+        let check = Check::asynchronous(|| AsyncThings(Things::default()));
+        let check = with_hooks(check).keyed(keys, max_total);
+        check.cases(setting("POOL_CASES", 1_000) / 4).run();
+    }
+}
+
 #[test]
 fn one_call_is_enough() {
     check(|| AlwaysDirty);

@@ -1,0 +1,270 @@
+//! From a key to its engine: found on every borrow, made on the first, and forgotten when quiet.
+
+use std::borrow::Borrow as Lookup;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::hash::Hash;
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, PoisonError, Weak};
+
+use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
+
+use super::fast_path::lend_if_ready;
+use super::group::{Group, Membership};
+use super::shared::Resident;
+use super::{Borrow, Environment, Shared, budget};
+use crate::engine::Site;
+use crate::time::Nanos;
+use crate::{
+    AsyncPooledObjectFactory, BoxError, Cause, Key, KeyedPoolConfig, PoolConfig, PoolError,
+    PoolStats, Pooled,
+};
+
+type Open<K, T> = dyn Fn(&K, &PoolConfig, Environment, Membership<T>) -> Result<Arc<Shared<T>>, PoolError>
+    + Send
+    + Sync;
+
+/// Dropping it closes the pool.
+pub(crate) struct Directory<K, T> {
+    /// A reader locks only its own thread's shard, so hits on different threads share no write.
+    keys: ShardedLock<Keys<K, T>>,
+    group: Arc<Group<T>>,
+    name: Arc<str>,
+    config: KeyedPoolConfig<K>,
+    open: Box<Open<K, T>>,
+    opened: AtomicU64,
+    this: Weak<Self>,
+}
+
+struct Keys<K, T> {
+    members: HashMap<K, Member<T>, foldhash::fast::RandomState>,
+    closed: bool,
+}
+
+/// One key's engine. The key is not forgotten while there is a clone of this.
+pub(crate) struct Member<T> {
+    shared: Arc<Shared<T>>,
+    clones: Arc<()>,
+}
+
+impl<K, T> Directory<K, T>
+where
+    K: Key,
+    T: Send + 'static,
+{
+    /// `cancellable` is as for [`Shared::new`].
+    pub fn new<F: AsyncPooledObjectFactory<Object = T>>(
+        factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
+        config: KeyedPoolConfig<K>,
+        cancellable: bool,
+        environment: Environment,
+    ) -> Result<Arc<Self>, PoolError> {
+        config.check()?;
+        let open = move |key: &K, config: &PoolConfig, environment, membership| {
+            let factory = factory(key).map_err(|error| PoolError::Key {
+                source: Cause::new(error),
+            })?;
+            let membership = Some(membership);
+            Shared::new(factory.into(), config, cancellable, environment, membership)
+        };
+        let name = config.each_key.name_or_number();
+        Ok(Arc::new_cyclic(|this| Self {
+            keys: ShardedLock::new(Keys {
+                members: HashMap::default(),
+                closed: false,
+            }),
+            group: Group::new(&name, config.max_total, environment),
+            name,
+            config,
+            open: Box::new(open),
+            opened: 0.into(),
+            this: this.clone(),
+        }))
+    }
+
+    /// Borrows on this thread. `timeout` replaces the key's `max_wait`.
+    #[inline(always)]
+    pub fn block<Q>(&self, key: &Q, site: Site, timeout: Option<Nanos>) -> Lent<T>
+    where
+        K: Lookup<Q>,
+        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
+    {
+        if let Some(object) = self.lend_at_once(key, site) {
+            return Ok(object);
+        }
+        self.find_or_open(key)?
+            .queue(site, timeout)
+            .block_in_queue()
+    }
+
+    /// Borrows in a task.
+    #[inline(always)]
+    pub async fn get<Q>(&self, key: &Q, site: Site, timeout: Option<Nanos>) -> Lent<T>
+    where
+        K: Lookup<Q>,
+        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
+    {
+        if budget::is_spent() {
+            budget::give_way().await;
+        }
+        if let Some(object) = self.lend_at_once(key, site) {
+            return Ok(object);
+        }
+        let member = self.find_or_open(key)?;
+        member.queue(site, timeout).await
+    }
+
+    pub fn find<Q>(&self, key: &Q) -> Option<Member<T>>
+    where
+        K: Lookup<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.read().members.get(key).cloned()
+    }
+
+    pub fn find_or_open<Q>(&self, key: &Q) -> Result<Member<T>, PoolError>
+    where
+        K: Lookup<Q>,
+        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
+    {
+        self.find(key)
+            .map_or_else(|| self.open(key.to_owned().into()), Ok)
+    }
+
+    pub fn keys(&self) -> Vec<K> {
+        self.read().members.keys().cloned().collect()
+    }
+
+    /// Asks each key for a list, and joins the lists.
+    pub fn list<I>(&self, ask: impl Fn(&Shared<T>) -> Vec<I>) -> Vec<(K, I)> {
+        let items_of = |key: K| {
+            let items = self.find(&key).map(|member| ask(&member));
+            items.into_iter().flatten().map(move |it| (key.clone(), it))
+        };
+        self.keys().into_iter().flat_map(items_of).collect()
+    }
+
+    /// The object is taken under the lock, which saves counting a reference to its key.
+    #[inline(always)]
+    fn lend_at_once<Q>(&self, key: &Q, site: Site) -> Option<Pooled<T>>
+    where
+        K: Lookup<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        let entry = self.read().members.get(key)?.shared.take_at_once()?;
+        lend_if_ready(entry, site, Resident::activate)
+    }
+
+    /// Runs the user's functions outside the lock, so two first borrowers may both get here.
+    #[cold]
+    fn open(&self, key: K) -> Result<Member<T>, PoolError> {
+        if self.read().closed {
+            return Err(PoolError::Closed);
+        }
+        let number = self.opened.fetch_add(1, Relaxed) + 1;
+        let config = self.config.for_key(&key, format!("{}#{number}", self.name));
+        let (this, own_key) = (self.this.clone(), key.clone());
+        let forget = move || _ = this.upgrade().map(|this| this.forget(&own_key));
+        let mut environment = self.group.environment.clone();
+        environment.seed = environment.seed.wrapping_add(number);
+        let shared = (self.open)(&key, &config, environment, self.group.membership(forget))?;
+        self.group.join(&shared);
+
+        let mut keys = self.write();
+        let closed = keys.closed;
+        let found = match keys.members.entry(key) {
+            Entry::Occupied(rival) => Ok(rival.get().clone()),
+            Entry::Vacant(_) if closed => Err(PoolError::Closed),
+            Entry::Vacant(place) => {
+                let clones = Arc::default();
+                return Ok(place.insert(Member { shared, clones }).clone());
+            }
+        };
+        drop(keys);
+        self.group.dismiss(&shared);
+        found
+    }
+
+    /// Nobody can reach a key but through the map, so under its lock a quiet key stays quiet.
+    fn forget(&self, key: &K) {
+        let mut keys = self.write();
+        let is_unused = |member: &Member<T>| {
+            Arc::strong_count(&member.clones) == 1 && member.peek(|it| it.may_be_forgotten())
+        };
+        if !keys.members.get(key).is_some_and(is_unused) {
+            return;
+        }
+        let forgotten = keys.members.remove_entry(key);
+        if keys.members.len() < keys.members.capacity() / 8 {
+            keys.members.shrink_to_fit();
+        }
+        drop(keys);
+        if let Some((_, member)) = forgotten {
+            self.group.dismiss(&member);
+        }
+    }
+}
+
+type Lent<T> = Result<Pooled<T>, PoolError>;
+
+impl<K, T> Directory<K, T> {
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn stats(&self) -> PoolStats {
+        self.group.stats()
+    }
+
+    pub fn members(&self) -> Vec<Arc<Shared<T>>> {
+        self.group.members()
+    }
+
+    pub fn close(&self) {
+        self.write().closed = true;
+        self.group.close();
+    }
+
+    // Only a key's own `Hash` or `Eq` can panic under the lock, and that leaves the map sound.
+    #[inline(always)]
+    fn read(&self) -> ShardedLockReadGuard<'_, Keys<K, T>> {
+        self.keys.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> ShardedLockWriteGuard<'_, Keys<K, T>> {
+        self.keys.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl<K, T> Drop for Directory<K, T> {
+    fn drop(&mut self) {
+        self.close();
+        for member in self.members() {
+            self.group.dismiss(&member);
+        }
+    }
+}
+
+impl<T: 'static> Member<T> {
+    fn queue(&self, site: Site, timeout: Option<Nanos>) -> Borrow<'_, T> {
+        Borrow::new(self, site, timeout.unwrap_or(self.rules.max_wait))
+    }
+}
+
+impl<T> Clone for Member<T> {
+    fn clone(&self) -> Self {
+        Self {
+            shared: Arc::clone(&self.shared),
+            clones: Arc::clone(&self.clones),
+        }
+    }
+}
+
+impl<T> Deref for Member<T> {
+    type Target = Shared<T>;
+
+    fn deref(&self) -> &Shared<T> {
+        &self.shared
+    }
+}

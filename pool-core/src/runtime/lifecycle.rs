@@ -1,0 +1,95 @@
+//! Warming a pool up and closing it down, which wait for the engine rather than for an object.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::shared::Resident;
+use super::{Shared, block_on};
+use crate::engine::Engine;
+use crate::time::{NEVER, Nanos, nanos};
+use crate::{PoolConfig, PoolError};
+
+impl<T> Shared<T> {
+    /// Creates the initial objects, here or in the background.
+    pub async fn init(&self, config: &PoolConfig) -> Result<(), PoolError> {
+        match config.initial_size {
+            0 => {}
+            _ if config.async_init => self.update(Engine::warm_up),
+            size => _ = self.fill(size).await?,
+        }
+        Ok(())
+    }
+
+    pub async fn fill(&self, target: usize) -> Result<usize, PoolError> {
+        self.enlist_runtime();
+        let fill = self.update(|engine| engine.begin_fill(target))?;
+        let filled = self.watch(NEVER, |engine| engine.poll_fill(&fill));
+        filled.await.expect("there is no deadline")
+    }
+
+    pub fn close(&self) {
+        self.update(Engine::close);
+        #[cfg(feature = "metrics")]
+        if let Some(publisher) = &self.publisher {
+            publisher.stop();
+        }
+    }
+
+    /// Waits until every loan of these closed pools has returned and every object is destroyed.
+    pub async fn drain(pools: &[Arc<Self>], timeout: Duration) -> Result<(), PoolError> {
+        match Self::await_all(pools, nanos(timeout), Engine::is_drained).await {
+            None => Ok(()),
+            Some(late) => Err(PoolError::CloseTimedOut {
+                waited: timeout,
+                usage: late.update(|engine| engine.usage()),
+            }),
+        }
+    }
+
+    /// Blocks, up to `validation_timeout`, for the destroys that closing these pools has started.
+    pub fn flush(pools: &[Arc<Self>]) {
+        // In a test's sandbox, the thread that would run the destroys is this one.
+        let waited_for = pools.iter().filter(|pool| pool.has_workers());
+        if let Some(limit) = waited_for.map(|pool| pool.rules.validation_timeout).max() {
+            let flushed = Self::await_all(pools, limit, Engine::has_destroyed_its_own);
+            block_on(flushed, Duration::from_nanos(limit));
+        }
+    }
+
+    /// Returns the first pool that is not done in time. They share a clock.
+    async fn await_all(
+        pools: &[Arc<Self>],
+        timeout: Nanos,
+        is_done: fn(&Engine<Resident<T>>) -> bool,
+    ) -> Option<&Self> {
+        let deadline = pools.first()?.clock.mono().saturating_add(timeout);
+        for pool in pools {
+            let done = pool.watch(deadline, |engine| is_done(engine).then_some(()));
+            if done.await.is_none() {
+                return Some(pool);
+            }
+        }
+        None
+    }
+
+    /// Waits until `check` has an answer, or until `deadline`.
+    async fn watch<R>(
+        &self,
+        deadline: Nanos,
+        mut check: impl FnMut(&mut Engine<Resident<T>>) -> Option<R>,
+    ) -> Option<R> {
+        poll_fn(|context| {
+            let (mut waker, now) = (Some(context.waker().clone()), self.clock.mono());
+            self.update_at(now, |engine| match check(engine) {
+                None if now < deadline => {
+                    engine.watch(&mut waker, deadline);
+                    Poll::Pending
+                }
+                answer => Poll::Ready(answer),
+            })
+        })
+        .await
+    }
+}

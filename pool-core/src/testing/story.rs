@@ -1,0 +1,50 @@
+//! What happened in a case, in words, for when it fails.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// Clones write to the same story. The default one is not told.
+#[derive(Clone, Default)]
+pub(super) struct Story {
+    lines: Option<Arc<Mutex<Vec<String>>>>,
+    key: Option<usize>,
+}
+
+impl Story {
+    pub fn told() -> Self {
+        Self {
+            lines: Some(Arc::default()),
+            key: None,
+        }
+    }
+
+    /// The same story, with each line marked as being about this key.
+    pub fn about(&self, key: Option<usize>) -> Self {
+        let lines = self.lines.clone();
+        Self { lines, key }
+    }
+
+    /// Something that the test does.
+    pub fn say(&self, line: impl FnOnce() -> String) {
+        self.write("  - ", line);
+    }
+
+    /// Something that follows from it.
+    pub fn note(&self, line: impl FnOnce() -> String) {
+        self.write("      ", line);
+    }
+
+    pub fn so_far(&self) -> Vec<String> {
+        (self.lines.as_ref()).map_or_else(Vec::new, |lines| lines.lock().clone())
+    }
+
+    fn write(&self, indent: &str, line: impl FnOnce() -> String) {
+        if let Some(lines) = &self.lines {
+            let key = self
+                .key
+                .map_or_else(String::new, |key| format!("key {key}: "));
+            lines.lock().push(format!("{indent}{key}{}", line()));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The invariants over all keys. A plain pool is the case of one key that nothing holds back.
+
+use std::time::Duration;
+
+use super::invariants::{Queued, require};
+use super::subject::Keys;
+use crate::PoolStats;
+
+/// The most that a waiter can lose in rank because its key has objects.
+pub(super) const HANDICAP: Duration = Duration::from_millis(100);
+
+/// One key after a step.
+#[derive(Default)]
+pub(super) struct Report {
+    /// `None` unless the pool knows the key.
+    pub stats: Option<PoolStats>,
+    /// A waiter that no job works for, although its key has room and is not backing off.
+    pub neglected: Option<Queued>,
+    /// Over all its lives: loans begun, objects created and objects destroyed.
+    pub counts: [u64; 3],
+}
+
+pub(super) struct Totals {
+    keys: Option<Keys>,
+    /// By key, when a waiter came that only the end of a loan can serve.
+    starving: Vec<Option<Duration>>,
+}
+
+impl Totals {
+    pub fn new(keys: Option<Keys>) -> Self {
+        let starving = Vec::new();
+        Self { keys, starving }
+    }
+
+    /// When the longest starving waiter of another key came.
+    pub fn rival_of(&self, key: usize) -> Option<Duration> {
+        let others = self.starving.iter().enumerate().filter(|it| it.0 != key);
+        others.filter_map(|(_, since)| *since).min()
+    }
+
+    pub fn check(&mut self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {
+        self.check_waiters(total, reports)
+            .and_then(|()| self.check_sums(total, reports))
+            .map_err(|rule| format!("{rule}\n{total}"))
+    }
+
+    fn check_waiters(&mut self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {
+        let half = self.keys.map(|keys| (keys.max_total / 2).max(1));
+        let may_be_held_back = half.is_some_and(|half| total.creating >= half - half / 3);
+        let is_full = half.is_some() && total.total() >= total.max_active;
+        let stats = reports.iter().filter_map(|report| report.stats.as_ref());
+        let has_spare = stats.clone().any(|key| key.idle > 0 && key.waiting == 0);
+
+        self.starving.clear();
+        for report in reports {
+            let waiter = report.neglected.filter(|_| !may_be_held_back);
+            let starving = waiter.filter(|_| total.destroying == 0);
+            if let Some(Queued { number, .. }) = waiter {
+                require!(
+                    is_full,
+                    "invariant 3: there is room, but no job works for borrower {number}"
+                );
+                require!(
+                    starving.is_none() || !has_spare,
+                    "invariant 3: another key's object lies idle while borrower {number} waits"
+                );
+            }
+            self.starving.push(starving.map(|waiter| waiter.since));
+        }
+        Ok(())
+    }
+
+    fn check_sums(&self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {
+        let Some(Keys { max_total, .. }) = self.keys else {
+            return Ok(());
+        };
+        let sum = |of: fn(&PoolStats) -> usize| -> usize {
+            let stats = reports.iter().filter_map(|report| report.stats.as_ref());
+            stats.map(of).sum()
+        };
+        let (objects, written_off) = (sum(PoolStats::total), sum(|key| key.written_off));
+        require!(
+            objects <= max_total,
+            "invariant 2: {objects} objects exist under a max_total of {max_total}"
+        );
+        require!(
+            written_off <= max_total.max(8),
+            "invariant 2: too many slots are written off over all keys"
+        );
+        let counted = |place: usize| reports.iter().map(|report| report.counts[place]).sum();
+        for (name, reported, counted) in [
+            ("objects", total.total() as u64, objects as u64),
+            (
+                "waiting",
+                total.waiting as u64,
+                sum(|key| key.waiting) as u64,
+            ),
+            ("borrows", total.borrows, counted(0)),
+            ("created", total.created, counted(1)),
+            ("destroyed", total.destroyed.total(), counted(2)),
+        ] {
+            require!(
+                reported == counted,
+                "statistics: the total of {name} is {reported}, but the keys have {counted}"
+            );
+        }
+        Ok(())
+    }
+}
