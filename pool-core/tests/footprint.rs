@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use allocation_counter::measure;
 use pool_core::testing::Sandbox;
-use pool_core::{Pool, PoolConfig, PooledObjectFactory};
+use pool_core::{KeyedPool, KeyedPoolConfig, Pool, PoolConfig, PooledObjectFactory};
+
+const SECOND: Duration = Duration::from_secs(1);
 
 struct Units;
 
@@ -38,6 +40,40 @@ fn a_hit_allocates_nothing() {
     };
     cycle();
     assert_eq!(measure(|| (0..1_000).for_each(|_| cycle())).count_total, 0);
+}
+
+#[test]
+fn a_keyed_hit_allocates_nothing() {
+    let (sandbox, keys) = (Sandbox::new(), ["a", "b", "c"]);
+    let pool = sandbox.keyed_pool(|_: &String| Ok(Units), KeyedPoolConfig::new(8));
+    let pool = pool.unwrap();
+    drop(keys.map(|key| sandbox.block_on(pool.get_async(key))));
+    let cycles = |count| (0..count).for_each(|_| drop(keys.map(|key| pool.get(key).unwrap())));
+    cycles(100);
+    assert_eq!(measure(|| cycles(1_000)).count_total, 0);
+}
+
+/// `POOL_KEYS` makes a longer run.
+#[test]
+fn ever_new_keys_leave_memory_flat() {
+    let keys = std::env::var("POOL_KEYS").map_or(20_000, |keys| keys.parse().unwrap());
+    let (sandbox, mut next) = (Sandbox::new(), 0_u64..);
+    let config = KeyedPoolConfig::new(32).each_key(max(8).min_evictable_idle_time(SECOND));
+    let pool = sandbox.keyed_pool(|_: &u64| Ok(Units), config).unwrap();
+    let mut visit = |count| {
+        for key in next.by_ref().take(count) {
+            drop(sandbox.block_on(pool.get_async(&key)).unwrap());
+            sandbox.clock().advance(SECOND / 100);
+        }
+    };
+    let settled = measure(|| visit(2_000)).bytes_max;
+    let growth = measure(|| visit(keys)).bytes_max;
+    assert!(
+        growth < settled / 4,
+        "{settled} bytes, and then {growth} more"
+    );
+    assert!(pool.keys().len() < 300);
+    assert_eq!(pool.stats().borrows, 2_000 + keys as u64);
 }
 
 #[test]
@@ -130,5 +166,12 @@ fn an_idle_pool_has_one_thread_and_a_closed_one_none() {
     expect_threads(&[]);
     drop(held);
     pool.close_gracefully(period).unwrap();
+    expect_threads(&[]);
+
+    let config = KeyedPoolConfig::new(100).each_key(max(8).time_between_eviction_runs(period));
+    let keyed = KeyedPool::new(|_: &u32| Ok(Units), config).unwrap();
+    (0..200).for_each(|key| drop(keyed.get(&key).unwrap()));
+    expect_threads(&["pool-timer\n"]);
+    drop(keyed);
     expect_threads(&[]);
 }

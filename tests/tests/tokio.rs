@@ -9,7 +9,10 @@ use std::task::Poll;
 use std::time::Duration;
 
 use pool_core::testing::{Fault, Faults, Faulty, Method};
-use pool_core::{AsyncPool, AsyncPooledObjectFactory, Borrow, Pool, PoolConfig, PoolError, Pooled};
+use pool_core::{
+    AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, Borrow, KeyedPoolConfig, Pool, PoolConfig,
+    PoolError, Pooled,
+};
 use tokio::runtime::{Builder, Handle, Id, Runtime};
 use tokio::task::yield_now;
 
@@ -286,4 +289,18 @@ async fn a_loop_of_borrows_that_never_wait_lets_timers_fire() {
 #[test]
 fn the_kit_waits_for_a_factory_that_needs_the_runtime() {
     pool_core::testing::check_async(Sockets::default);
+}
+
+#[test]
+fn a_keyed_pool_retires_the_objects_of_a_runtime_that_has_ended_under_every_key() {
+    let factory = |_: &String| Ok(Sockets::default());
+    let pool = AsyncKeyedPool::new(factory, KeyedPoolConfig::new(2)).unwrap();
+    for _ in 0..3 {
+        let runtime = runtime();
+        for key in ["a", "b", "c", "b"] {
+            let pool = pool.clone();
+            let borrow = runtime.spawn(async move { *pool.get(key).await.unwrap() });
+            assert_eq!(runtime.block_on(borrow).unwrap(), runtime.handle().id());
+        }
+    }
 }

@@ -85,13 +85,17 @@ impl<T> Engine<T> {
 
     /// Whether the key has had no objects or borrowers for `min_evictable_idle_time`.
     pub fn may_be_forgotten(&self) -> bool {
-        self.forget_at().is_some_and(|at| at <= self.now.mono) && self.jobs.is_empty()
+        self.is_deserted() && self.jobs.is_empty()
     }
 
     /// Whether a create may take a slot. If not, the broker will hear of it.
     pub(super) fn claim_shared_slot(&mut self, purpose: Purpose) -> bool {
         if self.share.is_none() {
             return true;
+        }
+        // Otherwise the attempts to keep `min_idle` would keep a dead key for ever.
+        if self.is_deserted() && matches!(purpose, Purpose::Stock) {
+            return false;
         }
         let hunger = self.hunger_for(purpose);
         let share = self.share();
@@ -203,6 +207,10 @@ impl<T> Engine<T> {
             }
             _ => Need::New,
         }
+    }
+
+    fn is_deserted(&self) -> bool {
+        self.forget_at().is_some_and(|at| at <= self.now.mono)
     }
 
     fn forget_at(&self) -> Option<Nanos> {

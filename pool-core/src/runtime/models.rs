@@ -13,6 +13,7 @@ use std::time::Duration;
 use loom::future::block_on;
 use loom::thread;
 
+use super::group::Group;
 use super::{Borrow, Clock, Environment, Job, Runner, Shared};
 use crate::engine::Engine;
 use crate::time::{MILLISECOND, NEVER, Nanos, Now, SECOND};
@@ -63,7 +64,7 @@ fn explore_within(
     explorer.check(move || {
         let (config, model) = (config.clone(), Arc::clone(&model));
         let play = move || {
-            let world = Model::new(&config);
+            let world = Model::new(&config, None);
             model(&world);
             world.pool.update(Engine::close);
             assert_eq!(world.alive(), 0);
@@ -90,17 +91,24 @@ fn max(max_active: usize) -> PoolConfig {
     config.max_active(max_active)
 }
 
+fn environment() -> Environment {
+    let run_in_place = |mut job: Job| assert!(poll(&mut job).is_ready());
+    Environment {
+        runner: Arc::new(Runner::Spawner(Box::new(run_in_place))),
+        clock: Clock::manual(0),
+        seed: 0,
+        lanes: 2,
+    }
+}
+
 impl Model {
-    fn new(config: &PoolConfig) -> Self {
-        let run_in_place = |mut job: Job| assert!(poll(&mut job).is_ready());
-        let environment = Environment {
-            runner: Arc::new(Runner::Spawner(Box::new(run_in_place))),
-            clock: Clock::manual(0),
-            seed: 0,
-            lanes: 2,
-        };
+    fn new(config: &PoolConfig, group: Option<&Arc<Group<usize>>>) -> Self {
+        let environment = group.map_or_else(environment, |group| group.environment.clone());
+        let membership = group.map(|group| group.membership(|| ()));
         let factory = Arc::new(Numbers::default());
-        let pool = Shared::new(Arc::clone(&factory), config, true, environment, None).unwrap();
+        let pool =
+            Shared::new(Arc::clone(&factory), config, true, environment, membership).unwrap();
+        group.inspect(|group| group.join(&pool));
         Self { pool, factory }
     }
 
@@ -270,4 +278,22 @@ fn reclaim_against_a_late_return() {
             assert_eq!((stats.total(), stats.written_off), (model.alive(), 0));
         },
     );
+}
+
+#[test]
+fn return_against_a_waiter_of_another_key() {
+    for config in [max(1), max(1).lifo(false)] {
+        loom::model(move || {
+            let config = config.clone();
+            let play = move || {
+                let group = Group::new("keys", 1, environment());
+                let keys = [(); 2].map(|()| Model::new(&config, Some(&group)));
+                let object = keys[0].against_return(keys[0].get(), || keys[1].get());
+                assert_eq!(keys.each_ref().map(Model::alive), [0, 1]);
+                drop(object);
+                keys.iter().for_each(|key| group.dismiss(&key.pool));
+            };
+            spawn(play).join().unwrap();
+        });
+    }
 }

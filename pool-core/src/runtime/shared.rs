@@ -74,7 +74,6 @@ pub(crate) struct Shared<T> {
     pub(super) runner: Arc<Runner>,
     /// Only if this is one key of a keyed pool.
     pub(super) membership: Option<Membership<T>>,
-    #[cfg_attr(not(any(feature = "metrics", feature = "tokio")), expect(dead_code))]
     pub(super) whole: Weak<dyn WholePool>,
     #[cfg(feature = "metrics")]
     pub(super) publisher: Option<Arc<Publisher>>,

@@ -10,6 +10,7 @@ mod creator;
 mod druid;
 mod fairness;
 mod hangs;
+mod keyed;
 mod kit;
 mod recycle;
 mod resize;

@@ -57,6 +57,10 @@ impl Things {
     pub fn notes(&self) -> MutexGuard<'_, Notes> {
         self.0.lock().unwrap()
     }
+
+    pub fn is_last_clone(&self) -> bool {
+        Arc::strong_count(&self.0) == 1
+    }
 }
 
 impl PooledObjectFactory for Things {
@@ -262,6 +266,14 @@ impl Rig {
 
     pub fn stats(&self) -> PoolStats {
         either!(self, pool => pool.stats())
+    }
+
+    pub fn loans(&self) -> Vec<pool_core::Loan> {
+        either!(self, pool => pool.loans())
+    }
+
+    pub fn idle_objects(&self) -> Vec<pool_core::IdleObject> {
+        either!(self, pool => pool.idle_objects())
     }
 
     pub fn try_get(&self) -> Result<Option<Pooled<Thing>>, PoolError> {

@@ -125,3 +125,28 @@ fn debug_output_shows_neither_the_factory_nor_the_object() {
         assert!(format!("{:?}", pool.get()).contains(file!()));
     });
 }
+
+#[test]
+fn loans_and_idle_objects_are_listed_oldest_first() {
+    both(max(4), |rig| {
+        let (_first, line) = (rig.get(), line!());
+        let mut others = rig.get_many(3);
+        for _ in 0..3 {
+            rig.advance(ms(10));
+            others.pop();
+        }
+        let _second = rig.get();
+        rig.advance(ms(10));
+
+        let loans = rig.loans();
+        assert_eq!(
+            (loans[0].site.file(), loans[0].site.line()),
+            (file!(), line)
+        );
+        let loans: Vec<_> = loans.iter().map(|it| (it.held, it.age, it.uses)).collect();
+        assert_eq!(loans, [(ms(40), ms(40), 1), (ms(10), ms(40), 2)]);
+        let idle = rig.idle_objects();
+        let idle: Vec<_> = idle.iter().map(|it| (it.idle, it.age, it.uses)).collect();
+        assert_eq!(idle, [(ms(30), ms(40), 1), (ms(20), ms(40), 1)]);
+    });
+}
