@@ -2,9 +2,12 @@
 //!
 //! `cargo bench --bench cycle -- WORD` runs only the rows whose title contains the word.
 
+mod keyed;
 mod measure;
 mod peers;
 mod scale;
+mod settings;
+mod slow;
 mod tasks;
 mod threads;
 
@@ -13,5 +16,8 @@ fn main() {
     let report = measure::Report::new(filter);
     threads::run(&report);
     tasks::run(&report);
+    settings::run(&report);
+    keyed::run(&report);
+    slow::run(&report);
     scale::run(&report);
 }

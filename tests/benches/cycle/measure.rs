@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 use hdrhistogram::Histogram;
 
-pub const RUNS: usize = 9;
+const RUNS: usize = 9;
 const WARM_UP: Duration = Duration::from_millis(30);
 
 /// One run's clock. Workers count only the cycles that begin inside its window.
@@ -76,6 +76,9 @@ pub type Results = (Duration, Vec<Score>);
 /// A pool's name, and how to do one run on a new pool of its kind.
 pub type Contender<'a> = (&'static str, &'a dyn Fn(&'static Run) -> Results);
 
+/// A pool's name, and how to time one go on a new pool of its kind.
+pub type Timed<'a> = (&'static str, &'a dyn Fn() -> Duration);
+
 pub struct Row<'a> {
     pub title: String,
     /// Whether borrowers outnumber objects, so that waits and fairness matter.
@@ -94,7 +97,7 @@ impl Report {
         Self { filter }
     }
 
-    pub fn wants(&self, title: &str) -> bool {
+    fn wants(&self, title: &str) -> bool {
         self.filter.as_ref().is_none_or(|word| title.contains(word))
     }
 
@@ -106,14 +109,7 @@ impl Report {
         let timed = row.has_waits.then(|| interleave(row, true));
         let rates: Vec<f64> = throughput.iter().map(|runs| median(runs, rate)).collect();
 
-        let peers = row.contenders.iter().zip(&rates).skip(1);
-        let best = peers
-            .filter(|((name, _), _)| !name.starts_with('('))
-            .max_by(|a, b| a.1.total_cmp(b.1));
-        match best {
-            Some(((peer, _), rate)) => println!("{}: {:.3} x {peer}", row.title, rates[0] / rate),
-            None => println!("{}", row.title),
-        }
+        print_title(&row.title, row.contenders.iter().map(|it| it.0), &rates);
         for (index, (name, _)) in row.contenders.iter().enumerate() {
             print!("  {name:<14}{:>12.0} /s", rates[index]);
             if let Some(timed) = &timed {
@@ -129,6 +125,40 @@ impl Report {
             }
             println!();
         }
+    }
+
+    /// A row for something that happens once. Ours comes first, and less is better.
+    pub fn times(&self, title: &str, contenders: &[Timed<'_>]) {
+        if !self.wants(title) {
+            return;
+        }
+        let round = |_| {
+            contenders
+                .iter()
+                .map(|(_, time)| time())
+                .collect::<Vec<_>>()
+        };
+        let rounds: Vec<_> = (0..RUNS).map(round).collect();
+        let seconds = |place: usize| median(&rounds, |round| round[place].as_secs_f64());
+        let names = contenders.iter().map(|&(name, _)| name);
+        let rates: Vec<_> = (0..contenders.len()).map(|it| 1.0 / seconds(it)).collect();
+        print_title(title, names.clone(), &rates);
+        for (place, name) in names.enumerate() {
+            println!(
+                "  {name:<14}{:>12.1?}",
+                Duration::from_secs_f64(seconds(place))
+            );
+        }
+    }
+}
+
+/// Adds our ratio to the best peer, if there is one.
+fn print_title(title: &str, names: impl Iterator<Item = &'static str>, rates: &[f64]) {
+    let peers = names.zip(rates).skip(1);
+    let peers = peers.filter(|(name, _)| !name.starts_with('('));
+    match peers.max_by(|a, b| a.1.total_cmp(b.1)) {
+        Some((peer, rate)) => println!("{title}: {:.3} x {peer}", rates[0] / rate),
+        None => println!("{title}"),
     }
 }
 
@@ -147,7 +177,7 @@ fn interleave(row: &Row<'_>, times_waits: bool) -> Vec<Vec<Results>> {
     results
 }
 
-pub fn median<T>(runs: &[T], of: impl Fn(&T) -> f64) -> f64 {
+fn median<T>(runs: &[T], of: impl Fn(&T) -> f64) -> f64 {
     let mut values: Vec<f64> = runs.iter().map(of).collect();
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]

@@ -20,7 +20,7 @@ pub trait TaskPool: Clone + Send + Sync + 'static {
     fn get(&self) -> impl Future<Output = impl Send> + Send;
 }
 
-fn config(size: usize) -> PoolConfig {
+pub fn config(size: usize) -> PoolConfig {
     PoolConfig::default().max_active(size).initial_size(size)
 }
 
@@ -69,11 +69,15 @@ impl r2d2::ManageConnection for NoOp {
     }
 }
 
+pub fn r2d2(size: usize) -> r2d2::Builder<NoOp> {
+    let builder = R2d2::builder().max_size(size as u32);
+    let builder = builder.max_lifetime(None).idle_timeout(None);
+    builder.test_on_check_out(false)
+}
+
 impl BlockingPool for R2d2 {
     fn with_size(size: usize) -> Self {
-        let builder = Self::builder().max_size(size as u32);
-        let builder = builder.max_lifetime(None).idle_timeout(None);
-        builder.test_on_check_out(false).build(NoOp).unwrap()
+        r2d2(size).build(NoOp).unwrap()
     }
 
     #[inline]
@@ -111,43 +115,6 @@ impl BlockingPool for Bare {
         let mut idle = self.idle.lock();
         self.not_empty.wait_while(&mut idle, |idle| idle.is_empty());
         BareLoan(self, idle.pop().unwrap())
-    }
-}
-
-/// Ours with FIFO order, which keeps all its bookkeeping but takes the lock instead of the lanes.
-pub struct LockOnly(Ours);
-
-impl BlockingPool for LockOnly {
-    fn with_size(size: usize) -> Self {
-        Self(Pool::new(NoOp, config(size).lifo(false)).unwrap())
-    }
-
-    #[inline]
-    fn get(&self) -> impl Send {
-        self.0.get().unwrap()
-    }
-}
-
-/// A pool that validates before every loan: ours on a worker thread, r2d2 in place.
-pub struct Checked<P>(P);
-
-impl BlockingPool for Checked<Ours> {
-    fn with_size(size: usize) -> Self {
-        Self(Pool::new(NoOp, config(size).test_on_borrow(true)).unwrap())
-    }
-
-    fn get(&self) -> impl Send {
-        self.0.get().unwrap()
-    }
-}
-
-impl BlockingPool for Checked<R2d2> {
-    fn with_size(size: usize) -> Self {
-        Self(R2d2::builder().max_size(size as u32).build(NoOp).unwrap())
-    }
-
-    fn get(&self) -> impl Send {
-        self.0.get().unwrap()
     }
 }
 
@@ -225,12 +192,16 @@ impl bb8::ManageConnection for NoOp {
     }
 }
 
+pub fn bb8(size: usize) -> bb8::Builder<NoOp> {
+    let builder = Bb8::builder().max_size(size as u32).min_idle(size as u32);
+    let builder = builder.max_lifetime(None).idle_timeout(None);
+    let builder = builder.queue_strategy(bb8::QueueStrategy::Lifo);
+    builder.test_on_check_out(false)
+}
+
 impl TaskPool for Bb8 {
     async fn with_size(size: usize) -> Self {
-        let builder = Self::builder().max_size(size as u32).min_idle(size as u32);
-        let builder = builder.max_lifetime(None).idle_timeout(None);
-        let builder = builder.queue_strategy(bb8::QueueStrategy::Lifo);
-        builder.test_on_check_out(false).build(NoOp).await.unwrap()
+        bb8(size).build(NoOp).await.unwrap()
     }
 
     async fn get(&self) -> impl Send {

@@ -3,6 +3,8 @@
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+use tokio::runtime::Runtime;
+
 use crate::measure::{Report, Results, Row, Run, Score};
 use crate::peers::{Asyncband, Bb8, Deadpool, Mobc, OursAsync, TaskPool};
 
@@ -27,18 +29,38 @@ pub fn run(report: &Report) {
 }
 
 fn go<P: TaskPool>(run: &'static Run, tasks: usize, yields: bool) -> Results {
+    let work = |pool, _, score| worker(pool, run, yields, score);
+    on_tasks(run, tasks, P::with_size(OBJECTS), work)
+}
+
+pub fn runtime() -> Runtime {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    let runtime = builder.worker_threads(2).enable_time().build().unwrap();
-    let pool = runtime.block_on(P::with_size(OBJECTS));
+    builder.worker_threads(2).enable_time().build().unwrap()
+}
+
+/// Makes a pool, and runs numbered workers on it for the length of a run.
+pub fn on_tasks<P: Clone, W: Future<Output = Score> + Send + 'static>(
+    run: &Run,
+    tasks: usize,
+    pool: impl Future<Output = P>,
+    worker: impl Fn(P, usize, Score) -> W,
+) -> Results {
+    let runtime = runtime();
+    let pool = runtime.block_on(pool);
     let scores: Vec<_> = (0..tasks).map(|_| Score::new(run)).collect();
-    let spawn = |score| runtime.spawn(worker(pool.clone(), run, yields, score));
-    let workers: Vec<_> = scores.into_iter().map(spawn).collect();
+    let spawn = |(number, score)| runtime.spawn(worker(pool.clone(), number, score));
+    let workers: Vec<_> = scores.into_iter().enumerate().map(spawn).collect();
     let window = run.conduct();
     let join = |worker| Result::unwrap(runtime.block_on(worker));
     (window, workers.into_iter().map(join).collect())
 }
 
-async fn worker(pool: impl TaskPool, run: &'static Run, yields: bool, mut score: Score) -> Score {
+pub async fn worker(
+    pool: impl TaskPool,
+    run: &'static Run,
+    yields: bool,
+    mut score: Score,
+) -> Score {
     while score.count(run) {
         let asked = run.times_waits.then(Instant::now);
         let object = pool.get().await;

@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::measure::{Report, Results, Row, Run, Score};
-use crate::peers::{Bare, BlockingPool, Checked, LockOnly, Ours, R2d2};
+use crate::peers::{Bare, BlockingPool, NoOp, Ours, R2d2, config};
 
 #[derive(Clone, Copy)]
 enum Cycle {
@@ -32,7 +32,8 @@ pub fn run(report: &Report) {
                 ("pool-core", &|run| go::<Ours>(run, cycle, threads, objects)),
                 ("r2d2", &|run| go::<R2d2>(run, cycle, threads, objects)),
                 ("(no lanes)", &|run| {
-                    go::<LockOnly>(run, cycle, threads, objects)
+                    let pool = Ours::new(NoOp, config(objects).lifo(false)).unwrap();
+                    on_threads(run, threads, |_| worker(&pool, run, cycle))
                 }),
                 ("(bare mutex)", &|run| {
                     go::<Bare>(run, cycle, threads, objects)
@@ -52,23 +53,18 @@ pub fn run(report: &Report) {
     row("empty cycle", Cycle::Empty, 1, 10_000);
     row("all held", Cycle::Hold(8), 1, 8);
     row("all held", Cycle::Hold(10_000), 1, 10_000);
-    report.row(&Row {
-        title: "threads: 1, objects: 8, validated on every borrow".into(),
-        has_waits: false,
-        length: Duration::from_millis(200),
-        contenders: &[
-            ("pool-core", &|run| {
-                go::<Checked<Ours>>(run, Cycle::Empty, 1, 8)
-            }),
-            ("r2d2", &|run| go::<Checked<R2d2>>(run, Cycle::Empty, 1, 8)),
-        ],
-    });
 }
 
 fn go<P: BlockingPool>(run: &Run, cycle: Cycle, threads: usize, objects: usize) -> Results {
-    let pool = &P::with_size(objects);
+    let pool = P::with_size(objects);
+    on_threads(run, threads, |_| worker(&pool, run, cycle))
+}
+
+/// Runs numbered workers for the length of a run.
+pub fn on_threads(run: &Run, threads: usize, worker: impl Fn(usize) -> Score + Sync) -> Results {
+    let worker = &worker;
     thread::scope(|scope| {
-        let spawn = |_| scope.spawn(move || worker(pool, run, cycle));
+        let spawn = |number| scope.spawn(move || worker(number));
         let workers: Vec<_> = (0..threads).map(spawn).collect();
         let window = run.conduct();
         let scores = workers.into_iter().map(|worker| worker.join().unwrap());
@@ -76,10 +72,14 @@ fn go<P: BlockingPool>(run: &Run, cycle: Cycle, threads: usize, objects: usize) 
     })
 }
 
+pub fn empty_cycles<T>(run: &Run, borrow: impl FnMut() -> T) -> Score {
+    repeat(run, borrow, |object| _ = black_box(&object))
+}
+
 fn worker(pool: &impl BlockingPool, run: &Run, cycle: Cycle) -> Score {
     let borrow = || pool.get();
     match cycle {
-        Cycle::Empty => repeat(run, borrow, |object| _ = black_box(&object)),
+        Cycle::Empty => empty_cycles(run, borrow),
         Cycle::Work => repeat(run, borrow, |_object| {
             (0..250).fold(1_u64, |sum, n| black_box(sum.wrapping_mul(31) ^ n));
         }),
@@ -104,7 +104,7 @@ fn worker(pool: &impl BlockingPool, run: &Run, cycle: Cycle) -> Score {
 }
 
 #[inline(never)]
-fn repeat<T>(run: &Run, borrow: impl Fn() -> T, mut use_it: impl FnMut(T)) -> Score {
+pub fn repeat<T>(run: &Run, mut borrow: impl FnMut() -> T, mut use_it: impl FnMut(T)) -> Score {
     let mut score = Score::new(run);
     // Two loops, so that the one for throughput carries nothing but its count.
     if run.times_waits {
