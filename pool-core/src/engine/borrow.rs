@@ -153,7 +153,7 @@ impl<T> Engine<T> {
     pub fn cancel(&mut self, ticket: Ticket) {
         self.end_wait(ticket);
         if let Some(waker) = self.waiters[ticket].waker.take() {
-            self.effects.push(Effect::Drop(Box::new(waker)));
+            self.effects.push(Effect::DropWaker(waker));
         }
         match self.waiters.leave(ticket) {
             Some(Ok(entry)) => self.shelve(entry),

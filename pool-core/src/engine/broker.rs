@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use self::Need::{Doubtful, Extra, New, Proven, Refill, Stubborn};
 use crate::SharedLimit;
 use crate::time::{NEVER, Nanos};
 
@@ -28,21 +29,24 @@ pub(crate) enum Need {
     New,
     /// For a borrower, and its creates fail or are slow.
     Doubtful,
+    /// For a borrower, although its earlier creates still hang.
+    Stubborn,
     /// For `min_idle` or the warm-up, and its creates work.
     Refill,
-    /// Anything more for a key that is new or doubtful.
+    /// Anything more for a key that is not proven.
     Extra,
 }
 
+const NEEDS: [Need; 6] = [Proven, New, Doubtful, Stubborn, Refill, Extra];
+
 /// The needs that may take the slot of another key's object.
-const URGENT: [Need; 3] = [Need::Proven, Need::New, Need::Doubtful];
-const NEEDS: [Need; 5] = [
-    Need::Proven,
-    Need::New,
-    Need::Doubtful,
-    Need::Refill,
-    Need::Extra,
-];
+const URGENT: [Need; 4] = [Proven, New, Doubtful, Stubborn];
+
+impl Need {
+    pub(super) fn is_urgent(self) -> bool {
+        URGENT.contains(&self)
+    }
+}
 
 /// A create that lacks only a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -94,7 +98,7 @@ pub(crate) struct Terms {
     pub rival: Option<Nanos>,
     /// The limit that stands between this key and its next slot.
     pub limit: Option<SharedLimit>,
-    /// How many slots this key may have written off.
+    /// How many slots this key may have written off: at most half of what all may.
     pub write_offs: usize,
 }
 
@@ -106,22 +110,22 @@ pub(crate) enum Order {
     Evict(Nanos),
 }
 
-/// A key's place. A forgotten key's place is used again.
-pub(crate) type Seat = usize;
+/// A forgotten key's number is used again.
+pub(crate) type KeyId = usize;
 
 /// A hunger's time, a serial number to break ties, and its key.
-type Rank = (Nanos, u64, Seat);
+type Rank = (Nanos, u64, KeyId);
 
 pub(crate) struct Broker {
     max_total: usize,
     closed: bool,
     /// Each key's standing, and the serial number of its hunger.
-    seats: Slab<(Standing, u64)>,
+    keys: Slab<(Standing, u64)>,
     total: Counts,
     /// By need.
     hungry: [BTreeSet<Rank>; NEEDS.len()],
     serial: u64,
-    idle: BTreeSet<(Nanos, Seat)>,
+    idle: BTreeSet<(Nanos, KeyId)>,
 }
 
 impl Broker {
@@ -129,7 +133,7 @@ impl Broker {
         Self {
             max_total,
             closed: false,
-            seats: Slab::new(),
+            keys: Slab::new(),
             total: Counts::default(),
             hungry: Default::default(),
             serial: 0,
@@ -137,51 +141,45 @@ impl Broker {
         }
     }
 
-    pub fn join(&mut self) -> Seat {
-        self.seats.insert(Default::default())
+    pub fn join(&mut self) -> KeyId {
+        self.keys.insert(Default::default())
     }
 
-    pub fn leave(&mut self, seat: Seat) {
-        self.record(seat, Standing::default());
-        self.seats.remove(seat);
+    pub fn leave(&mut self, id: KeyId) {
+        self.record(id, Standing::default());
+        self.keys.remove(id);
     }
 
     pub fn close(&mut self) {
         self.closed = true;
     }
 
-    pub fn has_slots(&self, seat: Seat) -> bool {
-        let Counts {
-            slots, written_off, ..
-        } = self.seats[seat].0.counts;
-        slots + written_off > 0
-    }
-
-    pub fn record(&mut self, seat: Seat, new: Standing) {
-        let (standing, serial) = &mut self.seats[seat];
+    pub fn record(&mut self, id: KeyId, new: Standing) {
+        let (standing, serial) = &mut self.keys[id];
         let old = std::mem::replace(standing, new);
         self.total.replace(old.counts, new.counts);
         if old.idle_since != new.idle_since {
             if let Some(time) = old.idle_since {
-                self.idle.remove(&(time, seat));
+                self.idle.remove(&(time, id));
             }
-            self.idle.extend(new.idle_since.map(|time| (time, seat)));
+            self.idle.extend(new.idle_since.map(|time| (time, id)));
         }
         if old.hunger != new.hunger {
             if let Some(Hunger { need, since }) = old.hunger {
-                self.hungry[need as usize].remove(&(since, *serial, seat));
+                self.hungry[need as usize].remove(&(since, *serial, id));
             }
             if let Some(Hunger { need, since }) = new.hunger {
                 self.serial += 1;
                 *serial = self.serial;
-                self.hungry[need as usize].insert((since, *serial, seat));
+                self.hungry[need as usize].insert((since, *serial, id));
             }
         }
     }
 
-    pub fn terms(&self, seat: Seat) -> Terms {
-        let (standing, _) = &self.seats[seat];
+    pub fn terms(&self, id: KeyId) -> Terms {
+        let (standing, _) = &self.keys[id];
         let unserved = self.first_unserved();
+        let write_offs = super::max_written_off(self.max_total);
         let others_written_off = self.total.written_off - standing.counts.written_off;
         let limit = match standing.hunger {
             Some(Hunger { need, .. }) if self.room(need) == 0 => {
@@ -192,13 +190,13 @@ impl Broker {
         Terms {
             is_full: self.is_full(),
             is_short: unserved.is_some(),
-            rival: unserved.and_then(|(since, _, other)| (other != seat).then_some(since)),
+            rival: unserved.and_then(|(since, _, other)| (other != id).then_some(since)),
             limit,
-            write_offs: super::max_written_off(self.max_total) - others_written_off,
+            write_offs: (write_offs - others_written_off).min(write_offs / 2),
         }
     }
 
-    pub fn next_order(&self) -> Option<(Seat, Order)> {
+    pub fn next_order(&self) -> Option<(KeyId, Order)> {
         if self.closed {
             return None;
         }
@@ -206,15 +204,14 @@ impl Broker {
             let admitted = NEEDS.into_iter().filter(|&need| self.room(need) > 0);
             let firsts =
                 admitted.filter_map(|need| Some((self.hungry[need as usize].first()?, need)));
-            let (&(.., seat), need) = firsts.min_by_key(|&(&(since, serial, _), need)| {
-                (since, !URGENT.contains(&need), serial)
-            })?;
-            return Some((seat, Order::Create(need)));
+            let (&(.., id), need) = firsts
+                .min_by_key(|&(&(since, serial, _), need)| (since, !need.is_urgent(), serial))?;
+            return Some((id, Order::Create(need)));
         }
         let mut idle = self.idle.iter();
-        let &(_, seat) = idle.next().filter(|_| self.first_unserved().is_some())?;
+        let &(_, id) = idle.next().filter(|_| self.first_unserved().is_some())?;
         let runner_up = idle.next().map_or(NEVER, |&(time, _)| time);
-        Some((seat, Order::Evict(runner_up)))
+        Some((id, Order::Evict(runner_up)))
     }
 
     fn is_full(&self) -> bool {
@@ -225,8 +222,8 @@ impl Broker {
     fn first_unserved(&self) -> Option<Rank> {
         let supply = self.max_total.saturating_sub(self.total.slots) + self.total.freeing;
         let count = |need: Need| self.hungry[need as usize].len().min(self.room(need));
-        let unproven = (count(Need::New) + count(Need::Doubtful)).min(self.room(Need::New));
-        if count(Need::Proven) + unproven <= supply {
+        let unproven = (count(New) + count(Doubtful) + count(Stubborn)).min(self.room(New));
+        if count(Proven) + unproven <= supply {
             return None;
         }
         let firsts = |need: Need| {
@@ -238,15 +235,16 @@ impl Broker {
     }
 
     /// How many more creates of this kind may be in flight. Unproven ones share half of the slots.
-    /// Doubtful keys leave a third of those to new ones, and extras leave half.
+    /// Of those, doubtful keys leave a third to new ones, and no one key takes the last.
     fn room(&self, need: Need) -> usize {
-        let max = self.max_unproven();
-        let left = max.saturating_sub(self.total.unproven);
+        let (max, unproven) = (self.max_unproven(), self.total.unproven);
+        let left = max.saturating_sub(unproven);
         match need {
-            Need::Proven | Need::Refill => usize::MAX,
-            Need::New => left,
-            Need::Doubtful => left.min((max - max / 3).saturating_sub(self.total.doubtful)),
-            Need::Extra => (max / 2).max(1).saturating_sub(self.total.unproven),
+            Proven | Refill => usize::MAX,
+            New => left,
+            Doubtful => left.min((max - max / 3).saturating_sub(self.total.doubtful)),
+            Stubborn => max.div_ceil(2).min(max - 1).saturating_sub(unproven),
+            Extra => max.div_ceil(2).saturating_sub(unproven),
         }
     }
 

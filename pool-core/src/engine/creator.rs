@@ -13,7 +13,7 @@ pub(super) struct Creator {
     /// Likewise for `fill`, which also stops at a failure.
     goal: usize,
     /// A borrow was refused without waiting, and no job has started since.
-    refused: bool,
+    pub refused: bool,
     /// The last create was dropped by its executor.
     lacks_executor: bool,
     pub backoff: Backoff,

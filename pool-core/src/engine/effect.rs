@@ -20,7 +20,8 @@ pub(crate) enum Effect<T> {
     LogStats,
     /// This key of a keyed pool is no longer in use.
     Forget,
-    /// A waker or an error. Dropping one runs foreign code, which may come back to the pool.
+    /// Dropping a waker or an error runs foreign code, which may come back to the pool.
+    DropWaker(#[expect(dead_code, reason = "only dropped")] Waker),
     Drop(#[expect(dead_code, reason = "only dropped")] Box<dyn Send>),
 }
 

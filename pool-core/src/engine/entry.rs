@@ -103,8 +103,8 @@ impl<T> Entry<T> {
 const UNWATCHED: u64 = NEVER;
 
 /// The part of an entry that the pool can see while the entry is lent. Only the entry's owner
-/// writes it, so a borrow shares no counter with other threads.
-#[repr(align(128))]
+/// writes it, so a borrow shares no counter with other threads, and a short loan writes one line.
+#[repr(C, align(128))]
 pub(crate) struct Record {
     uses: atomic::AtomicU64,
     lent_at: atomic::AtomicU64,

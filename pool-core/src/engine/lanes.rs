@@ -11,14 +11,14 @@
     expect(clippy::modulo_one, reason = "the models' lanes have one cell")
 )]
 
-use std::cell::Cell;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
-use super::Entry;
+use super::{Entry, seat};
 use crate::sync::{AtomicCell, AtomicU64};
 use crate::time::Nanos;
 
@@ -27,28 +27,44 @@ const DEPTH: usize = if cfg!(pool_loom) { 1 } else { 4 };
 
 const SHUT: Nanos = 0;
 
+/// The most lanes of a pool, since a miss searches them all.
+const MAX_LANES: usize = 16;
+
+/// The lanes lie in the same allocation as the gate, so finding one reads no pointer.
+pub(crate) type Lanes<T> = Gated<[CachePadded<Lane<T>>]>;
+
 /// Aligned so that its reference count is not on the line that every borrower reads.
-#[repr(align(128))]
-pub(crate) struct Lanes<T> {
+#[repr(C, align(128))]
+pub(crate) struct Gated<L: ?Sized> {
     /// The gate: the monotonic time until which returns may use the lanes. Written under the lock.
     open_until: AtomicU64,
     /// An entry of an older generation must pass the lock before it is lent. Written under the lock.
     generation: AtomicU64,
     /// Counts the pools of the process.
     pub serial: usize,
-    lanes: Box<[CachePadded<Lane<T>>]>,
+    lanes: L,
 }
 
 impl<T> Lanes<T> {
-    pub fn new(count: usize) -> Self {
+    /// Rounds `count` up to a power of two, or down to the maximum.
+    pub fn new(count: usize) -> Arc<Self> {
+        match count {
+            ..=1 => Self::with::<1>(),
+            2 => Self::with::<2>(),
+            3..=4 => Self::with::<4>(),
+            5..=8 => Self::with::<8>(),
+            _ => Self::with::<MAX_LANES>(),
+        }
+    }
+
+    fn with<const COUNT: usize>() -> Arc<Self> {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
-        let lanes = (0..count.next_power_of_two()).map(|_| CachePadded::new(Lane::new()));
-        Self {
+        Arc::new(Gated {
             open_until: AtomicU64::new(SHUT),
             generation: AtomicU64::new(0),
             serial: SERIAL.fetch_add(1, Relaxed),
-            lanes: lanes.collect(),
-        }
+            lanes: [(); COUNT].map(|()| CachePadded::new(Lane::new())),
+        })
     }
 
     /// The monotonic time until which returns may use the lanes, or `None` if they are shut.
@@ -69,7 +85,7 @@ impl<T> Lanes<T> {
         let seat = seat::current();
         let entry = self.lane(seat).pop()?;
         if entry.seat != seat {
-            seat::change();
+            seat::note_stranger(self.serial);
         }
         Some(entry)
     }
@@ -126,7 +142,7 @@ impl<T> Lanes<T> {
 
 /// A ring of cells that works as a short stack. Only the cells are the truth. The rest are hints,
 /// exact for one thread, that save swapping an empty cell.
-struct Lane<T> {
+pub(crate) struct Lane<T> {
     cells: [AtomicCell<Option<Box<Entry<T>>>>; DEPTH],
     /// Set after a cell is filled and cleared before it is emptied, so a full cell ends up marked.
     marked: [AtomicBool; DEPTH],
@@ -186,39 +202,5 @@ impl<T> Lane<T> {
     fn empty(&self, place: usize) -> Option<Box<Entry<T>>> {
         self.marked[place].store(false, Relaxed);
         self.cells[place].swap(None)
-    }
-}
-
-/// A thread's seat picks its lane. A thread that finds another's entry there takes a new seat.
-mod seat {
-    use super::Cell;
-
-    const NONE: u32 = 0;
-
-    #[cfg(not(pool_loom))]
-    thread_local!(static SEAT: Cell<u32> = const { Cell::new(NONE) });
-    #[cfg(pool_loom)]
-    loom::thread_local!(static SEAT: Cell<u32> = Cell::new(NONE));
-
-    #[inline(always)]
-    pub fn current() -> u32 {
-        match SEAT.with(Cell::get) {
-            NONE => change(),
-            seat => seat,
-        }
-    }
-
-    #[cold]
-    pub fn change() -> u32 {
-        use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
-        #[cfg(not(pool_loom))]
-        static NEXT: AtomicU32 = AtomicU32::new(1);
-        #[cfg(pool_loom)]
-        loom::lazy_static!(static ref NEXT: AtomicU32 = AtomicU32::new(1););
-
-        let seat = NEXT.fetch_add(1, Relaxed);
-        SEAT.with(|cell| cell.set(seat));
-        seat
     }
 }

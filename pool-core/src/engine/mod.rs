@@ -41,6 +41,7 @@ mod lanes;
 mod recycle;
 mod report;
 mod rules;
+mod seat;
 mod share;
 mod waiters;
 
@@ -51,7 +52,7 @@ use std::task::Waker;
 use slab::Slab;
 
 pub(crate) use borrow::{Arrival, Claim, Request};
-pub(crate) use broker::{Broker, Seat};
+pub(crate) use broker::{Broker, KeyId};
 pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
 pub(crate) use entry::{Entry, Lifeline, Record, Site};
 pub(crate) use job_table::{JobId, Kind};

@@ -3,33 +3,35 @@
 use crate::PoolConfig;
 use crate::time::{NEVER, Nanos, nanos, nanos_or_never};
 
-/// A checked [`PoolConfig`], with each absent limit as one that is never reached.
+/// A checked [`PoolConfig`], with each absent limit as one that is never reached. What a hit
+/// reads comes first.
 #[derive(Clone, Copy)]
+#[repr(C)]
 pub(crate) struct Rules {
+    /// How long an object may be unused and still be lent unchecked.
+    pub stale_after: Nanos,
+    pub abandoned_after: Nanos,
+    pub max_uses: u64,
+    pub max_wait: Nanos,
     pub initial_max_active: usize,
     pub min_idle: usize,
     pub initial_size: usize,
-    pub max_wait: Nanos,
     pub max_waiters: usize,
     pub lifo: bool,
     /// Whether an object may go from one borrower to the next without passing the lock.
     pub use_lanes: bool,
     pub test_on_borrow: bool,
     pub test_on_return: bool,
-    /// How long an object may be unused and still be lent unchecked.
-    pub stale_after: Nanos,
     pub validation_timeout: Nanos,
     pub shrink_period: Nanos,
     pub min_evictable: Nanos,
     pub max_evictable: Nanos,
     pub keep_alive_after: Nanos,
     pub max_lifetime: Nanos,
-    pub max_uses: u64,
     pub create_timeout: Nanos,
     pub max_create_tasks: usize,
     pub max_backoff: Nanos,
     pub fail_fast: bool,
-    pub abandoned_after: Nanos,
     pub remove_abandoned: bool,
     pub stats_period: Nanos,
     /// Whether an overdue job can be stopped: an async one can, a blocking one cannot.

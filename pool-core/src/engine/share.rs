@@ -8,7 +8,7 @@ use crate::SharedLimit;
 use crate::stats::Reason;
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND};
 
-/// How long a successful create speaks for a key that has no objects left.
+/// How long a successful create speaks for its key.
 const PROOF_LASTS: Nanos = 60 * SECOND;
 
 /// Moving a slot costs a destroy and a create. If keys that both have objects took slots from each
@@ -31,6 +31,8 @@ pub(super) struct Share {
     is_watched: bool,
     /// Since when it has had no objects and no borrowers.
     quiet_since: Option<Nanos>,
+    /// It has been quiet since a destroyer run, and has no jobs.
+    is_at_rest: bool,
 }
 
 impl<T> Engine<T> {
@@ -62,6 +64,7 @@ impl<T> Engine<T> {
 
         let is_quiet = !has_objects && !has_waiters;
         share.quiet_since = is_quiet.then(|| share.quiet_since.unwrap_or(self.now.mono));
+        share.is_at_rest &= is_quiet && self.jobs.is_empty();
         Standing {
             counts,
             hunger: share.hunger.filter(|_| !self.closed),
@@ -83,9 +86,14 @@ impl<T> Engine<T> {
         }
     }
 
+    /// The statistics of a key at rest do not change by themselves, and it has no objects to count.
+    pub fn is_at_rest(&self) -> bool {
+        self.share.as_ref().is_some_and(|share| share.is_at_rest)
+    }
+
     /// Whether the key has had no objects or borrowers for `min_evictable_idle_time`.
     pub fn may_be_forgotten(&self) -> bool {
-        self.is_deserted() && self.jobs.is_empty()
+        self.is_deserted() && self.jobs.is_empty() && !self.creator.refused
     }
 
     /// Whether a create may take a slot. If not, the broker will hear of it.
@@ -149,10 +157,14 @@ impl<T> Engine<T> {
     /// Ends a destroyer run. A quiet key skips the runs until it can be forgotten, so that
     /// thousands of them cost no time.
     pub(super) fn rest(&mut self) {
-        if self.may_be_forgotten() {
+        let Some(at) = self.forget_at().filter(|_| self.jobs.in_flight() == 0) else {
+            return;
+        };
+        self.share().is_at_rest = true;
+        if at > self.now.mono {
+            self.next_shrink = at;
+        } else if self.may_be_forgotten() {
             self.effects.push(Effect::Forget);
-        } else if let Some(at) = self.forget_at() {
-            self.next_shrink = self.next_shrink.max(at);
         }
     }
 
@@ -182,14 +194,17 @@ impl<T> Engine<T> {
     }
 
     fn hunger_for(&self, purpose: Purpose) -> Hunger {
+        let has_hung_calls = self.written_off > 0 && !self.may_write_off();
         let need = match (self.need_of_a_borrower(), purpose) {
             (Need::Proven, Purpose::Borrower) => Need::Proven,
             (Need::Proven, Purpose::Stock) => Need::Refill,
-            (need, Purpose::Borrower) if self.jobs.count(Kind::Create) == 0 => need,
-            _ => Need::Extra,
+            (_, Purpose::Stock) => Need::Extra,
+            _ if self.jobs.covering_of(Kind::Create) > 0 => Need::Extra,
+            _ if self.jobs.count(Kind::Create) > 0 || has_hung_calls => Need::Stubborn,
+            (need, Purpose::Borrower) => need,
         };
         let first_uncovered = self.waiters.since_of(self.jobs.covering().min(MAX_SKIPPED));
-        let since = first_uncovered.filter(|_| !matches!(need, Need::Refill | Need::Extra));
+        let since = first_uncovered.filter(|_| need.is_urgent());
         let handicap = match self.creator.last_success {
             Some(last) if self.existing() > 0 => last.took.saturating_mul(HANDICAP_CREATES),
             _ => 0,
@@ -202,9 +217,9 @@ impl<T> Engine<T> {
         let is_slow = self.jobs.count(Kind::Create) > self.jobs.covering_of(Kind::Create);
         match self.creator.last_success {
             _ if is_slow || self.creator.backoff.is_failing() => Need::Doubtful,
-            Some(last) if self.existing() > 0 || self.now.mono - last.at < PROOF_LASTS => {
-                Need::Proven
-            }
+            // A slow check suggests that the network has died since.
+            _ if self.jobs.slow_checks() > 0 => Need::New,
+            Some(last) if self.now.mono - last.at < PROOF_LASTS => Need::Proven,
             _ => Need::New,
         }
     }

@@ -14,7 +14,7 @@ use super::fast_path::lend_if_ready;
 use super::group::{Group, Membership};
 use super::shared::Resident;
 use super::{Borrow, Environment, Shared, budget};
-use crate::engine::Site;
+use crate::engine::{Lanes, Site};
 use crate::time::Nanos;
 use crate::{
     AsyncPooledObjectFactory, BoxError, Cause, Key, KeyedPoolConfig, PoolConfig, PoolError,
@@ -44,6 +44,8 @@ struct Keys<K, T> {
 
 /// One key's engine. The key is not forgotten while there is a clone of this.
 pub(crate) struct Member<T> {
+    /// Also in `shared`. Among thousands of keys, each pointer that a hit follows is a cache miss.
+    lanes: Arc<Lanes<Resident<T>>>,
     shared: Arc<Shared<T>>,
     clones: Arc<()>,
 }
@@ -152,7 +154,8 @@ where
         K: Lookup<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let entry = self.read().members.get(key)?.shared.take_at_once()?;
+        let take = |member: &Member<T>| member.lanes.take().or_else(|| member.search());
+        let entry = self.read().members.get(key).and_then(take)?;
         lend_if_ready(entry, site, Resident::activate)
     }
 
@@ -177,8 +180,14 @@ where
             Entry::Occupied(rival) => Ok(rival.get().clone()),
             Entry::Vacant(_) if closed => Err(PoolError::Closed),
             Entry::Vacant(place) => {
-                let clones = Arc::default();
-                return Ok(place.insert(Member { shared, clones }).clone());
+                let (lanes, clones) = (Arc::clone(&shared.lanes), Arc::default());
+                return Ok(place
+                    .insert(Member {
+                        lanes,
+                        shared,
+                        clones,
+                    })
+                    .clone());
             }
         };
         drop(keys);
@@ -255,6 +264,7 @@ impl<T: 'static> Member<T> {
 impl<T> Clone for Member<T> {
     fn clone(&self) -> Self {
         Self {
+            lanes: Arc::clone(&self.lanes),
             shared: Arc::clone(&self.shared),
             clones: Arc::clone(&self.clones),
         }

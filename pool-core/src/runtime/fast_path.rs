@@ -31,15 +31,8 @@ impl<T: 'static> Shared<T> {
         factory: &(impl Factory<T> + ?Sized),
         site: Site,
     ) -> Option<Pooled<T>> {
-        lend_if_ready(self.take_at_once()?, site, |it| {
-            factory.activate(&mut it.object)
-        })
-    }
-
-    /// Takes an object if one is at hand. It runs no foreign code.
-    #[inline(always)]
-    pub(super) fn take_at_once(&self) -> Option<Loan<T>> {
-        self.lanes.take().or_else(|| self.search())
+        let entry = self.lanes.take().or_else(|| self.search())?;
+        lend_if_ready(entry, site, |it| factory.activate(&mut it.object))
     }
 
     pub fn try_get(&self, site: Site) -> Result<Option<Pooled<T>>, PoolError> {
@@ -59,8 +52,9 @@ impl<T: 'static> Shared<T> {
         begin_loan(entry, site, self.clock.wall(), Resident::activate)
     }
 
+    /// Looks beyond this thread's lane. It runs no foreign code.
     #[inline(never)]
-    fn search(&self) -> Option<Loan<T>> {
+    pub(super) fn search(&self) -> Option<Loan<T>> {
         self.lanes.steal().or_else(|| {
             let wall = self.clock.wall();
             let is_calm = self.may_be_calm();

@@ -3,6 +3,7 @@
 //! A change to any key takes this lock first, and carries out the broker's orders before it lets
 //! go. Loans that need no decision, in a lane or on a calm stack, never come here.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -12,12 +13,12 @@ use smallvec::SmallVec;
 use super::publisher::Publisher;
 use super::shared::{Decided, Resident, WholePool};
 use super::{Environment, Shared};
-use crate::engine::{Broker, Engine, Seat};
+use crate::PoolStats;
+use crate::engine::{Broker, Engine, KeyId};
 use crate::sync::Mutex;
 use crate::time::Now;
-use crate::{Cause, PoolStats};
 
-const NO_SEAT: Seat = Seat::MAX;
+const NO_KEY: KeyId = KeyId::MAX;
 
 pub(crate) struct Group<T> {
     /// One clock, timer and runner for all keys.
@@ -29,24 +30,26 @@ pub(crate) struct Group<T> {
 
 struct Roster<T> {
     broker: Broker,
-    /// By seat.
+    /// By id.
     members: Vec<Option<Arc<Shared<T>>>>,
-    /// The group's name and cap, and the counts of the keys that have left.
-    past: PoolStats,
+    /// The keys that are not at rest. There may be very many others.
+    awake: BTreeSet<KeyId>,
+    /// The group's name and cap, and the counts of the keys that are at rest or have left.
+    settled: PoolStats,
 }
 
 /// What ties a key to its group.
 pub(crate) struct Membership<T> {
     group: Arc<Group<T>>,
     /// Written under the group's lock.
-    seat: AtomicUsize,
+    id: AtomicUsize,
     /// Asks for the key to be forgotten.
     pub(super) forget: Box<dyn Fn() + Send + Sync>,
 }
 
 impl<T: Send + 'static> Group<T> {
     pub fn new(name: &str, max_total: usize, environment: Environment) -> Arc<Self> {
-        let past = PoolStats {
+        let settled = PoolStats {
             name: name.into(),
             max_active: max_total,
             ..PoolStats::default()
@@ -58,7 +61,8 @@ impl<T: Send + 'static> Group<T> {
             roster: Mutex::new(Roster {
                 broker: Broker::new(max_total),
                 members: Vec::new(),
-                past,
+                awake: BTreeSet::new(),
+                settled,
             }),
         });
         #[cfg(feature = "metrics")]
@@ -72,7 +76,7 @@ impl<T: Send + 'static> Group<T> {
     ) -> Membership<T> {
         Membership {
             group: Arc::clone(self),
-            seat: NO_SEAT.into(),
+            id: NO_KEY.into(),
             forget: Box::new(forget),
         }
     }
@@ -81,12 +85,13 @@ impl<T: Send + 'static> Group<T> {
 impl<T> Group<T> {
     pub fn join(&self, member: &Arc<Shared<T>>) {
         let mut roster = self.roster.lock();
-        let seat = roster.broker.join();
-        if seat == roster.members.len() {
+        let id = roster.broker.join();
+        if id == roster.members.len() {
             roster.members.push(None);
         }
-        roster.members[seat] = Some(Arc::clone(member));
-        seat_of(member).store(seat, Relaxed);
+        roster.members[id] = Some(Arc::clone(member));
+        roster.awake.insert(id);
+        id_of(member).store(id, Relaxed);
         // The first standing, from which the key counts as quiet. It leaves no effects.
         roster.change(member, self.environment.clock.now(), |_| ());
     }
@@ -95,14 +100,16 @@ impl<T> Group<T> {
     /// closed it must have none.
     pub fn dismiss(&self, member: &Shared<T>) {
         member.close();
-        let stats = member.peek(Engine::stats);
         let mut roster = self.roster.lock();
-        let seat = seat_of(member).swap(NO_SEAT, Relaxed);
-        if seat != NO_SEAT {
-            roster.past.add_counts(&stats);
-            roster.broker.leave(seat);
-            roster.members[seat] = None;
+        let id = id_of(member).swap(NO_KEY, Relaxed);
+        if id == NO_KEY {
+            return;
         }
+        if roster.awake.remove(&id) {
+            roster.settled.add_counts(&member.peek(Engine::stats));
+        }
+        roster.broker.leave(id);
+        roster.members[id] = None;
     }
 
     pub fn members(&self) -> Vec<Arc<Shared<T>>> {
@@ -119,33 +126,24 @@ impl<T> Group<T> {
         let mut roster = self.roster.lock();
         // First, so that the slots that some keys free are not used by those still open.
         roster.broker.close();
-        roster.past.closed = true;
+        roster.settled.closed = true;
         drop(roster);
         self.members().iter().for_each(|member| member.close());
         #[cfg(feature = "metrics")]
         self.publisher.stop();
     }
 
-    /// The keys with objects are read under the lock, so that no slot is seen twice as it moves.
-    /// There may be very many others, and they are read without it.
+    /// Reads the keys under the lock, so that no slot is seen twice as it moves.
     pub fn stats(&self) -> PoolStats {
         let roster = self.roster.lock();
-        let (mut total, mut others) = (roster.past.clone(), Vec::new());
-        let mut error = None;
-        for (seat, member) in roster.members.iter().enumerate() {
-            match member {
-                Some(member) if roster.broker.has_slots(seat) => {
-                    let stats = read(member, &mut error);
-                    total.add_objects(&stats);
-                    total.add_counts(&stats);
-                }
-                member => others.extend(member.clone()),
-            }
+        let (mut total, mut error) = (roster.settled.clone(), None);
+        for member in roster.awake.iter().flat_map(|&id| &roster.members[id]) {
+            member.peek(|engine| {
+                total.add_key(&engine.stats());
+                error = error.take().or_else(|| engine.outage().cloned());
+            });
         }
         drop(roster);
-        for member in others {
-            total.add_counts(&read(&member, &mut error));
-        }
         total.last_create_error = error.map(|error| error.to_string());
         total
     }
@@ -162,8 +160,8 @@ impl<T> Membership<T> {
         let mut roster = self.group.roster.lock();
         let (decision, effects) = roster.change(member, now, decide);
         let mut others = SmallVec::<[_; 2]>::new();
-        while let Some((seat, order)) = roster.broker.next_order() {
-            let other = roster.members[seat].clone().expect("the seat is taken");
+        while let Some((id, order)) = roster.broker.next_order() {
+            let other = roster.members[id].clone().expect("the key has joined");
             let ((), effects) = roster.change(&other, now, |engine| engine.obey(order));
             others.push((other, effects));
         }
@@ -189,32 +187,29 @@ impl<T> Roster<T> {
         now: Now,
         decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
     ) -> Decided<T, R> {
-        let seat = seat_of(member).load(Relaxed);
-        if seat == NO_SEAT {
+        let id = id_of(member).load(Relaxed);
+        if id == NO_KEY {
             return member.decide(now, decide);
         }
         member.decide(now, |engine| {
-            engine.accept(self.broker.terms(seat));
+            if engine.is_at_rest() {
+                self.awake.insert(id);
+                self.settled.remove_counts(&engine.stats());
+            }
+            engine.accept(self.broker.terms(id));
             let decision = decide(engine);
-            self.broker.record(seat, engine.standing());
+            self.broker.record(id, engine.standing());
+            if engine.is_at_rest() {
+                self.awake.remove(&id);
+                self.settled.add_counts(&engine.stats());
+            }
             decision
         })
     }
 }
 
-/// A key's statistics. Its create error goes to `error` if its creates are failing and no other
-/// key's is there.
-fn read<T>(member: &Shared<T>, error: &mut Option<Cause>) -> PoolStats {
-    member.peek(|engine| {
-        if error.is_none() {
-            *error = engine.outage().cloned();
-        }
-        engine.stats()
-    })
-}
-
-fn seat_of<T>(member: &Shared<T>) -> &AtomicUsize {
-    &member.membership.as_ref().expect("it is a key").seat
+fn id_of<T>(member: &Shared<T>) -> &AtomicUsize {
+    &member.membership.as_ref().expect("it is a key").id
 }
 
 impl<T: Send> WholePool for Group<T> {

@@ -29,10 +29,9 @@ pub(crate) struct Environment {
 
 impl Environment {
     pub fn new(runner: Runner) -> Self {
-        // Twice the cores, so that running threads seldom meet; capped, as a miss searches them all.
-        static LANES: LazyLock<usize> = LazyLock::new(|| {
-            thread::available_parallelism().map_or(4, |cores| (2 * cores.get()).min(16))
-        });
+        // Twice the cores, so that running threads seldom meet.
+        static LANES: LazyLock<usize> =
+            LazyLock::new(|| thread::available_parallelism().map_or(4, |cores| 2 * cores.get()));
         Self {
             runner: Arc::new(runner),
             clock: Clock::system(),
@@ -102,7 +101,7 @@ impl<T: Send + 'static> Shared<T> {
         config.check()?;
         let name = config.name_or_number();
         let rules = Rules::new(config, cancellable);
-        let lanes = Arc::new(Lanes::new(environment.lanes));
+        let lanes = Lanes::new(environment.lanes);
         let (now, seed) = (environment.clock.now(), environment.seed);
         let engine = Engine::new(Arc::clone(&name), rules, lanes.clone(), now, seed);
         let armed = engine.alarm();
@@ -206,7 +205,7 @@ impl<T> Shared<T> {
             Effect::Log(event) => self.logger.event(&event, now),
             Effect::LogStats => self.logger.stats(&self.stats()),
             Effect::Forget => self.membership.iter().for_each(|key| (key.forget)()),
-            Effect::Interrupt(_) | Effect::Drop(_) => {}
+            Effect::Interrupt(_) | Effect::DropWaker(_) | Effect::Drop(_) => {}
         }
     }
 

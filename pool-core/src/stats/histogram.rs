@@ -98,19 +98,6 @@ impl Histogram {
             |(from, width, count): (_, Duration, _)| (from + width.mul_f64(fraction), count);
         ranges.into_iter().map(sample).collect()
     }
-
-    /// Adds one with the same buckets, if this one has any yet.
-    pub(super) fn add(&mut self, other: &Self) {
-        if self.buckets.is_empty() {
-            return self.clone_from(other);
-        }
-        self.count += other.count;
-        self.sum = self.sum.saturating_add(other.sum);
-        self.max = self.max.max(other.max);
-        for (bucket, more) in self.buckets.iter_mut().zip(&other.buckets) {
-            bucket.count += more.count;
-        }
-    }
 }
 
 impl fmt::Display for Histogram {
@@ -174,6 +161,7 @@ impl Tally {
 /// A tally of coarse durations with one writer at a time, which therefore needs no locked
 /// instruction, and any number of readers.
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct SharedTally {
     counts: [AtomicU64; BUCKETS],
     sum: AtomicU64,

@@ -2,6 +2,7 @@
 
 mod histogram;
 mod objects;
+mod total;
 mod usage;
 
 use std::fmt;
@@ -101,43 +102,6 @@ impl PoolStats {
         let in_jobs = self.creating + self.validating + self.resetting + self.destroying;
         self.active + self.idle + self.assigned + in_jobs
     }
-
-    /// Adds one key's objects to the total of a keyed pool.
-    pub(crate) fn add_objects(&mut self, key: &Self) {
-        self.active += key.active;
-        self.idle += key.idle;
-        self.assigned += key.assigned;
-        self.creating += key.creating;
-        self.validating += key.validating;
-        self.resetting += key.resetting;
-        self.destroying += key.destroying;
-        self.written_off += key.written_off;
-    }
-
-    /// Adds the rest.
-    pub(crate) fn add_counts(&mut self, key: &Self) {
-        self.waiting += key.waiting;
-        self.active_peak.raise_to(key.active_peak);
-        self.idle_peak.raise_to(key.idle_peak);
-        self.waiting_peak.raise_to(key.waiting_peak);
-        self.borrows += key.borrows;
-        self.returns += key.returns;
-        self.timeouts += key.timeouts;
-        self.refusals += key.refusals;
-        self.created += key.created;
-        self.create_errors += key.create_errors;
-        self.destroyed.add(&key.destroyed);
-        self.detached += key.detached;
-        self.validations += key.validations;
-        self.keep_alive_checks += key.keep_alive_checks;
-        self.resets += key.resets;
-        self.fatal_errors += key.fatal_errors;
-        self.overdue_calls += key.overdue_calls;
-        self.abandoned += key.abandoned;
-        self.wait_time.add(&key.wait_time);
-        self.hold_time.add(&key.hold_time);
-        self.create_time.add(&key.create_time);
-    }
 }
 
 impl fmt::Display for PoolStats {
@@ -216,12 +180,6 @@ pub struct Peak {
 }
 
 impl Peak {
-    fn raise_to(&mut self, other: Self) {
-        if other.value > self.value {
-            *self = other;
-        }
-    }
-
     pub(crate) fn observe(&mut self, value: usize, wall: Nanos) {
         if value > self.value {
             self.value = value;
@@ -247,8 +205,8 @@ macro_rules! destroy_reasons {
                 [$((stringify!($field), self.$field)),+].into_iter()
             }
 
-            fn add(&mut self, other: &Self) {
-                $(self.$field += other.$field;)+
+            fn merge(&mut self, other: &Self, merge: impl Fn(&mut u64, u64)) {
+                $(merge(&mut self.$field, other.$field);)+
             }
 
             pub(crate) fn count(&mut self, reason: Reason) {

@@ -47,7 +47,9 @@ pub fn run(report: &Report) {
                     ("r2d2 map", &|run| load.r2d2(run)),
                     ("(plain pool)", &|run| {
                         let pool = Ours::with_size(OBJECTS);
-                        on_threads(run, workers, |_| empty_cycles(run, || BlockingPool::get(&pool)))
+                        on_threads(run, workers, |_| {
+                            empty_cycles(run, || BlockingPool::get(&pool))
+                        })
                     }),
                 ],
             });

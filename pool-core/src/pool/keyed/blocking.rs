@@ -76,7 +76,8 @@ where
     ///
     /// `factory` makes the factory of a key that is new or was forgotten. It runs on the borrower's
     /// thread, outside any deadline, so leave I/O to the factory's `create`. If a key's first
-    /// borrowers come together, each may call it, and only one result is kept.
+    /// borrowers come together, each may call it, and only one result is kept. A forgotten
+    /// key's factory is dropped on the pool's timer thread, so its `Drop` should not block.
     ///
     /// # Errors
     ///

@@ -243,3 +243,28 @@ fn dropping_the_last_handle_closes_every_key_and_lets_go_of_the_factories() {
     );
     assert!(things.is_last_clone());
 }
+
+#[test]
+fn the_total_is_the_same_whether_a_quiet_key_rests_or_is_looked_at() {
+    both(caps(8, 8), |rig| {
+        let counts = || {
+            let total = rig.stats();
+            (
+                total.borrows,
+                total.destroyed,
+                total.hold_time,
+                total.wait_time,
+            )
+        };
+        for round in 1..=3 {
+            let held = rig.get("a");
+            rig.pass(ms(70));
+            Pooled::discard(held);
+            rig.run_jobs();
+            let before = counts();
+            rig.pass(secs(2));
+            assert_eq!((counts(), rig.of("a").borrows), (before.clone(), round));
+            assert_eq!(counts(), before);
+        }
+    });
+}

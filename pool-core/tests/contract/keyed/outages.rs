@@ -114,6 +114,48 @@ fn write_offs_are_limited_over_all_keys() {
 }
 
 #[test]
+fn a_key_whose_creates_never_end_leaves_write_offs_and_slots_to_the_others() {
+    for max_total in [1, 2, 4, 32] {
+        both(
+            Config::new(max_total).each_key(max(8).max_wait(None)),
+            |rig| {
+                let _waiter = rig.wait("hung");
+                (0..300).for_each(|_| rig.clock().advance(secs(1)));
+                assert!(rig.stats().written_off <= max_total.max(8) / 2);
+                drop(rig.get_past_hangs("new"));
+            },
+        );
+    }
+}
+
+#[test]
+fn a_slow_create_gets_a_second_one_even_at_max_total() {
+    both(caps(8, 8), |rig| {
+        drop(["other"; 8].map(|key| rig.get(key)));
+        let mut waiter = rig.wait("a");
+        rig.run_job(0);
+        rig.clock().advance(secs(1));
+        rig.run_job(1);
+        rig.run_job(1);
+        assert!(waiter.answer().is_ok());
+    });
+}
+
+#[test]
+fn keys_behind_a_network_that_has_died_are_not_trusted_for_their_old_objects() {
+    both(caps(16, 8), |rig| {
+        let keys = ["a", "b", "c", "d"];
+        drop(keys.map(|key| rig.get(key)));
+        rig.pass(mins(1));
+        let _waiters = [keys; 3].map(|keys| keys.map(|key| rig.wait(key)));
+        for _ in 0..20 {
+            rig.clock().advance(ms(100));
+            assert!(rig.stats().creating <= 8, "{}", rig.stats());
+        }
+    });
+}
+
+#[test]
 fn a_late_create_is_not_adopted_over_max_total() {
     both(caps(2, 2), |rig| {
         let waiter = rig.wait("late");

@@ -1,0 +1,58 @@
+//! A thread's seat picks its lane in every pool. A thread that keeps finding another's entries in its
+//! lane takes a new seat.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+const NONE: u32 = 0;
+
+/// How many strangers in other pools it takes to stop watching one.
+const PATIENCE: u8 = u8::MAX;
+
+/// The pool where a stranger was found, and the patience that is left.
+type Watch = Cell<(usize, u8)>;
+
+#[cfg(not(pool_loom))]
+thread_local! {
+    static SEAT: Cell<u32> = const { Cell::new(NONE) };
+    static WATCH: Watch = const { Cell::new((0, 0)) };
+}
+#[cfg(pool_loom)]
+loom::thread_local! {
+    static SEAT: Cell<u32> = Cell::new(NONE);
+    static WATCH: Watch = Cell::new((0, 0));
+}
+
+#[inline(always)]
+pub(super) fn current() -> u32 {
+    match SEAT.with(Cell::get) {
+        NONE => change(),
+        seat => seat,
+    }
+}
+
+/// Only a second stranger in the same pool shows that a lane is shared. A thread that moved at every
+/// first one would, among the many pools of a keyed pool, never stop moving.
+#[cold]
+pub(super) fn note_stranger(pool: usize) {
+    WATCH.with(|watch| match watch.get() {
+        (_, 0) => watch.set((pool, PATIENCE)),
+        (watched, left) if watched != pool => watch.set((watched, left - 1)),
+        _ => {
+            watch.take();
+            change();
+        }
+    });
+}
+
+#[cold]
+fn change() -> u32 {
+    #[cfg(not(pool_loom))]
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    #[cfg(pool_loom)]
+    loom::lazy_static!(static ref NEXT: AtomicU32 = AtomicU32::new(1););
+
+    let seat = NEXT.fetch_add(1, Relaxed);
+    SEAT.with(|cell| cell.set(seat));
+    seat
+}
