@@ -29,6 +29,8 @@ mod sqlite;
 
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Secret};
+#[cfg(feature = "config")]
+pub use config::{ConfigFormat, ConfigLoader, ConfigSources};
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use filter::{Ending, Execution, Filter, Outcome, SqlStats, StatementStats};
 pub use pool_core;

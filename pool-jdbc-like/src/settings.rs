@@ -25,6 +25,8 @@ pub struct Settings {
     pub password: Option<Secret>,
     pub credentials: Option<Arc<CredentialSource>>,
     pub init_sql: Vec<String>,
+    /// MySQL: what follows `SET`, from the URL.
+    pub session_variables: Option<String>,
     pub validation_query: Option<String>,
     pub session_reset: SessionReset,
     pub isolation: Option<Isolation>,
@@ -48,6 +50,7 @@ impl Default for Settings {
             password: None,
             credentials: None,
             init_sql: Vec::new(),
+            session_variables: None,
             validation_query: None,
             session_reset: SessionReset::default(),
             isolation: None,
@@ -79,6 +82,7 @@ impl Settings {
         }
         let of_the_session = [
             ("init_sql", !self.init_sql.is_empty()),
+            ("sessionVariables", self.session_variables.is_some()),
             ("schema", self.schema.is_some()),
             ("isolation", self.isolation.is_some()),
             ("read_only", self.read_only),

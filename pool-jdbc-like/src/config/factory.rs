@@ -67,10 +67,6 @@ impl DataSourceConfig {
         Ok(effective)
     }
 
-    pub(super) fn url_is_valid(&self) -> bool {
-        self.effective().is_ok()
-    }
-
     /// Checks the settings, and says which driver the URL needs.
     pub(crate) fn database(&self) -> Result<Database, ConfigError> {
         self.pool.check().map_err(ConfigError::new)?;

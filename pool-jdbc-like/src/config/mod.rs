@@ -1,8 +1,11 @@
 //! A data source's settings: the one model, and the factory that it describes.
 
-mod duration;
 mod error;
 mod factory;
+#[cfg(feature = "config")]
+mod load;
+#[cfg(any(feature = "config", feature = "mysql"))]
+mod script;
 mod secret;
 #[cfg(feature = "sqlite")]
 mod sqlite_url;
@@ -11,16 +14,20 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pool_core::{BoxError, PoolConfig};
+use pool_core::{BoxError, PoolConfig, serde_duration as duration};
 use serde::{Deserialize, Serialize};
 
 pub use error::ConfigError;
 #[allow(unused_imports)]
 pub(crate) use factory::Database;
+#[cfg(feature = "config")]
+pub use load::{ConfigFormat, ConfigLoader, ConfigSources};
+#[cfg(any(feature = "config", feature = "mysql"))]
+pub(crate) use script::split_statements;
 pub use secret::{ConnectionUrl, Secret};
 
 use crate::settings::{CredentialSource, Settings};
-use crate::{Credentials, Isolation, SessionReset};
+use crate::{Credentials, Filter, Isolation, SessionReset};
 
 /// Declares each setting once: its field and its setter, which is left out if it has no `from`.
 /// A setting in `shared` is a field of the factories' [`Settings`], and has its default there.
@@ -66,6 +73,8 @@ macro_rules! settings {
             $($(#[doc = $own_doc])+ $(#[serde($($own_serde)+)])? pub $own: $own_type,)+
             #[serde(skip)]
             credentials: Option<Arc<CredentialSource>>,
+            #[serde(skip)]
+            pub(crate) filters: Vec<Arc<dyn Filter>>,
         }
 
         impl DataSourceConfig {
@@ -76,6 +85,7 @@ macro_rules! settings {
                     $($shared: shared.$shared,)+
                     $($own: $default,)+
                     credentials: None,
+                    filters: Vec::new(),
                 }
             }
 
@@ -238,6 +248,13 @@ impl DataSourceConfig {
         F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
     {
         self.credentials = Some(Arc::new(move || Box::pin(callback())));
+        self
+    }
+
+    /// Adds a filter, which sees each statement before and after it runs, and may refuse it.
+    #[must_use]
+    pub fn filter(mut self, filter: impl Filter) -> Self {
+        self.filters.push(Arc::new(filter));
         self
     }
 

@@ -44,7 +44,9 @@ impl ConnectionUrl {
     }
 
     fn masked(&self) -> String {
-        if DataSourceConfig::new(&*self.0).url_is_valid() {
+        // Some parameters need a transaction pooler, and some exclude it.
+        let config = |is_pooled| DataSourceConfig::new(&*self.0).transaction_pooler(is_pooled);
+        if config(false).effective().is_ok() || config(true).effective().is_ok() {
             return mask_valid_url(&self.0);
         }
         match self.split() {
@@ -67,8 +69,15 @@ fn mask_valid_url(url: &str) -> String {
     for (at, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
         masked.push(if at == 0 { '?' } else { '&' });
         let decoded = percent_encoding::percent_decode_str(pair).decode_utf8_lossy();
+        let name = decoded
+            .split('=')
+            .next()
+            .unwrap_or_default()
+            .to_ascii_lowercase();
+        let sets_variables = name.ends_with("options") || name.ends_with("variables");
+        let is_secret = name.contains("password") || sets_variables && may_hold_secret(&decoded);
         match pair.split_once('=') {
-            Some((name, _)) if may_hold_secret(&decoded) => masked += &format!("{name}={MASK}"),
+            Some((name, _)) if is_secret => masked += &format!("{name}={MASK}"),
             _ => masked += pair,
         }
     }

@@ -31,7 +31,9 @@ impl Driver for AsyncMysqlConnection {
     fn session_defaults(settings: &Settings) -> Vec<String> {
         let levels = settings.isolation.iter().map(|level| level.sql());
         let set = |level| format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}");
-        levels.map(set).collect()
+        let variables = settings.session_variables.iter();
+        let variables = variables.map(|assignments| format!("SET {assignments}"));
+        variables.chain(levels.map(set)).collect()
     }
 
     async fn connect(target: &Arc<Target>, settings: &Arc<Settings>) -> Result<Self> {

@@ -9,6 +9,7 @@ mod classify;
 mod connect;
 mod connection;
 mod driver;
+mod jdbc;
 mod link;
 mod socket;
 mod target;

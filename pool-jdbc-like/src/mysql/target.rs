@@ -7,6 +7,7 @@ use mysql_async::{ClientIdentity, Opts, OptsBuilder, SslOpts};
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
+use super::jdbc;
 use crate::server::{FactoryError, Result, Settings, Url};
 
 /// The driver's own parameters that still mean something under this pool.
@@ -46,13 +47,14 @@ pub enum SslMode {
 }
 
 impl SslMode {
-    fn parse(name: &str) -> Option<Self> {
-        Some(match &*name.to_ascii_uppercase() {
-            "DISABLED" => Self::Disabled,
+    /// In MySQL's words or MariaDB's.
+    pub fn parse(name: &str) -> Option<Self> {
+        Some(match &*name.to_ascii_uppercase().replace('-', "_") {
+            "DISABLED" | "DISABLE" => Self::Disabled,
             "PREFERRED" => Self::Preferred,
-            "REQUIRED" => Self::Required,
+            "REQUIRED" | "TRUST" => Self::Required,
             "VERIFY_CA" => Self::VerifyCa,
-            "VERIFY_IDENTITY" => Self::VerifyIdentity,
+            "VERIFY_IDENTITY" | "VERIFY_FULL" => Self::VerifyIdentity,
             _ => return None,
         })
     }
@@ -62,14 +64,15 @@ impl Target {
     pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
         let mut url = Url::parse(text, ["mysql", "mariadb"])?;
         url.move_login(settings);
-        let (mut mode, mut root, mut certificate, mut key) = (None, None, None, None);
+        jdbc::translate(&mut url, settings)?;
+        let mode = jdbc::ssl_mode(&mut url)?;
+        let (mut root, mut certificate, mut key) = (None, None, None);
         let mut driver_url = "mysql://localhost/?prefer_socket=false".to_owned();
         for parameter in &url.parameters {
             let value = &*parameter.value;
             let unreadable = FactoryError::permanent(format!("could not use {}", parameter.name));
             let file = || std::fs::read(value).map_err(|error| unreadable.caused_by(error));
             match &*parameter.name {
-                "ssl-mode" => mode = Some(SslMode::parse(value).ok_or(parameter.bad_value())?),
                 "ssl-ca" => root = Some(file()?),
                 "ssl-cert" => certificate = Some(file()?),
                 "ssl-key" => key = Some(file()?),

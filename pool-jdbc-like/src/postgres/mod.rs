@@ -9,6 +9,7 @@ mod connect;
 mod connection;
 mod driver;
 mod framing;
+mod jdbc;
 mod pump;
 mod session;
 mod tap;

@@ -44,12 +44,13 @@ pub enum Wanted {
 
 impl Target {
     pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
-        let mut url = match text.split_once("://") {
+        let mut url = match text.split_once(':') {
             Some((scheme, _)) if !scheme.contains('=') => {
                 Url::parse(text, ["postgres", "postgresql"])?
             }
             _ => parse_pairs(text)?,
         };
+        super::jdbc::translate(&mut url, settings)?;
         url.move_login(settings);
         let mut draft = Draft::new(&url, settings);
         for parameter in &url.parameters {

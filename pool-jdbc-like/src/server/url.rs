@@ -1,5 +1,7 @@
 //! Connection URLs. Any part of a malformed one may be a password, so errors do not quote it.
 
+use std::time::Duration;
+
 use percent_encoding::percent_decode_str;
 
 use super::{FactoryError, Result, Settings};
@@ -7,6 +9,9 @@ use super::{FactoryError, Result, Settings};
 /// `scheme://user:password@host:port,host:port/database?name=value`, decoded.
 #[derive(Default)]
 pub struct Url {
+    pub is_jdbc: bool,
+    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+    pub is_mariadb: bool,
     pub user: Option<String>,
     pub password: Option<String>,
     pub hosts: Vec<(String, Option<u16>)>,
@@ -23,10 +28,30 @@ pub struct Parameter {
 
 impl Url {
     pub fn parse(text: &str, schemes: [&str; 2]) -> Result<Self> {
-        let (_, rest) = (text.strip_prefix("jdbc:").unwrap_or(text))
-            .split_once("://")
+        let jdbc = text.strip_prefix("jdbc:");
+        let (scheme, rest) = (jdbc.unwrap_or(text).split_once(':'))
             .filter(|(scheme, _)| schemes.contains(scheme))
-            .ok_or_else(|| Self::invalid(&format!("it must start with {}://", schemes[0])))?;
+            .unwrap_or_default();
+        let local;
+        let rest = match (rest.strip_prefix("//"), jdbc) {
+            (Some(rest), _) => rest,
+            // The JDBC driver's short form names only the database.
+            (None, Some(_)) if scheme == "postgresql" => {
+                local = format!("/{}", rest.trim_start_matches('/'));
+                &local
+            }
+            (None, Some(_)) if rest.contains("://") => {
+                let reason = "JDBC's modes for several hosts, such as loadbalance, are not \
+                              supported: name one host, or a proxy in front of them";
+                return Err(Self::invalid(reason));
+            }
+            _ => {
+                return Err(Self::invalid(&format!(
+                    "it must start with {}://",
+                    schemes[0]
+                )));
+            }
+        };
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
         if path.contains('@') {
@@ -37,22 +62,37 @@ impl Url {
         let present = |part: &str| (!part.is_empty()).then(|| decode(part)).transpose();
         let hosts = hosts.split(',').filter(|host| !host.is_empty());
         let mut url = Self {
+            is_jdbc: jdbc.is_some(),
+            is_mariadb: scheme == "mariadb",
             user: present(user)?,
             password: present(password)?,
             hosts: hosts.map(host_and_port).collect::<Result<_>>()?,
             database: present(path)?,
             parameters: Vec::new(),
         };
-        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+        if url.is_jdbc && url.hosts.is_empty() {
+            url.hosts.push(("localhost".into(), None));
+        }
+        let may_be_secret = query.contains('@');
+        // Java's decoder reads `+` as a space.
+        let query = match url.is_jdbc && !url.is_mariadb {
+            true => query.replace('+', " "),
+            false => query.into(),
+        };
+        // A URL that was copied out of XML has `&amp;`.
+        let pairs = query.split('&').map(|pair| pair.trim_start_matches("amp;"));
+        for pair in pairs.filter(|pair| !pair.is_empty()) {
+            let pair = if pair == "ssl" { "ssl=true" } else { pair };
             let no_value = || Self::invalid("a parameter has no value");
             let (name, value) = pair.split_once('=').ok_or_else(no_value)?;
-            url.add_parameter(decode(name)?, decode(value)?, query.contains('@'));
+            url.add_parameter(decode(name.trim())?, decode(value)?, may_be_secret);
         }
         Ok(url)
     }
 
     pub fn add_parameter(&mut self, name: String, value: String, may_be_secret: bool) {
-        let follows_password = self.parameters.iter().any(|known| known.name == "password");
+        let follows_password = (self.parameters.last())
+            .is_some_and(|last| last.may_be_secret || last.name.eq_ignore_ascii_case("password"));
         self.parameters.push(Parameter {
             name,
             value,
@@ -62,17 +102,85 @@ impl Url {
 
     /// Moves the user and the password to the settings, unless those have their own.
     pub fn move_login(&mut self, settings: &mut Settings) {
-        let (user, password) = (&mut self.user, &mut self.password);
-        self.parameters.retain(|parameter| {
-            match &*parameter.name {
-                "user" => *user = Some(parameter.value.clone()),
-                "password" => *password = Some(parameter.value.clone()),
-                _ => return true,
-            }
-            false
+        let user = self.take("user").map(|given| given.value);
+        let password = self.take("password").map(|given| given.value);
+        let (user, password) = (user.or(self.user.take()), password.or(self.password.take()));
+        settings.username = settings.username.take().or(user);
+        settings.password = settings.password.take().or(password.map(Into::into));
+    }
+
+    /// Removes the parameters with any of these names, in any letter case, and returns the last.
+    pub fn take(&mut self, names: &str) -> Option<Parameter> {
+        let is_named = |given: &mut Parameter| is_among(&given.name, names);
+        self.parameters.extract_if(.., is_named).last()
+    }
+
+    pub fn take_flag(&mut self, name: &str) -> Result<Option<bool>> {
+        let flag = self.take(name).map(|given| match &given.value {
+            value if is_among(value, "true yes 1") => Ok(true),
+            value if is_among(value, "false no 0") => Ok(false),
+            _ => Err(given.bad_value()),
         });
-        settings.username = settings.username.take().or(user.take());
-        settings.password = settings.password.take().or(password.take().map(Into::into));
+        flag.transpose()
+    }
+
+    /// JDBC's limits on time, which each driver counts in its own unit. Zero means none.
+    pub fn take_timeouts(&mut self, unit: Duration, settings: &mut Settings) -> Result<()> {
+        let mut limit = |name, unit| -> Result<_> {
+            let count = self.take_number(name)?.filter(|count| *count > 0);
+            Ok(count.map(|count| unit * count))
+        };
+        let connect = limit("connectTimeout", unit)?;
+        let login = limit("loginTimeout", Duration::from_secs(1))?;
+        let shorter = connect.into_iter().chain(login).min();
+        settings.connect_timeout = shorter.unwrap_or(settings.connect_timeout);
+        settings.query_timeout = limit("socketTimeout", unit)?.or(settings.query_timeout);
+        if self.take_flag("tcpKeepAlive")? == Some(false) {
+            settings.tcp_keepalive = None;
+        }
+        Ok(())
+    }
+
+    pub fn take_cache_size(&mut self, name: &str, settings: &mut Settings) -> Result<()> {
+        if let Some(size) = self.take_number(name)? {
+            settings.statement_cache_size = size.max(1) as usize;
+        }
+        Ok(())
+    }
+
+    fn take_number(&mut self, name: &str) -> Result<Option<u32>> {
+        let number = |given: Parameter| given.value.trim().parse().map_err(|_| given.bad_value());
+        self.take(name).map(number).transpose()
+    }
+
+    /// Accepts a parameter only with a value that describes what happens anyway.
+    pub fn allow_only(&mut self, name: &str, values: &str, advice: &str) -> Result<()> {
+        match self.take(name) {
+            Some(given) if !is_among(&given.value, values) => Err(given.unsupported(advice)),
+            _ => Ok(()),
+        }
+    }
+
+    /// Each row is a list of names, and what to do instead.
+    pub fn refuse(&mut self, table: &[(&str, &str)]) -> Result<()> {
+        let refusal = |(names, advice): &(&str, &str)| Some(self.take(names)?.unsupported(advice));
+        table.iter().find_map(refusal).map_or(Ok(()), Err)
+    }
+
+    pub fn rename(&mut self, name: &str, ours: &str) {
+        if let Some(given) = self.take(name) {
+            self.set(ours, &given.value);
+        }
+    }
+
+    /// Adds a parameter in front, so that one which the URL spells our way still wins.
+    pub fn set(&mut self, name: &str, value: &str) {
+        let parameter = Parameter {
+            name: name.into(),
+            value: value.into(),
+            may_be_secret: false,
+        };
+        self.parameters.insert(0, parameter);
     }
 
     pub fn invalid(reason: &str) -> FactoryError {
@@ -92,6 +200,15 @@ impl Parameter {
     pub fn bad_value(&self) -> FactoryError {
         Url::invalid(&format!("invalid value for `{}`", self.name))
     }
+
+    /// Only for a known name.
+    pub fn unsupported(&self, advice: &str) -> FactoryError {
+        Url::invalid(&format!("`{}` cannot be honoured: {advice}", self.name))
+    }
+}
+
+fn is_among(word: &str, words: &str) -> bool {
+    (words.split_ascii_whitespace()).any(|known| known.eq_ignore_ascii_case(word.trim()))
 }
 
 fn host_and_port(text: &str) -> Result<(String, Option<u16>)> {

@@ -5,6 +5,7 @@
 
 #![allow(clippy::duplicate_mod)]
 
+mod jdbc;
 mod mysql_only;
 mod postgres_only;
 mod urls;

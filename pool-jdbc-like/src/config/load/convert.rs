@@ -1,0 +1,142 @@
+//! From a value's text to what the serde model takes. Errors do not quote the text, because a slip
+//! in the indentation can put a password in any value.
+
+use std::time::Duration;
+
+use serde_json::{Value as Json, json};
+
+use super::druid::{NotPositive, Rule};
+use super::entry::normal;
+use super::vocabulary::{Field, Kind};
+use crate::config::split_statements;
+
+pub enum Converted {
+    Value(Json),
+    /// The default holds.
+    Unset,
+    /// The default holds, though the file asks for something else.
+    Unavailable,
+}
+
+/// Converts one value, or one item of a list.
+pub fn convert(text: &str, field: &Field, rule: Option<Rule>) -> Result<Converted, String> {
+    let word = bare(text);
+    let value = match field.kind {
+        Kind::Text if !text.is_empty() => json!(text),
+        // Only Druid's form is split, and not where a dollar quote could hide a semicolon.
+        Kind::Statements if rule.is_some() && !text.contains('$') => {
+            split_statements(text).collect()
+        }
+        Kind::Statements if !text.trim().is_empty() => json!([text.trim()]),
+        Kind::Text | Kind::Statements => return Ok(Converted::Unset),
+        _ if word.is_empty() => return Ok(Converted::Unset),
+        Kind::Word | Kind::Presence => json!(word),
+        Kind::Names => {
+            let names = word
+                .trim_matches(['[', ']'])
+                .split([',', ';', '，'])
+                .map(bare);
+            names.filter(|name| !name.is_empty()).collect()
+        }
+        Kind::Flag => json!(flag(word).ok_or("expected true or false")?),
+        Kind::Choice(choices) => return choice(word, choices),
+        _ if field.is_optional && word.eq_ignore_ascii_case("none") => Json::Null,
+        Kind::Number => return number(word, rule),
+        Kind::Time => return time(word, rule),
+    };
+    Ok(Converted::Value(value))
+}
+
+/// Without the spaces, quotes and trailing comment that `.properties` leaves in a value.
+pub fn bare(text: &str) -> &str {
+    let comment = text
+        .match_indices('#')
+        .find(|(at, _)| text[..*at].ends_with(char::is_whitespace));
+    let text = text[..comment.map_or(text.len(), |(at, _)| at)].trim();
+    let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+    inside('"').or(inside('\'')).unwrap_or(text).trim()
+}
+
+pub fn flag(word: &str) -> Option<bool> {
+    match &*word.to_ascii_lowercase() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// `60000`, `60_000` or `60000.0`. Not `60.000` or `60,000`, which depend on the country.
+pub fn integer(word: &str) -> Option<i128> {
+    word.strip_suffix(".0")
+        .unwrap_or(word)
+        .replace('_', "")
+        .parse()
+        .ok()
+}
+
+fn choice(word: &str, choices: &[&str]) -> Result<Converted, String> {
+    let name = normal(word).replace(' ', "");
+    let is_isolation = choices.contains(&"serializable");
+    // JDBC's constants, by name and by number.
+    let name = match name.trim_start_matches("transaction") {
+        "none" | "0" if is_isolation => return Ok(Converted::Unset),
+        "1" if is_isolation && word == "-1" => return Ok(Converted::Unset),
+        "1" => "readuncommitted",
+        "2" => "readcommitted",
+        "4" => "repeatableread",
+        "8" => "serializable",
+        name => name,
+    };
+    match choices.iter().find(|choice| normal(choice) == name) {
+        Some(choice) => Ok(Converted::Value(json!(choice))),
+        None => Err(format!("expected one of {}", choices.join(", "))),
+    }
+}
+
+fn number(word: &str, rule: Option<Rule>) -> Result<Converted, String> {
+    let count = integer(word).ok_or("expected a whole number, in plain digits")?;
+    let not_positive = match rule {
+        Some(Rule::Count(meaning)) => meaning,
+        _ => NotPositive::Itself,
+    };
+    counted(count, not_positive, |count| json!(count))
+}
+
+fn time(word: &str, rule: Option<Rule>) -> Result<Converted, String> {
+    let text = |duration| json!(humantime::format_duration(duration).to_string());
+    let (unit, meaning): (fn(u64) -> Duration, _) = match rule {
+        Some(Rule::Millis(meaning)) => (Duration::from_millis, meaning),
+        Some(Rule::Seconds(meaning)) => (Duration::from_secs, meaning),
+        _ if integer(word).is_some() => {
+            return Err("a duration needs its unit, as in \"30s\" or \"500ms\"".into());
+        }
+        _ => (Duration::from_secs, NotPositive::Itself),
+    };
+    if let Some(count) = integer(word) {
+        return counted(count, meaning, |count| text(unit(count)));
+    }
+    // In lower case, or `5M` would be five months.
+    match humantime::parse_duration(&word.to_ascii_lowercase()) {
+        Ok(duration) => Ok(Converted::Value(text(duration))),
+        Err(_) if rule.is_some() => {
+            Err("expected a whole number, or a duration such as \"30s\"".into())
+        }
+        Err(_) => Err("expected a duration such as \"30s\" or \"500ms\"".into()),
+    }
+}
+
+fn counted(
+    count: i128,
+    not_positive: NotPositive,
+    value: impl FnOnce(u64) -> Json,
+) -> Result<Converted, String> {
+    Ok(match (count, not_positive) {
+        (1.., _) | (0, NotPositive::Itself) => Converted::Value(value(
+            count.try_into().map_err(|_| "the number is too large")?,
+        )),
+        (_, NotPositive::Itself) => return Err("it must not be negative".into()),
+        (_, NotPositive::NoLimit) => Converted::Value(Json::Null),
+        (_, NotPositive::Unset) => Converted::Unset,
+        (_, NotPositive::Unavailable) => Converted::Unavailable,
+    })
+}

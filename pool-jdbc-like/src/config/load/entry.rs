@@ -1,0 +1,130 @@
+//! One key and its value, whatever format they came in.
+
+use std::fmt;
+use std::rc::Rc;
+
+use super::{ConfigError, Variables};
+
+#[derive(Clone)]
+pub struct Entry {
+    /// As written, with dots between the levels and `[0]` after an item of a list.
+    pub key: String,
+    pub value: Value,
+    pub origin: Origin,
+    pub line: usize,
+    /// Which document it is in. A higher one wins.
+    pub layer: usize,
+}
+
+#[derive(Clone)]
+pub enum Value {
+    /// Numbers stay as they were written too, because a password may look like one.
+    Text(String),
+    /// Text in which `${` means nothing.
+    Literal(String),
+    Null,
+    /// Why it cannot be read, which matters only if the key is ours.
+    Unreadable(&'static str),
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    /// TOML, YAML or JSON.
+    Tree(Rc<str>),
+    Properties(Rc<str>),
+    /// A variable, and the length of its prefix.
+    Environment(usize),
+}
+
+impl Entry {
+    pub fn from_variables(prefix: &str, variables: &Variables) -> Vec<Self> {
+        let prefix = format!("{prefix}_");
+        let has_prefix = |name: &str| {
+            let start = name.get(..prefix.len());
+            start.is_some_and(|start| start.eq_ignore_ascii_case(&prefix))
+        };
+        let variables = variables.iter().filter(|(name, _)| has_prefix(name));
+        let entries = variables.map(|(name, value)| Self {
+            key: name.clone(),
+            value: Value::Literal(value.clone()),
+            origin: Origin::Environment(prefix.len()),
+            line: 0,
+            layer: usize::MAX,
+        });
+        entries.collect()
+    }
+
+    /// After a mistyped separator, such as a full-width colon, the value has become part of the key.
+    pub fn with_separator_checked(mut self) -> Self {
+        let start = plain_start(&self.key).len();
+        if start < self.key.len() {
+            self.key.truncate(start);
+            self.value = Value::Unreadable("it is not followed by `=`, or by `:` and a space");
+        }
+        self
+    }
+
+    pub fn is_variable(&self) -> bool {
+        matches!(self.origin, Origin::Environment(_))
+    }
+
+    /// The levels of the key. A variable does not tell levels from words, so it gives each word.
+    pub fn segments(&self) -> impl Iterator<Item = &str> {
+        let (key, separators): (_, &[char]) = match self.origin {
+            Origin::Environment(prefix) => (&self.key[prefix..], &['_', '.']),
+            _ => (&*self.key, &['.', '/', '[', ']']),
+        };
+        key.split(separators).filter(|segment| !segment.is_empty())
+    }
+
+    /// Whether the key starts with these levels, however it is spelt.
+    pub fn is_under(&self, levels: &[impl AsRef<str>]) -> bool {
+        let mut segments = self.segments();
+        levels.iter().all(|level| {
+            segments
+                .next()
+                .is_some_and(|next| is_spelt(next, level.as_ref()))
+        })
+    }
+
+    pub fn is_blank(&self) -> bool {
+        matches!(&self.value, Value::Text(text) | Value::Literal(text) if text.is_empty())
+    }
+
+    pub fn error(&self, cause: impl fmt::Display) -> ConfigError {
+        ConfigError::new(cause).within(self)
+    }
+}
+
+/// Where it is, and its key.
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let key = plain_start(&self.key);
+        match &self.origin {
+            Origin::Tree(file) | Origin::Properties(file) => {
+                write!(f, "{file}:{}: `{key}`", self.line)
+            }
+            Origin::Environment(_) => write!(f, "the variable `{key}`"),
+        }
+    }
+}
+
+/// A key up to its first odd character. After a mistyped separator, the rest is the value.
+pub fn plain_start(key: &str) -> &str {
+    let is_odd = |c: char| !c.is_alphanumeric() && !"._-[]/".contains(c);
+    key.split(is_odd).next().unwrap_or_default()
+}
+
+/// The one form of `maxActive`, `max-active` and `MAX_ACTIVE`.
+pub fn normal(name: &str) -> String {
+    letters(name).collect()
+}
+
+pub fn is_spelt(name: &str, normal: &str) -> bool {
+    letters(name).eq(normal.chars())
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    let letters = name.chars().filter(|c| !matches!(c, '-' | '_' | '.'));
+    letters.map(|c| c.to_ascii_lowercase())
+}

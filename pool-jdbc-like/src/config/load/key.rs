@@ -1,0 +1,306 @@
+//! Taking a key apart.
+//!
+//! A key is a root, then perhaps a source's name, then a setting. Words such as `druid` and `pool`
+//! may stand before and after the name.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+
+use super::convert::bare;
+use super::druid;
+use super::entry::{Entry, Value, is_spelt, normal, plain_start};
+use super::placeholders::Placeholders;
+use super::sources::{Rank, Setting};
+use super::vocabulary::{self, Meaning};
+
+const ROOTS: [&[&str]; 4] = [
+    &["spring", "datasource"],
+    &["druid"],
+    &["datasource"],
+    &["datasources"],
+];
+const WRAPPERS: [&str; 6] = [
+    "druid",
+    "pool",
+    "dynamic",
+    "datasource",
+    "datasources",
+    "jdbc",
+];
+const SCHEMES: [&str; 6] = [
+    "jdbc:",
+    "sqlite:",
+    "postgres:",
+    "postgresql:",
+    "mysql:",
+    "mariadb:",
+];
+/// No key of ours is this long.
+const MAX_KEY: usize = 300;
+
+pub fn is_spring(entry: &Entry) -> bool {
+    entry.is_under(ROOTS[0])
+}
+
+/// A key, and how far it has been read.
+pub struct Key<'a> {
+    entry: &'a Entry,
+    segments: Vec<&'a str>,
+    words: Vec<String>,
+    at: usize,
+    rank: Rank,
+    /// It has no root, so it may well belong to other software.
+    is_bare: bool,
+    in_druid: bool,
+    in_pool: bool,
+}
+
+/// Where a file keeps its sources.
+pub enum Home {
+    Bare,
+    /// Under the usual roots.
+    Rooted,
+    /// Under a prefix of its own, such as `jdbc`. Only a database's URL there gives it away.
+    Custom(Vec<String>),
+}
+
+impl Home {
+    pub fn find(entries: &[Entry], placeholders: &Placeholders<'_>) -> Self {
+        let is_url = |name: &str| is_spelt(name, "url") || is_spelt(name, "jdbcurl");
+        let urls = entries.iter().filter(|entry| {
+            !entry.is_variable()
+                && entry.key.len() <= MAX_KEY
+                && entry.segments().last().is_some_and(is_url)
+        });
+        let (mut has_druid, mut has_bare, mut common) = (false, false, None::<Vec<String>>);
+        for entry in urls {
+            let mut prefix: Vec<_> = entry.segments().map(normal).collect();
+            prefix.pop();
+            let root = ROOTS.iter().find(|root| entry.is_under(root));
+            match root.filter(|root| {
+                !vocabulary::is_family(prefix.get(root.len()..=root.len()).unwrap_or_default())
+            }) {
+                Some(["druid"]) => has_druid = true,
+                Some(_) => return Self::Rooted,
+                None if prefix.is_empty() => has_bare |= may_be_database(entry, placeholders, true),
+                None if may_be_database(entry, placeholders, false) => {
+                    let common = common.get_or_insert_with(|| prefix.clone());
+                    common.truncate(
+                        common
+                            .iter()
+                            .zip(&prefix)
+                            .take_while(|(a, b)| a == b)
+                            .count(),
+                    );
+                }
+                None => {}
+            }
+        }
+        match common {
+            Some(prefix) if !has_druid && !has_bare => Self::Custom(prefix),
+            _ => Self::Bare,
+        }
+    }
+
+    /// How many of the key's segments are a root.
+    fn root(&self, entry: &Entry) -> Option<usize> {
+        let custom = match self {
+            _ if entry.is_variable() => return Some(0),
+            Self::Custom(prefix) => entry.is_under(prefix).then_some(prefix.len()),
+            _ => None,
+        };
+        let usual = ROOTS.iter().find(|root| entry.is_under(root));
+        custom.max(usual.map(|root| root.len()))
+    }
+
+    pub fn holds(&self, entry: &Entry) -> bool {
+        self.root(entry).is_some()
+    }
+
+    pub fn key<'a>(&self, entry: &'a Entry) -> Option<Key<'a>> {
+        let root = self.root(entry);
+        let is_bare = !entry.is_variable() && root.unwrap_or(0) == 0;
+        let is_stray = root.is_none() && !matches!(self, Self::Bare);
+        if entry.key.len() > MAX_KEY || is_stray && entry.segments().nth(2).is_some() {
+            return None;
+        }
+        let segments: Vec<_> = entry.segments().collect();
+        let mut key = Key {
+            entry,
+            words: segments.iter().map(|segment| normal(segment)).collect(),
+            segments,
+            at: root.unwrap_or(0),
+            rank: if is_stray { Rank::Stray } else { Rank::Plain },
+            is_bare,
+            in_druid: entry.is_under(&["druid"]),
+            in_pool: false,
+        };
+        key.skip_wrappers();
+        Some(key)
+    }
+}
+
+fn may_be_database(entry: &Entry, placeholders: &Placeholders<'_>, if_unknown: bool) -> bool {
+    let url = placeholders.text(entry);
+    let has_scheme = |url: &str| SCHEMES.iter().any(|scheme| url.starts_with(scheme));
+    url.map_or_else(
+        |_| if_unknown || matches!(&entry.value, Value::Text(text) if has_scheme(text)),
+        |url| has_scheme(bare(&url)),
+    )
+}
+
+impl<'a> Key<'a> {
+    fn rest(&self) -> &[String] {
+        &self.words[self.at..]
+    }
+
+    fn skip_wrappers(&mut self) {
+        while let [first, _, ..] = self.rest()
+            && WRAPPERS.contains(&&**first)
+            && vocabulary::look_up(self.rest()).is_none()
+            && (!self.is_bare || first == "pool" || self.at > 0)
+        {
+            let (is_druid, is_pool) = (first == "druid", first == "pool");
+            if is_druid {
+                (self.in_druid, self.rank) = (true, Rank::Starter);
+            }
+            self.in_pool |= is_pool;
+            self.at += 1;
+        }
+    }
+
+    /// The source that this key shows to exist: by a URL or, under `druid`, by any setting.
+    pub fn source_name(&self, home: &Home, placeholders: &Placeholders<'_>) -> Option<String> {
+        let rest = self.rest();
+        if rest.len() < 2 || self.rank == Rank::Stray || self.is_bare && matches!(home, Home::Bare)
+        {
+            return None;
+        }
+        let is_url = ["url", "jdbcurl"].contains(&&*rest[rest.len() - 1]);
+        // Druid has keys under `log` and `stat`, but a database may well be called that.
+        if vocabulary::look_up(rest).is_some() && !(is_url && ["log", "stat"].contains(&&*rest[0]))
+        {
+            return None;
+        }
+        let length = if is_url
+            && (!self.is_bare || may_be_database(self.entry, placeholders, false))
+        {
+            let is_wrapper = |word: &&String| WRAPPERS.contains(&&***word);
+            rest.len()
+                - 1
+                - rest[1..rest.len() - 1]
+                    .iter()
+                    .rev()
+                    .take_while(is_wrapper)
+                    .count()
+        } else {
+            let is_setting = matches!(vocabulary::look_up(&rest[1..]), Some(Meaning::Sets(field, _)) if field.in_pool);
+            let is_slip = vocabulary::closest(&rest.concat()).is_some();
+            (self.in_druid && is_setting && !is_slip && !self.entry.is_variable()).then_some(1)?
+        };
+        let name = self.spell(self.at + length);
+        let name = plain_start(&name);
+        Some(if self.entry.is_variable() {
+            name.to_lowercase()
+        } else {
+            name.into()
+        })
+    }
+
+    pub fn take_name(&mut self, by_name: &HashMap<String, usize>) -> Option<usize> {
+        if by_name.is_empty() || self.rank == Rank::Stray {
+            return None;
+        }
+        let rest = self.rest();
+        let named = |length| Some((length, *by_name.get(&rest[..length].concat())?));
+        let (length, source) = (1..rest.len().min(8)).rev().find_map(named)?;
+        self.at += length;
+        self.is_bare = false;
+        self.skip_wrappers();
+        Some(source)
+    }
+
+    pub fn setting(&self, is_named: bool) -> Option<Setting<'a>> {
+        let index = self.rest().last()?.parse().ok();
+        let index = index.filter(|_| self.rest().len() > 1);
+        let end = self.words.len() - usize::from(index.is_some());
+        let words = &self.words[self.at..end];
+        let name = self.spell(end);
+        // Such as `druid:` with all its keys commented out.
+        let is_level =
+            vocabulary::is_family(words) || matches!(words, [word] if WRAPPERS.contains(&&**word));
+        if self.entry.is_blank() && is_level {
+            return None;
+        }
+        let is_exposed = self.is_bare && !self.in_pool;
+        let meaning = match vocabulary::look_up(words) {
+            Some(meaning @ Meaning::Sets(field, _)) if self.rank == Rank::Stray => {
+                let is_common = || {
+                    druid::COMMON
+                        .split_ascii_whitespace()
+                        .any(|it| it == words[0])
+                };
+                let is_ours = name == field.name && name.contains('_');
+                (is_ours || is_exposed && words.len() == 1 && !is_common()).then_some(meaning)?
+            }
+            _ if self.rank == Rank::Stray => return None,
+            // `log.level` is not Druid's `druid.log.*`.
+            Some(Meaning::Lacking(_)) if is_exposed && ["log", "log4j"].contains(&&*words[0]) => {
+                return None;
+            }
+            Some(meaning) => meaning,
+            None if is_exposed && words.len() > 1 => return None,
+            None if words.len() > 1 && is_near(&words[0], "druid") => Meaning::Misspelt("druid"),
+            None => match vocabulary::closest(&words.concat()) {
+                Some(name) => Meaning::Misspelt(name),
+                None if is_exposed => return None,
+                None => Meaning::Unknown,
+            },
+        };
+        Some(Setting {
+            entry: Cow::Borrowed(self.entry),
+            meaning,
+            name,
+            index,
+            is_named,
+            rank: self.rank,
+            in_pool: self.in_pool,
+        })
+    }
+
+    /// What has not been read yet, up to this segment, as it is written.
+    fn spell(&self, end: usize) -> String {
+        let separator = if self.entry.is_variable() { "_" } else { "." };
+        self.segments[self.at..end].join(separator)
+    }
+}
+
+/// A pool setting under a root that is misspelt or wrongly indented, such as `spring.druid`.
+pub fn astray(entry: &Entry) -> Option<Setting<'_>> {
+    let is_root = |level: &str| {
+        is_near(level, "druid") || entry.is_under(&["spring"]) && is_near(level, "datasource")
+    };
+    if !entry.segments().take(2).any(is_root) || entry.key.len() > MAX_KEY {
+        return None;
+    }
+    let name = entry.segments().last()?;
+    let Meaning::Sets(field, _) = vocabulary::look_up(&[normal(name)])? else {
+        return None;
+    };
+    field.in_pool.then(|| Setting {
+        entry: Cow::Borrowed(entry),
+        meaning: Meaning::Lacking("it is under neither `spring.datasource` nor `druid`"),
+        name: name.into(),
+        index: None,
+        is_named: false,
+        rank: Rank::Stray,
+        in_pool: false,
+    })
+}
+
+fn is_near(word: &str, known: &str) -> bool {
+    let starts_alike = word.bytes().next().map(|first| first | 0x20) == known.bytes().next();
+    starts_alike
+        && word.len().abs_diff(known.len()) <= 1
+        && strsim::osa_distance(&normal(word), known) <= 1
+}

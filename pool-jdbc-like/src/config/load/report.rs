@@ -1,0 +1,111 @@
+//! What a load has to say besides its result.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use super::druid::Hazard;
+use super::entry::{Entry, normal};
+use super::sources::Setting;
+use super::{ConfigError, Result};
+
+const MAX_WARNINGS: usize = 200;
+const MAX_ERRORS: usize = 20;
+
+/// Each is given once, though several sources may share its key.
+#[derive(Default)]
+pub struct Warnings {
+    lines: Vec<String>,
+    seen: HashSet<String>,
+    has_more: bool,
+}
+
+impl Warnings {
+    pub fn add(&mut self, entry: &Entry, message: impl fmt::Display) {
+        if self.lines.len() == MAX_WARNINGS {
+            self.has_more = true;
+            return;
+        }
+        let line = format!("{entry}: {message}");
+        if self.seen.insert(line.clone()) {
+            self.lines.push(line);
+        }
+    }
+
+    pub fn into_lines(mut self) -> Vec<String> {
+        let more = self
+            .has_more
+            .then(|| "further warnings are left out".into());
+        self.lines.extend(more);
+        self.lines
+    }
+}
+
+/// One source's mistakes, gathered so that they can all be mended in one go.
+pub struct Report<'a> {
+    warnings: &'a mut Warnings,
+    errors: Vec<String>,
+    /// The normal forms of what is in `ignore_unsupported`.
+    acknowledged: HashSet<String>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(warnings: &'a mut Warnings) -> Self {
+        Self {
+            warnings,
+            errors: Vec::new(),
+            acknowledged: HashSet::new(),
+        }
+    }
+
+    pub fn acknowledge<'n>(&mut self, names: impl Iterator<Item = &'n str>) {
+        self.acknowledged.extend(names.map(normal));
+    }
+
+    pub fn has_acknowledged(&self, name: &str) -> bool {
+        self.acknowledged.contains(&normal(name))
+    }
+
+    /// By its whole key, its name, or a level that it is under.
+    pub fn is_acknowledged(&self, setting: &Setting<'_>) -> bool {
+        let levels = setting
+            .name
+            .match_indices('.')
+            .map(|(at, _)| &setting.name[..at]);
+        let mut names = levels.chain([&*setting.name, &setting.entry.key]);
+        !self.acknowledged.is_empty() && names.any(|name| self.has_acknowledged(name))
+    }
+
+    pub fn warn(&mut self, setting: &Setting<'_>, message: impl fmt::Display) {
+        if !self.is_acknowledged(setting) {
+            self.warnings.add(&setting.entry, message);
+        }
+    }
+
+    pub fn error(&mut self, setting: &Setting<'_>, cause: impl fmt::Display) {
+        self.fail::<()>(setting.entry.error(cause));
+    }
+
+    pub fn fail<T>(&mut self, error: ConfigError) -> Option<T> {
+        let error = error.to_string();
+        if self.errors.len() < MAX_ERRORS && !self.errors.contains(&error) {
+            self.errors.push(error);
+        }
+        None
+    }
+
+    pub fn hazard(&mut self, setting: &Setting<'_>, Hazard { name, advice }: &Hazard) {
+        if !self.has_acknowledged(name) && !self.is_acknowledged(setting) {
+            self.error(
+                setting,
+                format!("{advice}. Then remove it, or add `{name}` to `ignore_unsupported`"),
+            );
+        }
+    }
+
+    pub fn verdict(&self) -> Result<()> {
+        match self.errors.is_empty() {
+            true => Ok(()),
+            false => Err(ConfigError::new(self.errors.join("\n"))),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The URL parameters of MySQL's and MariaDB's JDBC drivers, turned into ours and into settings.
+
+use std::time::Duration;
+
+use super::target::SslMode;
+use crate::config::split_statements;
+use crate::server::{Result, Settings, Url};
+
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+/// They tune the Java drivers' caches, logs, metadata, types or reconnection. The character set is
+/// among them: text always travels as utf8mb4, and the server converts it.
+const WITHOUT_EFFECT: &str = "alwaysSendSetIsolation autoDeserialize autoReconnect \
+    autoReconnectForPools cacheCallableStmts cachePrepStmts cacheResultSetMetadata \
+    cacheServerConfiguration callableStmtCacheSize characterEncoding characterSetResults charset \
+    connectionAttributes createDatabaseIfNotExist databaseTerm defaultFetchSize \
+    dontTrackOpenResources dumpQueriesOnException elideSetAutoCommits emulateLocators \
+    failOverReadOnly gatherPerfMetrics generateSimpleParameterMetadata ha.enableJMX \
+    includeInnodbStatusInDeadlockExceptions initialTimeout interactiveClient \
+    jdbcCompliantTruncation loadBalanceConnectionGroup loadBalanceEnableJMX logger logSlowQueries \
+    maintainTimeStats maxQuerySizeToLog maxReconnects netTimeoutForStreamingResults \
+    noAccessToProcedureBodies noDatetimeStringSync nullCatalogMeansCurrent \
+    nullDatabaseMeansCurrent nullNamePatternMatchesAll permitMysqlScheme \
+    pinGlobalTxToPhysicalConnection prepStmtCacheSqlLimit preserveInstants profileSQL \
+    queriesBeforeRetryMaster remarks retriesAllDown rewriteBatchedStatements \
+    secondsBeforeRetryMaster sendFractionalSeconds slowQueryThresholdMillis tcpRcvBuf tcpSndBuf \
+    tinyInt1isBit transformedBitIsBoolean treatUtilDateAsTimestamp useBulkStmts useConfigs \
+    useCursorFetch useInformationSchema useJDBCCompliantTimezoneShift useLegacyDatetimeCode \
+    useLocalSessionState useLocalTransactionState useOldAliasMetadataBehavior useReadAheadInput \
+    useServerPrepStmts useTimezone useUnbufferedInput useUnicode yearIsDateType \
+    zeroDateTimeBehavior";
+
+const REFUSED: [(&str, &str); 5] = [
+    (
+        "trustCertificateKeyStoreUrl trustCertificateKeyStorePassword trustCertificateKeyStoreType \
+         trustStore trustStorePassword trustStoreType",
+        "export the authority's certificate as PEM, and name it in ssl-ca",
+    ),
+    (
+        "clientCertificateKeyStoreUrl clientCertificateKeyStorePassword \
+         clientCertificateKeyStoreType keyStore keyStorePassword keyStoreType keyPassword",
+        "export the certificate and its key as PEM, and name them in ssl-cert and ssl-key",
+    ),
+    (
+        "enabledSSLCipherSuites tlsCiphersuites",
+        "the cipher suites are rustls's, and cannot be chosen",
+    ),
+    (
+        "serverRSAPublicKeyFile",
+        "use sslMode=VERIFY_CA or VERIFY_IDENTITY to be sure of the server",
+    ),
+    (
+        "authenticationPlugins defaultAuthenticationPlugin disabledAuthenticationPlugins \
+         restrictedAuth credentialType socketFactory queryInterceptors statementInterceptors \
+         connectionLifecycleInterceptors exceptionInterceptors",
+        "no Java class or plugin can run here; use the credentials callback or a filter",
+    ),
+];
+
+pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
+    url.take(WITHOUT_EFFECT);
+    url.refuse(&REFUSED)?;
+    url.rename("localSocket", "socket");
+    url.rename("maxAllowedPacket", "max_allowed_packet");
+    url.rename("serverSslCert", "ssl-ca");
+    url.take_timeouts(MILLISECOND, settings)?;
+    url.take_cache_size("prepStmtCacheSize", settings)?;
+
+    for name in [
+        "allowLoadLocalInfile",
+        "allowLocalInfile",
+        "allowUrlInLocalInfile",
+    ] {
+        url.allow_only(name, "false", "the server is never sent a local file")?;
+    }
+    let scripts =
+        "a script may always hold several statements, and a prepared one never: remove it";
+    url.allow_only("allowMultiQueries", "true", scripts)?;
+    url.allow_only(
+        "autocommit",
+        "true",
+        "begin a transaction where you need one",
+    )?;
+
+    if let Some(no_delay) = url.take_flag("tcpNoDelay")? {
+        url.set("tcp_nodelay", &no_delay.to_string());
+    }
+    if url.take_flag("useCompression")? == Some(true) {
+        url.set("compression", "true");
+    }
+    // In Java an UPDATE counts the rows that it matches, changed or not.
+    let counts_changed = url.take_flag("useAffectedRows")?;
+    if let Some(counts_changed) = counts_changed.or(url.is_jdbc.then_some(false)) {
+        url.set("client_found_rows", &(!counts_changed).to_string());
+    }
+    session(url, settings)
+}
+
+fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_/+-:".contains(c);
+    let mut assignments = Vec::new();
+    if let Some(collation) = url.take("connectionCollation") {
+        if !collation.value.chars().all(is_plain) {
+            return Err(collation.bad_value());
+        }
+        assignments.push(format!("collation_connection = '{}'", collation.value));
+    }
+    // Unless it is forced on the session, the zone only says how Java converts its own types.
+    let zone = url.take("connectionTimeZone serverTimezone");
+    if url.take_flag("forceConnectionTimeZoneToSession")? == Some(true) {
+        let name = zone.and_then(|zone| time_zone(&zone.value));
+        let name = name
+            .filter(|name| name.chars().all(is_plain))
+            .ok_or_else(|| {
+                Url::invalid("forceConnectionTimeZoneToSession needs a zone in connectionTimeZone")
+            })?;
+        assignments.extend((name != "SERVER").then(|| format!("time_zone = '{name}'")));
+    }
+    if let Some(variables) = url.take("sessionVariables") {
+        assignments.extend(split_statements(&variables.value).map(str::to_owned));
+    }
+    if !assignments.is_empty() {
+        settings.session_variables = Some(assignments.join(", "));
+    }
+    Ok(())
+}
+
+/// Java's name for a zone, as the server spells it. Offsets work without its time zone tables.
+fn time_zone(name: &str) -> Option<String> {
+    // A `+` that was not escaped has become a space.
+    let name = name.replace(' ', "+");
+    let offset = name.trim_start_matches("GMT").trim_start_matches("UTC");
+    Some(match offset {
+        _ if name.is_empty() || name == "LOCAL" => return None,
+        "" | "Z" => "+00:00".into(),
+        _ if !offset.starts_with(['+', '-']) => name.clone(),
+        _ if offset.contains(':') => offset.into(),
+        _ => format!("{offset}:00"),
+    })
+}
+
+/// The mode that the URL asks for, in any of the drivers' ways.
+pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
+    let named = url.take("ssl-mode sslMode");
+    let named = named.map(|mode| SslMode::parse(&mode.value).ok_or_else(|| mode.bad_value()));
+    let named = named.transpose()?;
+    let (uses, requires) = (url.take_flag("useSSL")?, url.take_flag("requireSSL")?);
+    let verifies = url.take_flag("verifyServerCertificate")?;
+    let trusts = url.take_flag("trustServerCertificate")?;
+    let skips_name = url.take_flag("disableSslHostnameVerification")?;
+    let has_root = url.parameters.iter().any(|given| given.name == "ssl-ca");
+
+    let demanded = match (uses, requires, verifies) {
+        (Some(false), Some(true), _) => Some(SslMode::Required),
+        (Some(false), ..) => None,
+        (.., Some(true)) => Some(SslMode::VerifyCa),
+        (Some(true), ..) if url.is_mariadb && trusts != Some(true) && named.is_none() => {
+            Some(match skips_name {
+                Some(true) => SslMode::VerifyCa,
+                _ => SslMode::VerifyIdentity,
+            })
+        }
+        (Some(true), ..) if trusts == Some(false) => Some(SslMode::VerifyIdentity),
+        // Connector/J falls back to plain text after a bare `useSSL=true`. Few who write it know.
+        (Some(true), None, _) | (_, Some(true), _) => Some(match has_root && named.is_none() {
+            true if trusts != Some(true) => SslMode::VerifyCa,
+            _ => SslMode::Required,
+        }),
+        _ => None,
+    };
+    let named = named.or((uses == Some(false)).then_some(SslMode::Disabled));
+    if named.is_some() && named < demanded {
+        return Err(Url::invalid(
+            "its sslMode, useSSL, requireSSL and verifyServerCertificate contradict each other: \
+             keep only sslMode",
+        ));
+    }
+    let mode = named.or(demanded);
+
+    let is_encrypted = mode.map_or(has_root, |mode| mode >= SslMode::Required);
+    if url.take_flag("allowPublicKeyRetrieval")? == Some(false) && !is_encrypted {
+        return Err(Url::invalid(
+            "allowPublicKeyRetrieval=false needs sslMode=REQUIRED or stronger, because without TLS \
+             the driver asks the server for its key",
+        ));
+    }
+    if let Some(versions) = url.take("enabledTLSProtocols tlsVersions enabledSslProtocolSuites")
+        && !versions.value.contains("TLSv1.2")
+    {
+        return Err(versions.unsupported("TLS 1.2 and 1.3 are always offered, and no others"));
+    }
+    Ok(mode)
+}
