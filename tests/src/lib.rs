@@ -16,6 +16,7 @@ pub use wait::{PATIENCE, wait_until};
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/factories.md")]
+#[doc = include_str!("../../docs/keyed.md")]
 #[doc = include_str!("../../docs/sql.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;
