@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::runtime::{Loan, Parting, detach, recycle};
+use crate::runtime::{BoxedEntry, Parting, detach, recycle};
 
 /// A borrowed object. Dropping the guard returns it, which never waits, fails or panics.
 ///
@@ -12,14 +12,14 @@ use crate::runtime::{Loan, Parting, detach, recycle};
 #[must_use = "dropping the guard returns the object at once"]
 pub struct Pooled<T: 'static> {
     /// `None` only while the loan is ending.
-    loan: Option<Loan<T>>,
+    loan: Option<BoxedEntry<T>>,
 }
 
 const LENT: &str = "a guard has its object until it is consumed";
 
 impl<T> Pooled<T> {
     #[inline]
-    pub(crate) fn new(loan: Loan<T>) -> Self {
+    pub(crate) fn new(loan: BoxedEntry<T>) -> Self {
         Self { loan: Some(loan) }
     }
 

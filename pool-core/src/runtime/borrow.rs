@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::block_on::{Signal, spin_until};
 use super::job::Factory;
-use super::{Loan, Shared, budget};
+use super::{BoxedEntry, Shared, budget};
 use crate::engine::{Arrival, Claim, Request, Site, Ticket};
 use crate::time::Nanos;
 use crate::{PoolError, Pooled};
@@ -78,7 +78,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         }
     }
 
-    fn arrive(&mut self, waker: &Waker) -> Poll<Result<Loan<T>, PoolError>> {
+    fn arrive(&mut self, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
         let mut waker = Some(waker.clone());
         let request = &mut self.request;
         match self
@@ -98,7 +98,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         }
     }
 
-    fn claim(&mut self, ticket: Ticket, waker: &Waker) -> Poll<Result<Loan<T>, PoolError>> {
+    fn claim(&mut self, ticket: Ticket, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
         let wall = self.pool.clock.wall();
         if let Some(entry) = self.pool.peek(|engine| engine.claim_assigned(ticket, wall)) {
             self.ticket = None;

@@ -13,7 +13,7 @@ use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 use crate::{Condition, PoolError, Pooled};
 
-pub(crate) type Loan<T> = Box<Entry<Resident<T>>>;
+pub(crate) type BoxedEntry<T> = Box<Entry<Resident<T>>>;
 
 /// How a borrower parts with an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,13 +48,13 @@ impl<T: 'static> Shared<T> {
     }
 
     /// Begins a loan, unless the factory finds the object unusable.
-    pub(super) fn lend(&self, entry: Loan<T>, site: Site) -> Option<Pooled<T>> {
+    pub(super) fn lend(&self, entry: BoxedEntry<T>, site: Site) -> Option<Pooled<T>> {
         begin_loan(entry, site, self.clock.wall(), Resident::activate)
     }
 
     /// Looks beyond this thread's lane. It runs no foreign code.
     #[inline(never)]
-    pub(super) fn search(&self) -> Option<Loan<T>> {
+    pub(super) fn search(&self) -> Option<BoxedEntry<T>> {
         self.lanes.steal().or_else(|| {
             let wall = self.clock.wall();
             let is_calm = self.may_be_calm();
@@ -71,7 +71,7 @@ impl<T: 'static> Shared<T> {
 /// Lends an object that was at hand, or sends it to the lock if it needs a closer look.
 #[inline(always)]
 pub(super) fn lend_if_ready<T: 'static>(
-    entry: Loan<T>,
+    entry: BoxedEntry<T>,
     site: Site,
     activate: impl FnOnce(&mut Resident<T>) -> Result<(), Box<Fault>>,
 ) -> Option<Pooled<T>> {
@@ -89,7 +89,7 @@ pub(super) fn lend_if_ready<T: 'static>(
 
 #[inline(always)]
 fn begin_loan<T: 'static>(
-    mut entry: Loan<T>,
+    mut entry: BoxedEntry<T>,
     site: Site,
     wall: Nanos,
     activate: impl FnOnce(&mut Resident<T>) -> Result<(), Box<Fault>>,
@@ -113,7 +113,7 @@ impl<T> Resident<T> {
 
 /// Ends a loan: Druid's `recycle`.
 #[inline(always)]
-pub(crate) fn recycle<T: 'static>(mut entry: Loan<T>, parting: Parting) {
+pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, parting: Parting) {
     let pool = &entry.object.pool;
     let wall = pool.clock.wall();
     entry.last_used = wall;
@@ -138,7 +138,7 @@ pub(crate) fn recycle<T: 'static>(mut entry: Loan<T>, parting: Parting) {
     recycle_locked(entry, verdict);
 }
 
-pub(crate) fn detach<T>(entry: Loan<T>) -> T {
+pub(crate) fn detach<T>(entry: BoxedEntry<T>) -> T {
     let pool = &entry.object.pool;
     let reclaimed = !entry.end_loan(pool.clock.wall(), &pool.rules);
     pool.update(|engine| engine.detach(&entry, reclaimed));
@@ -147,7 +147,7 @@ pub(crate) fn detach<T>(entry: Loan<T>) -> T {
 
 /// Leaves a clean object where the next borrower will find it.
 #[inline(always)]
-fn park<T: 'static>(mut entry: Loan<T>) {
+fn park<T: 'static>(mut entry: BoxedEntry<T>) {
     let gate = entry.object.pool.lanes.gate();
     let is_open = gate.is_some_and(|until| until == NEVER || is_in_lull(&mut entry, until));
     if !is_open || !entry.object.pool.lanes.is_current(&entry) {
@@ -177,7 +177,7 @@ fn park<T: 'static>(mut entry: Loan<T>) {
 /// so an object that keeps being taken straight back reads it only now and then. The timer shuts
 /// the lanes at the waiter's turn in any case.
 #[inline(never)]
-fn is_in_lull<T>(entry: &mut Loan<T>, until: Nanos) -> bool {
+fn is_in_lull<T>(entry: &mut BoxedEntry<T>, until: Nanos) -> bool {
     const STRIDE: u32 = 8;
     let skips_clock = entry.laps > STRIDE && !entry.laps.is_multiple_of(STRIDE);
     let is_in_lull = skips_clock || entry.object.pool.clock.mono() < until;
@@ -186,7 +186,7 @@ fn is_in_lull<T>(entry: &mut Loan<T>, until: Nanos) -> bool {
 }
 
 #[inline(never)]
-fn shelve<T: 'static>(entry: Loan<T>) {
+fn shelve<T: 'static>(entry: BoxedEntry<T>) {
     let pool = Arc::clone(&entry.object.tether);
     let contended = match pool.may_be_calm() {
         true => pool.peek(|engine| engine.shelve_uncontended(entry)),
@@ -198,13 +198,13 @@ fn shelve<T: 'static>(entry: Loan<T>) {
 }
 
 #[cold]
-fn recycle_locked<T>(entry: Loan<T>, verdict: Verdict) {
+fn recycle_locked<T>(entry: BoxedEntry<T>, verdict: Verdict) {
     let pool = Arc::clone(&entry.object.tether);
     pool.update(|engine| engine.recycle(entry, verdict));
 }
 
 #[cold]
-fn put_back<T>(entry: Loan<T>) {
+fn put_back<T>(entry: BoxedEntry<T>) {
     let pool = Arc::clone(&entry.object.tether);
     pool.update(|engine| engine.put_back(entry));
 }

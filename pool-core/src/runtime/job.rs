@@ -10,7 +10,7 @@ use std::task::Poll;
 use crossbeam_utils::CachePadded;
 
 use super::shared::{Resident, Shared};
-use super::{Job, Loan};
+use super::{BoxedEntry, Job};
 use crate::engine::{Fault, JobId, NewObject, Outcome, Record, Task};
 use crate::{AsyncPooledObjectFactory, Cause, Condition};
 
@@ -42,7 +42,7 @@ pub(crate) struct Work<T> {
     id: JobId,
     /// `None` once the outcome is reported.
     call: Option<Call>,
-    entry: Option<Loan<T>>,
+    entry: Option<BoxedEntry<T>>,
 }
 
 #[derive(Clone, Copy)]

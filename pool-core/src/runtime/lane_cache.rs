@@ -9,7 +9,7 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::Loan;
+use super::BoxedEntry;
 use super::shared::Resident;
 use crate::engine::Lanes;
 
@@ -42,8 +42,8 @@ loom::thread_local!(static CACHE: Cache = RefCell::new([VACANT; PLACES]));
 /// Calls `put` with the entry and its lanes. `put` must run no foreign code.
 #[inline(always)]
 pub(super) fn with_lanes<T: 'static, R>(
-    entry: Loan<T>,
-    put: impl Fn(&Lanes<Resident<T>>, Loan<T>) -> R,
+    entry: BoxedEntry<T>,
+    put: impl Fn(&Lanes<Resident<T>>, BoxedEntry<T>) -> R,
 ) -> R {
     let mut entry = Some(entry);
     let hit = CACHE.try_with(|cache| {

@@ -28,7 +28,7 @@ pub(crate) use block_on::block_on;
 pub use borrow::Borrow;
 pub(crate) use clock::Clock;
 pub(crate) use directory::Directory;
-pub(crate) use fast_path::{Loan, Parting, detach, recycle};
+pub(crate) use fast_path::{BoxedEntry, Parting, detach, recycle};
 pub(crate) use runner::Runner;
 pub use runner::{Job, Spawner};
 pub(crate) use shared::{Environment, Shared};
