@@ -51,6 +51,7 @@
 //! - `metrics`: every pool publishes through the `metrics` facade, under OpenTelemetry's names.
 //! - `testing`: the `testing` module.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 mod config;

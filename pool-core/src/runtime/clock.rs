@@ -51,7 +51,10 @@ impl Clock {
         match &self.source {
             Source::System(_) => coarse_wall_time(),
             #[cfg(any(feature = "testing", pool_loom))]
-            Source::Manual(time) => time[1].load(SeqCst),
+            Source::Manual(time) => {
+                std::hint::cold_path();
+                time[1].load(SeqCst)
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Starting from nothing, and sharing slots, when a create takes a millisecond as a connect does.
+//! Objects that take time as connections do: a millisecond to create, and a round trip to check.
 
 use std::convert::Infallible;
 use std::sync::Barrier;
@@ -100,6 +100,27 @@ pub fn run(report: &Report) {
         ],
     );
 
+    let r2d2 = || r2d2::Pool::builder().max_size(8).build(Slow).unwrap();
+    let checked = || PoolConfig::default().initial_size(8);
+    report.row(&Row {
+        title: "round trips: test_on_borrow and a query, one thread".into(),
+        has_waits: false,
+        length: Duration::from_millis(100),
+        contenders: &[
+            ("pool-core", &|run| {
+                let pool = Pool::new(Slow, checked().test_on_borrow(true)).unwrap();
+                on_threads(run, 1, |_| repeat(run, || pool.get().unwrap(), round_trip))
+            }),
+            ("r2d2", &|run| {
+                let pool = r2d2();
+                on_threads(run, 1, |_| repeat(run, || pool.get().unwrap(), round_trip))
+            }),
+            ("(on return)", &|run| {
+                let pool = Pool::new(Slow, checked().test_on_return(true)).unwrap();
+                on_threads(run, 1, |_| repeat(run, || pool.get().unwrap(), round_trip))
+            }),
+        ],
+    });
     report.row(&Row {
         title: "keyed contention: 16 threads on 2 keys under a cap of 8".into(),
         has_waits: true,
@@ -120,6 +141,11 @@ pub fn run(report: &Report) {
 }
 
 type Job = std::pin::Pin<Box<dyn Future<Output = Duration> + Send>>;
+
+/// The shortest sleep there is: about 60 µs, and a wake-up as for a reply.
+fn round_trip<T>(_object: T) {
+    thread::sleep(Duration::from_micros(1));
+}
 
 fn query<T>(_object: T) {
     thread::sleep(QUERY);
@@ -187,6 +213,7 @@ impl PooledObjectFactory for Slow {
     }
 
     fn validate(&self, (): &mut ()) -> Result<(), Infallible> {
+        round_trip(());
         Ok(())
     }
 }
@@ -200,6 +227,7 @@ impl r2d2::ManageConnection for Slow {
     }
 
     fn is_valid(&self, (): &mut ()) -> Result<(), Infallible> {
+        round_trip(());
         Ok(())
     }
 
