@@ -12,7 +12,10 @@
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod config;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
-#[allow(dead_code, unused_imports)]
+mod datasource;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod error;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod filter;
 #[cfg(feature = "mysql")]
 mod mysql;
@@ -20,12 +23,16 @@ mod mysql;
 mod postgres;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod reset;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod row;
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 mod server;
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod settings;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+mod value;
 
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Secret};
@@ -40,6 +47,22 @@ pub use reset::{ResetCause, ResetCounts, SessionReset};
 pub use server::{Blocking, CancelToken, FactoryError, ServerFactory};
 #[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use settings::{BoxFuture, Credentials, Isolation};
+#[cfg(all(
+    feature = "json",
+    any(feature = "mysql", feature = "postgres", feature = "sqlite")
+))]
+pub use value::Json;
+#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use {
+    config::Database,
+    datasource::{
+        AsyncConnection, AsyncDataSource, AsyncNative, AsyncRows, AsyncTransaction, Connection,
+        DataSource, Native, Rows, Statement, StatementCacheStats, Transaction, TransactionOptions,
+    },
+    error::{Error, ErrorKind, Result},
+    row::{Column, ColumnIndex, Row},
+    value::{Date, FromValue, Params, Time, ToValue, Value},
+};
 #[cfg(feature = "mysql")]
 pub use {mysql::api::*, mysql_async};
 #[cfg(feature = "postgres")]
@@ -47,5 +70,5 @@ pub use {postgres::api::*, tokio_postgres};
 #[cfg(feature = "sqlite")]
 pub use {
     rusqlite,
-    sqlite::{SqliteConnection, SqliteFactory},
+    sqlite::{AsyncSqliteConnection, SqliteConnection, SqliteFactory},
 };

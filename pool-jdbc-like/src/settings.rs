@@ -37,6 +37,8 @@ pub struct Settings {
     pub abandoned_query_grace: Duration,
     pub statement_cache_size: usize,
     pub transaction_pooler: bool,
+    /// For a data source, where MySQL counts rows and keeps time as the other databases do.
+    pub portable: bool,
     pub tcp_keepalive: Option<Duration>,
     pub tcp_keepalive_interval: Duration,
     pub tcp_keepalive_retries: u32,
@@ -61,6 +63,7 @@ impl Default for Settings {
             abandoned_query_grace: Duration::from_millis(100),
             statement_cache_size: 100,
             transaction_pooler: false,
+            portable: false,
             tcp_keepalive: Some(Duration::from_secs(60)),
             tcp_keepalive_interval: Duration::from_secs(10),
             tcp_keepalive_retries: 3,

@@ -9,7 +9,7 @@ mod wait;
 pub use proxy::Proxy;
 pub use redis::{Redis, RedisCluster, RedisSentinels, redis_command};
 pub use server::{Server, find_program};
-pub use sql::{Certificates, Mysql, Postgres, SqlServer};
+pub use sql::{Certificates, Mysql, PgBouncer, Postgres, SqlServer};
 pub use wait::{PATIENCE, wait_until};
 
 /// The Rust blocks of the README and of the manual.

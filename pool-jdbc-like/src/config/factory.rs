@@ -9,13 +9,17 @@ use crate::SqliteFactory;
 use crate::server::{Flavour, ServerFactory};
 use crate::settings::Settings;
 
-/// The drivers that are compiled in.
+/// The databases whose drivers are compiled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Database {
+    /// SQLite.
     #[cfg(feature = "sqlite")]
     Sqlite,
+    /// PostgreSQL.
     #[cfg(feature = "postgres")]
     Postgres,
+    /// MySQL or MariaDB.
     #[cfg(feature = "mysql")]
     Mysql,
 }
@@ -108,7 +112,6 @@ impl DataSourceConfig {
     }
 
     #[cfg(feature = "sqlite")]
-    #[allow(dead_code)]
     pub(crate) fn sqlite_factory(&self) -> Result<SqliteFactory, ConfigError> {
         let url = self.sqlite_url()?;
         let factory = SqliteFactory::new(url.path)
@@ -138,7 +141,10 @@ impl DataSourceConfig {
     }
 
     fn settings(&self) -> Settings {
-        let mut settings = Settings::default();
+        let mut settings = Settings {
+            portable: true,
+            ..Settings::default()
+        };
         self.write_to(&mut settings);
         settings
     }

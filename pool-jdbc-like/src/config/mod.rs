@@ -18,8 +18,7 @@ use pool_core::{BoxError, PoolConfig, serde_duration as duration};
 use serde::{Deserialize, Serialize};
 
 pub use error::ConfigError;
-#[allow(unused_imports)]
-pub(crate) use factory::Database;
+pub use factory::Database;
 #[cfg(feature = "config")]
 pub use load::{ConfigFormat, ConfigLoader, ConfigSources};
 #[cfg(any(feature = "config", feature = "mysql"))]

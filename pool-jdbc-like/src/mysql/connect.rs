@@ -27,6 +27,7 @@ pub struct Origin {
     /// The statements that restore the character set, the role and the database.
     pub restore: String,
     pub has_database: bool,
+    pub is_mariadb: bool,
     /// The server ran its `init_connect`, which only a new connection repeats.
     pub has_init_connect: bool,
 }
@@ -153,6 +154,7 @@ async fn read_origin(conn: &mut Conn) -> mysql_async::Result<Origin> {
         user: conn.opts().user().map(Into::into),
         restore,
         has_database: database.is_some(),
+        is_mariadb,
         has_init_connect,
     })
 }

@@ -205,6 +205,7 @@ impl AsyncMysqlConnection {
     }
 
     fn intern(&mut self, sql: &str) -> (Arc<str>, Classified) {
+        self.link.epoch += 1;
         if let Some(known) = self.texts.get(sql) {
             return known.clone();
         }

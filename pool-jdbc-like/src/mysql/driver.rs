@@ -90,6 +90,7 @@ impl Driver for AsyncMysqlConnection {
         if user != self.origin.user.as_deref() || self.origin.has_init_connect {
             return Ok(false);
         }
+        self.link.epoch += 1;
         let reset = self.call(None, |conn| Box::pin(conn.reset()));
         if !reset.await.map_err(grade)? {
             return Ok(false);

@@ -90,7 +90,9 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     }
     // In Java an UPDATE counts the rows that it matches, changed or not.
     let counts_changed = url.take_flag("useAffectedRows")?;
-    if let Some(counts_changed) = counts_changed.or(url.is_jdbc.then_some(false)) {
+    if let Some(counts_changed) =
+        counts_changed.or((url.is_jdbc || settings.portable).then_some(false))
+    {
         url.set("client_found_rows", &(!counts_changed).to_string());
     }
     session(url, settings)
@@ -99,6 +101,10 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
 fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_/+-:".contains(c);
     let mut assignments = Vec::new();
+    // Java leaves the session in the server's zone, and its tables are filled accordingly.
+    if settings.portable && !url.is_jdbc {
+        assignments.push("time_zone = '+00:00'".to_owned());
+    }
     if let Some(collation) = url.take("connectionCollation") {
         if !collation.value.chars().all(is_plain) {
             return Err(collation.bad_value());

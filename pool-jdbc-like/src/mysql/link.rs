@@ -5,7 +5,9 @@ use std::task::Poll;
 
 use mysql_async::consts::StatusFlags;
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Error, IoError, Result, ServerError};
+use mysql_async::{
+    BinaryProtocol, Conn, DriverError, Error, IoError, QueryResult, Result, ServerError,
+};
 
 use super::classify::Classified;
 use crate::ResetCause;
@@ -22,11 +24,15 @@ pub struct Link {
     orphan: parking_lot::Mutex<Option<(Command<()>, Option<Classified>)>>,
     pub lifeline: Option<Lifeline>,
     dirt: Dirt,
-    in_transaction: bool,
+    pub in_transaction: bool,
+    /// An error has come since the last status.
+    pub is_status_guessed: bool,
+    /// Grows whenever the driver may have closed a prepared statement.
+    pub epoch: u64,
     is_primed: bool,
     autocommit: bool,
     clean_autocommit: bool,
-    /// The driver's connection was handed out, so nothing is known until the next status.
+    /// The driver's connection was handed out or has rows to read, so nothing is known until the next status.
     is_unobserved: bool,
     /// The connection was lost with a command under way.
     is_cut_short: bool,
@@ -42,6 +48,8 @@ impl Link {
             lifeline,
             dirt: Dirt::NONE,
             in_transaction: false,
+            is_status_guessed: false,
+            epoch: 0,
             is_primed: false,
             autocommit: true,
             clean_autocommit: true,
@@ -57,6 +65,7 @@ impl Link {
 
     pub fn hand_out(&mut self) -> Result<&mut Conn> {
         self.is_unobserved = true;
+        self.epoch += 1;
         (self.conn.as_mut()).ok_or_else(|| DriverError::ConnectionClosed.into())
     }
 
@@ -175,15 +184,18 @@ impl Link {
         }
     }
 
-    fn land(&mut self, conn: Conn, sql: Option<Classified>, error: Option<&Error>) {
+    fn land(&mut self, mut conn: Conn, sql: Option<Classified>, error: Option<&Error>) {
         // After a prepare, what the driver takes for the last status is some other packet.
         let status = conn.last_ok_packet().map(|ok| ok.status_flags());
+        let has_unread = !QueryResult::<BinaryProtocol>::new(&mut conn).is_empty();
+        self.is_status_guessed |= error.is_some();
         match (sql, status, error) {
+            (Some(_), _, None) if has_unread => self.is_unobserved = true,
             (Some(_), Some(status), None) => {
                 self.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
                 self.autocommit = status.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT);
                 self.is_primed &= !self.in_transaction;
-                self.is_unobserved = false;
+                (self.is_unobserved, self.is_status_guessed) = (false, false);
             }
             // An error carries no status, so the text has to tell.
             (Some(Classified { effect, .. }), ..) => {
@@ -233,7 +245,7 @@ const DISCONNECTED: [u16; 3] = [1053, 1927, 4031];
 /// an interruption.
 const OVERLOADED: [u16; 8] = [1040, 1129, 1135, 1203, 1226, 1205, 1213, 1317];
 
-fn is_fatal(error: &Error) -> bool {
+pub fn is_fatal(error: &Error) -> bool {
     use DriverError::{
         BadCompressedPacketHeader, ConnectionClosed, PacketOutOfOrder, UnexpectedPacket,
     };

@@ -4,7 +4,9 @@
 //! ruins its connection. So borrowers get a wrapper with the driver's method names, whose `link`
 //! sees each statement and keeps an abandoned one going.
 
+mod backend;
 mod blocking;
+mod bulk;
 mod classify;
 mod connect;
 mod connection;
@@ -13,6 +15,9 @@ mod jdbc;
 mod link;
 mod socket;
 mod target;
+mod values;
+
+pub use values::decode;
 
 pub mod api {
     pub use super::blocking::{MysqlConnection, MysqlTransaction};

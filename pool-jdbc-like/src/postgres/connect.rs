@@ -147,7 +147,8 @@ impl Route {
     }
 
     async fn try_log_in(&mut self, login: &Config) -> Result<AsyncPostgresConnection> {
-        let (tap, socket) = self.open().await?;
+        let (mut tap, socket) = self.open().await?;
+        tap.type_mask = self.settings.transaction_pooler.then(Default::default);
         let traffic = Arc::clone(&tap.traffic);
         let (client, connection) = login.connect_raw(tap, Negotiated).await.map_err(grade)?;
         let query_timeout = self.settings.query_timeout;

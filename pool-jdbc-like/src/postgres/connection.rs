@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
@@ -22,12 +23,15 @@ pub struct AsyncPostgresConnection {
     pub(super) client: Client,
     pub(super) shared: Shared,
     pub(super) ledger: Ledger,
+    pub(super) settings: Arc<Settings>,
 }
 
 /// What a transaction needs while it has the client.
 pub(super) struct Shared {
     pub pump: Pump,
     cache: Mutex<LruCache<Box<str>, Statement>>,
+    /// The session's, when the cache was last emptied.
+    staleness: AtomicU64,
 }
 
 impl AsyncPostgresConnection {
@@ -35,12 +39,17 @@ impl AsyncPostgresConnection {
         client: Client,
         pump: Pump,
         line: Arc<dyn Cancel>,
-        settings: &Settings,
+        settings: &Arc<Settings>,
     ) -> Self {
         let cache = Mutex::new(LruCache::new(settings.statement_cache_size));
         Self {
             client,
-            shared: Shared { pump, cache },
+            shared: Shared {
+                pump,
+                cache,
+                staleness: 0.into(),
+            },
+            settings: Arc::clone(settings),
             ledger: Ledger::new(line),
         }
     }
@@ -111,7 +120,8 @@ fn is_stale_plan(error: &Error) -> bool {
 
 impl Shared {
     async fn prepare_cached(&self, client: &Client, sql: &str) -> Result<Statement, Error> {
-        if std::mem::take(&mut self.pump.traffic().session.stale_statements) {
+        let staleness = self.pump.traffic().session.staleness;
+        if self.staleness.swap(staleness, Relaxed) != staleness {
             self.cache.lock().clear();
         }
         if let Some(statement) = self.cache.lock().get(sql) {

@@ -49,7 +49,10 @@ impl Driver for AsyncPostgresConnection {
             .schema
             .as_ref()
             .map(|name| name.replace('"', "\"\""));
-        let timeout = settings.query_timeout.map(|limit| limit.as_millis());
+        let timeout = settings
+            .query_timeout
+            .filter(|_| !settings.transaction_pooler);
+        let timeout = timeout.map(|limit| limit.as_millis());
         let statements = [
             schema.map(|name| format!("SET search_path = \"{name}\"")),
             (settings.isolation)

@@ -3,6 +3,7 @@
 //! Borrowers use the driver's own `Client`. The driver hides the session's state, so a `tap` between
 //! it and the socket shows every message to a `session`, which keeps track.
 
+mod backend;
 mod blocking;
 mod classify;
 mod connect;
@@ -10,11 +11,16 @@ mod connection;
 mod driver;
 mod framing;
 mod jdbc;
+mod placeholders;
+mod pooler;
 mod pump;
 mod session;
 mod tap;
 mod target;
 mod tls;
+mod values;
+
+pub use values::decode;
 
 pub mod api {
     pub use super::blocking::{PostgresConnection, PostgresTransaction};

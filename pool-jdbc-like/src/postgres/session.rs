@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use super::classify::classify;
 use crate::ResetCause;
+use crate::datasource::TransactionState;
 use crate::reset::Dirt;
 use crate::server::Effect;
 
@@ -16,7 +17,7 @@ pub struct Session {
     unanswered: VecDeque<Request>,
     /// The messages since the last Sync.
     unsynced: Request,
-    in_transaction: bool,
+    pub transaction: TransactionState,
     dirt: Dirt,
     /// The prepared statements that have an effect, classified once, when they were parsed.
     statements: HashMap<Vec<u8>, Effect>,
@@ -25,8 +26,8 @@ pub struct Session {
     settings: HashMap<Vec<u8>, Vec<u8>>,
     /// The server waits for the client's COPY data.
     pub copying_in: bool,
-    /// Prepared statements have gone stale or gone away.
-    pub stale_statements: bool,
+    /// Grows whenever prepared statements go stale or go away.
+    pub staleness: u64,
     /// The server's words for an error that ends the connection.
     pub fatal: Option<String>,
 }
@@ -50,8 +51,18 @@ impl Session {
 
     pub fn dirt(&self) -> Dirt {
         self.dirt
-            .with(ResetCause::Transaction, self.in_transaction)
+            .with(ResetCause::Transaction, self.in_transaction())
             .with(ResetCause::Variable, !self.changed.is_empty())
+    }
+
+    /// Whether a backslash escapes a quote in a plain string.
+    pub fn backslash_escapes(&self) -> bool {
+        let setting = self.settings.get(&b"standard_conforming_strings"[..]);
+        setting.is_some_and(|value| value == b"off")
+    }
+
+    fn in_transaction(&self) -> bool {
+        self.transaction != TransactionState::Idle
     }
 
     pub fn accept_state(&mut self) {
@@ -115,7 +126,11 @@ impl Session {
             // ReadyForQuery
             b'Z' => {
                 self.unanswered.pop_front();
-                self.in_transaction = body != b"I";
+                self.transaction = match body {
+                    b"I" => TransactionState::Idle,
+                    b"T" => TransactionState::Open,
+                    _ => TransactionState::Failed,
+                };
                 self.copying_in = false;
             }
             // CopyInResponse. The server ignores the Sync that was sent with the COPY.
@@ -132,7 +147,7 @@ impl Session {
 
     fn start(&mut self, effect: Effect) {
         self.dirt |= effect.dirt;
-        self.stale_statements |= effect.dirt.has(ResetCause::Irreversible);
+        self.staleness += u64::from(effect.dirt.has(ResetCause::Irreversible));
         self.unsynced.has_work = true;
         self.unsynced.may_begin |= effect.may_begin;
     }
@@ -154,18 +169,19 @@ impl Session {
             }
             (b"25006", _) => self.dirt |= ResetCause::RefusedWrite,
             // "cached plan must not change result type"
-            (b"0A000", _) => self.stale_statements = true,
+            (b"0A000", _) => self.staleness += 1,
             // A statement was deallocated behind the driver's back.
             (b"26000", _) => {
-                self.stale_statements = true;
+                self.staleness += 1;
                 self.dirt |= ResetCause::Irreversible;
             }
             _ => {}
         }
         // The caller hears of an error before ReadyForQuery arrives. Outside a transaction that
         // message can bring no news, so a return need not wait for it.
+        let in_transaction = self.in_transaction();
         if let Some(request) = self.unanswered.front_mut() {
-            request.has_work &= request.may_begin || self.in_transaction;
+            request.has_work &= request.may_begin || in_transaction;
         }
     }
 

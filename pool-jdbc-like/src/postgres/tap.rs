@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
 use super::framing::Framer;
+use super::pooler::TypeMask;
 use super::session::Session;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -50,6 +51,7 @@ pub struct Tap {
     binding: Cell<Option<ChannelBinding>>,
     requests: Framer,
     replies: Framer,
+    pub type_mask: Option<TypeMask>,
     pub traffic: Arc<Mutex<Traffic>>,
 }
 
@@ -60,6 +62,7 @@ impl Tap {
             binding: Cell::new(binding),
             requests: Framer::for_client(),
             replies: Framer::default(),
+            type_mask: None,
             traffic: Arc::default(),
         }
     }
@@ -74,6 +77,9 @@ impl AsyncRead for Tap {
         let tap = self.get_mut();
         let start = buffer.filled().len();
         let poll = Pin::new(&mut tap.stream).poll_read(context, buffer);
+        if let Some(mask) = &mut tap.type_mask {
+            mask.apply(&mut buffer.filled_mut()[start..]);
+        }
         let bytes = &buffer.filled()[start..];
         let traffic = &mut *tap.traffic.lock();
         traffic.read_backlog = !bytes.is_empty();

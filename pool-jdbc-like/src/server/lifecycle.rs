@@ -8,8 +8,8 @@ use pool_core::{BoxError, Condition};
 use tokio::time::timeout;
 
 use super::{BoxFuture, Driver, FactoryError, Result, Settings};
-use crate::ResetCause;
 use crate::reset::{Dirt, ResetCounter};
+use crate::{ResetCause, SessionReset};
 
 /// A cancel request stops one statement, and only if that has started. So it may take several.
 const CANCEL_ATTEMPTS: usize = 5;
@@ -170,7 +170,11 @@ impl<D: Driver> Lifecycle<D> {
             ResetCause::TemporaryObject,
             ledger.birth.has_temporary_objects,
         );
-        Ok(dirt.under(self.settings.session_reset))
+        // Behind a pooler, a reset would reach some other client's session.
+        Ok(dirt.under(match self.settings.transaction_pooler {
+            true => SessionReset::Never,
+            false => self.settings.session_reset,
+        }))
     }
 
     /// Gives an abandoned query its grace, and says whether that was enough.

@@ -4,6 +4,7 @@
 //! `lifecycle` decides what to do with what the driver reports, and [`Blocking`] runs both on a
 //! private runtime. So each rule is written once for every database and flavour.
 
+mod backend;
 mod blocking;
 mod cancel;
 mod driver;
@@ -23,7 +24,9 @@ pub(crate) use driver::{Driver, Flavour, Ledger};
 pub use error::FactoryError;
 pub use factory::ServerFactory;
 pub(crate) use socket::Lifeline;
-pub(crate) use sql::{Dialect, Effect, Token, statements};
+#[cfg(feature = "postgres")]
+pub(crate) use sql::is_word_byte;
+pub(crate) use sql::{Dialect, Effect, Token, statements, tokens};
 #[cfg(feature = "mysql")]
 pub(crate) use tls::is_bad_certificate;
 pub(crate) use tls::{crypto_provider, tls_error};

@@ -57,11 +57,7 @@ pub fn statements<'a>(sql: &'a [u8], dialect: Dialect, mut visit: impl FnMut(&[T
     let readings = 1 + usize::from(sql.contains(&b'\\'));
     let mut statement = Vec::with_capacity(32);
     for backslash_escapes in [false, true].into_iter().take(readings) {
-        let lexer = Lexer {
-            rest: sql,
-            is_mysql: dialect.is_mysql(),
-            backslash_escapes,
-        };
+        let lexer = tokens(sql, dialect, backslash_escapes).map(|(token, _)| token);
         for token in lexer.chain([Token::Symbol(b';')]) {
             if token != Token::Symbol(b';') {
                 statement.push(token);
@@ -71,6 +67,20 @@ pub fn statements<'a>(sql: &'a [u8], dialect: Dialect, mut visit: impl FnMut(&[T
             }
         }
     }
+}
+
+/// Each token, with the offset of its end.
+pub fn tokens(
+    sql: &[u8],
+    dialect: Dialect,
+    backslash_escapes: bool,
+) -> impl Iterator<Item = (Token<'_>, usize)> {
+    let mut lexer = Lexer {
+        rest: sql,
+        is_mysql: dialect.is_mysql(),
+        backslash_escapes,
+    };
+    std::iter::from_fn(move || Some((lexer.next()?, sql.len() - lexer.rest.len())))
 }
 
 struct Lexer<'a> {
@@ -180,6 +190,6 @@ impl<'a> Lexer<'a> {
     }
 }
 
-fn is_word_byte(byte: u8) -> bool {
+pub fn is_word_byte(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
 }

@@ -11,6 +11,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, InterruptHandle, Result, Savepoint, Transaction, TransactionBehavior};
 
+use super::limits::{Limits, Rules};
 use crate::ResetCause;
 use crate::reset::Dirt;
 
@@ -60,6 +61,7 @@ pub struct SqliteConnection {
     busy_timeout: Duration,
     /// Shared with the pool's interrupter, which has to follow a reopened connection.
     interrupt: Arc<Mutex<InterruptHandle>>,
+    pub(super) limits: Limits,
 }
 
 impl SqliteConnection {
@@ -96,7 +98,7 @@ impl SqliteConnection {
     }
 
     /// Takes the connection's present state as the clean one.
-    pub(super) fn watch(mut native: Connection) -> Result<Self> {
+    pub(super) fn watch(mut native: Connection, rules: Rules) -> Result<Self> {
         let dirt = Arc::<Mutex<Dirt>>::default();
         let seen = Arc::clone(&dirt);
         native.authorizer(Some(move |context: AuthContext<'_>| {
@@ -106,10 +108,12 @@ impl SqliteConnection {
             Authorization::Allow
         }))?;
         let millis: u32 = native.pragma_query_value(None, "busy_timeout", |row| row.get(0))?;
+        let busy_timeout = Duration::from_millis(millis.into());
         Ok(Self {
+            limits: Limits::new(rules, &mut native, busy_timeout)?,
             dirt,
             switches: read_switches(&native),
-            busy_timeout: Duration::from_millis(millis.into()),
+            busy_timeout,
             interrupt: Arc::new(Mutex::new(native.get_interrupt_handle())),
             native,
         })
@@ -131,9 +135,16 @@ impl SqliteConnection {
         self.native.busy_timeout(self.busy_timeout)
     }
 
+    /// Keeps `last_insert_rowid()` from telling the next borrower about this one's rows.
+    #[expect(unsafe_code)]
+    pub(super) fn forget_last_insert(&mut self) {
+        // SAFETY: the handle is open and borrowed exclusively, and the call only stores a number.
+        unsafe { rusqlite::ffi::sqlite3_set_last_insert_rowid(self.native.handle(), 0) }
+    }
+
     /// Swaps in another connection, and returns the old one.
     pub(super) fn replace(&mut self, native: Connection) -> Result<Self> {
-        let old = std::mem::replace(self, Self::watch(native)?);
+        let old = std::mem::replace(self, Self::watch(native, self.limits.rules.clone())?);
         self.interrupt = Arc::clone(&old.interrupt);
         *self.interrupt.lock() = self.native.get_interrupt_handle();
         Ok(old)

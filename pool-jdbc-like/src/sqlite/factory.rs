@@ -10,6 +10,7 @@ use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
 
 use super::SqliteConnection;
+use super::limits::Rules;
 use crate::reset::ResetCounter;
 use crate::{ResetCounts, SessionReset};
 
@@ -39,7 +40,11 @@ pub struct SqliteFactory {
     init_sql: Vec<String>,
     after_connect: Option<AfterConnect>,
     session_reset: SessionReset,
-    resets: ResetCounter,
+    pub(super) resets: ResetCounter,
+    statement_cache_size: usize,
+    rules: Rules,
+    /// How long an async borrower's abandoned statement may go on.
+    pub(super) grace: Duration,
     busy_timeout: Duration,
     wal: bool,
     /// The last connection to close removes the log, but two that close together each leave that
@@ -74,6 +79,9 @@ impl SqliteFactory {
             after_connect: None,
             session_reset: SessionReset::default(),
             resets: ResetCounter::default(),
+            statement_cache_size: 100,
+            rules: Rules::default(),
+            grace: Duration::ZERO,
             busy_timeout: Duration::from_secs(5),
             wal: !in_memory,
             closing: Mutex::new(()),
@@ -121,6 +129,19 @@ impl SqliteFactory {
         self
     }
 
+    /// How many statements each connection's `prepare_cached` keeps. Default: 100.
+    #[must_use]
+    pub fn statement_cache_size(mut self, size: usize) -> Self {
+        self.statement_cache_size = size;
+        self
+    }
+
+    /// The limits on a data source's statements.
+    pub(crate) fn limit_statements(mut self, timeout: Option<Duration>, grace: Duration) -> Self {
+        (self.rules.query_timeout, self.grace) = (timeout, grace);
+        self
+    }
+
     /// How many resets have had each cause.
     pub fn reset_counts(&self) -> ResetCounts {
         self.resets.snapshot()
@@ -129,6 +150,7 @@ impl SqliteFactory {
     fn connect(&self) -> Result<Connection> {
         let mut connection = self.open()?;
         connection.busy_timeout(self.busy_timeout)?;
+        connection.set_prepared_statement_cache_capacity(self.statement_cache_size);
         if !connection.is_readonly(MAIN_DB)? {
             connection.set_transaction_behavior(TransactionBehavior::Immediate);
             if self.wal {
@@ -194,7 +216,7 @@ impl PooledObjectFactory for SqliteFactory {
     type Error = Error;
 
     fn create(&self) -> Result<SqliteConnection> {
-        SqliteConnection::watch(self.connect()?)
+        SqliteConnection::watch(self.connect()?, self.rules.clone())
     }
 
     fn validate(&self, connection: &mut SqliteConnection) -> Result<()> {
@@ -211,7 +233,9 @@ impl PooledObjectFactory for SqliteFactory {
     fn passivate(&self, connection: &mut SqliteConnection) -> Result<Condition> {
         if self.session_reset != SessionReset::Never {
             connection.restore_busy_timeout()?;
+            connection.forget_last_insert();
         }
+        connection.limits.end(connection);
         Ok(if connection.is_busy() {
             // Only a leaked statement can still be running, and nothing can reach it to reset it.
             Condition::Broken
@@ -232,6 +256,7 @@ impl PooledObjectFactory for SqliteFactory {
             connection.replace(self.connect()?)?;
         } else {
             roll_back(connection)?;
+            connection.limits.end(connection);
         }
         Ok(Condition::Ready)
     }

@@ -1,7 +1,14 @@
 //! SQLite, through rusqlite.
 
+mod asynchronous;
+mod backend;
 mod connection;
 mod factory;
+mod limits;
+mod page;
+mod turnstile;
 
+pub use asynchronous::{AsyncSqliteConnection, AsyncSqliteFactory};
 pub use connection::SqliteConnection;
 pub use factory::SqliteFactory;
+pub use page::PageRow;

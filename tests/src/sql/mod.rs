@@ -2,10 +2,12 @@
 
 mod certificates;
 mod mysql;
+mod pgbouncer;
 mod postgres;
 
 pub use certificates::Certificates;
 pub use mysql::Mysql;
+pub use pgbouncer::PgBouncer;
 pub use postgres::Postgres;
 
 use crate::Server;

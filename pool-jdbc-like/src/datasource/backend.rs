@@ -1,0 +1,141 @@
+//! What a driver has to supply for a data source.
+
+use std::sync::Arc;
+
+use futures_util::Stream;
+use smallvec::SmallVec;
+
+use super::{Cached, TransactionOptions};
+use crate::row::Columns;
+use crate::{Error, ErrorKind, FromValue, Result, Row, Value};
+
+/// A stream fetches rows until it has this many, or this many bytes.
+pub const BATCH_ROWS: usize = 256;
+pub const BATCH_BYTES: usize = 64 * 1024;
+
+/// One database's connection. Any of its futures may be dropped: the next call first waits for
+/// whatever that left running.
+pub trait Backend: Send + 'static {
+    /// What it remembers about a statement. It prepares one when it first needs to, and again
+    /// whenever the old one has gone stale.
+    type Plan: Default + Send;
+    /// A result's rows, some at a time. It is not polled after an error or its end.
+    type Batches<'a>: Stream<Item = Result<Vec<Row>>> + Unpin + 'a;
+
+    /// The most parameter sets that `execute_many` wants at once.
+    const MAX_SETS: usize;
+    const COMMIT: &str = "COMMIT";
+    const ROLLBACK: &str = "ROLLBACK";
+
+    /// Runs statements without parameters, and discards their rows.
+    async fn script(&mut self, sql: &str) -> Result<()>;
+
+    async fn describe(&mut self, statement: &mut Cached<Self::Plan>) -> Result<Arc<Columns>>;
+
+    /// Returns how many rows it changed.
+    async fn execute(
+        &mut self,
+        statement: &mut Cached<Self::Plan>,
+        params: &[Value<'_>],
+    ) -> Result<u64>;
+
+    /// Called inside a transaction, which is rolled back if it fails.
+    async fn execute_many(
+        &mut self,
+        statement: &mut Cached<Self::Plan>,
+        sets: Sets<'_>,
+    ) -> Result<u64>;
+
+    /// Runs the statement to its end, and keeps its first `keep` rows.
+    async fn query(
+        &mut self,
+        statement: &mut Cached<Self::Plan>,
+        params: &[Value<'_>],
+        keep: usize,
+    ) -> Result<Found>;
+
+    async fn stream<'a>(
+        &'a mut self,
+        statement: &mut Cached<Self::Plan>,
+        params: &[Value<'_>],
+    ) -> Result<Self::Batches<'a>>;
+
+    async fn begin(&mut self, options: TransactionOptions) -> Result<()>;
+
+    /// Asks the server only if the last reply did not tell.
+    async fn transaction_state(&mut self) -> Result<TransactionState>;
+
+    /// The clause that makes an `INSERT` return this column. `None` if the reply carries the key.
+    fn returning(column: &str) -> Option<String>;
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum TransactionState {
+    #[default]
+    Idle,
+    Open,
+    /// It refuses everything but a rollback.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    Failed,
+}
+
+/// Parameter sets of equal length, end to end.
+#[derive(Clone, Copy)]
+pub struct Sets<'a> {
+    pub values: &'a [Value<'a>],
+    /// At least 1.
+    pub count: usize,
+}
+
+impl<'a> Sets<'a> {
+    pub fn iter(self) -> impl Iterator<Item = &'a [Value<'a>]> + Send {
+        let width = self.values.len() / self.count;
+        (0..self.count).map(move |set| &self.values[set * width..][..width])
+    }
+}
+
+/// What a query returned.
+#[derive(Default)]
+pub struct Found {
+    pub rows: SmallVec<[Row; 1]>,
+    /// Including those that were not kept.
+    pub count: u64,
+    /// What MySQL reports for an `INSERT`: the first key and the number of rows.
+    pub generated: Option<(u64, u64)>,
+}
+
+impl Found {
+    #[inline]
+    pub fn at_most_one(mut self) -> Result<Option<Row>> {
+        match self.count {
+            0 | 1 => Ok(self.rows.pop()),
+            count => {
+                let message = format_args!("the query returned {count} rows instead of one");
+                Err(Error::new(ErrorKind::TooManyRows, message))
+            }
+        }
+    }
+
+    pub fn key<K: for<'a> FromValue<'a>>(self, column: &str) -> Result<K> {
+        match (self.rows.first(), self.generated) {
+            (Some(row), _) => row.get(0),
+            (None, Some((key, _))) => crate::ToValue::to_value(&key)
+                .and_then(K::from_value)
+                .map_err(|reason| {
+                    let wanted = std::any::type_name::<K>();
+                    let message =
+                        format!("cannot read key {column:?} (an integer) as {wanted}: {reason}");
+                    Error::new(ErrorKind::Conversion, message).caused_by(reason)
+                }),
+            (None, None) => Err(Error::new(
+                ErrorKind::NoRows,
+                "the statement generated no key",
+            )),
+        }
+    }
+
+    /// The rows that it returned or inserted.
+    pub fn size(&self) -> u64 {
+        self.generated.map_or(self.count, |(_, rows)| rows)
+    }
+}

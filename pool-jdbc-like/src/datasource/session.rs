@@ -1,0 +1,210 @@
+//! What happens around each statement, for every database and flavour.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::cache::{Caches, StatementCache};
+use super::nesting::{Level, Nesting};
+use super::stream::RowStream;
+use super::{Backend, Found, Sets, TransactionOptions};
+use crate::filter::{Run, Watched};
+use crate::row::Columns;
+use crate::value::{Values, bind};
+use crate::{Error, ErrorKind, Params, Result, Value};
+
+/// `execute_many` starts with this many sets, and then takes as many as fill [`CHUNK_BYTES`].
+const FIRST_CHUNK: usize = 64;
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// What a data source's pool holds.
+pub struct Session<B: Backend> {
+    cache: StatementCache<B::Plan>,
+    pub backend: B,
+    pub nesting: Nesting,
+}
+
+/// Runs `$work` on a cached `$statement`, between the filters' two looks at it.
+macro_rules! filtered {
+    ($session:ident, $sql:ident, $params:expr, |$statement:ident| $work:expr, $rows:expr) => {{
+        $session.ready().await?;
+        let ($statement, watched) = $session.cache.get($sql);
+        let run = start(watched, $params)?;
+        $session.nesting.in_doubt = true;
+        let outcome = $work.await;
+        $session.nesting.in_doubt = outcome.is_err();
+        report(run, outcome.as_ref().map($rows));
+        outcome
+    }};
+}
+
+impl<B: Backend> Session<B> {
+    pub fn new(backend: B, caches: &Arc<Caches>) -> Self {
+        Self {
+            cache: StatementCache::new(Arc::clone(caches)),
+            backend,
+            nesting: Nesting::default(),
+        }
+    }
+
+    #[inline]
+    pub async fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
+        filtered!(
+            self,
+            sql,
+            &params,
+            |statement| self.backend.execute(statement, params),
+            u64::clone
+        )
+    }
+
+    #[inline]
+    pub async fn query(&mut self, sql: &str, params: &[Value<'_>], keep: usize) -> Result<Found> {
+        filtered!(
+            self,
+            sql,
+            &params,
+            |statement| self.backend.query(statement, params, keep),
+            Found::size
+        )
+    }
+
+    pub async fn insert(&mut self, sql: &str, params: &[Value<'_>], key: &str) -> Result<Found> {
+        let Some(clause) = B::returning(key) else {
+            return self.query(sql, params, 1).await;
+        };
+        let sql = sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
+        // On a line of its own, in case the statement ends with a comment.
+        self.query(&format!("{sql}\n{clause}"), params, 1).await
+    }
+
+    /// The caller has opened a transaction for it.
+    pub async fn execute_many<P: Params>(
+        &mut self,
+        sql: &str,
+        mut sets: impl Iterator<Item = P>,
+    ) -> Result<u64> {
+        filtered!(
+            self,
+            sql,
+            &"many sets",
+            |statement| async {
+                let (mut chunk, mut wanted, mut changed) = (Vec::new(), FIRST_CHUNK, 0);
+                loop {
+                    chunk.clear();
+                    chunk.extend(sets.by_ref().take(wanted));
+                    let count = chunk.len();
+                    if count == 0 {
+                        return Ok(changed);
+                    }
+                    let values = &bind_all(&chunk)?;
+                    let bytes: usize = values.iter().map(Value::size).sum();
+                    let sets = Sets { values, count };
+                    changed += self.backend.execute_many(statement, sets).await?;
+                    if count < wanted {
+                        return Ok(changed);
+                    }
+                    wanted = (CHUNK_BYTES / (bytes / count).max(1)).clamp(1, B::MAX_SETS);
+                }
+            },
+            u64::clone
+        )
+    }
+
+    pub async fn script(&mut self, sql: &str) -> Result<()> {
+        self.ready().await?;
+        if sql.trim().is_empty() {
+            return Ok(());
+        }
+        let run = start(&self.cache.shared.chain.watch(sql), &[(); 0])?;
+        self.nesting.in_doubt = true;
+        let outcome = self.backend.script(sql).await;
+        self.nesting.in_doubt = outcome.is_err();
+        report(run, outcome.as_ref().map(|()| 0));
+        outcome
+    }
+
+    pub async fn stream(
+        &mut self,
+        sql: &str,
+        params: &[Value<'_>],
+    ) -> Result<RowStream<B::Batches<'_>>> {
+        self.ready().await?;
+        let (statement, watched) = self.cache.get(sql);
+        let run = start(watched, &params)?;
+        self.nesting.in_doubt = true;
+        match self.backend.stream(statement, params).await {
+            Ok(batches) => Ok(RowStream::new(batches, run)),
+            Err(error) => {
+                run.fail(&error);
+                Err(error)
+            }
+        }
+    }
+
+    pub async fn describe(&mut self, sql: &str) -> Result<Arc<Columns>> {
+        self.ready().await?;
+        self.nesting.in_doubt = true;
+        self.backend.describe(&mut self.cache.get(sql).0).await
+    }
+
+    pub async fn native(&mut self) -> Result<&mut B> {
+        self.ready().await?;
+        self.nesting.in_doubt = true;
+        Ok(&mut self.backend)
+    }
+
+    pub async fn begin(&mut self, options: TransactionOptions) -> Result<Level> {
+        self.nesting.begin(&mut self.backend, options).await
+    }
+
+    pub async fn commit(&mut self, level: Level) -> Result<()> {
+        self.nesting.commit(&mut self.backend, level).await
+    }
+
+    pub async fn undo(&mut self) -> Result<()> {
+        self.nesting.undo(&mut self.backend).await
+    }
+
+    #[inline]
+    async fn ready(&mut self) -> Result<()> {
+        if self.nesting.is_ready() {
+            return Ok(());
+        }
+        // Boxed, so that the rare case does not swell every statement's future.
+        Box::pin(self.nesting.ready(&mut self.backend)).await
+    }
+}
+
+#[inline]
+fn start(watched: &Watched, params: &dyn Debug) -> Result<Run> {
+    watched.start(params).map_err(|reason| {
+        let message = format!("a filter refused the statement: {reason}");
+        Error::new(ErrorKind::Refused, message).caused_by(reason)
+    })
+}
+
+#[inline]
+fn report(mut run: Run, rows: Result<u64, &Error>) {
+    match rows {
+        Ok(rows) => {
+            run.add_rows(rows);
+            run.finish();
+        }
+        Err(error) => run.fail(error),
+    }
+}
+
+fn bind_all<P: Params>(sets: &[P]) -> Result<Values<'_>> {
+    let mut values = Values::new();
+    bind(&sets[0], &mut values)?;
+    let width = values.len();
+    values.reserve(width * (sets.len() - 1));
+    for (set, done) in sets[1..].iter().zip(2..) {
+        bind(set, &mut values)?;
+        if values.len() != done * width {
+            let message = "the parameter sets differ in length";
+            return Err(Error::new(ErrorKind::Misuse, message));
+        }
+    }
+    Ok(values)
+}

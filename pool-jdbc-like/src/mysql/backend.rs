@@ -1,0 +1,312 @@
+//! MySQL's answers to a data source.
+
+use std::sync::Arc;
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use mysql_async::prelude::Queryable;
+use mysql_async::{BinaryProtocol, IoError, Params, QueryResult, Statement};
+use smallvec::SmallVec;
+
+use super::bulk::{Method, repeat_row};
+use super::classify::{Classified, classify};
+use super::connection::AsyncMysqlConnection;
+use super::link::is_fatal;
+use super::values::{encode_all, read_column};
+use crate::datasource::{BATCH_BYTES, BATCH_ROWS, Backend, Cached, Found, Sets, TransactionState};
+use crate::row::{Cells, Columns};
+use crate::server::Driver;
+use crate::{Error, ErrorKind, Result, Row, TransactionOptions, Value};
+
+type NativeColumns = Arc<[mysql_async::Column]>;
+
+/// The server prepares a statement again by itself after a schema change.
+pub struct Plan {
+    statement: Statement,
+    /// While the link has the same one, the driver has not closed the statement.
+    epoch: u64,
+    classified: Classified,
+    columns: Layout,
+}
+
+/// The columns of the latest result.
+#[derive(Clone, Default)]
+struct Layout(Option<(NativeColumns, Arc<Columns>)>);
+
+impl Layout {
+    fn of(&mut self, native: NativeColumns) -> &Arc<Columns> {
+        (self.0).take_if(|(known, _)| !Arc::ptr_eq(known, &native) && *known != native);
+        let read = || {
+            let columns = Arc::new(native.iter().map(read_column).collect());
+            (native, columns)
+        };
+        &self.0.get_or_insert_with(read).1
+    }
+
+    fn wrap<R: FromIterator<Row> + Default>(
+        &mut self,
+        rows: impl IntoIterator<Item = mysql_async::Row>,
+    ) -> R {
+        let mut rows = rows.into_iter().peekable();
+        let Some(first) = rows.peek() else {
+            return R::default();
+        };
+        let columns = self.of(first.columns());
+        rows.map(|row| Row(Cells::Mysql(Arc::clone(columns), row)))
+            .collect()
+    }
+}
+
+type Slot = Cached<Option<Plan>>;
+
+impl AsyncMysqlConnection {
+    /// An error in rows that nobody wanted must not be blamed on the next statement.
+    async fn catch_up(&mut self) -> Result<()> {
+        if !self.link.is_running() {
+            return Ok(());
+        }
+        let lost = |error| Error::wrap(ErrorKind::ConnectionLost, error);
+        Box::pin(self.link.settle()).await.map_err(lost)
+    }
+
+    async fn plan<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
+        self.catch_up().await?;
+        let epoch = self.link.epoch;
+        let is_hit = match &cached.plan {
+            Some(plan) if plan.epoch == epoch => true,
+            _ => Box::pin(self.prepare(cached)).await?,
+        };
+        cached.count(is_hit);
+        Ok(cached.plan.as_mut().expect("it was just prepared"))
+    }
+
+    /// Asks the driver's cache, and says whether that still had the statement.
+    async fn prepare(&mut self, cached: &mut Slot) -> Result<bool> {
+        let sql = Arc::clone(&cached.sql);
+        self.link.epoch += 1;
+        let prepared = self.call(None, |conn| conn.prep(sql)).await;
+        let statement = prepared.map_err(translate)?;
+        let old = cached.plan.take();
+        let is_same = (old.as_ref()).is_some_and(|old| old.statement.id() == statement.id());
+        self.link.epoch -= u64::from(is_same);
+        let (classified, columns) = match old {
+            Some(old) => (old.classified, old.columns),
+            None => (classify(&cached.sql), Layout::default()),
+        };
+        cached.plan = Some(Plan {
+            statement,
+            epoch: self.link.epoch,
+            classified,
+            columns,
+        });
+        Ok(is_same)
+    }
+
+    /// The next rows of the result that is being read, and whether they are its last.
+    async fn fetch(&mut self, sql: Classified) -> (Vec<mysql_async::Row>, Result<bool>) {
+        let rows = Arc::new(parking_lot::Mutex::new(Vec::new()));
+        let batch = Arc::clone(&rows);
+        let is_last = self.call(Some(sql), |conn| {
+            Box::pin(async move {
+                let mut result = QueryResult::<BinaryProtocol>::new(conn);
+                let mut bytes = 0;
+                while let Some(row) = result.next().await? {
+                    let values = (0..row.len()).filter_map(|at| row.as_ref(at));
+                    bytes += values.map(mysql_async::Value::bin_len).sum::<u64>();
+                    let mut batch = batch.lock();
+                    batch.push(row);
+                    if batch.len() >= BATCH_ROWS || bytes >= BATCH_BYTES as u64 {
+                        return Ok(false);
+                    }
+                }
+                result.drop_result().await.map(|()| true)
+            })
+        });
+        let is_last = is_last.await.map_err(translate);
+        (std::mem::take(&mut rows.lock()), is_last)
+    }
+}
+
+impl Plan {
+    fn bind(&self, params: &[Value<'_>]) -> Result<Vec<mysql_async::Value>> {
+        Error::check_parameter_count(self.statement.num_params().into(), params.len())?;
+        encode_all(params)
+    }
+}
+
+impl Backend for AsyncMysqlConnection {
+    type Plan = Option<Plan>;
+    type Batches<'a> = BoxStream<'a, Result<Vec<Row>>>;
+
+    const MAX_SETS: usize = 8192;
+    const COMMIT: &str = "COMMIT AND NO CHAIN NO RELEASE";
+    const ROLLBACK: &str = <Self as Driver>::ROLLBACK;
+
+    async fn script(&mut self, sql: &str) -> Result<()> {
+        self.catch_up().await?;
+        self.query_drop(sql).await.map_err(translate)
+    }
+
+    async fn describe(&mut self, cached: &mut Slot) -> Result<Arc<Columns>> {
+        let plan = self.plan(cached).await?;
+        Ok(Arc::clone(plan.columns.of(plan.statement.columns())))
+    }
+
+    async fn execute(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<u64> {
+        let plan = self.plan(cached).await?;
+        let (statement, params) = (plan.statement.clone(), plan.bind(params)?);
+        let ran = self.call(Some(plan.classified), |conn| {
+            conn.exec_drop(statement, params)
+        });
+        ran.await.map_err(translate)?;
+        Ok(self.affected_rows())
+    }
+
+    async fn execute_many(&mut self, cached: &mut Slot, sets: Sets<'_>) -> Result<u64> {
+        let method = Method::choose(&cached.sql, self.origin.is_mariadb);
+        let plan = self.plan(cached).await?;
+        let mut bound = Vec::with_capacity(sets.count);
+        for set in sets.iter() {
+            bound.push(plan.bind(set)?);
+        }
+        let (mut sets, mut changed) = (bound.into_iter(), 0);
+        while sets.len() > 0 {
+            let count = method.next_group(sets.as_slice());
+            let group: Vec<_> = sets.by_ref().take(count).collect();
+            let ran = if let (Method::Rows(row), 2..) = (&method, count) {
+                let params: Vec<_> = group.into_iter().flatten().collect();
+                self.exec_drop(repeat_row(&cached.sql, row, count), params)
+                    .await
+            } else {
+                let plan = self.plan(cached).await?;
+                let statement = plan.statement.clone();
+                let ran = self.call(Some(plan.classified), |conn| {
+                    match <[_; 1]>::try_from(group) {
+                        Ok([params]) => conn.exec_drop(statement, params),
+                        Err(group) => conn.exec_batch(statement, group),
+                    }
+                });
+                ran.await
+            };
+            ran.map_err(translate)?;
+            changed += self.affected_rows();
+        }
+        Ok(changed)
+    }
+
+    async fn query(
+        &mut self,
+        cached: &mut Slot,
+        params: &[Value<'_>],
+        keep: usize,
+    ) -> Result<Found> {
+        let plan = self.plan(cached).await?;
+        let (statement, params) = (plan.statement.clone(), Params::from(plan.bind(params)?));
+        let ran = self.call(Some(plan.classified), move |conn| {
+            Box::pin(async move {
+                let mut result = conn.exec_iter(statement, params).await?;
+                let (mut rows, mut count) = (SmallVec::<[_; 1]>::new(), 0);
+                while let Some(row) = result.next().await? {
+                    count += 1;
+                    if rows.len() < keep {
+                        rows.push(row);
+                    }
+                }
+                result.drop_result().await.map(|()| (rows, count))
+            })
+        });
+        let (rows, count) = ran.await.map_err(translate)?;
+        let key = self.last_insert_id().filter(|_| count == 0);
+        Ok(Found {
+            rows: plan.columns.wrap(rows),
+            count,
+            generated: key.map(|key| (key, self.affected_rows())),
+        })
+    }
+
+    async fn stream<'a>(
+        &'a mut self,
+        cached: &mut Slot,
+        params: &[Value<'_>],
+    ) -> Result<Self::Batches<'a>> {
+        let plan = self.plan(cached).await?;
+        let (statement, params) = (plan.statement.clone(), Params::from(plan.bind(params)?));
+        let sql = plan.classified;
+        let started = self.call(Some(sql), |conn| {
+            Box::pin(async move { conn.exec_iter(statement, params).await.map(drop) })
+        });
+        started.await.map_err(translate)?;
+        // The last part of the state is what the fetch before said: an error follows its rows.
+        let state = (self, plan.columns.clone(), Ok(false));
+        let batches = stream::try_unfold(state, move |(this, mut columns, was_last)| async move {
+            if was_last? {
+                return Ok(None);
+            }
+            let (rows, is_last) = this.fetch(sql).await;
+            Ok(Some((columns.wrap(rows), (this, columns, is_last))))
+        });
+        Ok(batches.boxed())
+    }
+
+    async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
+        let set =
+            |level: crate::Isolation| format!("SET TRANSACTION ISOLATION LEVEL {}; ", level.sql());
+        let level = options.isolation.map(set).unwrap_or_default();
+        self.script(&format!(
+            "{level}START TRANSACTION{}",
+            options.access_mode()
+        ))
+        .await
+    }
+
+    async fn transaction_state(&mut self) -> Result<TransactionState> {
+        self.catch_up().await?;
+        if self.link.is_status_guessed {
+            self.script("DO 0").await?;
+        }
+        Ok(match self.link.in_transaction {
+            true => TransactionState::Open,
+            false => TransactionState::Idle,
+        })
+    }
+
+    fn returning(_: &str) -> Option<String> {
+        None
+    }
+}
+
+#[cold]
+fn translate(error: mysql_async::Error) -> Error {
+    use mysql_async::Error::{Io, Server};
+
+    let kind = match &error {
+        Io(IoError::Io(io))
+            if io.kind() == std::io::ErrorKind::TimedOut && io.get_ref().is_some() =>
+        {
+            return Error::new(ErrorKind::Timeout, io).caused_by(error);
+        }
+        error if is_fatal(error) => ErrorKind::ConnectionLost,
+        Server(reply) => match reply.code {
+            1022 | 1062 | 1169 | 1586 => ErrorKind::UniqueViolation,
+            1216 | 1217 | 1451 | 1452 => ErrorKind::ForeignKeyViolation,
+            // The last is a missing value without a default.
+            1048 | 1263 | 1364 => ErrorKind::NotNullViolation,
+            // MySQL's and MariaDB's.
+            3819 => ErrorKind::CheckViolation,
+            4025 if reply.state == "23000" => ErrorKind::CheckViolation,
+            // A row that changed after the snapshot, and a deadlock.
+            1020 | 1213 => ErrorKind::TransactionConflict,
+            // A lock wait, KILL QUERY, each server's statement timeout, and NOWAIT.
+            1205 | 1317 | 1969 | 3024 | 3572 => ErrorKind::Timeout,
+            1792 | 1836 | 1874 => ErrorKind::ReadOnly,
+            1290 if reply.message.contains("read-only") => ErrorKind::ReadOnly,
+            _ => ErrorKind::Database,
+        },
+        _ => ErrorKind::Database,
+    };
+    match &error {
+        Server(reply) => Error::new(kind, &reply.message).in_state(&reply.state),
+        other => Error::new(kind, other),
+    }
+    .caused_by(error)
+}

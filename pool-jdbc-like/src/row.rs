@@ -1,0 +1,224 @@
+//! Rows and their columns.
+
+use std::collections::HashMap;
+use std::fmt;
+#[cfg(feature = "_server")]
+use std::sync::Arc;
+use std::sync::OnceLock;
+
+use pool_core::BoxError;
+
+use crate::{Error, ErrorKind, FromValue, Result, Value};
+
+/// Up to this many columns, looking through the names beats hashing one.
+const FEW_COLUMNS: usize = 16;
+
+/// What a result says about one of its columns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    name: Box<str>,
+    type_name: Box<str>,
+}
+
+impl Column {
+    /// Its name or alias.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The database's name for its type, such as `int8`. On SQLite that is the declared type, and
+    /// is empty for an expression.
+    pub fn type_name(&self) -> &str {
+        &self.type_name
+    }
+
+    pub(crate) fn new(name: &str, type_name: &str) -> Self {
+        Self {
+            name: name.into(),
+            type_name: type_name.into(),
+        }
+    }
+}
+
+/// The columns that all rows of a result share.
+#[derive(Default)]
+pub struct Columns {
+    pub list: Box<[Column]>,
+    by_name: OnceLock<HashMap<Box<str>, usize>>,
+}
+
+impl Columns {
+    fn position(&self, name: &str) -> Option<usize> {
+        let names = || self.list.iter().map(Column::name);
+        let exact = if self.list.len() <= FEW_COLUMNS {
+            names().position(|candidate| candidate == name)
+        } else {
+            let index = || {
+                names()
+                    .map(Box::from)
+                    .zip(0..self.list.len())
+                    .rev()
+                    .collect()
+            };
+            self.by_name.get_or_init(index).get(name).copied()
+        };
+        exact.or_else(|| names().position(|candidate| candidate.eq_ignore_ascii_case(name)))
+    }
+}
+
+impl FromIterator<Column> for Columns {
+    fn from_iter<I: IntoIterator<Item = Column>>(columns: I) -> Self {
+        Self {
+            list: columns.into_iter().collect(),
+            by_name: OnceLock::new(),
+        }
+    }
+}
+
+/// Picks a column: a position from 0, or a name. A name finds the first column that has it, or
+/// failing that the first that has it in another case.
+pub trait ColumnIndex: fmt::Debug {
+    /// The column's position in this row.
+    fn position(&self, row: &Row) -> Option<usize>;
+}
+
+impl ColumnIndex for usize {
+    #[inline]
+    fn position(&self, row: &Row) -> Option<usize> {
+        (*self < row.columns().len()).then_some(*self)
+    }
+}
+
+impl ColumnIndex for &str {
+    #[inline]
+    fn position(&self, row: &Row) -> Option<usize> {
+        row.shared_columns().position(self)
+    }
+}
+
+/// One row of a result. It does not borrow the connection.
+///
+/// ```
+/// # let db = pool_jdbc_like::DataSource::open("sqlite::memory:")?;
+/// let row = db.get_connection()?.query_one("SELECT 7 AS id, 'pen' AS name", ())?;
+/// assert_eq!(row.get::<i64>(0)?, 7);
+/// assert_eq!(row.get::<&str>("name")?, "pen");
+/// let (id, name): (u32, String) = (&row).try_into()?;
+/// # Ok::<(), pool_jdbc_like::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Row(pub(crate) Cells);
+
+/// A driver's own row. A value is converted only when it is asked for.
+#[derive(Clone)]
+pub(crate) enum Cells {
+    #[cfg(feature = "sqlite")]
+    Sqlite(crate::sqlite::PageRow),
+    #[cfg(feature = "postgres")]
+    Postgres(Arc<Columns>, tokio_postgres::Row),
+    #[cfg(feature = "mysql")]
+    Mysql(Arc<Columns>, mysql_async::Row),
+}
+
+impl Row {
+    /// Reads a column as a `T`. Use an `Option` for one that may be NULL, and [`Value`] for one
+    /// whose type is not known.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Conversion`] if the value does not fit a `T` exactly, and [`ErrorKind::Misuse`]
+    /// if there is no such column.
+    #[inline]
+    pub fn get<'a, T: FromValue<'a>>(&'a self, column: impl ColumnIndex) -> Result<T> {
+        let Some(at) = column.position(self) else {
+            return Err(self.no_column(&column));
+        };
+        match self.value(at) {
+            Ok(value) => T::from_value(value),
+            Err(reason) => Err(reason),
+        }
+        .map_err(|reason| self.unreadable(at, std::any::type_name::<T>(), reason))
+    }
+
+    /// The result's columns.
+    #[inline]
+    pub fn columns(&self) -> &[Column] {
+        &self.shared_columns().list
+    }
+
+    #[inline]
+    fn shared_columns(&self) -> &Columns {
+        match &self.0 {
+            #[cfg(feature = "sqlite")]
+            Cells::Sqlite(row) => row.columns(),
+            #[cfg(feature = "postgres")]
+            Cells::Postgres(columns, _) => columns,
+            #[cfg(feature = "mysql")]
+            Cells::Mysql(columns, _) => columns,
+        }
+    }
+
+    #[inline(always)]
+    fn value(&self, at: usize) -> Result<Value<'_>, BoxError> {
+        match &self.0 {
+            #[cfg(feature = "sqlite")]
+            Cells::Sqlite(row) => Ok(row.value(at)),
+            #[cfg(feature = "postgres")]
+            Cells::Postgres(_, row) => crate::postgres::decode(row, at),
+            #[cfg(feature = "mysql")]
+            Cells::Mysql(_, row) => Ok(crate::mysql::decode(row, at)),
+        }
+    }
+
+    #[cold]
+    fn no_column(&self, wanted: &dyn fmt::Debug) -> Error {
+        let names: Vec<_> = self.columns().iter().map(Column::name).collect();
+        let message = format_args!("there is no column {wanted:?}: the row has {names:?}");
+        Error::new(ErrorKind::Misuse, message)
+    }
+
+    #[cold]
+    fn unreadable(&self, at: usize, wanted: &str, reason: BoxError) -> Error {
+        let Column { name, type_name } = &self.columns()[at];
+        let found = match (&**type_name, self.value(at)) {
+            ("", Ok(value)) => value.noun(),
+            (type_name, _) => type_name,
+        };
+        let message = format!("cannot read column {name:?} ({found}) as {wanted}: {reason}");
+        Error::new(ErrorKind::Conversion, message).caused_by(reason)
+    }
+}
+
+impl fmt::Debug for Row {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut map = f.debug_map();
+        for (at, column) in self.columns().iter().enumerate() {
+            match self.value(at) {
+                Ok(value) => map.entry(&column.name, &value),
+                Err(reason) => map.entry(&column.name, &reason),
+            };
+        }
+        map.finish()
+    }
+}
+
+macro_rules! tuples {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        /// Reads the first columns, in order.
+        impl<'a, $first: FromValue<'a>, $($rest: FromValue<'a>),*> TryFrom<&'a Row>
+            for ($first, $($rest,)*)
+        {
+            type Error = Error;
+
+            #[inline]
+            fn try_from(row: &'a Row) -> Result<Self> {
+                let mut _at = 0;
+                Ok((row.get(0)?, $(row.get::<$rest>({ _at += 1; _at })?,)*))
+            }
+        }
+        tuples!($($rest)*);
+    };
+}
+
+tuples!(A B C D E F G H I J K L M N O P);

@@ -1,0 +1,63 @@
+//! A blocking connection answers a data source by running its async one.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::{Stream, StreamExt};
+
+use super::{Blocking, PrivateRuntime};
+use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
+use crate::row::Columns;
+use crate::{Result, TransactionOptions, Value};
+
+macro_rules! blocking {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {$(
+        async fn $name(&mut self, $($argument: $type),*) -> Result<$output> {
+            self.runtime.block_on(self.inner.$name($($argument),*))
+        }
+    )*};
+}
+
+impl<B: Backend> Backend for Blocking<B> {
+    type Plan = B::Plan;
+    type Batches<'a> = BlockingStream<'a, B::Batches<'a>>;
+
+    const MAX_SETS: usize = B::MAX_SETS;
+    const COMMIT: &str = B::COMMIT;
+    const ROLLBACK: &str = B::ROLLBACK;
+
+    blocking! {
+        fn script(sql: &str) -> ();
+        fn describe(cached: &mut Cached<B::Plan>) -> Arc<Columns>;
+        fn execute(cached: &mut Cached<B::Plan>, params: &[Value<'_>]) -> u64;
+        fn execute_many(cached: &mut Cached<B::Plan>, sets: Sets<'_>) -> u64;
+        fn query(cached: &mut Cached<B::Plan>, params: &[Value<'_>], keep: usize) -> Found;
+        fn begin(options: TransactionOptions) -> ();
+        fn transaction_state() -> TransactionState;
+    }
+
+    async fn stream<'a>(
+        &'a mut self,
+        cached: &mut Cached<B::Plan>,
+        params: &[Value<'_>],
+    ) -> Result<Self::Batches<'a>> {
+        let batches = self.runtime.block_on(self.inner.stream(cached, params))?;
+        Ok(BlockingStream(batches, &self.runtime))
+    }
+
+    fn returning(column: &str) -> Option<String> {
+        B::returning(column)
+    }
+}
+
+pub struct BlockingStream<'a, S>(S, &'a PrivateRuntime);
+
+impl<S: Stream + Unpin> Stream for BlockingStream<'_, S> {
+    type Item = S::Item;
+
+    fn poll_next(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        let Self(stream, runtime) = self.get_mut();
+        Poll::Ready(runtime.block_on(stream.next()))
+    }
+}

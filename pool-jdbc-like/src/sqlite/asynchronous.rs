@@ -1,0 +1,241 @@
+//! SQLite for async code: every call that may block runs on one of tokio's blocking threads.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, panic};
+
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter, PooledObjectFactory};
+use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, mpsc};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
+
+use super::backend::Plan;
+use super::{SqliteConnection, SqliteFactory};
+use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
+use crate::row::Columns;
+use crate::{ResetCounts, Result, Row, TransactionOptions, Value};
+
+/// An interruption between two statements is lost, so it is repeated.
+const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
+
+type Turn = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
+
+/// The SQLite connection under an [`AsyncConnection`](crate::AsyncConnection).
+pub struct AsyncSqliteConnection {
+    /// A call holds the lock on its thread, so it outlives a dropped future and the next call waits
+    /// for it. `None` once it is destroyed.
+    shared: Arc<Mutex<Option<SqliteConnection>>>,
+    interrupt: Arc<Interrupter>,
+}
+
+impl AsyncSqliteConnection {
+    /// Runs blocking code on the connection, off the runtime. It runs to its end even if the future
+    /// is dropped.
+    pub async fn call<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut SqliteConnection) -> T + Send + 'static,
+    ) -> T {
+        let mut connection = self.turn().await;
+        join(spawn_blocking(move || work(&mut connection))).await
+    }
+
+    async fn turn(&self) -> Turn {
+        let guard = Arc::clone(&self.shared).lock_owned().await;
+        OwnedMutexGuard::map(guard, |slot| slot.as_mut().expect("it is not destroyed"))
+    }
+
+    /// The thread works on a copy of the statement, which replaces the original.
+    async fn call_with<T: Send + 'static>(
+        &mut self,
+        cached: &mut Cached<Plan>,
+        work: impl FnOnce(&SqliteConnection, &mut Cached<Plan>) -> T + Send + 'static,
+    ) -> T {
+        let mut copy = cached.clone();
+        // If the copy is lost, the original must not vouch for columns that may have changed.
+        cached.plan = Plan::default();
+        let output;
+        (output, *cached) = self.call(|conn| (work(conn, &mut copy), copy)).await;
+        output
+    }
+
+    /// Gives a running call its grace, and then stops it.
+    async fn stop(&self, mut patience: Duration) {
+        while self.shared.try_lock().is_err() {
+            if timeout(patience, self.shared.lock()).await.is_err() {
+                (self.interrupt)();
+            }
+            patience = INTERRUPT_INTERVAL;
+        }
+    }
+}
+
+async fn join<T>(task: JoinHandle<T>) -> T {
+    match task.await.map_err(|error| error.try_into_panic()) {
+        Ok(output) => output,
+        Err(Ok(payload)) => panic::resume_unwind(payload),
+        // The runtime is shutting down, and drops this task next.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+fn owned(values: &[Value<'_>]) -> Vec<Value<'static>> {
+    values.iter().cloned().map(Value::into_owned).collect()
+}
+
+impl Backend for AsyncSqliteConnection {
+    type Plan = Plan;
+    type Batches<'a> = BoxStream<'a, Result<Vec<Row>>>;
+
+    const MAX_SETS: usize = 4096;
+
+    async fn script(&mut self, sql: &str) -> Result<()> {
+        let sql = sql.to_owned();
+        self.call(move |conn| conn.run_script(&sql)).await
+    }
+
+    async fn describe(&mut self, cached: &mut Cached<Plan>) -> Result<Arc<Columns>> {
+        self.call_with(cached, SqliteConnection::run_describe).await
+    }
+
+    async fn execute(&mut self, cached: &mut Cached<Plan>, values: &[Value<'_>]) -> Result<u64> {
+        self.execute_many(cached, Sets { values, count: 1 }).await
+    }
+
+    async fn execute_many(&mut self, cached: &mut Cached<Plan>, sets: Sets<'_>) -> Result<u64> {
+        let (values, count) = (owned(sets.values), sets.count);
+        self.call_with(cached, move |conn, cached| {
+            let values = &values;
+            conn.run_many(cached, Sets { values, count })
+        })
+        .await
+    }
+
+    async fn query(
+        &mut self,
+        cached: &mut Cached<Plan>,
+        params: &[Value<'_>],
+        keep: usize,
+    ) -> Result<Found> {
+        let params = owned(params);
+        self.call_with(cached, move |conn, cached| {
+            conn.run_query(cached, &params, keep)
+        })
+        .await
+    }
+
+    /// The thread stays a few pages ahead of the reader, and ends when the reader is dropped.
+    async fn stream<'a>(
+        &'a mut self,
+        cached: &mut Cached<Plan>,
+        params: &[Value<'_>],
+    ) -> Result<Self::Batches<'a>> {
+        let (mut copy, params) = (cached.clone(), owned(params));
+        cached.plan = Plan::default();
+        let (sender, receiver) = mpsc::channel(4);
+        let connection = self.turn().await;
+        let task = spawn_blocking(move || {
+            for page in connection.run_stream(&mut copy, &params)? {
+                if sender.blocking_send(Ok(page?)).is_err() {
+                    break;
+                }
+            }
+            Ok(())
+        });
+        let next = async |(mut receiver, task): (mpsc::Receiver<_>, JoinHandle<Result<()>>)| {
+            match receiver.recv().await {
+                Some(page) => Result::map(page, |rows| Some((rows, (receiver, task)))),
+                None => join(task).await.map(|()| None),
+            }
+        };
+        Ok(stream::try_unfold((receiver, task), next).boxed())
+    }
+
+    async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
+        self.call(move |conn| conn.run_begin(options)).await
+    }
+
+    async fn transaction_state(&mut self) -> Result<TransactionState> {
+        Ok(self.turn().await.state())
+    }
+
+    fn returning(column: &str) -> Option<String> {
+        SqliteConnection::returning(column)
+    }
+}
+
+impl fmt::Debug for AsyncSqliteConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AsyncSqliteConnection")
+    }
+}
+
+pub struct AsyncSqliteFactory(Arc<SqliteFactory>);
+
+impl From<SqliteFactory> for AsyncSqliteFactory {
+    fn from(factory: SqliteFactory) -> Self {
+        Self(Arc::new(factory))
+    }
+}
+
+impl AsyncSqliteFactory {
+    pub fn reset_counts(&self) -> ResetCounts {
+        self.0.reset_counts()
+    }
+}
+
+impl AsyncPooledObjectFactory for AsyncSqliteFactory {
+    type Object = AsyncSqliteConnection;
+    type Error = rusqlite::Error;
+
+    async fn create(&self) -> rusqlite::Result<AsyncSqliteConnection> {
+        let factory = Arc::clone(&self.0);
+        let connection = join(spawn_blocking(move || factory.create())).await?;
+        Ok(AsyncSqliteConnection {
+            interrupt: Arc::new(connection.interrupter()),
+            shared: Arc::new(Mutex::new(Some(connection))),
+        })
+    }
+
+    async fn validate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<()> {
+        let factory = Arc::clone(&self.0);
+        connection.call(move |conn| factory.validate(conn)).await
+    }
+
+    async fn reset(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<Condition> {
+        let factory = Arc::clone(&self.0);
+        connection.stop(factory.grace).await;
+        let reset = move |conn: &mut _| match factory.passivate(conn)? {
+            Condition::NeedsReset => factory.reset(conn),
+            settled => Ok(settled),
+        };
+        connection.call(reset).await
+    }
+
+    async fn destroy(&self, connection: AsyncSqliteConnection) {
+        let factory = Arc::clone(&self.0);
+        connection.stop(factory.grace).await;
+        let native = connection.shared.lock().await.take();
+        join(spawn_blocking(move || native.map(|it| factory.destroy(it)))).await;
+    }
+
+    fn passivate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<Condition> {
+        match connection.shared.try_lock().as_deref_mut() {
+            Ok(Some(idle)) => self.0.passivate(idle),
+            _ => {
+                self.0.resets.record(crate::ResetCause::RunningQuery.into());
+                Ok(Condition::NeedsReset)
+            }
+        }
+    }
+
+    fn is_permanent(&self, error: &rusqlite::Error) -> bool {
+        self.0.is_permanent(error)
+    }
+
+    fn interrupter(&self, connection: &AsyncSqliteConnection) -> Option<Interrupter> {
+        let interrupt = Arc::clone(&connection.interrupt);
+        Some(Box::new(move || interrupt()))
+    }
+}

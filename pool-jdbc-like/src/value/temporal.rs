@@ -1,0 +1,169 @@
+//! Dates and times as they pass between a database and a date library.
+
+use std::fmt;
+
+use pool_core::BoxError;
+
+use super::{FromValue, INEXACT, ToValue, Value};
+
+/// A date's fields, in the proleptic Gregorian calendar. To compute with dates, read them as the
+/// types of `chrono` or `time`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Date {
+    /// Year 0 is 1 BC.
+    pub year: i32,
+    /// From 1.
+    pub month: u8,
+    /// From 1.
+    pub day: u8,
+}
+
+/// The fields of a time of day.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time {
+    /// From 0.
+    pub hour: u8,
+    /// From 0.
+    pub minute: u8,
+    /// From 0.
+    pub second: u8,
+    /// From 0.
+    pub nanosecond: u32,
+}
+
+/// ISO 8601.
+impl fmt::Display for Date {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (sign, year) = (
+            if self.year < 0 { "-" } else { "" },
+            self.year.unsigned_abs(),
+        );
+        write!(f, "{sign}{year:04}-{:02}-{:02}", self.month, self.day)
+    }
+}
+
+/// ISO 8601, with a fraction of 3, 6 or 9 digits if it needs one.
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:02}:{:02}:{:02}", self.hour, self.minute, self.second)?;
+        match self.nanosecond {
+            0 => Ok(()),
+            nanos if nanos % 1_000_000 == 0 => write!(f, ".{:03}", nanos / 1_000_000),
+            nanos if nanos % 1000 == 0 => write!(f, ".{:06}", nanos / 1000),
+            nanos => write!(f, ".{nanos:09}"),
+        }
+    }
+}
+
+impl ToValue for Date {
+    fn to_value(&self) -> Result<Value<'_>, BoxError> {
+        Ok(Value::Date(*self))
+    }
+}
+
+impl ToValue for Time {
+    fn to_value(&self) -> Result<Value<'_>, BoxError> {
+        Ok(Value::Time(*self))
+    }
+}
+
+impl FromValue<'_> for Date {
+    fn from_value(value: Value<'_>) -> Result<Self, BoxError> {
+        match timestamp(&value)? {
+            (date, time, 0) if time == Time::default() => Ok(date),
+            _ => Err(INEXACT.into()),
+        }
+    }
+}
+
+impl FromValue<'_> for Time {
+    fn from_value(value: Value<'_>) -> Result<Self, BoxError> {
+        match value {
+            Value::Time(time) => Ok(time),
+            Value::Text(text) => parse_time(&text).ok_or_else(|| NOT_ISO.into()),
+            other => Err(other.mismatch()),
+        }
+    }
+}
+
+const NOT_ISO: &str = "the text is not in ISO 8601 form";
+
+/// A date, a time, and their seconds east of UTC, which only text can have.
+pub(super) fn timestamp(value: &Value<'_>) -> Result<(Date, Time, i32), BoxError> {
+    match *value {
+        Value::Date(date) => Ok((date, Time::default(), 0)),
+        Value::Timestamp(date, time) | Value::TimestampUtc(date, time) => Ok((date, time, 0)),
+        Value::Text(ref text) => parse_timestamp(text).ok_or_else(|| NOT_ISO.into()),
+        ref other => Err(other.mismatch()),
+    }
+}
+
+/// The forms that SQLite's date functions read.
+fn parse_timestamp(text: &str) -> Option<(Date, Time, i32)> {
+    let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
+    let (time, zone) = rest.split_at(rest.find(['+', '-', 'Z']).unwrap_or(rest.len()));
+    let offset = match zone.split_at_checked(1) {
+        None | Some(("Z", "")) => 0,
+        Some((sign @ ("+" | "-"), size)) => {
+            let (hours, minutes) = size.split_once(':').unwrap_or((size, "00"));
+            let minutes = i32::from(two_digits(hours)?) * 60 + i32::from(two_digits(minutes)?);
+            minutes * if sign == "-" { -60 } else { 60 }
+        }
+        _ => return None,
+    };
+    let mut fields = date.rsplitn(3, '-');
+    let date = Date {
+        day: two_digits(fields.next()?)?,
+        month: two_digits(fields.next()?)?,
+        year: fields.next().filter(|year| year.len() >= 4)?.parse().ok()?,
+    };
+    Some((date, parse_time(time.trim_end())?, offset))
+}
+
+fn parse_time(text: &str) -> Option<Time> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    let scale = 10_u32.pow(9_usize.checked_sub(fraction.len())? as u32);
+    let mut fields = whole.splitn(3, ':');
+    Some(Time {
+        hour: two_digits(fields.next()?)?,
+        minute: two_digits(fields.next()?)?,
+        second: fields.next().map_or(Some(0), two_digits)?,
+        nanosecond: fraction.parse::<u32>().ok()? * scale,
+    })
+}
+
+fn two_digits(text: &str) -> Option<u8> {
+    match *text.as_bytes() {
+        [tens @ b'0'..=b'9', ones @ b'0'..=b'9'] => Some((tens - b'0') * 10 + (ones - b'0')),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sqlites_spellings_are_read_and_no_others() {
+        let read = |text| parse_timestamp(text).map(|(d, t, offset)| format!("{d} {t} {offset}"));
+        for (text, expected) in [
+            ("2024-02-29", "2024-02-29 00:00:00 0"),
+            ("2024-02-29T01:02Z", "2024-02-29 01:02:00 0"),
+            (
+                "2024-02-29 01:02:03.5 -05:30",
+                "2024-02-29 01:02:03.500 -19800",
+            ),
+            ("-0044-03-15 12:00:00+01", "-0044-03-15 12:00:00 3600"),
+        ] {
+            assert_eq!(read(text).as_deref(), Some(expected));
+        }
+        for text in [
+            "",
+            "29-02-24",
+            "2024-02-29 1:02",
+            "2024-02-29 01:02:03.1234567891",
+        ] {
+            assert_eq!(read(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What the cases share.
+
+pub use pool_jdbc_like::{DataSourceConfig, ErrorKind, params};
+
+pub use super::{Call, Connection, DataSource, next};
+pub(crate) use crate::cases;
+pub use crate::fixture::{Fixture, Kind, pool_of};
+
+pub const INSERT: &str = "INSERT INTO t (id) VALUES (?)";
+pub const NONE: [i64; 0] = [];
+
+/// A data source on which the table `t` has been made.
+pub fn open_with(config: DataSourceConfig) -> DataSource {
+    let db = DataSource::new(config).done();
+    let create = "CREATE TABLE t (id BIGINT PRIMARY KEY, name VARCHAR(100))";
+    db.get_connection().done().execute_batch(create).done();
+    db
+}
+
+pub fn open(fixture: &Fixture) -> DataSource {
+    open_with(fixture.config())
+}
+
+/// A connection to a database with the table `t`. It outlives its data source.
+pub fn connect(fixture: &Fixture) -> Connection {
+    open(fixture).get_connection().done()
+}
+
+pub fn ids(conn: &mut Connection) -> Vec<i64> {
+    let rows = conn.query("SELECT id FROM t ORDER BY id", ()).done();
+    rows.iter().map(|row| row.get(0).unwrap()).collect()
+}
+
+pub fn number(conn: &mut Connection, sql: &str) -> i64 {
+    conn.query_one(sql, ()).done().get(0).unwrap()
+}

@@ -1,0 +1,115 @@
+//! One conformance suite for `DataSource` and `AsyncDataSource`.
+//!
+//! The cases in `every/` are compiled for each flavour, and each is run on SQLite, PostgreSQL,
+//! MariaDB and PostgreSQL behind PgBouncer.
+
+#![allow(clippy::duplicate_mod)]
+
+mod cancellation;
+mod fixture;
+mod particular;
+
+use std::sync::LazyLock;
+
+use tokio::runtime::Runtime;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// Makes a test for each database out of each of these functions.
+macro_rules! cases {
+    ($($case:ident),* $(,)?) => {$(
+        mod $case {
+            cases!(@test $case sqlite Sqlite);
+            cases!(@test $case postgres Postgres #[ignore = "needs a server"]);
+            cases!(@test $case mysql Mysql #[ignore = "needs a server"]);
+            cases!(@test $case pgbouncer PgBouncer #[ignore = "needs a server"]);
+        }
+    )*};
+    (@test $case:ident $name:ident $kind:ident $(#[$ignore:meta])?) => {
+        #[test]
+        $(#[$ignore])?
+        fn $name() {
+            let _runtime = crate::RUNTIME.enter();
+            super::$case(&crate::fixture::Fixture::new(crate::fixture::Kind::$kind));
+        }
+    };
+}
+use cases;
+
+macro_rules! suite {
+    () => {
+        #[path = "every/cache.rs"]
+        mod cache;
+        #[path = "every/errors.rs"]
+        mod errors;
+        #[path = "every/harness.rs"]
+        pub mod harness;
+        #[path = "every/source.rs"]
+        mod source;
+        #[path = "every/statements.rs"]
+        mod statements;
+        #[path = "every/transactions.rs"]
+        mod transactions;
+        #[path = "every/values.rs"]
+        mod values;
+    };
+}
+
+/// Ends a call, so that the same line serves both flavours.
+macro_rules! call_trait {
+    () => {
+        pub trait Call<T>: Sized {
+            fn outcome(self) -> Result<T>;
+
+            #[track_caller]
+            fn done(self) -> T {
+                self.outcome().unwrap()
+            }
+
+            #[track_caller]
+            fn fails(self, kind: ErrorKind) -> Error {
+                let error = self.outcome().err().expect("it should fail");
+                assert_eq!(error.kind(), kind, "{error}");
+                error
+            }
+        }
+    };
+}
+
+#[path = "."]
+mod blocking {
+    pub use pool_jdbc_like::{Connection, DataSource};
+    use pool_jdbc_like::{Error, ErrorKind, Result, Row, Rows};
+
+    call_trait!();
+    suite!();
+
+    impl<T> Call<T> for Result<T> {
+        fn outcome(self) -> Self {
+            self
+        }
+    }
+
+    pub fn next(rows: &mut Rows<'_>) -> Option<Result<Row>> {
+        rows.next()
+    }
+}
+
+#[path = "."]
+mod asynchronous {
+    pub use pool_jdbc_like::{AsyncConnection as Connection, AsyncDataSource as DataSource};
+    use pool_jdbc_like::{AsyncRows, Error, ErrorKind, Result, Row};
+
+    call_trait!();
+    suite!();
+
+    impl<T, F: Future<Output = Result<T>> + Send> Call<T> for F {
+        fn outcome(self) -> Result<T> {
+            crate::RUNTIME.block_on(self)
+        }
+    }
+
+    pub fn next(rows: &mut AsyncRows<'_>) -> Option<Result<Row>> {
+        crate::RUNTIME.block_on(rows.next())
+    }
+}
