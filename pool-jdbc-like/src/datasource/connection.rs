@@ -9,7 +9,7 @@ use pool_core::Pooled;
 use super::session::Session;
 use super::{
     AsyncRows, AsyncTransaction, Rows, Transaction, TransactionOptions, by_database, dispatch,
-    finish,
+    finish, now,
 };
 use crate::row::Columns;
 use crate::value::{Values, bind};
@@ -89,23 +89,6 @@ macro_rules! connection {
                 dispatch!(&mut self.0, $loan(session) => {
                     finish!(session.script(script) $(, $async)?)
                 })
-            }
-
-            /// Runs one statement for each set of parameters, in few round trips, and returns the
-            /// sum of their counts. Either all take effect or none does. The sets are read a
-            /// bounded number at a time.
-            pub $($async)? fn execute_many(
-                &mut self,
-                sql: &str,
-                sets: impl IntoIterator<Item: Params>,
-            ) -> Result<u64> {
-                let mut transaction = connection!(@call self.transaction() $(, $async)?)?;
-                let $name(loan) = &mut *transaction;
-                let changed = dispatch!(loan, $loan(session) => {
-                    finish!(session.execute_many(sql, sets.into_iter()) $(, $async)?)
-                })?;
-                connection!(@call transaction.commit() $(, $async)?)?;
-                Ok(changed)
             }
 
             /// Runs an `INSERT`, and returns the first new row's value in the column `key`. On MySQL
@@ -248,6 +231,39 @@ connection!(
     AsyncRows,
     async
 );
+
+impl Connection {
+    /// Runs one statement for each set of parameters, in few round trips, and returns the sum of
+    /// their counts. Either all take effect or none does. The sets are read a bounded number at a
+    /// time.
+    pub fn execute_many(
+        &mut self,
+        sql: &str,
+        sets: impl IntoIterator<Item: Params>,
+    ) -> Result<u64> {
+        let (mut transaction, sets) = (self.transaction()?, sets.into_iter());
+        let changed = dispatch!(&mut transaction.0, Loan(it) => now(it.execute_many(sql, sets)))?;
+        transaction.commit().map(|()| changed)
+    }
+}
+
+impl AsyncConnection {
+    /// [`Connection::execute_many`].
+    // As an `async fn`, it could not be spawned with an iterator whose closure borrows.
+    pub fn execute_many<P: Params + Send>(
+        &mut self,
+        sql: &str,
+        sets: impl IntoIterator<Item = P, IntoIter: Send>,
+    ) -> impl Future<Output = Result<u64>> + Send {
+        let sets = sets.into_iter();
+        async move {
+            let mut transaction = self.transaction().await?;
+            let loan = &mut transaction.0;
+            let changed = dispatch!(loan, AsyncLoan(it) => it.execute_many(sql, sets).await)?;
+            transaction.commit().await.map(|()| changed)
+        }
+    }
+}
 
 /// A statement that the database has accepted. Pass `&statement` wherever SQL is wanted, on any
 /// connection: one that does not have it prepares it.

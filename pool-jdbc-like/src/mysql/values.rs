@@ -39,13 +39,15 @@ fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
         Value::Int(int) => Native::Int(*int),
         Value::Float(float) if float.is_finite() => Native::Double(*float),
         Value::Float(_) => return Err("MySQL has no NaN or infinity"),
-        Value::Decimal(digits) if let Ok(large) = digits.parse() => Native::UInt(large),
+        Value::BigInt(digits) if let Ok(large) = digits.parse() => Native::UInt(large),
         Value::Text(text) | Value::Json(text) => Native::Bytes(text.as_bytes().into()),
         Value::Bytes(bytes) | Value::Encoded(bytes) => Native::Bytes(bytes.to_vec()),
         Value::Date(date) => timestamp(*date, Time::default())?,
         Value::Timestamp(date, time) | Value::TimestampUtc(date, time) => timestamp(*date, *time)?,
         Value::Time(t) => Native::Time(false, 0, t.hour, t.minute, t.second, t.nanosecond / 1000),
-        Value::Decimal(_) | Value::Uuid(_) => Native::Bytes(value.spelling().to_string().into()),
+        Value::BigInt(_) | Value::Decimal(_) | Value::Uuid(_) => {
+            Native::Bytes(value.spelling().to_string().into())
+        }
     })
 }
 
@@ -87,7 +89,7 @@ pub fn decode(row: &Row, at: usize) -> Value<'_> {
 }
 
 fn unsigned(int: u64) -> Value<'static> {
-    i64::try_from(int).map_or_else(|_| Value::Decimal(int.to_string().into()), Value::Int)
+    i64::try_from(int).map_or_else(|_| Value::BigInt(int.to_string().into()), Value::Int)
 }
 
 #[inline]

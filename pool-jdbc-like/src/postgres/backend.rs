@@ -14,7 +14,7 @@ use tokio_postgres::{RowStream, Statement};
 
 use super::classify::classify;
 use super::connection::AsyncPostgresConnection;
-use super::placeholders::number;
+use super::placeholders::{count, number};
 use super::values::{Param, encode};
 use crate::datasource::{BATCH_BYTES, BATCH_ROWS, Backend, Cached, Found, Sets, TransactionState};
 use crate::row::{Cells, Columns};
@@ -43,15 +43,15 @@ pub struct Plan {
 
 enum Form {
     Named(Statement, Arc<Columns>),
-    /// Behind a transaction pooler, the text goes with every run.
-    Unnamed(Arc<str>),
+    /// Behind a transaction pooler, the text goes with every run. With its number of parameters.
+    Unnamed(Arc<str>, usize),
 }
 
 impl Plan {
     fn columns(&self) -> Option<Arc<Columns>> {
         match &self.form {
             Form::Named(_, columns) => Some(Arc::clone(columns)),
-            Form::Unnamed(_) => None,
+            Form::Unnamed(..) => None,
         }
     }
 }
@@ -95,7 +95,8 @@ impl AsyncPostgresConnection {
         let sql = numbered.map_or_else(|| Arc::clone(sql), Arc::from);
         if self.settings.transaction_pooler {
             self.refuse_session_state(&sql)?;
-            return Ok(Form::Unnamed(sql));
+            let count = count(&sql, escapes);
+            return Ok(Form::Unnamed(sql, count));
         }
         let statement = self.client.prepare(&sql).await.map_err(translate)?;
         let columns = read_columns(statement.columns());
@@ -125,7 +126,8 @@ impl AsyncPostgresConnection {
                 }
                 self.client.query_raw(statement, encoded.iter()).await
             }
-            Form::Unnamed(sql) => {
+            Form::Unnamed(sql, count) => {
+                Error::check_parameter_count(*count, params.len())?;
                 let mut typed = Vec::with_capacity(params.len());
                 for (at, value) in params.iter().enumerate() {
                     let ty = match value {
@@ -214,7 +216,7 @@ impl Backend for AsyncPostgresConnection {
     async fn describe(&mut self, cached: &mut Slot) -> Result<Arc<Columns>> {
         cached.plan = None;
         let has_marks = number(&cached.sql, false).is_some();
-        let has_params = has_marks || cached.sql.contains("$1");
+        let has_params = has_marks || count(&cached.sql, false) > 0;
         let error = match self.plan(cached, has_params).await {
             Ok((plan, _)) => return Ok(plan.columns().unwrap_or_default()),
             Err(error) => error,
@@ -320,10 +322,7 @@ impl Backend for AsyncPostgresConnection {
 /// A new result type, a statement that is gone, or a parameter whose column has a new type.
 fn may_be_stale(error: &Error) -> bool {
     match error.sql_state() {
-        Some(state) => matches!(
-            state,
-            "0A000" | "26000" | "22P02" | "22003" | "42804" | "42883"
-        ),
+        Some(state) => matches!(state.get(..2), Some("0A" | "22" | "26" | "42")),
         None => error.kind() == ErrorKind::Conversion,
     }
 }

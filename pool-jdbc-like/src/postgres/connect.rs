@@ -230,7 +230,9 @@ impl Cancel for CancelLine {
     fn cancel(&self) -> BoxFuture<'_, Result<()>> {
         let Self(route, token) = self;
         Box::pin(route.settings.within_connect_timeout(async move {
-            let (tap, _socket) = route.clone().open().await?;
+            let (mut tap, _socket) = route.clone().open().await?;
+            // As libpq does. PgBouncer drops a request whose sender has left, and 1.18 crashes.
+            tap.lingers = true;
             token.cancel_query_raw(tap, Negotiated).await.map_err(grade)
         }))
     }

@@ -33,6 +33,18 @@ pub fn number(sql: &str, backslash_escapes: bool) -> Option<String> {
     (copied > 0).then(|| numbered + &sql[copied..])
 }
 
+/// The highest `$n` in a statement.
+pub fn count(sql: &str, backslash_escapes: bool) -> usize {
+    let tokens = tokens(sql.as_bytes(), Dialect::Postgres, backslash_escapes);
+    let numbers = tokens.filter(|(token, _)| *token == Token::Symbol(b'$'));
+    let digits =
+        numbers.filter_map(|(_, end)| sql[end..].split(|c: char| !c.is_ascii_digit()).next());
+    digits
+        .filter_map(|digits| digits.parse().ok())
+        .max()
+        .unwrap_or(0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -62,6 +74,7 @@ mod tests {
             assert_eq!(number(sql, false).as_deref(), Some(expected));
         }
         assert_eq!(number("SELECT j ? 'a', $1", false), None);
+        assert_eq!(count("SELECT $2, $10::int, '$11', a$12, $1", false), 10);
         assert_eq!(number("SELECT '?", false), None);
         assert_eq!(number("SELECT '\\'?'", true), None);
     }

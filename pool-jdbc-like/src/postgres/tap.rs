@@ -52,6 +52,8 @@ pub struct Tap {
     requests: Framer,
     replies: Framer,
     pub type_mask: Option<TypeMask>,
+    /// Shutting down waits for the server to close first.
+    pub lingers: bool,
     pub traffic: Arc<Mutex<Traffic>>,
 }
 
@@ -63,6 +65,7 @@ impl Tap {
             requests: Framer::for_client(),
             replies: Framer::default(),
             type_mask: None,
+            lingers: false,
             traffic: Arc::default(),
         }
     }
@@ -118,6 +121,11 @@ impl AsyncWrite for Tap {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.lingers {
+            // It may close without ending its TLS session, which reads as an error.
+            let closed = Pin::new(&mut self.stream).poll_read(context, &mut ReadBuf::new(&mut [0]));
+            return closed.map(|_| Ok(()));
+        }
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

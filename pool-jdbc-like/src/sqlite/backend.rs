@@ -189,9 +189,7 @@ impl Running<'_> {
                 Value::Text(text) | Value::Json(text) => ValueRef::Text(text.as_bytes()),
                 Value::Bytes(bytes) | Value::Encoded(bytes) => ValueRef::Blob(bytes),
                 // As text, a numeric column would round it to a float.
-                Value::Decimal(digits)
-                    if !digits.contains('.') && digits.parse::<i64>().is_err() =>
-                {
+                Value::BigInt(_) => {
                     return Err(Error::parameter(
                         at,
                         "SQLite's integers have 64 bits and a sign",

@@ -17,7 +17,7 @@ impl FromValue<'_> for Decimal {
             Value::Int(int) => return Ok(int.into()),
             // SQLite keeps a DECIMAL column's fractions as floats.
             Value::Float(float) => float.to_string().into(),
-            Value::Decimal(digits) | Value::Text(digits) => digits,
+            Value::BigInt(digits) | Value::Decimal(digits) | Value::Text(digits) => digits,
             other => return Err(other.mismatch()),
         };
         // A column's scale may be more than the type holds, and yet only zeros.

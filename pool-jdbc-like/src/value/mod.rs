@@ -36,8 +36,10 @@ pub enum Value<'a> {
     Null,
     /// A boolean.
     Bool(bool),
-    /// An integer. One beyond this range is a [`Decimal`](Self::Decimal).
+    /// An integer.
     Int(i64),
+    /// The digits of an integer that is beyond an `i64`.
+    BigInt(Cow<'a, str>),
     /// A floating-point number.
     Float(f64),
     /// An exact number, in plain digits such as `-12.50`.
@@ -108,6 +110,7 @@ impl Value<'_> {
             Self::Null => Value::Null,
             Self::Bool(value) => Value::Bool(value),
             Self::Int(value) => Value::Int(value),
+            Self::BigInt(digits) => Value::BigInt(digits.into_owned().into()),
             Self::Float(value) => Value::Float(value),
             Self::Decimal(digits) => Value::Decimal(digits.into_owned().into()),
             Self::Text(text) => Value::Text(text.into_owned().into()),
@@ -133,7 +136,7 @@ impl Value<'_> {
         match self {
             Self::Null => "NULL",
             Self::Bool(_) => "a boolean",
-            Self::Int(_) => "an integer",
+            Self::Int(_) | Self::BigInt(_) => "an integer",
             Self::Float(_) => "a float",
             Self::Decimal(_) => "a decimal",
             Self::Text(_) => "text",
@@ -172,7 +175,9 @@ impl Value<'_> {
             Self::Bool(value) => write!(f, "{}", u8::from(*value)),
             Self::Int(value) => write!(f, "{value}"),
             Self::Float(value) => write!(f, "{value}"),
-            Self::Decimal(text) | Self::Text(text) | Self::Json(text) => f.write_str(text),
+            Self::BigInt(text) | Self::Decimal(text) | Self::Text(text) | Self::Json(text) => {
+                f.write_str(text)
+            }
             Self::Date(date) => write!(f, "{date}"),
             Self::Time(time) => write!(f, "{time}"),
             Self::Timestamp(date, time) | Self::TimestampUtc(date, time) => {

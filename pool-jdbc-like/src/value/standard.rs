@@ -17,9 +17,12 @@ fn exactly<T: FromStr + Display>(value: &Value<'_>) -> Result<T> {
     let digits = match value {
         // The shortest spelling of a large float is not the integer that it holds.
         Value::Float(float) if float.fract() == 0.0 => format!("{:.0}", float + 0.0),
-        Value::Bool(_) | Value::Int(_) | Value::Float(_) | Value::Decimal(_) | Value::Text(_) => {
-            value.spelling().to_string()
-        }
+        Value::Bool(_)
+        | Value::Int(_)
+        | Value::BigInt(_)
+        | Value::Float(_)
+        | Value::Decimal(_)
+        | Value::Text(_) => value.spelling().to_string(),
         other => return Err(other.mismatch()),
     };
     let digits = without_trailing_zeros(&digits);
@@ -35,7 +38,7 @@ macro_rules! integers {
         impl ToValue for $type {
             #[inline]
             fn to_value(&self) -> Result<Value<'_>> {
-                let beyond = |_| Value::Decimal(self.to_string().into());
+                let beyond = |_| Value::BigInt(self.to_string().into());
                 Ok(i64::try_from(*self).map_or_else(beyond, Value::Int))
             }
         }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use crate::RUNTIME;
 use crate::asynchronous::harness::*;
 
-cases!(
+crate::cases!(
     a_transaction_cancelled_anywhere_is_all_or_nothing,
     a_savepoint_cancelled_anywhere_never_loses_work_in_silence,
     an_abandoned_query_does_not_hold_up_the_next_borrower,

@@ -19,10 +19,10 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 macro_rules! cases {
     ($($case:ident),* $(,)?) => {$(
         mod $case {
-            cases!(@test $case sqlite Sqlite);
-            cases!(@test $case postgres Postgres #[ignore = "needs a server"]);
-            cases!(@test $case mysql Mysql #[ignore = "needs a server"]);
-            cases!(@test $case pgbouncer PgBouncer #[ignore = "needs a server"]);
+            crate::cases!(@test $case sqlite Sqlite);
+            crate::cases!(@test $case postgres Postgres #[ignore = "needs a server"]);
+            crate::cases!(@test $case mysql Mysql #[ignore = "needs a server"]);
+            crate::cases!(@test $case pgbouncer PgBouncer #[ignore = "needs a server"]);
         }
     )*};
     (@test $case:ident $name:ident $kind:ident $(#[$ignore:meta])?) => {

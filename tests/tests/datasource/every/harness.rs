@@ -3,7 +3,6 @@
 pub use pool_jdbc_like::{DataSourceConfig, ErrorKind, params};
 
 pub use super::{Call, Connection, DataSource, next};
-pub(crate) use crate::cases;
 pub use crate::fixture::{Fixture, Kind, pool_of};
 
 pub const INSERT: &str = "INSERT INTO t (id) VALUES (?)";

@@ -88,13 +88,8 @@ fn values_are_bound_and_never_spliced(fixture: &Fixture) {
 fn a_wrong_number_of_parameters_is_refused(fixture: &Fixture) {
     let conn = &mut connect(fixture);
     conn.execute("INSERT INTO t VALUES (?, ?)", (1, "a")).done();
-    // Behind a pooler only the server knows the number.
-    let kind = match fixture.kind {
-        Kind::PgBouncer => ErrorKind::Database,
-        _ => ErrorKind::Misuse,
-    };
-    conn.execute("INSERT INTO t VALUES (?, ?)", [2]).fails(kind);
-    conn.execute("INSERT INTO t VALUES (?, ?)", (2, "b", 3)).fails(kind);
+    conn.execute("INSERT INTO t VALUES (?, ?)", [2]).fails(ErrorKind::Misuse);
+    conn.execute("INSERT INTO t VALUES (?, ?)", (2, "b", 3)).fails(ErrorKind::Misuse);
     let sets = [vec![2], vec![3, 4]];
     conn.execute_many(INSERT, sets).fails(ErrorKind::Misuse);
     conn.execute("DELETE FROM t; DELETE FROM t", ()).fails(ErrorKind::Database);

@@ -37,7 +37,8 @@ where
     let create = format!("DROP TABLE IF EXISTS v; CREATE TABLE v (id INT, x {column})");
     conn.execute_batch(&create).done();
 
-    let insert = "INSERT INTO v VALUES (?, ?)";
+    // A statement of its own: one that was cached for another table may fail a transaction once.
+    let insert = &format!("INSERT INTO v VALUES (?, ?) -- {column}");
     let mut transaction = conn.transaction().done();
     let sets: Vec<_> = values.iter().enumerate().collect();
     for set in &sets {
