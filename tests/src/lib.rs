@@ -15,8 +15,10 @@ pub use wait::{PATIENCE, wait_until};
 /// The Rust blocks of the README and of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/configuration.md")]
 #[doc = include_str!("../../docs/factories.md")]
 #[doc = include_str!("../../docs/keyed.md")]
+#[doc = include_str!("../../docs/migrating.md")]
 #[doc = include_str!("../../docs/sql.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;

@@ -3,7 +3,7 @@
 use pool_jdbc_like::ConfigFormat::{Json, Properties, Toml, Yaml};
 use pool_jdbc_like::{ConfigError, DataSourceConfig};
 
-use crate::{error, json, loader, sources, warnings, with_url};
+use crate::{error, json, load, loader, sources, warnings, with_url};
 
 fn read(extension: &str, bytes: &[u8]) -> Result<DataSourceConfig, ConfigError> {
     let folder = tempfile::tempdir().unwrap();
@@ -124,7 +124,20 @@ fn a_file_that_cannot_be_read_exactly_is_refused() {
             .to_string()
             .starts_with("no/such.toml: cannot be read")
     );
-    assert!(warnings("password=\"a\"").contains("quotes"));
+}
+
+#[test]
+fn quotes_and_comments_are_dropped_wherever_they_cannot_be_meant() {
+    let lines = "username=\"app\" # ours\nvalidationQuery=\"SELECT 1 # one\"\npassword=\"a\" # b";
+    let config = json(&load(Properties, &with_url(lines)));
+    assert_eq!(config["username"], "app");
+    assert_eq!(config["validation_query"], "SELECT 1 # one");
+    assert_eq!(config["password"], "\"a\" # b");
+    assert!(warnings(lines).contains("part of the password"));
+    assert_eq!(
+        load(Toml, "url = 'sqlite:a #1.db'").url.expose(),
+        "sqlite:a #1.db"
+    );
 }
 
 #[test]

@@ -20,17 +20,18 @@ pub enum Converted {
 
 /// Converts one value, or one item of a list.
 pub fn convert(text: &str, field: &Field, rule: Option<Rule>) -> Result<Converted, String> {
-    let word = bare(text);
+    let word = match field.kind {
+        Kind::Password => text,
+        _ => unquoted(text),
+    };
     let value = match field.kind {
-        Kind::Text if !text.is_empty() => json!(text),
-        // Only Druid's form is split, and not where a dollar quote could hide a semicolon.
-        Kind::Statements if rule.is_some() && !text.contains('$') => {
-            split_statements(text).collect()
-        }
-        Kind::Statements if !text.trim().is_empty() => json!([text.trim()]),
-        Kind::Text | Kind::Statements => return Ok(Converted::Unset),
         _ if word.is_empty() => return Ok(Converted::Unset),
-        Kind::Word | Kind::Presence => json!(word),
+        Kind::Password | Kind::Text | Kind::Word | Kind::Presence => json!(word),
+        // Only Druid's form is split, and not where a dollar quote could hide a semicolon.
+        Kind::Statements if rule.is_some() && !word.contains('$') => {
+            split_statements(word).collect()
+        }
+        Kind::Statements => json!([word]),
         Kind::Names => {
             let names = word
                 .trim_matches(['[', ']'])
@@ -49,10 +50,17 @@ pub fn convert(text: &str, field: &Field, rule: Option<Rule>) -> Result<Converte
 
 /// Without the spaces, quotes and trailing comment that `.properties` leaves in a value.
 pub fn bare(text: &str) -> &str {
-    let comment = text
-        .match_indices('#')
-        .find(|(at, _)| text[..*at].ends_with(char::is_whitespace));
-    let text = text[..comment.map_or(text.len(), |(at, _)| at)].trim();
+    unquoted(without_comment(text))
+}
+
+pub fn without_comment(text: &str) -> &str {
+    let mut marks = text.match_indices('#');
+    let comment = marks.find(|(at, _)| text[..*at].ends_with(char::is_whitespace));
+    &text[..comment.map_or(text.len(), |(at, _)| at)]
+}
+
+fn unquoted(text: &str) -> &str {
+    let text = text.trim();
     let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or(inside('\'')).unwrap_or(text).trim()
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::Result;
-use super::convert::{Converted, bare, convert, integer};
+use super::convert::{Converted, bare, convert, integer, without_comment};
 use super::druid::Rule;
 use super::entry::{Entry, Origin, Value, normal, plain_start};
 use super::placeholders::Placeholders;
@@ -193,7 +193,8 @@ impl Reader<'_, '_, '_> {
             // As in the model itself.
             return Ok((field.is_optional && setting.name == field.name).then_some(Json::Null));
         }
-        let (text, rule) = (self.placeholders.text(entry)?, self.rule(setting));
+        let text = self.placeholders.text(&self.uncommented(field, setting))?;
+        let rule = self.rule(setting);
         let value = match convert(&text, field, rule).map_err(|cause| entry.error(cause))? {
             Converted::Value(value) => value,
             Converted::Unset => return Ok(None),
@@ -206,20 +207,39 @@ impl Reader<'_, '_, '_> {
                 return Ok(None);
             }
         };
-        if let Json::String(read) = &value {
-            let is_number = field.kind == Kind::Time && integer(bare(&text)).is_some();
-            if is_number && setting.name == field.name && setting.rank != Rank::Starter {
-                let message =
-                    format!("read in Druid's unit, as \"{read}\": write the unit to be sure");
-                self.report.warn(setting, message);
-            }
-            let is_raw = matches!((&entry.origin, &entry.value), (Origin::Properties(_), Value::Text(raw)) if bare(raw) != raw.trim());
-            if field.kind == Kind::Text && is_raw {
-                let message = "in a .properties file, quotes and a `#` are part of the value";
-                self.report.warn(setting, message);
-            }
+        let is_number = field.kind == Kind::Time && integer(bare(&text)).is_some();
+        if is_number && setting.name == field.name && setting.rank != Rank::Starter {
+            let message = format!("read as Druid would, as {value}: write that to be sure");
+            self.report.warn(setting, message);
         }
         Ok(Some(value))
+    }
+
+    /// `.properties` has no comments after a value, but people write them.
+    fn uncommented<'s>(&mut self, field: &Field, setting: &'s Setting<'_>) -> Cow<'s, Entry> {
+        let mut entry = Cow::Borrowed(&*setting.entry);
+        let (Origin::Properties(_), Value::Text(text)) =
+            (&setting.entry.origin, &setting.entry.value)
+        else {
+            return entry;
+        };
+        let before = without_comment(text);
+        match field.kind {
+            Kind::Password if bare(text) != text.trim() => {
+                let message = "as in Java, its quotes or its ` #` are part of the password";
+                self.report.warn(setting, message);
+            }
+            Kind::Password | Kind::Text | Kind::Statements => {}
+            _ if before == text => {}
+            kind => {
+                entry.to_mut().value = Value::Text(before.into());
+                if kind == Kind::Word {
+                    self.report
+                        .warn(setting, "what follows ` #` is taken for a comment");
+                }
+            }
+        }
+        entry
     }
 }
 

@@ -41,9 +41,11 @@ pub enum Kind {
     Flag,
     Number,
     Time,
-    /// Text to be taken to the letter.
+    /// To be taken to the letter, even its quotes.
+    Password,
+    /// SQL, in which a `#` may mean something.
     Text,
-    /// A URL or a name, around which quotes and spaces mean nothing.
+    /// A URL or a name.
     Word,
     Choice(&'static [&'static str]),
     Statements,
@@ -107,7 +109,8 @@ impl Field {
             serde_json::from_value::<DataSourceConfig>(model).is_ok()
         };
         let kind = match (&*name, default) {
-            ("url" | "name" | "schema", _) => Kind::Word,
+            ("url" | "name" | "schema" | "username", _) => Kind::Word,
+            ("password", _) => Kind::Password,
             ("isolation", _) => Kind::Choice(&ISOLATION),
             ("session_reset", _) => Kind::Choice(&SESSION_RESET),
             (_, Json::Bool(_)) => Kind::Flag,
