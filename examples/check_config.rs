@@ -1,13 +1,15 @@
 //! Prints the settings that a configuration amounts to, as JSON with secrets masked.
 //!
 //! ```sh
-//! cargo run --example check_config -- application.yml --profile prod --connect
+//! cargo run --example check_config -- examples/application.yml --connect
 //! ```
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use pool_core::BoxError;
-use pool_jdbc_like::{ConfigLoader, DataSourceConfig};
+use pool_jdbc_like::{ConfigLoader, DataSource, DataSourceConfig};
 use serde::Serialize;
 
 const USAGE: &str = "\
@@ -30,7 +32,7 @@ struct Options {
 /// Several sources, in the form in which a file gives them.
 #[derive(Serialize)]
 struct Several<'a> {
-    datasources: std::collections::BTreeMap<&'a str, &'a DataSourceConfig>,
+    datasources: BTreeMap<&'a str, &'a DataSourceConfig>,
 }
 
 fn main() -> ExitCode {
@@ -94,5 +96,26 @@ fn check(options: &Options) -> Result<(), BoxError> {
         })?,
     };
     println!("{json}");
+
+    for (name, config) in configs.into_iter().filter(|_| options.connect) {
+        connect(config).map_err(|error| format!("source {name}: {error}"))?;
+        eprintln!("source {name}: connected");
+    }
     Ok(())
+}
+
+/// With one connection, which is validated as the pool would do it.
+fn connect(config: DataSourceConfig) -> pool_jdbc_like::Result<()> {
+    let pool = config
+        .pool
+        .clone()
+        .initial_size(0)
+        .min_idle(0)
+        .async_init(false);
+    let pool = pool
+        .max_wait(config.pool.create_timeout)
+        .test_on_borrow(true);
+    let source = DataSource::new(config.pool(pool).lazy_start(false))?;
+    source.get_connection()?.query_one("SELECT 1", ())?;
+    source.close_gracefully(Duration::from_secs(5))
 }

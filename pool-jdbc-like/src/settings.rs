@@ -85,7 +85,6 @@ impl Settings {
         }
         let of_the_session = [
             ("init_sql", !self.init_sql.is_empty()),
-            ("sessionVariables", self.session_variables.is_some()),
             ("schema", self.schema.is_some()),
             ("isolation", self.isolation.is_some()),
             ("read_only", self.read_only),

@@ -101,10 +101,6 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
 fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_/+-:".contains(c);
     let mut assignments = Vec::new();
-    // Java leaves the session in the server's zone, and its tables are filled accordingly.
-    if settings.portable && !url.is_jdbc {
-        assignments.push("time_zone = '+00:00'".to_owned());
-    }
     if let Some(collation) = url.take("connectionCollation") {
         if !collation.value.chars().all(is_plain) {
             return Err(collation.bad_value());
@@ -124,6 +120,16 @@ fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
     }
     if let Some(variables) = url.take("sessionVariables") {
         assignments.extend(split_statements(&variables.value).map(str::to_owned));
+    }
+    if settings.transaction_pooler && !assignments.is_empty() {
+        return Err(Url::invalid(
+            "sessionVariables, connectionCollation and a forced time zone cannot be used with \
+             transaction_pooler, because each transaction may get another session",
+        ));
+    }
+    // Java leaves the session in the server's zone, and its tables are filled accordingly.
+    if settings.portable && !url.is_jdbc {
+        assignments.insert(0, "time_zone = '+00:00'".to_owned());
     }
     if !assignments.is_empty() {
         settings.session_variables = Some(assignments.join(", "));

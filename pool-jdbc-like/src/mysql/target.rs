@@ -10,6 +10,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use super::jdbc;
 use crate::server::{FactoryError, Result, Settings, Url};
 
+const DRIVER_URL: &str = "mysql://localhost/?prefer_socket=false";
 /// The driver's own parameters that still mean something under this pool.
 const DRIVER_PARAMETERS: [&str; 6] = [
     "client_found_rows",
@@ -67,7 +68,7 @@ impl Target {
         jdbc::translate(&mut url, settings)?;
         let mode = jdbc::ssl_mode(&mut url)?;
         let (mut root, mut certificate, mut key) = (None, None, None);
-        let mut driver_url = "mysql://localhost/?prefer_socket=false".to_owned();
+        let mut driver_url = DRIVER_URL.to_owned();
         for parameter in &url.parameters {
             let value = &*parameter.value;
             let unreadable = FactoryError::permanent(format!("could not use {}", parameter.name));
@@ -78,13 +79,15 @@ impl Target {
                 "ssl-key" => key = Some(file()?),
                 name if DRIVER_PARAMETERS.contains(&name) => {
                     let value = utf8_percent_encode(value, NON_ALPHANUMERIC);
-                    driver_url = format!("{driver_url}&{name}={value}");
-                    Opts::from_url(&driver_url).map_err(|_| parameter.bad_value())?;
+                    let pair = format!("&{name}={value}");
+                    let alone = Opts::from_url(&format!("{DRIVER_URL}{pair}"));
+                    alone.map_err(|_| parameter.bad_value())?;
+                    driver_url += &pair;
                 }
                 _ => return Err(parameter.unknown()),
             }
         }
-        let base = Opts::from_url(&driver_url).expect("it was checked as it grew");
+        let base = Opts::from_url(&driver_url).expect("each parameter was checked");
         let is_unix = base.socket().is_some();
         let (host, port) = match &url.hosts[..] {
             [(host, port)] => (&**host, *port),

@@ -6,6 +6,7 @@ mod limits;
 mod model;
 mod sources;
 mod spellings;
+mod sqlite;
 
 use pool_jdbc_like::ConfigFormat::{self, Properties};
 use pool_jdbc_like::{ConfigError, ConfigLoader, ConfigSources, DataSourceConfig};

@@ -88,4 +88,5 @@ fn a_setting_that_cannot_work_is_refused_by_name() {
         let error = config.effective().unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
+    pooled("mysql://db").effective().unwrap();
 }

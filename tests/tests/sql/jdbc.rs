@@ -3,7 +3,9 @@
 use std::time::{Duration, Instant};
 
 use pool_core::PooledObjectFactory;
-use pool_jdbc_like::{DataSourceConfig, MysqlFactory, PostgresFactory};
+use pool_jdbc_like::{
+    ConfigFormat, ConfigLoader, DataSource, DataSourceConfig, MysqlFactory, PostgresFactory,
+};
 use pool_tests::{Mysql, Postgres, Proxy, Server, SqlServer};
 
 use crate::{CERTIFICATES, report, shared_server};
@@ -383,4 +385,43 @@ fn asking_for_tls_never_ends_in_plain_text() {
         "useSSL=true&requireSSL=false",
     );
     assert_eq!(ask(&optional, "SELECT 'in'").as_deref(), Ok("in"));
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_spring_file_opens_its_databases() {
+    let (postgres, mysql) = (secure::<Postgres>(), secure::<Mysql>());
+    let file = format!(
+        "spring.datasource.druid:
+           username: admin
+           password: ${{PASSWORD}}
+           default-transaction-isolation: 8
+           one.url: jdbc:postgresql://nobody:wrong@127.0.0.1:{postgres}/postgres
+           one.connection-properties: ApplicationName=a&b +c
+           two.url: jdbc:mysql://127.0.0.1:{mysql}/test?useUnicode=true
+           two.connection-init-sqls: SET @a = ';'; SET @b = 2;"
+    );
+    let open = |password, name| {
+        let loader = ConfigLoader::new().variables([("PASSWORD", password)]);
+        let sources = loader.text(ConfigFormat::Yaml, &file).load().unwrap();
+        DataSource::new(sources.get(name).unwrap())
+    };
+    let settings = "SELECT current_setting('application_name') || ' ' || current_setting('transaction_isolation')";
+    for (name, question, expected) in [
+        ("one", settings, "a&b +c serializable"),
+        ("two", "SELECT CONCAT(@a, @b)", ";2"),
+    ] {
+        let source = open("admin-password", name).unwrap();
+        let row = source
+            .get_connection()
+            .unwrap()
+            .query_one(question, ())
+            .unwrap();
+        assert_eq!(row.get::<String>(0).unwrap(), expected);
+        let error = report(&open("hunter2", name).unwrap_err());
+        assert!(
+            error.contains("password") && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
 }

@@ -35,8 +35,9 @@ const SCHEMES: [&str; 6] = [
     "mysql:",
     "mariadb:",
 ];
-/// No key of ours is this long.
+/// No key of ours is longer, or has more levels.
 const MAX_KEY: usize = 300;
+const MAX_LEVELS: usize = 16;
 
 pub fn is_spring(entry: &Entry) -> bool {
     entry.is_under(ROOTS[0])
@@ -121,7 +122,8 @@ impl Home {
         let root = self.root(entry);
         let is_bare = !entry.is_variable() && root.unwrap_or(0) == 0;
         let is_stray = root.is_none() && !matches!(self, Self::Bare);
-        if entry.key.len() > MAX_KEY || is_stray && entry.segments().nth(2).is_some() {
+        let most_levels = if is_stray { 2 } else { MAX_LEVELS };
+        if entry.key.len() > MAX_KEY || entry.segments().nth(most_levels).is_some() {
             return None;
         }
         let segments: Vec<_> = entry.segments().collect();
