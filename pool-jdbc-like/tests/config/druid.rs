@@ -174,6 +174,10 @@ fn what_we_lack_or_adjust_is_reported_by_name_until_it_is_acknowledged() {
         ("poolPreparedStatements=false", "poolPreparedStatements"),
         ("validationQueryTimeout=-1", "validationQueryTimeout"),
         ("spring.datasource.hikari.maximum-pool-size=5", "hikari"),
+        (
+            "druid.filter.wall.config.multi-statement-allow=true",
+            "filter.wall",
+        ),
         ("maxTotal=5", "maxTotal"),
         ("druid.somethingNew=1", "druid.somethingNew"),
     ] {
@@ -214,6 +218,10 @@ fn what_is_unsafe_to_lose_is_an_error_until_it_is_acknowledged() {
             "config.file",
         ),
         ("passwordCallbackClassName=a.B", "passwordCallback"),
+        (
+            "spring.datasource.hikari.auto-commit=false",
+            "defaultAutoCommit",
+        ),
         ("defaultAutoCommit=false", "defaultAutoCommit"),
     ] {
         let error = error(

@@ -113,6 +113,11 @@ fn a_file_that_cannot_be_read_exactly_is_refused() {
             b"{url: 'mysql://db', maxActive:4}",
             "`maxActive`: it is not followed by",
         ),
+        (
+            "yml",
+            b"url: mysql://db\ndruid:\n  max-active:4",
+            "`druid.max-active`: it is not followed by",
+        ),
         ("xml", b"", "must end in .toml"),
     ] {
         let error = read(extension, bytes).unwrap_err().to_string();

@@ -44,6 +44,10 @@ fn named_sources_share_the_keys_above_them() {
             "username = 'u'\n[one]\nurl = 'mysql://a'\npool.max_active = 5\n[log]\nurl = 'mysql://b'\npool.max_active = 6\n[site]\nurl = 'https://c'",
         ),
         (
+            Toml,
+            "[[datasources]]\nname = 'one'\nurl = 'mysql://a'\nuser = 'u'\nmax_active = 5\n[[datasources]]\nname = 'log'\nurl = 'mysql://b'\nuser = 'u'\nmax_active = 6",
+        ),
+        (
             Json,
             r#"{"datasources": {"username": "u", "one": {"url": "mysql://a", "pool": {"max_active": 5}}, "log": {"url": "mysql://b", "pool": {"max_active": 6}}}}"#,
         ),

@@ -262,9 +262,11 @@ fn a_pool_setting_in_the_wrong_place_is_reported() {
         "spring.druid.max-active",
         "spring.datasourse.druid.max-active",
         "driud.maxActive",
+        "poool.max_active",
+        "spring.druid.filters",
     ] {
         assert!(
-            warnings(&format!("{key}=5")).contains("under neither"),
+            warnings(&format!("{key}=5")).contains("is not under"),
             "{key}"
         );
     }
@@ -274,6 +276,20 @@ fn a_pool_setting_in_the_wrong_place_is_reported() {
             .max_active,
         8
     );
+}
+
+#[test]
+fn a_bare_key_beside_a_prefixed_url_is_not_lost_if_it_is_plainly_ours() {
+    for (line, words) in [
+        ("filters=stat,wall", "wall filter"),
+        ("maxActve=1", "`max_active`"),
+    ] {
+        let error = error(
+            Properties,
+            &format!("spring.datasource.url=mysql://db\n{line}"),
+        );
+        assert!(error.contains(words), "{error}");
+    }
 }
 
 #[test]

@@ -101,7 +101,7 @@ pub const SETTINGS: &[(&str, &str, Rule)] = &[
     ("poolPreparedStatements", "~cache", Same),
     ("filter.stat.merge-sql stat.mergeSql", "~merge", Same),
     ("passwordCallback passwordCallbackClassName userCallback userCallbackClassName", "~callback", Same),
-    ("defaultAutoCommit autoCommit", "~auto_commit", Same),
+    ("defaultAutoCommit autoCommit hikari.auto-commit", "~auto_commit", Same),
 ];
 
 /// Settings whose loss does no harm, and what happens here.

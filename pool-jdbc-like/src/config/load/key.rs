@@ -231,33 +231,12 @@ impl<'a> Key<'a> {
         // Such as `druid:` with all its keys commented out.
         let is_level =
             vocabulary::is_family(words) || matches!(words, [word] if WRAPPERS.contains(&&**word));
-        if self.entry.is_blank() && is_level {
+        if is_level && (self.entry.is_blank() || matches!(self.entry.value, Value::Null)) {
             return None;
         }
-        let is_exposed = self.is_bare && !self.in_pool;
-        let meaning = match vocabulary::look_up(words) {
-            Some(meaning @ Meaning::Sets(field, _)) if self.rank == Rank::Stray => {
-                let is_common = || {
-                    druid::COMMON
-                        .split_ascii_whitespace()
-                        .any(|it| it == words[0])
-                };
-                let is_ours = name == field.name && name.contains('_');
-                (is_ours || is_exposed && words.len() == 1 && !is_common()).then_some(meaning)?
-            }
-            _ if self.rank == Rank::Stray => return None,
-            // `log.level` is not Druid's `druid.log.*`.
-            Some(Meaning::Lacking(_)) if is_exposed && ["log", "log4j"].contains(&&*words[0]) => {
-                return None;
-            }
-            Some(meaning) => meaning,
-            None if is_exposed && words.len() > 1 => return None,
-            None if words.len() > 1 && is_near(&words[0], "druid") => Meaning::Misspelt("druid"),
-            None => match vocabulary::closest(&words.concat()) {
-                Some(name) => Meaning::Misspelt(name),
-                None if is_exposed => return None,
-                None => Meaning::Unknown,
-            },
+        let meaning = match self.rank {
+            Rank::Stray => self.stray_meaning(words, &name)?,
+            _ => self.meaning(words)?,
         };
         Some(Setting {
             entry: Cow::Borrowed(self.entry),
@@ -270,6 +249,42 @@ impl<'a> Key<'a> {
         })
     }
 
+    /// `None` if the key is another program's.
+    fn meaning(&self, words: &[String]) -> Option<Meaning> {
+        let is_exposed = self.is_bare && !self.in_pool;
+        match vocabulary::look_up(words) {
+            // `log.level` is not Druid's `druid.log.*`.
+            Some(Meaning::Lacking(_)) if is_exposed && ["log", "log4j"].contains(&&*words[0]) => {
+                None
+            }
+            Some(meaning) => Some(meaning),
+            None if is_exposed && words.len() > 1 => None,
+            None if words.len() > 1 && is_near(&words[0], "druid") => {
+                Some(Meaning::Misspelt("druid"))
+            }
+            None => {
+                let slip = vocabulary::closest(&words.concat()).map(Meaning::Misspelt);
+                slip.or((!is_exposed).then_some(Meaning::Unknown))
+            }
+        }
+    }
+
+    /// Beside a source with a prefix, a bare key counts only if it could hardly be anyone else's.
+    fn stray_meaning(&self, words: &[String], name: &str) -> Option<Meaning> {
+        let is_common =
+            |name: &str| (druid::COMMON.split_ascii_whitespace()).any(|it| is_spelt(name, it));
+        let is_plain = !self.in_pool && words.len() == 1;
+        let names_wall =
+            matches!(&self.entry.value, Value::Text(text) if normal(text).contains("wall"));
+        self.meaning(words).filter(|meaning| match meaning {
+            Meaning::Sets(field, _) if name == field.name && name.contains('_') => true,
+            Meaning::Sets(field, _) if field.name == "~filters" => names_wall,
+            Meaning::Sets(..) => is_plain && !is_common(name),
+            Meaning::Misspelt(known) => is_plain && !is_common(known),
+            _ => false,
+        })
+    }
+
     /// What has not been read yet, up to this segment, as it is written.
     fn spell(&self, end: usize) -> String {
         let separator = if self.entry.is_variable() { "_" } else { "." };
@@ -277,21 +292,21 @@ impl<'a> Key<'a> {
     }
 }
 
-/// A pool setting under a root that is misspelt or wrongly indented, such as `spring.druid`.
+/// A setting under a level that is misspelt or wrongly indented, such as `spring.druid`.
 pub fn astray(entry: &Entry) -> Option<Setting<'_>> {
     let is_root = |level: &str| {
-        is_near(level, "druid") || entry.is_under(&["spring"]) && is_near(level, "datasource")
+        is_near(level, "druid")
+            || is_near(level, "pool") && !is_spelt(level, "pool")
+            || is_near(level, "datasource") && entry.is_under(&["spring"])
     };
     if !entry.segments().take(2).any(is_root) || entry.key.len() > MAX_KEY {
         return None;
     }
     let name = entry.segments().last()?;
-    let Meaning::Sets(field, _) = vocabulary::look_up(&[normal(name)])? else {
-        return None;
-    };
-    field.in_pool.then(|| Setting {
+    let is_setting = matches!(vocabulary::look_up(&[normal(name)])?, Meaning::Sets(..));
+    is_setting.then(|| Setting {
         entry: Cow::Borrowed(entry),
-        meaning: Meaning::Lacking("it is under neither `spring.datasource` nor `druid`"),
+        meaning: Meaning::Lacking("it is not under `pool`, `druid` or `spring.datasource`"),
         name: name.into(),
         index: None,
         is_named: false,

@@ -166,7 +166,15 @@ impl ConfigLoader {
         }
         let sources = found.sources.iter().map(|source| {
             let config = build::build(source, &found.shared, &placeholders, &mut warnings);
-            (source.name.clone(), config)
+            // In a list of sources, each gives its own name.
+            let is_listed = source.name.parse::<usize>().is_ok();
+            let own_name = config.as_ref().ok().filter(|_| is_listed);
+            (
+                own_name
+                    .map_or(&source.name, |config| &config.pool.name)
+                    .clone(),
+                config,
+            )
         });
         let sources = sources.collect();
         let warnings = warnings.into_lines();

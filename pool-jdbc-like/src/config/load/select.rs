@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::Value as Json;
 
 use super::Result;
-use super::convert::{Converted, bare, convert, integer, without_comment};
+use super::convert::{Converted, bare, convert, flag, integer, without_comment};
 use super::druid::Rule;
 use super::entry::{Entry, Origin, Value, normal, plain_start};
 use super::placeholders::Placeholders;
@@ -33,6 +33,9 @@ pub fn select<'a>(
     let mut groups = BTreeMap::<_, (_, Vec<_>)>::new();
     for &setting in settings {
         match setting.meaning {
+            _ if only_loosens_the_wall(setting) => {
+                report.warn(setting, "no effect: there is no wall filter");
+            }
             Meaning::Sets(field, _) if field.name != "ignore_unsupported" => {
                 groups
                     .entry(&*field.name)
@@ -58,6 +61,13 @@ pub fn select<'a>(
         ))
     });
     choices.collect()
+}
+
+/// Such as `multi-statement-allow: true`, which many files have without the filter being on.
+fn only_loosens_the_wall(setting: &Setting<'_>) -> bool {
+    setting.sets("~wall_rule")
+        && normal(&setting.name).ends_with("allow")
+        && matches!(&setting.entry.value, Value::Text(text) if flag(bare(text)) == Some(true))
 }
 
 fn report_unused(setting: &Setting<'_>, report: &mut Report<'_>) {

@@ -71,6 +71,13 @@ impl Flat<'_> {
         check_depth(depth, node.line)?;
         let parent = self.key.len();
         match &node.content {
+            // Without a space after its colon, a level's only key reads as the level's value.
+            Content::Scalar(Value::Text(text))
+                if text.contains(':') && (self.ends_in("druid") || self.ends_in("pool")) =>
+            {
+                write!(self.key, ".{text}").ok();
+                self.push(Value::Text(String::new()), node.line)?;
+            }
             Content::Scalar(value) => self.push(value.clone(), node.line)?,
             Content::List(items) if items.is_empty() => {
                 self.push(Value::Text(String::new()), node.line)?;
@@ -83,7 +90,7 @@ impl Flat<'_> {
                 }
             }
             // Its keys would be the password, and keys are shown.
-            Content::Map(_) if self.is_at_password() => {
+            Content::Map(_) if self.ends_in("password") => {
                 self.push(Value::Unreadable(IN_BRACES), node.line)?;
             }
             Content::Map(pairs) => {
@@ -98,9 +105,9 @@ impl Flat<'_> {
         Ok(())
     }
 
-    fn is_at_password(&self) -> bool {
-        let start = self.key.len().saturating_sub("password".len());
-        self.key.as_bytes()[start..].eq_ignore_ascii_case(b"password")
+    fn ends_in(&self, word: &str) -> bool {
+        let start = self.key.len().saturating_sub(word.len());
+        self.key.as_bytes()[start..].eq_ignore_ascii_case(word.as_bytes())
     }
 
     fn push(&mut self, value: Value, line: usize) -> Result<(), Malformed> {
