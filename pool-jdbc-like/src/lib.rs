@@ -1,5 +1,8 @@
-//! SQL connection factories for [`pool_core`]. What one borrower leaves behind does not reach the
-//! next, and a borrower that leaves nothing behind pays no round trip for that.
+//! Pooled connections to SQLite, PostgreSQL, MySQL and MariaDB. What one borrower leaves behind does
+//! not reach the next, and a borrower that leaves nothing behind pays no round trip for that.
+//!
+//! Start with [`DataSource`] or [`AsyncDataSource`]: one API for every database, chosen by its URL.
+//! To keep a driver's own API, give one of the factories under them to a [`pool_core`] pool.
 //!
 //! | Database | Feature | For a `Pool` | For an `AsyncPool` |
 //! |---|---|---|---|
@@ -8,61 +11,58 @@
 //! | MySQL, MariaDB | `mysql` | `MysqlFactory` | `AsyncMysqlFactory` |
 //!
 //! The settings of the last four are the methods of `ServerFactory`.
+//!
+//! | Other feature | Adds |
+//! |---|---|
+//! | `chrono`, `time`, `rust_decimal`, `uuid`, `json` | those types as parameters and columns |
+//! | `config` | settings from files and the environment |
+//! | `metrics` | the pool's statistics through the `metrics` crate |
 
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+// Without a driver, every URL is refused with the name of its feature, and nothing past that runs.
+#![cfg_attr(
+    not(any(feature = "mysql", feature = "postgres", feature = "sqlite")),
+    allow(
+        unused,
+        unfulfilled_lint_expectations,
+        clippy::diverging_sub_expression
+    )
+)]
+
 mod config;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod datasource;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod error;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod filter;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod reset;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod row;
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 mod server;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod settings;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 mod value;
 
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
-pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Secret};
+pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Database, Secret};
 #[cfg(feature = "config")]
 pub use config::{ConfigFormat, ConfigLoader, ConfigSources};
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
+pub use datasource::{
+    AsyncConnection, AsyncDataSource, AsyncNative, AsyncRows, AsyncTransaction, Connection,
+    DataSource, Native, Rows, Statement, StatementCacheStats, Transaction, TransactionOptions,
+};
+pub use error::{Error, ErrorKind, Result};
 pub use filter::{Ending, Execution, Filter, Outcome, SqlStats, StatementStats};
 pub use pool_core;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use reset::{ResetCause, ResetCounts, SessionReset};
+pub use row::{Column, ColumnIndex, Row};
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 pub use server::{Blocking, CancelToken, FactoryError, ServerFactory};
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
 pub use settings::{BoxFuture, Credentials, Isolation};
-#[cfg(all(
-    feature = "json",
-    any(feature = "mysql", feature = "postgres", feature = "sqlite")
-))]
+#[cfg(feature = "json")]
 pub use value::Json;
-#[cfg(any(feature = "mysql", feature = "postgres", feature = "sqlite"))]
-pub use {
-    config::Database,
-    datasource::{
-        AsyncConnection, AsyncDataSource, AsyncNative, AsyncRows, AsyncTransaction, Connection,
-        DataSource, Native, Rows, Statement, StatementCacheStats, Transaction, TransactionOptions,
-    },
-    error::{Error, ErrorKind, Result},
-    row::{Column, ColumnIndex, Row},
-    value::{Date, FromValue, Params, Time, ToValue, Value},
-};
+pub use value::{Date, FromValue, Params, Time, ToValue, Value};
 #[cfg(feature = "mysql")]
 pub use {mysql::api::*, mysql_async};
 #[cfg(feature = "postgres")]

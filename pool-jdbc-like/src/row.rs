@@ -148,25 +148,25 @@ impl Row {
 
     #[inline]
     fn shared_columns(&self) -> &Columns {
-        match &self.0 {
+        match self.0 {
             #[cfg(feature = "sqlite")]
-            Cells::Sqlite(row) => row.columns(),
+            Cells::Sqlite(ref row) => row.columns(),
             #[cfg(feature = "postgres")]
-            Cells::Postgres(columns, _) => columns,
+            Cells::Postgres(ref columns, _) => columns,
             #[cfg(feature = "mysql")]
-            Cells::Mysql(columns, _) => columns,
+            Cells::Mysql(ref columns, _) => columns,
         }
     }
 
     #[inline(always)]
     fn value(&self, at: usize) -> Result<Value<'_>, BoxError> {
-        match &self.0 {
+        match self.0 {
             #[cfg(feature = "sqlite")]
-            Cells::Sqlite(row) => Ok(row.value(at)),
+            Cells::Sqlite(ref row) => Ok(row.value(at)),
             #[cfg(feature = "postgres")]
-            Cells::Postgres(_, row) => crate::postgres::decode(row, at),
+            Cells::Postgres(_, ref row) => crate::postgres::decode(row, at),
             #[cfg(feature = "mysql")]
-            Cells::Mysql(_, row) => Ok(crate::mysql::decode(row, at)),
+            Cells::Mysql(_, ref row) => Ok(crate::mysql::decode(row, at)),
         }
     }
 

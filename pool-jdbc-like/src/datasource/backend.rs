@@ -75,7 +75,6 @@ pub enum TransactionState {
     Idle,
     Open,
     /// It refuses everything but a rollback.
-    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
     Failed,
 }
 

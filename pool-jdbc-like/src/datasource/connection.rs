@@ -8,8 +8,8 @@ use pool_core::Pooled;
 
 use super::session::Session;
 use super::{
-    AsyncRows, AsyncTransaction, Rows, Transaction, TransactionOptions, by_database, dispatch,
-    finish, now,
+    AsyncRows, AsyncTransaction, Found, Rows, Transaction, TransactionOptions, by_database,
+    dispatch, finish, now,
 };
 use crate::row::Columns;
 use crate::value::{Values, bind};
@@ -105,7 +105,7 @@ macro_rules! connection {
             ) -> Result<K> {
                 let values = &mut Values::new();
                 bind(&params, values)?;
-                let found = dispatch!(&mut self.0, $loan(session) => {
+                let found: Result<Found> = dispatch!(&mut self.0, $loan(session) => {
                     finish!(session.insert(sql, values, key) $(, $async)?)
                 });
                 found?.key(key)
@@ -116,7 +116,7 @@ macro_rules! connection {
             pub $($async)? fn query(&mut self, sql: &str, params: impl Params) -> Result<Vec<Row>> {
                 let values = &mut Values::new();
                 bind(&params, values)?;
-                let found = dispatch!(&mut self.0, $loan(session) => {
+                let found: Result<Found> = dispatch!(&mut self.0, $loan(session) => {
                     finish!(session.query(sql, values, usize::MAX) $(, $async)?)
                 });
                 Ok(found?.rows.into_vec())
@@ -146,7 +146,7 @@ macro_rules! connection {
             ) -> Result<Option<Row>> {
                 let values = &mut Values::new();
                 bind(&params, values)?;
-                let found = dispatch!(&mut self.0, $loan(session) => {
+                let found: Result<Found> = dispatch!(&mut self.0, $loan(session) => {
                     finish!(session.query(sql, values, 1) $(, $async)?)
                 });
                 found?.at_most_one()
@@ -172,8 +172,8 @@ macro_rules! connection {
             /// Has the database check and prepare a statement without running it.
             pub $($async)? fn prepare(&mut self, sql: &str) -> Result<Statement> {
                 let columns = dispatch!(&mut self.0, $loan(session) => {
-                    finish!(session.describe(sql) $(, $async)?)
-                })?;
+                    finish!(session.describe(sql) $(, $async)?)?
+                });
                 Ok(Statement { sql: sql.into(), columns })
             }
 
@@ -192,8 +192,8 @@ macro_rules! connection {
                 options: TransactionOptions,
             ) -> Result<$transaction<'_>> {
                 let level = dispatch!(&mut self.0, $loan(session) => {
-                    finish!(session.begin(options) $(, $async)?)
-                })?;
+                    finish!(session.begin(options) $(, $async)?)?
+                });
                 Ok($transaction::new(self, level))
             }
 
@@ -208,7 +208,7 @@ macro_rules! connection {
 
             /// Has the connection closed instead of returned.
             pub fn discard(self) {
-                dispatch!(self.0, $loan(session) => Pooled::discard(session));
+                dispatch!(self.0, $loan(session) => Pooled::discard(session))
             }
         }
 
@@ -242,7 +242,7 @@ impl Connection {
         sets: impl IntoIterator<Item: Params>,
     ) -> Result<u64> {
         let (mut transaction, sets) = (self.transaction()?, sets.into_iter());
-        let changed = dispatch!(&mut transaction.0, Loan(it) => now(it.execute_many(sql, sets)))?;
+        let changed = dispatch!(&mut transaction.0, Loan(it) => now(it.execute_many(sql, sets))?);
         transaction.commit().map(|()| changed)
     }
 }
@@ -259,7 +259,7 @@ impl AsyncConnection {
         async move {
             let mut transaction = self.transaction().await?;
             let loan = &mut transaction.0;
-            let changed = dispatch!(loan, AsyncLoan(it) => it.execute_many(sql, sets).await)?;
+            let changed = dispatch!(loan, AsyncLoan(it) => it.execute_many(sql, sets).await?);
             transaction.commit().await.map(|()| changed)
         }
     }

@@ -39,6 +39,12 @@ fn now<F: Future>(work: F) -> F::Output {
     }
 }
 
+/// Stands for a value of any type where no driver is compiled in.
+#[cfg(not(any(feature = "sqlite", feature = "_server")))]
+fn absent<T>() -> T {
+    unreachable!("a data source cannot be opened without a driver")
+}
+
 /// Declares an enum with a variant for each database that is compiled in.
 macro_rules! by_database {
     ($(#[$meta:meta])* $visibility:vis enum $name:ident $(<$life:lifetime>)? {
@@ -55,6 +61,9 @@ macro_rules! by_database {
             /// MySQL or MariaDB.
             #[cfg(feature = "mysql")]
             Mysql($mysql),
+            #[doc(hidden)]
+            #[cfg(not(any(feature = "sqlite", feature = "_server")))]
+            Absent($(&$life)? std::convert::Infallible),
         }
     };
 }
@@ -70,6 +79,8 @@ macro_rules! dispatch {
             $from::Postgres($inner) => dispatch!(@wrap $($to::Postgres)?, $body),
             #[cfg(feature = "mysql")]
             $from::Mysql($inner) => dispatch!(@wrap $($to::Mysql)?, $body),
+            #[cfg(not(any(feature = "sqlite", feature = "_server")))]
+            $from::Absent(_) => $crate::datasource::absent(),
         }
     };
     (@wrap, $body:expr) => { $body };

@@ -152,7 +152,7 @@ impl DataSource {
         let config = &config;
         let source = pools!(config, pool_config(config), Pools, Pool::new);
         if let Some(count) = first_connections(config) {
-            dispatch!(&source.pools, Pools(pool) => pool.fill(count))?;
+            let _: usize = dispatch!(&source.pools, Pools(pool) => pool.fill(count)?);
         }
         Ok(source)
     }
@@ -187,7 +187,7 @@ impl DataSource {
     ///
     /// [`Closed`](crate::ErrorKind::Closed), naming the call sites that still hold connections.
     pub fn close_gracefully(&self, timeout: Duration) -> Result<()> {
-        Ok(dispatch!(&self.pools, Pools(pool) => pool.close_gracefully(timeout))?)
+        dispatch!(&self.pools, Pools(pool) => Ok(pool.close_gracefully(timeout)?))
     }
 }
 
@@ -210,7 +210,7 @@ impl AsyncDataSource {
         let count = first_connections(&config);
         let source = Self::new_lazy(config)?;
         if let Some(count) = count {
-            dispatch!(&source.pools, AsyncPools(pool) => pool.fill(count).await)?;
+            let _: usize = dispatch!(&source.pools, AsyncPools(pool) => pool.fill(count).await?);
         }
         Ok(source)
     }
@@ -255,7 +255,7 @@ impl AsyncDataSource {
     ///
     /// As for [`DataSource::close_gracefully`].
     pub async fn close_gracefully(&self, timeout: Duration) -> Result<()> {
-        Ok(dispatch!(&self.pools, AsyncPools(pool) => pool.close_gracefully(timeout).await)?)
+        dispatch!(&self.pools, AsyncPools(pool) => Ok(pool.close_gracefully(timeout).await?))
     }
 }
 
@@ -311,23 +311,23 @@ macro_rules! common_methods {
             /// [`Config`](crate::ErrorKind::Config) for zero, and
             /// [`Closed`](crate::ErrorKind::Closed).
             pub fn resize(&self, max_active: usize) -> Result<()> {
-                Ok(dispatch!(&self.pools, $pools(pool) => pool.resize(max_active))?)
+                dispatch!(&self.pools, $pools(pool) => Ok(pool.resize(max_active)?))
             }
 
             /// Closes the idle connections beyond `min_idle`.
             pub fn shrink(&self) {
-                dispatch!(&self.pools, $pools(pool) => pool.shrink());
+                dispatch!(&self.pools, $pools(pool) => pool.shrink())
             }
 
             /// Replaces every connection: idle ones now, and lent ones when they return.
             pub fn retire_all(&self) {
-                dispatch!(&self.pools, $pools(pool) => pool.retire_all());
+                dispatch!(&self.pools, $pools(pool) => pool.retire_all())
             }
 
             /// Closes it. Waiters and later borrowers get [`Closed`](crate::ErrorKind::Closed). Lent
             /// connections stay usable, and are closed when they return.
             pub fn close(&self) {
-                dispatch!(&self.pools, $pools(pool) => pool.close());
+                dispatch!(&self.pools, $pools(pool) => pool.close())
             }
 
             fn caches(&self) -> &Caches {
@@ -338,8 +338,7 @@ macro_rules! common_methods {
         impl fmt::Debug for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 let mut tuple = f.debug_tuple(stringify!($name));
-                dispatch!(&self.pools, $pools(pool) => tuple.field(&self.database).field(pool));
-                tuple.finish()
+                dispatch!(&self.pools, $pools(pool) => tuple.field(&self.database).field(pool).finish())
             }
         }
     };

@@ -65,8 +65,8 @@ macro_rules! transaction {
             pub $($async)? fn commit(mut self) -> Result<()> {
                 if let Some(level) = self.level {
                     dispatch!(&mut self.connection.0, $loan(session) => {
-                        finish!(session.commit(level) $(, $async)?)
-                    })?;
+                        finish!(session.commit(level) $(, $async)?)?
+                    })
                 }
                 self.level = None;
                 Ok(())
@@ -82,13 +82,13 @@ macro_rules! transaction {
 
             fn abandon(&mut self) -> Option<Level> {
                 let level = self.level.take()?;
-                dispatch!(&mut self.connection.0, $loan(session) => session.nesting.abandon(level));
+                let () = dispatch!(&mut self.connection.0, $loan(session) => session.nesting.abandon(level));
                 Some(level)
             }
 
             /// Rolls back as far as it can without awaiting.
             fn start_rollback(&mut self) {
-                dispatch!(&mut self.connection.0, $loan(session) => drop(poll_once(session.undo())));
+                dispatch!(&mut self.connection.0, $loan(session) => drop(poll_once(session.undo())))
             }
         }
 

@@ -17,6 +17,7 @@ pub(super) const MAX_MERGED: usize = 4096;
 const ELLIPSIS: &str = " ...";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code, reason = "only the compiled drivers' are made")]
 pub(crate) enum Dialect {
     Sqlite,
     Postgres,
