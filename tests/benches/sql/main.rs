@@ -1,16 +1,31 @@
-//! Borrow, one prepared point query, return: against connections held for good, and against peers.
+//! `DataSource` against the bare drivers and against peers.
 //!
-//! `cargo bench --bench sql` runs both databases; `-- postgres` or `-- mysql` runs one.
+//! `cargo bench --bench sql` runs everything. After `--`, name a database (`sqlite`, `postgres`,
+//! `mysql`), a part (`point`, `jobs`) or both.
 
+mod jobs;
 mod measure;
 mod mysql;
 mod postgres;
+mod sqlite;
+
+/// Whether the command line chooses this one, or none of its kind.
+fn is_wanted(name: &str, kind: &[&str]) -> bool {
+    let args = std::env::args().filter(|arg| kind.contains(&arg.as_str()));
+    let chosen: Vec<_> = args.collect();
+    chosen.is_empty() || chosen.iter().any(|arg| arg == name)
+}
+
+fn has_part(name: &str) -> bool {
+    is_wanted(name, &["point", "jobs"])
+}
 
 fn main() {
-    let wanted = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
     let _runtime = measure::RUNTIME.enter();
-    for (name, run) in [("postgres", postgres::run as fn()), ("mysql", mysql::run)] {
-        if wanted.as_ref().is_none_or(|wanted| wanted == name) {
+    let databases = ["sqlite", "postgres", "mysql"];
+    let runs = [sqlite::run, postgres::run, mysql::run];
+    for (name, run) in databases.into_iter().zip(runs) {
+        if is_wanted(name, &databases) {
             run();
         }
     }

@@ -1,5 +1,7 @@
 //! The contenders on PostgreSQL.
 
+use futures_util::TryStreamExt;
+use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use pool_core::{AsyncPool, Pool, PoolConfig};
 use pool_jdbc_like::tokio_postgres::{self, Client, Error, NoTls, Statement};
@@ -7,6 +9,7 @@ use pool_jdbc_like::{AsyncPostgresFactory, PostgresFactory};
 use pool_tests::{Postgres, SqlServer};
 use r2d2_postgres::postgres;
 
+use crate::jobs::{self, Bare, ITEMS, Job, WIDTH, checksum, weigh};
 use crate::measure::*;
 
 const SQL: &str = "SELECT n FROM t WHERE id = $1";
@@ -14,10 +17,14 @@ const SQL: &str = "SELECT n FROM t WHERE id = $1";
 pub fn run() {
     let server = Postgres::start(None);
     let url = &server.url();
-    let mut admin = postgres::Client::connect(url, NoTls).unwrap();
-    admin.batch_execute(&create_table()).unwrap();
-    compare("PostgreSQL, async", &asynchronous(url));
-    compare("PostgreSQL, blocking", &blocking(url));
+    jobs::set_up(url);
+    if crate::has_part("point") {
+        compare("PostgreSQL, async", &asynchronous(url));
+        compare("PostgreSQL, blocking", &blocking(url));
+    }
+    if crate::has_part("jobs") {
+        jobs::compare_server::<Held>("PostgreSQL", url);
+    }
 }
 
 fn asynchronous(url: &str) -> Vec<Contender> {
@@ -58,7 +65,8 @@ fn asynchronous(url: &str) -> Vec<Contender> {
                 client.query_one(statement, &[&id]).await.unwrap().get(0)
             },
         ),
-        tasks("ours", ours, |pool, _, id| async move {
+        async_data_source(url),
+        tasks("AsyncPostgresFactory", ours, |pool, _, id| async move {
             let client = pool.get().await.unwrap();
             let statement = client.prepare_cached(SQL).await.unwrap();
             client.query_one(&statement, &[&id]).await.unwrap().get(0)
@@ -105,7 +113,8 @@ fn blocking(url: &str) -> Vec<Contender> {
             let (client, statement) = &mut *held[worker].lock();
             client.query_one(statement, &[&id]).unwrap().get(0)
         }),
-        threads("ours", move |_, id| {
+        data_source(url),
+        threads("PostgresFactory", move |_, id| {
             ours.get().unwrap().query_cached(SQL, &[&id]).unwrap()[0].get(0)
         }),
         threads("r2d2, default", move |_, id| {
@@ -157,5 +166,74 @@ impl r2d2::ManageConnection for Prepared {
 
     fn has_broken(&self, (client, _): &mut Self::Connection) -> bool {
         client.is_closed()
+    }
+}
+
+struct Held {
+    client: Client,
+    read: Statement,
+    insert: Statement,
+    wide: Statement,
+    long: Vec<Statement>,
+}
+
+impl Bare for Held {
+    async fn connect(url: &str) -> Self {
+        let (client, connection) = tokio_postgres::connect(url, NoTls).await.unwrap();
+        tokio::spawn(connection);
+        let prepare = async |sql: &str| client.prepare(&sql.replace("= ?", "= $1")).await.unwrap();
+        Self {
+            read: prepare(jobs::READ).await,
+            insert: prepare("INSERT INTO sink VALUES ($1, $2, $3)").await,
+            wide: prepare(jobs::WIDE).await,
+            long: vec![prepare(&jobs::LONG[0]).await, prepare(&jobs::LONG[1]).await],
+            client,
+        }
+    }
+
+    async fn run(&mut self, job: Job) -> i64 {
+        let (client, mut sum) = (&self.client, 0);
+        match job {
+            Job::Read => {
+                let rows = client.query_raw(&self.read, [0; 0]).await.unwrap();
+                let items = rows.map_ok(|row| (row.get(0), row.get(1), row.get(2)));
+                sum = checksum(items.try_collect().await.unwrap());
+            }
+            Job::Stream => {
+                let mut rows = std::pin::pin!(client.query_raw(&self.read, [0; 0]).await.unwrap());
+                while let Some(row) = rows.try_next().await.unwrap() {
+                    sum += weigh(row.get(0), row.get(1), row.get(2));
+                }
+            }
+            // Pipelined, which is several times faster than a loop.
+            Job::Insert => {
+                client.batch_execute("BEGIN").await.unwrap();
+                for chunk in ITEMS.chunks(2048) {
+                    let mut inserts = Vec::with_capacity(chunk.len());
+                    for (id, name, score) in chunk {
+                        let statement = &self.insert;
+                        inserts.push(
+                            async move { client.execute(statement, &[id, name, score]).await },
+                        );
+                    }
+                    sum += try_join_all(inserts).await.unwrap().iter().sum::<u64>() as i64;
+                }
+                client.batch_execute("COMMIT").await.unwrap();
+            }
+            Job::Wide => {
+                for _ in 0..ROWS {
+                    let row = client.query_one(&self.wide, &[&0_i64]).await.unwrap();
+                    let pair = |at| row.get::<_, i64>(at) + row.get::<_, &str>(at + 1).len() as i64;
+                    sum += (0..WIDTH).step_by(2).map(pair).sum::<i64>();
+                }
+            }
+            Job::Long => {
+                for id in 0..ROWS {
+                    let row = client.query_one(&self.long[id as usize % 2], &[&id]).await;
+                    sum += i64::from(row.unwrap().get::<_, i32>(0));
+                }
+            }
+        }
+        sum
     }
 }
