@@ -2,21 +2,18 @@
 
 use std::time::Duration;
 
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::{Value as Json, json};
 
-use super::convert::{Converted, convert};
-use super::druid::{self, FilterFate};
+use super::connection_properties::ConnectionProperties;
+use super::convert::{Converted, convert, texts};
 use super::placeholders::Placeholders;
 use super::report::{Report, Warnings};
-use super::select::{Choices, connection_properties, select};
-use super::sources::{Setting, Source};
+use super::select::{Choices, select};
+use super::setting::Setting;
+use super::sources::Source;
 use super::vocabulary::Meaning;
-use super::{ConfigError, Result};
+use super::{ConfigError, Result, druid, hazards};
 use crate::DataSourceConfig;
-use crate::config::secret::MASK;
-
-const QUERY_SYNTAX: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'&').add(b'+').add(b'=');
 
 pub fn build(
     source: &Source<'_>,
@@ -40,17 +37,15 @@ pub fn build(
         }
         settings.push(setting);
     }
-    let properties = connection_properties(&settings, placeholders)?;
+    let properties = ConnectionProperties::read(&settings, placeholders)?;
     settings.extend(&properties.settings);
 
     let mut choices = select(&settings, placeholders, &mut report);
-    refuse_hazards(&choices, &mut report);
+    hazards::refuse(&choices, &mut report);
     if let Some(url) = choices.get_mut("url") {
-        url.value = with_parameters(
-            url.value.as_str().unwrap_or_default(),
-            &properties.parameters,
-        )
-        .into();
+        url.value = properties
+            .added_to(url.value.as_str().unwrap_or_default())
+            .into();
     }
     follow_druid(&mut choices, &mut report);
     report.verdict()?;
@@ -99,139 +94,39 @@ fn model(choices: &Choices<'_>) -> Result<DataSourceConfig> {
     serde_json::from_value(model).map_err(ConfigError::new)
 }
 
-fn texts(list: &Json) -> impl Iterator<Item = &str> {
-    list.as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Json::as_str)
-}
-
-fn with_parameters(url: &str, parameters: &[(String, String)]) -> String {
-    let mut separator = if url.contains('?') { '&' } else { '?' };
-    let mut url = url.to_owned();
-    for (name, value) in parameters {
-        let [name, value] = [name, value].map(|text| utf8_percent_encode(text, QUERY_SYNTAX));
-        url += &format!("{separator}{name}={value}");
-        separator = '&';
-    }
-    url
-}
-
-fn refuse_hazards(choices: &Choices<'_>, report: &mut Report<'_>) {
-    let is = |name, value: bool| {
-        choices
-            .get(name)
-            .is_some_and(|chosen| chosen.value == value)
-    };
-    let hazards = [
-        ("~wall", is("~wall", true), &druid::WALL),
-        ("~wall_rule", !choices.contains_key("~wall"), &druid::WALL),
-        ("~encoding", is("~encoding", true), &druid::ENCODING),
-        ("~decrypt", is("~decrypt", true), &druid::ENCRYPTED),
-        (
-            "~public_key",
-            !choices.contains_key("~decrypt"),
-            &druid::ENCRYPTED,
-        ),
-        ("~remote", true, &druid::REMOTE),
-        ("~callback", true, &druid::CALLBACK),
-        (
-            "~auto_commit",
-            is("~auto_commit", false),
-            &druid::AUTO_COMMIT,
-        ),
-    ];
-    for (name, applies, hazard) in hazards {
-        if let Some(chosen) = choices.get(name).filter(|_| applies) {
-            report.hazard(chosen.setting, hazard);
-        }
-    }
-    if let Some(password) = choices.get("password") {
-        let text = password.value.as_str().unwrap_or_default();
-        // The marks of Jasypt and of Spring Cloud Config.
-        if text.starts_with("ENC(") && text.ends_with(')') || text.starts_with("{cipher}") {
-            report.hazard(password.setting, &druid::ENCRYPTED);
-        } else if text == MASK {
-            report.warn(
-                password.setting,
-                "it is the mask that stands for a password in output",
-            );
-        }
-    }
-    if let Some(filters) = choices.get("~filters") {
-        for name in texts(&filters.value) {
-            match druid::filter_fate(name) {
-                _ if report.has_acknowledged(name) => {}
-                FilterFate::BuiltIn => {}
-                FilterFate::Lacking(name) => {
-                    report.warn(
-                        filters.setting,
-                        format!("no effect: there is no `{name}` filter"),
-                    );
-                }
-                FilterFate::Unsafe(hazard) => report.hazard(filters.setting, hazard),
-            }
-        }
-    }
-}
-
 /// Druid's settings that act through another, or depend on one.
 fn follow_druid(choices: &mut Choices<'_>, report: &mut Report<'_>) {
     let url = choices.get("url").and_then(|url| url.value.as_str());
     let url = url.unwrap_or_default().to_ascii_lowercase();
     let driver = url.trim_start_matches("jdbc:");
 
+    let is = |name, value: bool| choices.get(name).is_some_and(|it| it.value == value);
     // In Druid the URL's timeouts win over the settings.
-    for (name, parameter) in [
-        ("connect_timeout", "connecttimeout="),
-        ("~socket_timeout", "sockettimeout="),
-    ] {
-        let is_druids = choices
-            .get(name)
-            .is_some_and(|it| it.is_druids && it.setting.name != name);
-        if is_druids
-            && url.contains(parameter)
-            && let Some(chosen) = choices.remove(name)
-        {
-            report.warn(
-                chosen.setting,
-                "no effect: the URL's parameter overrides it",
-            );
-        }
-    }
-    if driver.starts_with("sqlite:")
-        && let Some(chosen) = choices.get("password")
-    {
-        report.warn(
-            chosen.setting,
-            "no effect: SQLite has no login, and does not encrypt the file",
-        );
-    }
-    if !driver.starts_with('m')
-        && let Some(chosen) = choices.remove("~catalog")
-    {
-        report.warn(chosen.setting, "no effect: name the database in the URL");
-    }
-    // Spring's `schema` names scripts that make tables.
-    let is_script = |text: &str| text.contains(".sql") || text.starts_with("classpath");
-    if choices
-        .get("schema")
-        .is_some_and(|it| it.value.as_str().is_some_and(is_script))
-    {
-        choices.remove("schema");
-    }
-    for (name, message) in [
-        (
-            "~cache",
-            "no effect: statements are always cached; behind PgBouncer, set transaction_pooler",
-        ),
-        (
-            "~merge",
-            "no effect: statistics always merge statements that differ in their literals",
-        ),
-    ] {
-        if let Some(chosen) = choices.get(name).filter(|chosen| chosen.value == false) {
-            report.warn(chosen.setting, message);
+    let is_in_url = |name, parameter| {
+        url.contains(parameter)
+            && choices
+                .get(name)
+                .is_some_and(|it| it.is_druids && it.setting.name != name)
+    };
+    let has_password = choices
+        .get("password")
+        .is_some_and(|it| it.value.is_string());
+    let overridden = "the URL's parameter overrides it";
+    #[rustfmt::skip]
+    let without_effect = [
+        ("connect_timeout", is_in_url("connect_timeout", "connecttimeout="), overridden),
+        ("~socket_timeout", is_in_url("~socket_timeout", "sockettimeout="), overridden),
+        ("password", has_password && driver.starts_with("sqlite:"),
+            "SQLite has no login, and does not encrypt the file"),
+        ("~catalog", !driver.starts_with('m'), "name the database in the URL"),
+        ("~cache", is("~cache", false),
+            "statements are always cached; behind PgBouncer, set transaction_pooler"),
+        ("~merge", is("~merge", false),
+            "statistics always merge statements that differ in their literals"),
+    ];
+    for (name, applies, reason) in without_effect {
+        if applies && let Some(chosen) = choices.remove(name) {
+            report.no_effect(chosen.setting, reason);
         }
     }
 

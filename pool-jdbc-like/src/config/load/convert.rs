@@ -48,6 +48,11 @@ pub fn convert(text: &str, field: &Field, rule: Option<Rule>) -> Result<Converte
     Ok(Converted::Value(value))
 }
 
+pub fn texts(list: &Json) -> impl Iterator<Item = &str> {
+    let items = list.as_array().into_iter().flatten();
+    items.filter_map(Json::as_str)
+}
+
 /// Without the spaces, quotes and trailing comment that `.properties` leaves in a value.
 pub fn bare(text: &str) -> &str {
     unquoted(without_comment(text))

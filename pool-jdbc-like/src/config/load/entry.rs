@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use super::{ConfigError, Variables};
+use super::{ConfigError, ConfigFormat, Variables};
 
 #[derive(Clone)]
 pub struct Entry {
@@ -29,27 +29,31 @@ pub enum Value {
 
 #[derive(Clone)]
 pub enum Origin {
-    /// TOML, YAML or JSON.
-    Tree(Rc<str>),
-    Properties(Rc<str>),
+    File(Rc<str>, ConfigFormat),
     /// A variable, and the length of its prefix.
     Environment(usize),
 }
 
 impl Entry {
+    pub fn new(key: &str, value: Value, origin: &Origin, line: usize) -> Self {
+        Self {
+            key: key.into(),
+            value,
+            origin: origin.clone(),
+            line,
+            layer: 0,
+        }
+    }
+
     pub fn from_variables(prefix: &str, variables: &Variables) -> Vec<Self> {
         let prefix = format!("{prefix}_");
-        let has_prefix = |name: &str| {
-            let start = name.get(..prefix.len());
-            start.is_some_and(|start| start.eq_ignore_ascii_case(&prefix))
-        };
-        let variables = variables.iter().filter(|(name, _)| has_prefix(name));
+        let origin = Origin::Environment(prefix.len());
+        let variables = variables
+            .iter()
+            .filter(|(name, _)| strip_prefix(name, &prefix).is_some());
         let entries = variables.map(|(name, value)| Self {
-            key: name.clone(),
-            value: Value::Literal(value.clone()),
-            origin: Origin::Environment(prefix.len()),
-            line: 0,
             layer: usize::MAX,
+            ..Self::new(name, Value::Literal(value.clone()), &origin, 0)
         });
         entries.collect()
     }
@@ -66,6 +70,10 @@ impl Entry {
 
     pub fn is_variable(&self) -> bool {
         matches!(self.origin, Origin::Environment(_))
+    }
+
+    pub fn is_in(&self, format: ConfigFormat) -> bool {
+        matches!(self.origin, Origin::File(_, own) if own == format)
     }
 
     /// The levels of the key. A variable does not tell levels from words, so it gives each word.
@@ -101,7 +109,7 @@ impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let key = plain_start(&self.key);
         match &self.origin {
-            Origin::Tree(file) | Origin::Properties(file) => {
+            Origin::File(file, _) => {
                 write!(f, "{file}:{}: `{key}`", self.line)
             }
             Origin::Environment(_) => write!(f, "the variable `{key}`"),
@@ -113,6 +121,12 @@ impl fmt::Display for Entry {
 pub fn plain_start(key: &str) -> &str {
     let is_odd = |c: char| !c.is_alphanumeric() && !"._-[]/".contains(c);
     key.split(is_odd).next().unwrap_or_default()
+}
+
+/// In any letter case.
+pub fn strip_prefix<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
 /// The one form of `maxActive`, `max-active` and `MAX_ACTIVE`.

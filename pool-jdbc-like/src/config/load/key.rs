@@ -6,19 +6,13 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::convert::bare;
 use super::druid;
 use super::entry::{Entry, Value, is_spelt, normal, plain_start};
+use super::home::{self, Home, MAX_KEY, may_be_database};
 use super::placeholders::Placeholders;
-use super::sources::{Rank, Setting};
+use super::setting::{Rank, Setting};
 use super::vocabulary::{self, Meaning};
 
-const ROOTS: [&[&str]; 4] = [
-    &["spring", "datasource"],
-    &["druid"],
-    &["datasource"],
-    &["datasources"],
-];
 const WRAPPERS: [&str; 6] = [
     "druid",
     "pool",
@@ -27,21 +21,8 @@ const WRAPPERS: [&str; 6] = [
     "datasources",
     "jdbc",
 ];
-const SCHEMES: [&str; 6] = [
-    "jdbc:",
-    "sqlite:",
-    "postgres:",
-    "postgresql:",
-    "mysql:",
-    "mariadb:",
-];
-/// No key of ours is longer, or has more levels.
-const MAX_KEY: usize = 300;
+/// No key of ours has more.
 const MAX_LEVELS: usize = 16;
-
-pub fn is_spring(entry: &Entry) -> bool {
-    entry.is_under(ROOTS[0])
-}
 
 /// A key, and how far it has been read.
 pub struct Key<'a> {
@@ -56,78 +37,17 @@ pub struct Key<'a> {
     in_pool: bool,
 }
 
-/// Where a file keeps its sources.
-pub enum Home {
-    Bare,
-    /// Under the usual roots.
-    Rooted,
-    /// Under a prefix of its own, such as `jdbc`. Only a database's URL there gives it away.
-    Custom(Vec<String>),
-}
-
-impl Home {
-    pub fn find(entries: &[Entry], placeholders: &Placeholders<'_>) -> Self {
-        let is_url = |name: &str| is_spelt(name, "url") || is_spelt(name, "jdbcurl");
-        let urls = entries.iter().filter(|entry| {
-            !entry.is_variable()
-                && entry.key.len() <= MAX_KEY
-                && entry.segments().last().is_some_and(is_url)
-        });
-        let (mut has_druid, mut has_bare, mut common) = (false, false, None::<Vec<String>>);
-        for entry in urls {
-            let mut prefix: Vec<_> = entry.segments().map(normal).collect();
-            prefix.pop();
-            let root = ROOTS.iter().find(|root| entry.is_under(root));
-            match root.filter(|root| {
-                !vocabulary::is_family(prefix.get(root.len()..=root.len()).unwrap_or_default())
-            }) {
-                Some(["druid"]) => has_druid = true,
-                Some(_) => return Self::Rooted,
-                None if prefix.is_empty() => has_bare |= may_be_database(entry, placeholders, true),
-                None if may_be_database(entry, placeholders, false) => {
-                    let common = common.get_or_insert_with(|| prefix.clone());
-                    common.truncate(
-                        common
-                            .iter()
-                            .zip(&prefix)
-                            .take_while(|(a, b)| a == b)
-                            .count(),
-                    );
-                }
-                None => {}
-            }
-        }
-        match common {
-            Some(prefix) if !has_druid && !has_bare => Self::Custom(prefix),
-            _ => Self::Bare,
-        }
-    }
-
-    /// How many of the key's segments are a root.
-    fn root(&self, entry: &Entry) -> Option<usize> {
-        let custom = match self {
-            _ if entry.is_variable() => return Some(0),
-            Self::Custom(prefix) => entry.is_under(prefix).then_some(prefix.len()),
-            _ => None,
-        };
-        let usual = ROOTS.iter().find(|root| entry.is_under(root));
-        custom.max(usual.map(|root| root.len()))
-    }
-
-    pub fn holds(&self, entry: &Entry) -> bool {
-        self.root(entry).is_some()
-    }
-
-    pub fn key<'a>(&self, entry: &'a Entry) -> Option<Key<'a>> {
-        let root = self.root(entry);
+impl<'a> Key<'a> {
+    pub fn new(entry: &'a Entry, home: &Home) -> Option<Self> {
+        let root = home.root(entry);
         let is_bare = !entry.is_variable() && root.unwrap_or(0) == 0;
-        let is_stray = root.is_none() && !matches!(self, Self::Bare);
+        let is_stray = root.is_none() && !matches!(home, Home::Bare);
         let most_levels = if is_stray { 2 } else { MAX_LEVELS };
         if entry.key.len() > MAX_KEY || entry.segments().nth(most_levels).is_some() {
             return None;
         }
         let segments: Vec<_> = entry.segments().collect();
-        let mut key = Key {
+        let mut key = Self {
             entry,
             words: segments.iter().map(|segment| normal(segment)).collect(),
             segments,
@@ -140,18 +60,7 @@ impl Home {
         key.skip_wrappers();
         Some(key)
     }
-}
 
-fn may_be_database(entry: &Entry, placeholders: &Placeholders<'_>, if_unknown: bool) -> bool {
-    let url = placeholders.text(entry);
-    let has_scheme = |url: &str| SCHEMES.iter().any(|scheme| url.starts_with(scheme));
-    url.map_or_else(
-        |_| if_unknown || matches!(&entry.value, Value::Text(text) if has_scheme(text)),
-        |url| has_scheme(bare(&url)),
-    )
-}
-
-impl<'a> Key<'a> {
     fn rest(&self) -> &[String] {
         &self.words[self.at..]
     }
@@ -178,23 +87,20 @@ impl<'a> Key<'a> {
         {
             return None;
         }
-        let is_url = ["url", "jdbcurl"].contains(&&*rest[rest.len() - 1]);
+        let is_url = home::is_url(&rest[rest.len() - 1]);
         // Druid has keys under `log` and `stat`, but a database may well be called that.
         if vocabulary::look_up(rest).is_some() && !(is_url && ["log", "stat"].contains(&&*rest[0]))
         {
             return None;
         }
-        let length = if is_url
-            && (!self.is_bare || may_be_database(self.entry, placeholders, false))
-        {
-            let is_wrapper = |word: &&String| WRAPPERS.contains(&&***word);
-            rest.len()
-                - 1
-                - rest[1..rest.len() - 1]
-                    .iter()
-                    .rev()
-                    .take_while(is_wrapper)
-                    .count()
+        let is_database = || !self.is_bare || may_be_database(self.entry, placeholders, false);
+        let length = if is_url && is_database() {
+            let is_name = |word: &String| !WRAPPERS.contains(&&**word);
+            rest[..rest.len() - 1]
+                .iter()
+                .rposition(is_name)
+                .unwrap_or(0)
+                + 1
         } else {
             let is_setting = matches!(vocabulary::look_up(&rest[1..]), Some(Meaning::Sets(field, _)) if field.in_pool);
             let is_slip = vocabulary::closest(&rest.concat()).is_some();
@@ -239,13 +145,10 @@ impl<'a> Key<'a> {
             _ => self.meaning(words)?,
         };
         Some(Setting {
-            entry: Cow::Borrowed(self.entry),
-            meaning,
-            name,
             index,
             is_named,
-            rank: self.rank,
             in_pool: self.in_pool,
+            ..Setting::new(Cow::Borrowed(self.entry), &name, meaning, self.rank)
         })
     }
 
@@ -304,15 +207,8 @@ pub fn astray(entry: &Entry) -> Option<Setting<'_>> {
     }
     let name = entry.segments().last()?;
     let is_setting = matches!(vocabulary::look_up(&[normal(name)])?, Meaning::Sets(..));
-    is_setting.then(|| Setting {
-        entry: Cow::Borrowed(entry),
-        meaning: Meaning::Lacking("it is not under `pool`, `druid` or `spring.datasource`"),
-        name: name.into(),
-        index: None,
-        is_named: false,
-        rank: Rank::Stray,
-        in_pool: false,
-    })
+    let meaning = Meaning::Lacking("it is not under `pool`, `druid` or `spring.datasource`");
+    is_setting.then(|| Setting::new(Cow::Borrowed(entry), name, meaning, Rank::Stray))
 }
 
 fn is_near(word: &str, known: &str) -> bool {

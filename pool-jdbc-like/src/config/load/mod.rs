@@ -4,21 +4,25 @@
 //! |---|---|
 //! | Any format becomes documents of flat entries, whose values are text. | `formats` |
 //! | Spring's profiles choose among the documents and stack them. | `profiles` |
-//! | Each entry is given to a source, or left to other software. | `key`, `sources` |
-//! | Its name gets a meaning, ours or Druid's. | `vocabulary`, `druid` |
+//! | Each entry is given to a source, or left to other software. | `home`, `key`, `sources` |
+//! | Its name gets a meaning, ours or Druid's. | `vocabulary`, `druid`, `connection_properties` |
 //! | The winning entries are expanded and converted. | `select`, `placeholders`, `convert` |
-//! | They fill the serde model, which is checked. | `build` |
+//! | They fill the serde model, which is checked. | `build`, `hazards` |
 
 mod build;
+mod connection_properties;
 mod convert;
 mod druid;
 mod entry;
 mod formats;
+mod hazards;
+mod home;
 mod key;
 mod placeholders;
 mod profiles;
 mod report;
 mod select;
+mod setting;
 mod sources;
 mod vocabulary;
 
@@ -150,7 +154,7 @@ impl ConfigLoader {
         let stack = profiles::stack(&self.inputs, &self.profiles, &variables, &mut warnings)?;
         let mut entries = stack.entries;
 
-        let is_spring = entries.iter().any(key::is_spring);
+        let is_spring = entries.iter().any(home::is_spring);
         let prefix = self.prefix.as_deref();
         let prefix = prefix.or(is_spring.then_some("SPRING_DATASOURCE"));
         let overrides = prefix.map(|prefix| Entry::from_variables(prefix, &variables));
@@ -167,14 +171,11 @@ impl ConfigLoader {
         let sources = found.sources.iter().map(|source| {
             let config = build::build(source, &found.shared, &placeholders, &mut warnings);
             // In a list of sources, each gives its own name.
-            let is_listed = source.name.parse::<usize>().is_ok();
-            let own_name = config.as_ref().ok().filter(|_| is_listed);
-            (
-                own_name
-                    .map_or(&source.name, |config| &config.pool.name)
-                    .clone(),
-                config,
-            )
+            let name = match &config {
+                Ok(config) if source.name.parse::<usize>().is_ok() => &config.pool.name,
+                _ => &source.name,
+            };
+            (name.clone(), config)
         });
         let sources = sources.collect();
         let warnings = warnings.into_lines();

@@ -3,9 +3,8 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use super::druid::Hazard;
 use super::entry::{Entry, normal};
-use super::sources::Setting;
+use super::setting::Setting;
 use super::{ConfigError, Result};
 
 const MAX_WARNINGS: usize = 200;
@@ -81,24 +80,18 @@ impl<'a> Report<'a> {
         }
     }
 
-    pub fn error(&mut self, setting: &Setting<'_>, cause: impl fmt::Display) {
-        self.fail::<()>(setting.entry.error(cause));
+    pub fn no_effect(&mut self, setting: &Setting<'_>, reason: impl fmt::Display) {
+        self.warn(setting, format_args!("no effect: {reason}"));
     }
 
-    pub fn fail<T>(&mut self, error: ConfigError) -> Option<T> {
+    pub fn error(&mut self, setting: &Setting<'_>, cause: impl fmt::Display) {
+        self.fail(&setting.entry.error(cause));
+    }
+
+    pub fn fail(&mut self, error: &ConfigError) {
         let error = error.to_string();
         if self.errors.len() < MAX_ERRORS && !self.errors.contains(&error) {
             self.errors.push(error);
-        }
-        None
-    }
-
-    pub fn hazard(&mut self, setting: &Setting<'_>, Hazard { name, advice }: &Hazard) {
-        if !self.has_acknowledged(name) && !self.is_acknowledged(setting) {
-            self.error(
-                setting,
-                format!("{advice}. Then remove it, or add `{name}` to `ignore_unsupported`"),
-            );
         }
     }
 

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::Result;
 use super::convert::{Converted, bare, convert, flag, integer, without_comment};
 use super::druid::Rule;
-use super::entry::{Entry, Origin, Value, normal, plain_start};
+use super::entry::{Entry, Value, normal};
 use super::placeholders::Placeholders;
 use super::report::Report;
-use super::sources::{Rank, Setting};
-use super::vocabulary::{self, Field, Kind, Meaning};
+use super::setting::{Rank, Setting, winners};
+use super::vocabulary::{Field, Kind, Meaning};
+use super::{ConfigFormat, Result};
 
 pub struct Chosen<'a> {
     pub value: Json,
@@ -34,8 +34,10 @@ pub fn select<'a>(
     for &setting in settings {
         match setting.meaning {
             _ if only_loosens_the_wall(setting) => {
-                report.warn(setting, "no effect: there is no wall filter");
+                report.no_effect(setting, "there is no wall filter");
             }
+            _ if setting.sets("schema")
+                && placeholders.text(&setting.entry).is_ok_and(names_script) => {}
             Meaning::Sets(field, _) if field.name != "ignore_unsupported" => {
                 groups
                     .entry(&*field.name)
@@ -51,16 +53,23 @@ pub fn select<'a>(
         report,
         has_our_layout: settings
             .iter()
-            .any(|it| it.in_pool && has_our_name(it) && it.name.contains('_')),
+            .any(|it| it.in_pool && it.has_our_name() && it.name.contains('_')),
     };
     let choices = groups.into_iter().filter_map(|(name, (field, group))| {
         let chosen = reader.choose(field, &group);
         Some((
             name,
-            chosen.unwrap_or_else(|error| reader.report.fail(error))?,
+            chosen
+                .inspect_err(|error| reader.report.fail(error))
+                .ok()??,
         ))
     });
     choices.collect()
+}
+
+/// Spring's `schema` names scripts that make tables.
+fn names_script(schema: String) -> bool {
+    schema.contains(".sql") || schema.starts_with("classpath")
 }
 
 /// Such as `multi-statement-allow: true`, which many files have without the filter being on.
@@ -71,48 +80,24 @@ fn only_loosens_the_wall(setting: &Setting<'_>) -> bool {
 }
 
 fn report_unused(setting: &Setting<'_>, report: &mut Report<'_>) {
-    match setting.meaning {
-        Meaning::Misspelt(name) if !report.is_acknowledged(setting) => {
-            report.error(
-                setting,
-                format!("there is no such setting: did you mean `{name}`?"),
-            );
-        }
-        Meaning::Foreign(name) if setting.in_pool && !report.is_acknowledged(setting) => {
-            report.error(
-                setting,
-                format!("it is another pool's setting: use `{name}`"),
-            );
-        }
-        Meaning::Unknown if setting.in_pool && !report.is_acknowledged(setting) => {
-            report.error(setting, "there is no such setting");
-        }
-        _ if setting.entry.is_blank() => {}
-        Meaning::Foreign(name) => {
-            report.warn(
-                setting,
-                format!("no effect: it is another pool's setting, and ours is `{name}`"),
-            );
-        }
-        Meaning::Lacking(instead) => report.warn(setting, format!("no effect: {instead}")),
-        Meaning::Unknown => report.warn(setting, "no effect: there is no such setting"),
-        _ => {}
+    let (is_mistake, message) = match setting.meaning {
+        Meaning::Misspelt(name) => (
+            true,
+            format!("there is no such setting: did you mean `{name}`?"),
+        ),
+        Meaning::Foreign(name) => (
+            setting.in_pool,
+            format!("it is another pool's setting, and ours is `{name}`"),
+        ),
+        Meaning::Unknown => (setting.in_pool, "there is no such setting".into()),
+        Meaning::Lacking(instead) => (false, instead.into()),
+        _ => return,
+    };
+    if is_mistake && !report.is_acknowledged(setting) {
+        report.error(setting, message);
+    } else if !setting.entry.is_blank() {
+        report.no_effect(setting, message);
     }
-}
-
-fn has_our_name(setting: &Setting<'_>) -> bool {
-    matches!(setting.meaning, Meaning::Sets(field, _) if setting.name.eq_ignore_ascii_case(&field.name))
-}
-
-/// Those that no other overrides. An empty value overrides only what is in an earlier document.
-fn winners<'a>(group: &[&'a Setting<'a>]) -> Vec<&'a Setting<'a>> {
-    let standing = |it: &Setting<'_>| (it.is_named, it.entry.layer, !it.entry.is_blank(), it.rank);
-    let top = group.iter().map(|it| standing(it)).max();
-    group
-        .iter()
-        .copied()
-        .filter(|it| Some(standing(it)) == top)
-        .collect()
 }
 
 struct Reader<'a, 'e, 'w> {
@@ -135,7 +120,7 @@ impl Reader<'_, '_, '_> {
         for loser in group.iter().filter(is_beside) {
             if loser.rank < last.rank && !loser.entry.is_blank() && !last.entry.is_blank() {
                 self.report
-                    .warn(loser, format!("no effect: {} overrides it", last.entry));
+                    .no_effect(loser, format!("{} overrides it", last.entry));
             }
         }
 
@@ -159,14 +144,14 @@ impl Reader<'_, '_, '_> {
         } else {
             let value = self.read(field, last)?;
             for rival in &winners[..winners.len() - 1] {
-                let is_repeat = rival.entry.key == last.entry.key
-                    && matches!(last.entry.origin, Origin::Properties(_));
+                let is_repeat =
+                    rival.entry.key == last.entry.key && last.entry.is_in(ConfigFormat::Properties);
                 match self.read(field, rival) {
                     Ok(other) if other == value => {}
                     // Java takes the last.
                     _ if is_repeat => {
-                        let message = format!("no effect: line {} sets it again", last.entry.line);
-                        self.report.warn(rival, message);
+                        self.report
+                            .no_effect(rival, format!("line {} sets it again", last.entry.line));
                     }
                     _ => {
                         let cause = format!("it has another value at {}; remove one", rival.entry);
@@ -187,7 +172,7 @@ impl Reader<'_, '_, '_> {
 
     fn rule(&self, setting: &Setting<'_>) -> Option<Rule> {
         match setting.meaning {
-            Meaning::Sets(_, rule) if !(self.has_our_layout && has_our_name(setting)) => rule,
+            Meaning::Sets(_, rule) if !(self.has_our_layout && setting.has_our_name()) => rule,
             _ => None,
         }
     }
@@ -209,11 +194,8 @@ impl Reader<'_, '_, '_> {
             Converted::Value(value) => value,
             Converted::Unset => return Ok(None),
             Converted::Unavailable => {
-                let message = format!(
-                    "no effect: {} cannot be turned off, so its default holds",
-                    field.shown()
-                );
-                self.report.warn(setting, message);
+                self.report
+                    .no_effect(setting, "it cannot be turned off, so its default holds");
                 return Ok(None);
             }
         };
@@ -228,10 +210,9 @@ impl Reader<'_, '_, '_> {
     /// `.properties` has no comments after a value, but people write them.
     fn uncommented<'s>(&mut self, field: &Field, setting: &'s Setting<'_>) -> Cow<'s, Entry> {
         let mut entry = Cow::Borrowed(&*setting.entry);
-        let (Origin::Properties(_), Value::Text(text)) =
-            (&setting.entry.origin, &setting.entry.value)
-        else {
-            return entry;
+        let text = match &setting.entry.value {
+            Value::Text(text) if entry.is_in(ConfigFormat::Properties) => text,
+            _ => return entry,
         };
         let before = without_comment(text);
         match field.kind {
@@ -250,104 +231,5 @@ impl Reader<'_, '_, '_> {
             }
         }
         entry
-    }
-}
-
-/// What `connectionProperties` holds.
-#[derive(Default)]
-pub struct Properties<'a> {
-    /// Those that are meant for Druid.
-    pub settings: Vec<Setting<'a>>,
-    /// Those that are meant for the driver.
-    pub parameters: Vec<(String, String)>,
-}
-
-pub fn connection_properties<'a>(
-    settings: &[&'a Setting<'a>],
-    placeholders: &Placeholders<'_>,
-) -> Result<Properties<'a>> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for &setting in settings {
-        if let Meaning::ConnectionProperties | Meaning::ConnectionProperty = setting.meaning {
-            groups
-                .entry(normal(&setting.name))
-                .or_default()
-                .push(setting);
-        }
-    }
-    let mut properties = Properties::default();
-    for setting in groups.values().flat_map(|group| winners(group)) {
-        let text = placeholders.text(&setting.entry)?;
-        if let Meaning::ConnectionProperty = setting.meaning {
-            let start = setting
-                .name
-                .to_ascii_lowercase()
-                .find("properties")
-                .unwrap_or_default();
-            let name = setting.name[start..]
-                .split_once(['.', '_'])
-                .map_or("", |(_, name)| name);
-            let name = if setting.entry.is_variable() {
-                name.replace('_', "")
-            } else {
-                name.into()
-            };
-            properties.add(setting, &name, &text);
-            continue;
-        }
-        for pair in bare(&text)
-            .split([';', '\n'])
-            .filter(|pair| !pair.trim().is_empty())
-        {
-            let no_value = || {
-                setting
-                    .entry
-                    .error("expected name=value pairs, with `;` between them")
-            };
-            let (name, value) = pair.split_once('=').ok_or_else(no_value)?;
-            placeholders.charge(&setting.entry)?;
-            properties.add(setting, name.trim(), value);
-        }
-    }
-    Ok(properties)
-}
-
-impl<'a> Properties<'a> {
-    fn add(&mut self, parent: &Setting<'a>, name: &str, value: &str) {
-        let (whole, value) = (normal(name), value.trim());
-        if !whole.starts_with("druid") && !whole.starts_with("config") {
-            self.parameters
-                .extend((!value.is_empty()).then(|| (name.into(), value.into())));
-            return;
-        }
-        let name = plain_start(name);
-        let name = name
-            .get(..5)
-            .filter(|start| start.eq_ignore_ascii_case("druid"))
-            .map_or(name, |_| &name[5..]);
-        let name = name.trim_start_matches('.');
-        let words: Vec<_> = name.split('.').take(10).map(normal).collect();
-        let slip = || vocabulary::closest(&words.concat()).map(Meaning::Misspelt);
-        let key = match parent.meaning {
-            Meaning::ConnectionProperties => format!("{}[{name}]", parent.entry.key),
-            _ => parent.entry.key.clone(),
-        };
-        self.settings.push(Setting {
-            entry: Cow::Owned(Entry {
-                key,
-                value: Value::Literal(value.into()),
-                origin: parent.entry.origin.clone(),
-                line: parent.entry.line,
-                layer: parent.entry.layer,
-            }),
-            meaning: vocabulary::look_up(&words)
-                .or_else(slip)
-                .unwrap_or(Meaning::Unknown),
-            name: name.into(),
-            index: None,
-            is_named: parent.is_named,
-            rank: Rank::ConnectionProperty,
-            in_pool: false,
-        });
     }
 }

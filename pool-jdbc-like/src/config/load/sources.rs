@@ -1,13 +1,13 @@
 //! Which sources a file has, and which keys belong to each. A key without a source's name is shared.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::convert::{bare, flag};
 use super::entry::{Entry, normal};
-use super::key::{self, Home};
+use super::home::Home;
+use super::key::{self, Key};
 use super::placeholders::Placeholders;
-use super::vocabulary::Meaning;
+use super::setting::Setting;
 use super::{ConfigError, Result};
 
 const DEFAULT: &str = "default";
@@ -27,47 +27,26 @@ pub struct Source<'a> {
     pub has_own_login: bool,
 }
 
-/// An entry that is meant for a data source.
-#[derive(Clone)]
-pub struct Setting<'a> {
-    pub entry: Cow<'a, Entry>,
-    pub meaning: Meaning,
-    /// The key without its prefix and index, as written.
-    pub name: String,
-    /// Its place in a list.
-    pub index: Option<usize>,
-    pub is_named: bool,
-    pub rank: Rank,
-    /// It is under `pool`, where nothing belongs to other software.
-    pub in_pool: bool,
-}
-
-/// Within one document, a higher rank wins.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Rank {
-    /// A bare key in a file whose source has a prefix.
-    Stray,
-    Plain,
-    /// `spring.datasource.druid`, for which `spring.datasource` is the fallback.
-    Starter,
-    ConnectionProperty,
-}
-
 impl Source<'_> {
+    fn new(name: String) -> Self {
+        Self {
+            name,
+            settings: Vec::new(),
+            has_own_login: false,
+        }
+    }
+
     pub fn is_default(&self) -> bool {
         self.name == DEFAULT
     }
 }
 
-impl Setting<'_> {
-    pub fn sets(&self, name: &str) -> bool {
-        matches!(self.meaning, Meaning::Sets(field, _) if field.name == name)
-    }
-}
-
 pub fn find<'a>(entries: &'a [Entry], placeholders: &Placeholders<'_>) -> Result<Found<'a>> {
     let home = Home::find(entries, placeholders);
-    let keys: Vec<_> = entries.iter().filter_map(|entry| home.key(entry)).collect();
+    let keys: Vec<_> = entries
+        .iter()
+        .filter_map(|entry| Key::new(entry, &home))
+        .collect();
 
     let (mut sources, mut by_name) = (Vec::new(), HashMap::new());
     for name in keys
@@ -75,11 +54,7 @@ pub fn find<'a>(entries: &'a [Entry], placeholders: &Placeholders<'_>) -> Result
         .filter_map(|key| key.source_name(&home, placeholders))
     {
         by_name.entry(normal(&name)).or_insert_with(|| {
-            sources.push(Source {
-                name,
-                settings: Vec::new(),
-                has_own_login: false,
-            });
+            sources.push(Source::new(name));
             sources.len() - 1
         });
     }
@@ -89,7 +64,7 @@ pub fn find<'a>(entries: &'a [Entry], placeholders: &Placeholders<'_>) -> Result
         )));
     }
 
-    let astray = entries.iter().filter(|entry| !home.holds(entry));
+    let astray = entries.iter().filter(|entry| home.root(entry).is_none());
     let mut shared: Vec<_> = astray.filter_map(key::astray).collect();
     for mut key in keys {
         match key.take_name(&by_name) {
@@ -120,15 +95,7 @@ pub fn find<'a>(entries: &'a [Entry], placeholders: &Placeholders<'_>) -> Result
         is_enabled(&source.settings) && (has_url(&source.settings) || inherits_url)
     });
     if has_default && !by_name.contains_key(DEFAULT) {
-        let name = DEFAULT.into();
-        sources.insert(
-            0,
-            Source {
-                name,
-                settings: Vec::new(),
-                has_own_login: false,
-            },
-        );
+        sources.insert(0, Source::new(DEFAULT.into()));
     }
     let main = normal(&last(&shared, "~primary").unwrap_or(DEFAULT.into()));
     Ok(Found {

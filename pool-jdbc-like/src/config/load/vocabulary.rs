@@ -91,13 +91,6 @@ static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
 });
 
 impl Field {
-    pub fn shown(&self) -> &str {
-        match &*self.name {
-            "~open_statements" => "statement_cache_size",
-            name => name,
-        }
-    }
-
     fn probe(name: String, in_pool: bool, default: &Json) -> Self {
         let takes = |value: Json| {
             let level = json!({ &name: value });

@@ -2,7 +2,9 @@
 //!
 //! The parsers' own errors quote the line, which may hold a password, so only their causes are kept.
 
+mod json;
 mod properties;
+mod toml;
 mod tree;
 mod yaml;
 
@@ -10,9 +12,8 @@ use std::fmt;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
-use std::rc::Rc;
 
-use super::entry::Entry;
+use super::entry::{Entry, Origin};
 use super::{ConfigError, Result};
 
 /// What errors call text that has no file.
@@ -83,12 +84,13 @@ pub fn read_bytes(name: &str, format: ConfigFormat, bytes: &[u8]) -> Result<Vec<
         return Err(ConfigError::new(cause).within(name));
     }
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let file = Rc::from(name);
+    let origin = Origin::File(name.into(), format);
+    let flatten = |trees: &[_]| tree::flatten(trees, &origin);
     let documents = match format {
-        ConfigFormat::Properties => Ok(properties::read(&text, &file)),
-        ConfigFormat::Yaml => yaml::read(&text).and_then(|trees| tree::flatten(&trees, &file)),
-        ConfigFormat::Toml => tree::toml(&text).and_then(|tree| tree::flatten(&[tree], &file)),
-        ConfigFormat::Json => tree::json(&text).and_then(|tree| tree::flatten(&[tree], &file)),
+        ConfigFormat::Properties => Ok(properties::read(&text, &origin)),
+        ConfigFormat::Yaml => yaml::read(&text).and_then(|trees| flatten(&trees)),
+        ConfigFormat::Toml => toml::read(&text).and_then(|tree| flatten(&[tree])),
+        ConfigFormat::Json => json::read(&text).and_then(|tree| flatten(&[tree])),
     };
     documents
         .map_err(|Malformed { line, cause }| ConfigError::new(format!("{name}:{line}: {cause}")))

@@ -1,7 +1,5 @@
 //! Java's `.properties`, with Spring's `#---` between documents.
 
-use std::rc::Rc;
-
 use java_properties::{LineContent, PropertiesIter};
 
 use super::Document;
@@ -12,7 +10,7 @@ const BAD_ESCAPE: &str = "a `\\u` is not followed by the four hex digits of a ch
 const SPACE_AFTER_BACKSLASH: &str = "the line ends in a backslash and a space: remove the space to \
     continue on the next line, or write a space that belongs to the value as `\\u0020`";
 
-pub fn read(text: &str, file: &Rc<str>) -> Vec<Document> {
+pub fn read(text: &str, origin: &Origin) -> Vec<Document> {
     let lines: Vec<_> = text.lines().map(without_stray_spaces).collect();
     // The parser drops a last line that asks to be continued.
     let text = lines.join("\n") + "\n\n";
@@ -42,13 +40,7 @@ pub fn read(text: &str, file: &Rc<str>) -> Vec<Document> {
                 )
             }
         };
-        let entry = Entry {
-            key: key.trim().into(),
-            value,
-            origin: Origin::Properties(Rc::clone(file)),
-            line,
-            layer: 0,
-        };
+        let entry = Entry::new(key.trim(), value, origin, line);
         // To Java `//url` is only another key, which is why it works as a comment.
         if entry.key.starts_with(char::is_alphanumeric) {
             let document = documents.last_mut().expect("there is a first");

@@ -1,0 +1,109 @@
+//! Druid's `connectionProperties`, which holds settings for Druid and parameters for the driver.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+
+use super::Result;
+use super::convert::bare;
+use super::entry::{Entry, Value, normal, plain_start, strip_prefix};
+use super::placeholders::Placeholders;
+use super::setting::{Rank, Setting, winners};
+use super::vocabulary::{self, Meaning};
+
+const QUERY_SYNTAX: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'&').add(b'+').add(b'=');
+
+#[derive(Default)]
+pub struct ConnectionProperties<'a> {
+    pub settings: Vec<Setting<'a>>,
+    /// Each is `name=value`, escaped for a URL.
+    pub parameters: Vec<String>,
+}
+
+impl<'a> ConnectionProperties<'a> {
+    pub fn read(settings: &[&'a Setting<'a>], placeholders: &Placeholders<'_>) -> Result<Self> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for &setting in settings {
+            if let Meaning::ConnectionProperties | Meaning::ConnectionProperty = setting.meaning {
+                groups
+                    .entry(normal(&setting.name))
+                    .or_default()
+                    .push(setting);
+            }
+        }
+        let mut properties = Self::default();
+        for setting in groups.values().flat_map(|group| winners(group)) {
+            let entry = &*setting.entry;
+            let text = placeholders.text(entry)?;
+            if let Meaning::ConnectionProperty = setting.meaning {
+                properties.add(setting, &property_name(setting), &text);
+                continue;
+            }
+            let pairs = bare(&text).split([';', '\n']);
+            for pair in pairs.filter(|pair| !pair.trim().is_empty()) {
+                let no_value = || entry.error("expected name=value pairs, with `;` between them");
+                let (name, value) = pair.split_once('=').ok_or_else(no_value)?;
+                placeholders.charge(entry)?;
+                properties.add(setting, name.trim(), value);
+            }
+        }
+        Ok(properties)
+    }
+
+    fn add(&mut self, parent: &Setting<'a>, name: &str, value: &str) {
+        let (for_druid, value) = (strip_prefix(name, "druid"), value.trim());
+        if for_druid.or(strip_prefix(name, "config")).is_none() {
+            let [escaped_name, escaped] =
+                [name, value].map(|it| utf8_percent_encode(it, QUERY_SYNTAX));
+            self.parameters
+                .extend((!value.is_empty()).then(|| format!("{escaped_name}={escaped}")));
+            return;
+        }
+        let name = plain_start(for_druid.unwrap_or(name)).trim_start_matches('.');
+        let words: Vec<_> = name.split('.').take(10).map(normal).collect();
+        let slip = || vocabulary::closest(&words.concat()).map(Meaning::Misspelt);
+        let meaning = vocabulary::look_up(&words)
+            .or_else(slip)
+            .unwrap_or(Meaning::Unknown);
+        let Entry {
+            key,
+            origin,
+            line,
+            layer,
+            ..
+        } = &*parent.entry;
+        let key = match parent.meaning {
+            Meaning::ConnectionProperties => &format!("{key}[{name}]"),
+            _ => key,
+        };
+        let entry = Entry {
+            layer: *layer,
+            ..Entry::new(key, Value::Literal(value.into()), origin, *line)
+        };
+        self.settings.push(Setting {
+            is_named: parent.is_named,
+            ..Setting::new(Cow::Owned(entry), name, meaning, Rank::ConnectionProperty)
+        });
+    }
+
+    pub fn added_to(&self, url: &str) -> String {
+        let separator = match url.contains('?') {
+            _ if self.parameters.is_empty() => "",
+            true => "&",
+            false => "?",
+        };
+        [url, separator, &self.parameters.join("&")].concat()
+    }
+}
+
+/// What follows `connect-properties` in a key of its own.
+fn property_name(setting: &Setting<'_>) -> String {
+    let start = setting.name.to_ascii_lowercase().find("properties");
+    let rest = &setting.name[start.unwrap_or_default()..];
+    let (_, name) = rest.split_once(['.', '_']).unwrap_or_default();
+    match setting.entry.is_variable() {
+        true => name.replace('_', ""),
+        false => name.into(),
+    }
+}
