@@ -94,6 +94,9 @@ impl DataSourceConfig {
             "postgres" | "postgresql" => missing("postgres"),
             "mysql" | "mariadb" => missing("mysql"),
             _ if self.url.expose().trim().is_empty() => "url is not set".into(),
+            "p6spy" | "log4jdbc" => {
+                format!("{scheme} wraps a Java driver: remove `{scheme}:` from the URL")
+            }
             _ if OTHER_DATABASES.contains(&scheme) => {
                 format!("there is no driver for {scheme}: the URL must start with {SCHEMES}")
             }
@@ -133,7 +136,7 @@ impl DataSourceConfig {
         let rest = self.url.split().map_or("", |(_, rest)| rest);
         let mut url = SqliteUrl::parse(rest, default.busy_timeout)
             .map_err(|reason| ConfigError::new(format!("invalid connection URL: {reason}")))?;
-        if self.busy_timeout != default.busy_timeout {
+        if self.busy_timeout != default.busy_timeout || self.stated.contains("busy_timeout") {
             url.busy_timeout = self.busy_timeout;
         }
         url.wal &= self.wal;

@@ -10,6 +10,7 @@ mod secret;
 #[cfg(feature = "sqlite")]
 mod sqlite_url;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,7 +47,8 @@ macro_rules! settings {
         /// What a data source connects to, and how.
         ///
         /// Each setting is a field to read and a method to set. Where the URL has a parameter for
-        /// the same thing, a setting that is not at its default wins.
+        /// the same thing, the setting wins, if its method or a `ConfigLoader` set it or its field is
+        /// not at the default.
         ///
         /// ```
         /// # use std::time::Duration;
@@ -70,6 +72,9 @@ macro_rules! settings {
             pub url: ConnectionUrl,
             $($(#[doc = $doc])+ $(#[serde($($serde)+)])? pub $shared: $type,)+
             $($(#[doc = $own_doc])+ $(#[serde($($own_serde)+)])? pub $own: $own_type,)+
+            /// The settings that were given, though perhaps at their defaults.
+            #[serde(skip)]
+            stated: BTreeSet<&'static str>,
             #[serde(skip)]
             credentials: Option<Arc<CredentialSource>>,
             #[serde(skip)]
@@ -83,6 +88,7 @@ macro_rules! settings {
                     url: ConnectionUrl::default(),
                     $($shared: shared.$shared,)+
                     $($own: $default,)+
+                    stated: BTreeSet::new(),
                     credentials: None,
                     filters: Vec::new(),
                 }
@@ -91,10 +97,10 @@ macro_rules! settings {
             $(setter!($(#[doc = $own_doc])+ $own, $own_argument);)+
             $(setter!($(#[doc = $doc])+ $shared $(, $argument)?);)+
 
-            /// Copies the shared settings that are not at their defaults.
+            /// Copies the shared settings that were given.
             fn write_to(&self, settings: &mut Settings) {
                 let default = Settings::default();
-                $(if self.$shared != default.$shared {
+                $(if self.$shared != default.$shared || self.stated.contains(stringify!($shared)) {
                     settings.$shared.clone_from(&self.$shared);
                 })+
                 settings.credentials.clone_from(&self.credentials);
@@ -128,6 +134,7 @@ macro_rules! setter {
         #[must_use]
         pub fn $name(mut self, value: $argument) -> Self {
             self.$name = value.into();
+            self.stated.insert(stringify!($name));
             self
         }
     };

@@ -66,6 +66,9 @@ fn mask_valid_url(url: &str) -> String {
         Some((scheme, user, place)) => format!("{scheme}://{user}:{MASK}@{place}"),
         None => address.into(),
     };
+    if sets_password(&masked.replace(&format!(":{MASK}@"), "")) {
+        return MASK.into();
+    }
     for (at, pair) in query.split('&').filter(|pair| !pair.is_empty()).enumerate() {
         masked.push(if at == 0 { '?' } else { '&' });
         let decoded = percent_encoding::percent_decode_str(pair).decode_utf8_lossy();
@@ -75,13 +78,20 @@ fn mask_valid_url(url: &str) -> String {
             .unwrap_or_default()
             .to_ascii_lowercase();
         let sets_variables = name.ends_with("options") || name.ends_with("variables");
-        let is_secret = name.contains("password") || sets_variables && may_hold_secret(&decoded);
+        let is_secret = sets_password(&decoded) || sets_variables && may_hold_secret(&decoded);
         match pair.split_once('=') {
             Some((name, _)) if is_secret => masked += &format!("{name}={MASK}"),
             _ => masked += pair,
         }
     }
     masked
+}
+
+/// Whether a `password=` or a `password:` stands anywhere in it, as when two lines have run together.
+pub fn sets_password(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let mut rests = text.split("password").skip(1);
+    rests.any(|rest| rest.trim_start().starts_with(['=', ':']))
 }
 
 fn may_hold_secret(text: &str) -> bool {

@@ -7,6 +7,7 @@ use crate::config::split_statements;
 use crate::server::{Result, Settings, Url};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
+const STRICT: &str = "sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')";
 
 /// They tune the Java drivers' caches, logs, metadata, types or reconnection. The character set is
 /// among them: text always travels as utf8mb4, and the server converts it.
@@ -17,14 +18,14 @@ const WITHOUT_EFFECT: &str = "alwaysSendSetIsolation autoDeserialize autoReconne
     dontTrackOpenResources dumpQueriesOnException elideSetAutoCommits emulateLocators \
     failOverReadOnly gatherPerfMetrics generateSimpleParameterMetadata ha.enableJMX \
     includeInnodbStatusInDeadlockExceptions initialTimeout interactiveClient \
-    jdbcCompliantTruncation loadBalanceConnectionGroup loadBalanceEnableJMX logger logSlowQueries \
-    maintainTimeStats maxQuerySizeToLog maxReconnects netTimeoutForStreamingResults \
-    noAccessToProcedureBodies noDatetimeStringSync nullCatalogMeansCurrent \
-    nullDatabaseMeansCurrent nullNamePatternMatchesAll permitMysqlScheme \
-    pinGlobalTxToPhysicalConnection prepStmtCacheSqlLimit preserveInstants profileSQL \
-    queriesBeforeRetryMaster remarks retriesAllDown rewriteBatchedStatements \
-    secondsBeforeRetryMaster sendFractionalSeconds slowQueryThresholdMillis tcpRcvBuf tcpSndBuf \
-    tinyInt1isBit transformedBitIsBoolean treatUtilDateAsTimestamp useBulkStmts useConfigs \
+    loadBalanceConnectionGroup loadBalanceEnableJMX logger logSlowQueries maintainTimeStats \
+    maxQuerySizeToLog maxReconnects netTimeoutForStreamingResults noAccessToProcedureBodies \
+    noDatetimeStringSync nullCatalogMeansCurrent nullDatabaseMeansCurrent \
+    nullNamePatternMatchesAll permitMysqlScheme pinGlobalTxToPhysicalConnection \
+    prepStmtCacheSqlLimit preserveInstants profileSQL queriesBeforeRetryMaster \
+    queriesBeforeRetrySource remarks retriesAllDown rewriteBatchedStatements \
+    secondsBeforeRetryMaster secondsBeforeRetrySource slowQueryThresholdMillis tcpRcvBuf \
+    tcpSndBuf tinyInt1isBit transformedBitIsBoolean treatUtilDateAsTimestamp useBulkStmts \
     useCursorFetch useInformationSchema useJDBCCompliantTimezoneShift useLegacyDatetimeCode \
     useLocalSessionState useLocalTransactionState useOldAliasMetadataBehavior useReadAheadInput \
     useServerPrepStmts useTimezone useUnbufferedInput useUnicode yearIsDateType \
@@ -58,7 +59,7 @@ const REFUSED: [(&str, &str); 5] = [
 ];
 
 pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
-    url.take(WITHOUT_EFFECT);
+    url.take_unchecked(WITHOUT_EFFECT)?;
     url.refuse(&REFUSED)?;
     url.rename("localSocket", "socket");
     url.rename("maxAllowedPacket", "max_allowed_packet");
@@ -73,9 +74,23 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     ] {
         url.allow_only(name, "false", "the server is never sent a local file")?;
     }
-    let scripts =
-        "a script may always hold several statements, and a prepared one never: remove it";
-    url.allow_only("allowMultiQueries", "true", scripts)?;
+    // A data source prepares all but a script, and a prepared statement cannot hold a second one.
+    let scripts = "a factory's `query` takes several statements: use a data source, or remove it";
+    let values = if settings.portable {
+        "true false"
+    } else {
+        "true"
+    };
+    url.allow_only("allowMultiQueries", values, scripts)?;
+    let fractions =
+        "fractions of a second are sent, and the server rounds them: cut them off first";
+    url.allow_only("sendFractionalSeconds", "true", fractions)?;
+    let bundles = "write out the parameters that it stands for";
+    url.allow_only(
+        "useConfigs",
+        "maxPerformance solarisMaxPerformance",
+        bundles,
+    )?;
     url.allow_only(
         "autocommit",
         "true",
@@ -108,7 +123,7 @@ fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
         assignments.push(format!("collation_connection = '{}'", collation.value));
     }
     // Unless it is forced on the session, the zone only says how Java converts its own types.
-    let zone = url.take("connectionTimeZone serverTimezone");
+    let zone = url.take_unchecked("connectionTimeZone serverTimezone")?;
     if url.take_flag("forceConnectionTimeZoneToSession")? == Some(true) {
         let name = zone.and_then(|zone| time_zone(&zone.value));
         let name = name
@@ -118,13 +133,18 @@ fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
             })?;
         assignments.extend((name != "SERVER").then(|| format!("time_zone = '{name}'")));
     }
+    // Java makes the session strict, or a lax server would cut a value to fit its column.
+    let is_strict = url.take_flag("jdbcCompliantTruncation")?;
+    if is_strict.unwrap_or(url.is_jdbc && !settings.transaction_pooler) {
+        assignments.push(STRICT.to_owned());
+    }
     if let Some(variables) = url.take("sessionVariables") {
         assignments.extend(split_statements(&variables.value).map(str::to_owned));
     }
     if settings.transaction_pooler && !assignments.is_empty() {
         return Err(Url::invalid(
-            "sessionVariables, connectionCollation and a forced time zone cannot be used with \
-             transaction_pooler, because each transaction may get another session",
+            "sessionVariables, connectionCollation, jdbcCompliantTruncation and a forced time zone \
+             cannot be used with transaction_pooler, because each transaction may get another session",
         ));
     }
     // Java leaves the session in the server's zone, and its tables are filled accordingly.

@@ -7,25 +7,39 @@ use crate::server::{Result, Settings, Url};
 const SECOND: Duration = Duration::from_secs(1);
 
 /// They tune the Java driver's buffers, logs, metadata or types.
-const WITHOUT_EFFECT: &str = "adaptiveFetch allowEncodingChanges assumeMinServerVersion \
-    autoReconnect binaryTransfer binaryTransferDisable binaryTransferEnable cancelSignalTimeout \
-    characterEncoding charSet cleanupSavepoints client_encoding databaseMetadataCacheFields \
-    databaseMetadataCacheFieldsMiB defaultRowFetchSize disableColumnSanitiser escapeSyntaxCallMode \
-    hideUnprivilegedObjects hostRecheckSeconds loggerFile loggerLevel logLevel \
-    logUnclosedConnections maxResultBuffer preferQueryMode preparedStatementCacheSizeMiB \
-    protocolVersion quoteReturningIdentifiers readOnlyMode receiveBufferSize recvBufferSize \
-    reWriteBatchedInserts rewriteBatchedStatements sendBufferSize serverTimezone \
-    sslResponseTimeout stringtype tcpNoDelay unknownLength useUnicode allowMultiQueries \
-    zeroDateTimeBehavior";
+const WITHOUT_EFFECT: &str = "adaptiveFetch adaptiveFetchMaximum adaptiveFetchMinimum \
+    allowEncodingChanges assumeMinServerVersion binaryTransfer binaryTransferDisable \
+    binaryTransferEnable cancelSignalTimeout charSet cleanupSavepoints client_encoding \
+    databaseMetadataCacheFields databaseMetadataCacheFieldsMiB defaultRowFetchSize \
+    disableColumnSanitiser escapeSyntaxCallMode hideUnprivilegedObjects hostRecheckSeconds \
+    loggerFile loggerLevel logLevel logUnclosedConnections maxSendBufferSize preferQueryMode \
+    preparedStatementCacheSizeMiB protocolVersion quoteReturningIdentifiers receiveBufferSize \
+    recvBufferSize reWriteBatchedInserts sendBufferSize sslResponseTimeout stringtype tcpNoDelay \
+    unknownLength";
 
-const REFUSED: [(&str, &str); 4] = [
+/// MySQL's, which stay in a URL when a project changes database. The Java driver ignores them.
+const LEFT_OVER: &str = "allowMultiQueries allowPublicKeyRetrieval autoReconnect characterEncoding \
+    characterSetResults failOverReadOnly maxReconnects nullCatalogMeansCurrent \
+    rewriteBatchedStatements serverTimezone tinyInt1isBit useJDBCCompliantTimezoneShift \
+    useLegacyDatetimeCode useUnicode zeroDateTimeBehavior";
+
+const NO_CLASS: &str = "no Java class can run here; use sslmode and sslrootcert";
+const REFUSED: [(&str, &str); 6] = [
+    (
+        "maxResultBuffer",
+        "a result has no limit of size; stream a large one",
+    ),
+    (
+        "TimeZone",
+        "write options=-c%20TimeZone=... to set the session's zone",
+    ),
     (
         "sslpassword sslpasswordcallback",
         "give sslkey as a PEM file without a password",
     ),
     (
         "sslhostnameverifier sslfactoryarg socketFactory socketFactoryArg",
-        "no Java class can run here; use sslmode and sslrootcert",
+        NO_CLASS,
     ),
     (
         "authenticationPluginClassName",
@@ -38,14 +52,17 @@ const REFUSED: [(&str, &str); 4] = [
 ];
 
 pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
-    url.take(WITHOUT_EFFECT);
+    url.take_unchecked(WITHOUT_EFFECT)?;
+    url.take_unchecked(LEFT_OVER)?;
     url.refuse(&REFUSED)?;
     url.rename("ApplicationName", "application_name");
     url.rename("channelBinding", "channel_binding");
     url.rename("sslNegotiation", "sslnegotiation");
     url.take_timeouts(SECOND, settings)?;
     url.take_cache_size("preparedStatementCacheQueries", settings)?;
-    settings.read_only |= url.take_flag("readOnly")? == Some(true);
+    let mode = url.take_unchecked("readOnlyMode")?;
+    let is_ignored = mode.is_some_and(|mode| mode.value.eq_ignore_ascii_case("ignore"));
+    settings.read_only |= url.take_flag("readOnly")? == Some(true) && !is_ignored;
 
     let no_savepoints = "a failed statement fails its transaction, unless you set a savepoint";
     url.allow_only("autosave", "never conservative", no_savepoints)?;
@@ -114,7 +131,7 @@ fn tls(url: &mut Url) -> Result<()> {
                 url.set("sslrootcert", "system");
             }
             Some("LibPQFactory" | "jdbc4.LibPQFactory") => {}
-            _ => return Err(factory.unsupported(REFUSED[1].1)),
+            _ => return Err(factory.unsupported(NO_CLASS)),
         }
     }
     match (url.take("sslmode"), implied) {

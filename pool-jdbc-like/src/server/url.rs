@@ -57,6 +57,11 @@ impl Url {
         if path.contains('@') {
             return Err(Self::invalid("there is an @ after the host"));
         }
+        if path.contains('=') {
+            return Err(Self::invalid(
+                "its parameters must follow a `?`, with `&` between them",
+            ));
+        }
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let present = |part: &str| (!part.is_empty()).then(|| decode(part)).transpose();
@@ -113,6 +118,20 @@ impl Url {
     pub fn take(&mut self, names: &str) -> Option<Parameter> {
         let is_named = |given: &mut Parameter| is_among(&given.name, names);
         self.parameters.extract_if(.., is_named).last()
+    }
+
+    /// For those whose value is not checked, where `a=b;useSSL=true` would hide the second one.
+    pub fn take_unchecked(&mut self, names: &str) -> Result<Option<Parameter>> {
+        let mut named = self
+            .parameters
+            .iter()
+            .filter(|given| is_among(&given.name, names));
+        match named.find(|given| given.value.contains('=')) {
+            Some(Parameter { name, .. }) => Err(Self::invalid(&format!(
+                "another parameter has run into `{name}`: put `&` between them"
+            ))),
+            None => Ok(self.take(names)),
+        }
     }
 
     pub fn take_flag(&mut self, name: &str) -> Result<Option<bool>> {

@@ -286,3 +286,24 @@ fn errors_name_the_line_the_key_and_the_cause_all_at_once() {
         assert!(error.starts_with(start) && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn the_habits_of_other_java_projects_are_understood_or_reported() {
+    let config = load(
+        Properties,
+        "jdbc_url=mysql://db\njdbc_username=a\njdbc_password=b\nlazy=true",
+    );
+    assert_eq!(setting(&config, "username"), "a");
+    assert_eq!(setting(&config, "password"), "b");
+    assert!(config.lazy_start);
+    let scripts = "spring.datasource:\n  url: mysql://db\n  schema: [a.sql, 'classpath:b']";
+    assert_eq!(load(Yaml, scripts).schema, None);
+    for key in [
+        "spring.second-datasource.url",
+        "pool.init",
+        "removeAbandonedOnBorrow",
+    ] {
+        assert!(warnings(&format!("{key}=1")).contains(key), "{key}");
+    }
+    assert!(error(Properties, "url=jdbc:p6spy:mysql://db").contains("remove `p6spy:`"));
+}

@@ -4,6 +4,7 @@ mod druid;
 mod files;
 mod limits;
 mod model;
+mod slips;
 mod sources;
 mod spellings;
 mod sqlite;

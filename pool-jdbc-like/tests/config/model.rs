@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use pool_core::PoolConfig;
-use pool_jdbc_like::ConfigFormat::{Json, Yaml};
+use pool_jdbc_like::ConfigFormat::{Json, Toml, Yaml};
 use pool_jdbc_like::{DataSourceConfig, Isolation, SessionReset};
 
 use crate::{json, load};
@@ -89,4 +89,29 @@ fn a_setting_that_cannot_work_is_refused_by_name() {
         assert!(error.contains(words), "{error}");
     }
     pooled("mysql://db").effective().unwrap();
+}
+
+#[test]
+fn a_setting_wins_over_the_url_even_at_its_default() {
+    let url = "jdbc:postgresql://a@db?connectTimeout=9&socketTimeout=9&readOnly=true";
+    let file = |lines| load(Toml, &format!("url = '{url}'\n{lines}"));
+    let in_code = DataSourceConfig::new(url).connect_timeout(Duration::from_secs(5));
+    for config in [
+        in_code.query_timeout(None).read_only(false),
+        file("connect_timeout = '5s'\nquery_timeout = 'none'\nread_only = false"),
+    ] {
+        assert_eq!(json(&config)["connect_timeout"], "5s");
+        assert_eq!(json(&config)["query_timeout"], "none");
+        assert_eq!(json(&config)["read_only"], false);
+    }
+    let unset = json(&file("queryTimeout = 0\nusername = ''"));
+    assert_eq!(
+        (&unset["query_timeout"], &unset["username"]),
+        (&"9s".into(), &"a".into())
+    );
+    let sqlite = DataSourceConfig::new("sqlite:a.db?busy_timeout=1");
+    assert_eq!(
+        json(&sqlite.busy_timeout(Duration::from_secs(5)))["busy_timeout"],
+        "5s"
+    );
 }

@@ -56,6 +56,7 @@ fn the_urls_that_people_have_are_accepted() {
         "jdbc:mysql:///app?cachePrepStmts=true&allowLoadLocalInfile=false&enabledTLSProtocols=TLSv1.2",
         "jdbc:mariadb://db/app?sslMode=verify-full",
         "jdbc:postgresql:app",
+        "jdbc:postgresql://db/app?useUnicode=true&tinyInt1isBit=false&allowPublicKeyRetrieval=true",
         "jdbc:postgresql://a,b:5433/app?targetServerType=primary&loadBalanceHosts=true&stringtype=unspecified&reWriteBatchedInserts=true&ssl",
     ] {
         effective(url);
@@ -84,7 +85,16 @@ fn what_cannot_be_honoured_is_refused() {
             "mysql://db?allowPublicKeyRetrieval=false",
             "sslMode=REQUIRED",
         ),
-        ("mysql://db?allowMultiQueries=false", "`allowMultiQueries`"),
+        ("mysql://db?useUnicode=true;useSSL=true", "put `&` between"),
+        (
+            "mysql://db?serverTimezone=UTC?useSSL=true",
+            "put `&` between",
+        ),
+        ("mysql://db/app;password=hunter2", "must follow a `?`"),
+        ("mysql://db?sendFractionalSeconds=false", "rounds"),
+        ("mysql://db?useConfigs=clusterBase", "`useConfigs`"),
+        ("postgresql://db?maxResultBuffer=10M", "no limit of size"),
+        ("postgresql://db?TimeZone=UTC", "options="),
         ("mysql://db?allowLoadLocalInfile=true", "local file"),
         ("mysql://db?tlsVersions=TLSv1.3", "`tlsVersions`"),
         (
@@ -203,6 +213,11 @@ fn postgres_parameters_shape_the_session() {
         ),
         ("socketTimeout=30", "statement_timeout", "30s"),
         (
+            "readOnly=true&readOnlyMode=ignore",
+            "transaction_read_only",
+            "off",
+        ),
+        (
             "readOnly=true&targetServerType=primary",
             "transaction_read_only",
             "on",
@@ -258,6 +273,30 @@ fn mysql_counts_rows_and_stops_queries_as_java_does() {
     let start = Instant::now();
     ask(&url("socketTimeout=200"), "SELECT SLEEP(60)").ok();
     assert!(start.elapsed() < Duration::from_secs(30));
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_lax_mysql_server_cuts_no_value_short() {
+    let mysql = Mysql::start(None);
+    let url = |parameters| jdbc_url("mysql", mysql.server().port(), parameters);
+    ask(&url(""), "SET GLOBAL sql_mode = ''").unwrap();
+    ask(&url(""), "CREATE TABLE short (name VARCHAR(2))").unwrap();
+    let insert = "INSERT INTO short VALUES ('abc')";
+    assert!(ask(&url(""), insert).unwrap_err().contains("too long"));
+    ask(&url("jdbcCompliantTruncation=false"), insert).unwrap();
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn stacked_statements_are_refused_when_the_url_forbids_them() {
+    let url = jdbc_url("mysql", secure::<Mysql>(), "allowMultiQueries=false");
+    let source = DataSource::open(&url).unwrap();
+    let mut connection = source.get_connection().unwrap();
+    connection.execute("DO 1", ()).unwrap();
+    connection.execute("DO 1; DO 2", ()).unwrap_err();
+    connection.query("SELECT 1; DO 2", ()).unwrap_err();
+    assert!(ask(&url, "").unwrap_err().contains("`allowMultiQueries`"));
 }
 
 #[test]

@@ -8,10 +8,10 @@ use super::connection_properties::ConnectionProperties;
 use super::convert::{Converted, convert, texts};
 use super::placeholders::Placeholders;
 use super::report::{Report, Warnings};
-use super::select::{Choices, select};
+use super::select::{Choices, Chosen, select};
 use super::setting::Setting;
 use super::sources::Source;
-use super::vocabulary::Meaning;
+use super::vocabulary::{Kind, Meaning};
 use super::{ConfigError, Result, druid, hazards};
 use crate::DataSourceConfig;
 
@@ -91,7 +91,13 @@ fn model(choices: &Choices<'_>) -> Result<DataSourceConfig> {
         };
         level[name] = chosen.value.clone();
     }
-    serde_json::from_value(model).map_err(ConfigError::new)
+    let mut config: DataSourceConfig = serde_json::from_value(model).map_err(ConfigError::new)?;
+    // Only our own `none` says anything against the URL: Druid's zero and a null just leave it unset.
+    let is_stated =
+        |it: &Chosen<'_>| !it.value.is_null() || it.field.kind == Kind::Time && !it.is_druids;
+    let stated = choices.iter().filter(|(_, chosen)| is_stated(chosen));
+    config.stated.extend(stated.map(|(name, _)| *name));
+    Ok(config)
 }
 
 /// Druid's settings that act through another, or depend on one.

@@ -7,8 +7,13 @@ use serde_json::{Value as Json, json};
 
 use super::druid::{NotPositive, Rule};
 use super::entry::normal;
+use super::lookalikes;
 use super::vocabulary::{Field, Kind};
+use crate::config::secret::sets_password;
 use crate::config::split_statements;
+
+const JOINED: &str = "the password's line has run into it: check the indentation, or remove the \
+    backslash at the end of the line";
 
 pub enum Converted {
     Value(Json),
@@ -22,8 +27,13 @@ pub enum Converted {
 pub fn convert(text: &str, field: &Field, rule: Option<Rule>) -> Result<Converted, String> {
     let word = match field.kind {
         Kind::Password => text,
+        // A comment needs no space before it where it cannot be part of the value.
+        Kind::Flag | Kind::Number | Kind::Time | Kind::Choice(_) => {
+            bare(text.split('#').next().unwrap_or_default())
+        }
         _ => unquoted(text),
     };
+    refuse_slips(word, field)?;
     let value = match field.kind {
         _ if word.is_empty() => return Ok(Converted::Unset),
         Kind::Password | Kind::Text | Kind::Word | Kind::Presence => json!(word),
@@ -48,6 +58,23 @@ pub fn convert(text: &str, field: &Field, rule: Option<Rule>) -> Result<Converte
     Ok(Converted::Value(value))
 }
 
+/// What a person cannot have meant, though it is valid text.
+fn refuse_slips(word: &str, field: &Field) -> Result<(), String> {
+    let odd = match field.kind {
+        Kind::Password | Kind::Presence => return Ok(()),
+        Kind::Text | Kind::Statements => lookalikes::between_words(word),
+        Kind::Word if word.contains(char::is_control) => {
+            return Err("it holds a line break or a tab; write a backslash as `\\\\`".into());
+        }
+        Kind::Word if field.name != "url" && sets_password(word) => return Err(JOINED.into()),
+        _ => None,
+    };
+    match odd.or_else(|| lookalikes::at_either_end(word)) {
+        Some(odd) => Err(format!("it has {odd}: type the value again")),
+        None => Ok(()),
+    }
+}
+
 pub fn texts(list: &Json) -> impl Iterator<Item = &str> {
     let items = list.as_array().into_iter().flatten();
     items.filter_map(Json::as_str)
@@ -59,8 +86,9 @@ pub fn bare(text: &str) -> &str {
 }
 
 pub fn without_comment(text: &str) -> &str {
-    let mut marks = text.match_indices('#');
-    let comment = marks.find(|(at, _)| text[..*at].ends_with(char::is_whitespace));
+    let starts_comment = |rest: &str| rest.starts_with('#') || rest.starts_with("//");
+    let mut spaces = text.match_indices(char::is_whitespace);
+    let comment = spaces.find(|(at, space)| starts_comment(&text[at + space.len()..]));
     &text[..comment.map_or(text.len(), |(at, _)| at)]
 }
 

@@ -59,7 +59,9 @@ pub const FIELDS: &[(&str, Kind)] = &[
 #[rustfmt::skip]
 pub const SETTINGS: &[(&str, &str, Rule)] = &[
     ("jdbcUrl", "url", Same),
-    ("user", "username", Same),
+    ("user jdbcUser jdbcUsername", "username", Same),
+    ("jdbcPassword", "password", Same),
+    ("lazy", "lazy_start", Same),
     ("poolName", "name", Same),
     ("maxWait", "max_wait", Millis(NoLimit)),
     ("maxWaitThreadCount", "max_waiters", Count(NoLimit)),
@@ -146,6 +148,8 @@ pub const FOREIGN: &[(&str, &str)] = &[
     ("idleTimeout softMinEvictableIdleTimeMillis", "min_evictable_idle_time"),
     ("keepaliveTime", "keep_alive_between_time"),
     ("leakDetectionThreshold", "remove_abandoned_timeout"),
+    ("removeAbandonedOnBorrow removeAbandonedOnMaintenance", "remove_abandoned"),
+    ("validationInterval", "time_between_eviction_runs"),
     ("connectionTestQuery", "validation_query"),
 ];
 
@@ -159,4 +163,5 @@ pub const IRRELEVANT: &str = "driverClassName driverClass driver type dbType fil
 /// Names that other software uses too. Bare, they count only in a file whose URL is bare.
 pub const COMMON: &str = "url jdbcurl user username password name schema enable enabled primary \
     filters readonly isolation wal failfast keepalive connecttimeout sockettimeout querytimeout \
-    autocommit publickey configfile lazystart busytimeout tcpkeepalive";
+    autocommit publickey configfile lazystart busytimeout tcpkeepalive lazy jdbcuser jdbcusername \
+    jdbcpassword";

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::rc::Rc;
 
-use super::{ConfigError, ConfigFormat, Variables};
+use super::{ConfigError, ConfigFormat, Variables, lookalikes};
 
 #[derive(Clone)]
 pub struct Entry {
@@ -37,7 +37,7 @@ pub enum Origin {
 impl Entry {
     pub fn new(key: &str, value: Value, origin: &Origin, line: usize) -> Self {
         Self {
-            key: key.into(),
+            key: lookalikes::plain_key(key).into(),
             value,
             origin: origin.clone(),
             line,
@@ -95,6 +95,14 @@ impl Entry {
         })
     }
 
+    /// Whether a name that Druid shares with us, such as `max_wait`, could be meant as Druid's.
+    pub fn may_be_javas(&self) -> bool {
+        let key = self.key.to_ascii_lowercase();
+        key.contains("druid")
+            || key.starts_with("spring")
+            || !(self.is_variable() || self.is_in(ConfigFormat::Toml))
+    }
+
     pub fn is_blank(&self) -> bool {
         matches!(&self.value, Value::Text(text) | Value::Literal(text) if text.is_empty())
     }
@@ -107,7 +115,7 @@ impl Entry {
 /// Where it is, and its key.
 impl fmt::Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = plain_start(&self.key);
+        let key = up_to_password(plain_start(&self.key));
         match &self.origin {
             Origin::File(file, _) => {
                 write!(f, "{file}:{}: `{key}`", self.line)
@@ -121,6 +129,16 @@ impl fmt::Display for Entry {
 pub fn plain_start(key: &str) -> &str {
     let is_odd = |c: char| !c.is_alphanumeric() && !"._-[]/".contains(c);
     key.split(is_odd).next().unwrap_or_default()
+}
+
+/// If a password's separator was left out, the rest of its key is the password.
+fn up_to_password(key: &str) -> String {
+    let end = key.to_ascii_lowercase().find("password");
+    let (start, rest) = key.split_at(end.map_or(key.len(), |at| at + "password".len()));
+    match &*normal(rest) {
+        "" | "callback" | "callbackclassname" | "file" => key.into(),
+        _ => format!("{start}..."),
+    }
 }
 
 /// In any letter case.

@@ -195,17 +195,22 @@ impl<'a> Key<'a> {
     }
 }
 
-/// A setting under a level that is misspelt or wrongly indented, such as `spring.druid`.
+/// A setting under a level that is misspelt or wrongly indented, such as `spring.druid`, or
+/// the URL of a source that Java code binds by hand, such as `spring.second-datasource`.
 pub fn astray(entry: &Entry) -> Option<Setting<'_>> {
     let is_root = |level: &str| {
         is_near(level, "druid")
             || is_near(level, "pool") && !is_spelt(level, "pool")
             || is_near(level, "datasource") && entry.is_under(&["spring"])
     };
-    if !entry.segments().take(2).any(is_root) || entry.key.len() > MAX_KEY {
+    let name = entry
+        .segments()
+        .last()
+        .filter(|_| entry.key.len() <= MAX_KEY)?;
+    let is_another_source = home::is_url(name) && normal(&entry.key).contains("datasource");
+    if !is_another_source && !entry.segments().take(2).any(is_root) {
         return None;
     }
-    let name = entry.segments().last()?;
     let is_setting = matches!(vocabulary::look_up(&[normal(name)])?, Meaning::Sets(..));
     let meaning = Meaning::Lacking("it is not under `pool`, `druid` or `spring.datasource`");
     is_setting.then(|| Setting::new(Cow::Borrowed(entry), name, meaning, Rank::Stray))

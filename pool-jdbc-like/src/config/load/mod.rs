@@ -18,6 +18,7 @@ mod formats;
 mod hazards;
 mod home;
 mod key;
+mod lookalikes;
 mod placeholders;
 mod profiles;
 mod report;

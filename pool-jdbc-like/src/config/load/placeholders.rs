@@ -153,5 +153,11 @@ fn may_be_shown(name: &str, entry: &Entry) -> bool {
             .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     let is_whole = matches!(&entry.value, Value::Text(text) if *text == format!("${{{name}}}"));
     let is_conventional = name.contains(['.', '_']) || !name.contains(char::is_lowercase);
-    is_name && (is_whole || is_conventional && !normal(&entry.key).ends_with("password"))
+    let is_password = normal(&entry.key).ends_with("password");
+    is_name
+        && if is_password {
+            is_whole && is_conventional
+        } else {
+            is_whole || is_conventional
+        }
 }

@@ -12,7 +12,7 @@ use super::placeholders::Placeholders;
 use super::report::Report;
 use super::setting::{Rank, Setting, winners};
 use super::vocabulary::{Field, Kind, Meaning};
-use super::{ConfigFormat, Result};
+use super::{ConfigFormat, Result, lookalikes};
 
 pub struct Chosen<'a> {
     pub value: Json,
@@ -90,6 +90,7 @@ fn report_unused(setting: &Setting<'_>, report: &mut Report<'_>) {
             format!("it is another pool's setting, and ours is `{name}`"),
         ),
         Meaning::Unknown => (setting.in_pool, "there is no such setting".into()),
+        Meaning::Irrelevant if setting.in_pool => (false, "there is no such setting".into()),
         Meaning::Lacking(instead) => (false, instead.into()),
         _ => return,
     };
@@ -171,8 +172,10 @@ impl Reader<'_, '_, '_> {
     }
 
     fn rule(&self, setting: &Setting<'_>) -> Option<Rule> {
+        let is_ours =
+            setting.has_our_name() && (self.has_our_layout || !setting.entry.may_be_javas());
         match setting.meaning {
-            Meaning::Sets(_, rule) if !(self.has_our_layout && setting.has_our_name()) => rule,
+            Meaning::Sets(_, rule) if !is_ours => rule,
             _ => None,
         }
     }
@@ -199,6 +202,14 @@ impl Reader<'_, '_, '_> {
                 return Ok(None);
             }
         };
+        if field.kind == Kind::Password
+            && let Some(odd) = lookalikes::at_either_end(&text)
+        {
+            self.report.warn(
+                setting,
+                format!("it starts or ends with {odd}, which is part of the password"),
+            );
+        }
         let is_number = field.kind == Kind::Time && integer(bare(&text)).is_some();
         if is_number && setting.name == field.name && setting.rank != Rank::Starter {
             let message = format!("read as Druid would, as {value}: write that to be sure");
@@ -217,16 +228,20 @@ impl Reader<'_, '_, '_> {
         let before = without_comment(text);
         match field.kind {
             Kind::Password if bare(text) != text.trim() => {
-                let message = "as in Java, its quotes or its ` #` are part of the password";
+                let message = "as in Java, its quotes or its comment are part of the password";
                 self.report.warn(setting, message);
             }
-            Kind::Password | Kind::Text | Kind::Statements => {}
+            Kind::Password => {}
             _ if before == text => {}
+            Kind::Text | Kind::Statements => {
+                self.report
+                    .warn(setting, "as in Java, its comment is part of the SQL");
+            }
             kind => {
                 entry.to_mut().value = Value::Text(before.into());
                 if kind == Kind::Word {
                     self.report
-                        .warn(setting, "what follows ` #` is taken for a comment");
+                        .warn(setting, "what follows ` #` or ` //` is taken for a comment");
                 }
             }
         }

@@ -14,10 +14,12 @@ use std::io::Read;
 use std::path::Path;
 
 use super::entry::{Entry, Origin};
-use super::{ConfigError, Result};
+use super::{ConfigError, Result, lookalikes};
 
 /// What errors call text that has no file.
 pub const TEXT: &str = "<text>";
+const MAVEN_TOKEN: &str = "it is a Maven placeholder, `@...@`: fill it in, or read the file that \
+    the build writes";
 const MAX_BYTES: usize = 1 << 20;
 
 pub type Document = Vec<Entry>;
@@ -87,11 +89,49 @@ pub fn read_bytes(name: &str, format: ConfigFormat, bytes: &[u8]) -> Result<Vec<
     let origin = Origin::File(name.into(), format);
     let flatten = |trees: &[_]| tree::flatten(trees, &origin);
     let documents = match format {
-        ConfigFormat::Properties => Ok(properties::read(&text, &origin)),
+        ConfigFormat::Properties => properties::read(&text, &origin),
         ConfigFormat::Yaml => yaml::read(&text).and_then(|trees| flatten(&trees)),
         ConfigFormat::Toml => toml::read(&text).and_then(|tree| flatten(&[tree])),
         ConfigFormat::Json => json::read(&text).and_then(|tree| flatten(&[tree])),
     };
-    documents
-        .map_err(|Malformed { line, cause }| ConfigError::new(format!("{name}:{line}: {cause}")))
+    documents.map_err(|Malformed { line, cause }| {
+        let hint = lookalike_near(&text, line).or_else(|| foreign_comment(&text, line));
+        let hint = hint.unwrap_or_default();
+        ConfigError::new(format!("{name}:{line}: {cause}{hint}"))
+    })
+}
+
+/// A parser often stumbles only on the line after the mistake.
+fn lookalike_near(text: &str, line: usize) -> Option<String> {
+    let mut near = (1..)
+        .zip(text.lines())
+        .take(line)
+        .skip(line.saturating_sub(2));
+    near.find_map(|(number, line)| {
+        let before_comment = line.split('#').next()?;
+        let odd = before_comment.chars().find_map(lookalikes::describe)?;
+        Some(format!("; line {number} has {odd}"))
+    })
+}
+
+fn foreign_comment(text: &str, line: usize) -> Option<String> {
+    let is_comment = |line: &str| line.starts_with("//") || line.starts_with(';');
+    let at = text
+        .lines()
+        .take(line)
+        .map(str::trim)
+        .position(is_comment)?;
+    Some(format!("; line {} is not a comment in this format", at + 1))
+}
+
+fn is_maven_token(value: &str) -> bool {
+    let name = value
+        .strip_prefix('@')
+        .and_then(|rest| rest.strip_suffix('@'));
+    name.is_some_and(|name| {
+        !name.is_empty()
+            && name
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+    })
 }

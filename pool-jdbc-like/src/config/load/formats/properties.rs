@@ -2,15 +2,16 @@
 
 use java_properties::{LineContent, PropertiesIter};
 
-use super::Document;
-use crate::config::load::entry::{Entry, Origin, Value};
+use super::{Document, MAVEN_TOKEN, Malformed, is_maven_token};
+use crate::config::load::entry::{Entry, Origin, Value, normal};
 
 const BAD_ESCAPE: &str = "a `\\u` is not followed by the four hex digits of a character; \
     write a backslash as `\\\\`";
+const LOST_BACKSLASH: &str = "Java drops a backslash before a letter: write a backslash as `\\\\`";
 const SPACE_AFTER_BACKSLASH: &str = "the line ends in a backslash and a space: remove the space to \
     continue on the next line, or write a space that belongs to the value as `\\u0020`";
 
-pub fn read(text: &str, origin: &Origin) -> Vec<Document> {
+pub fn read(text: &str, origin: &Origin) -> Result<Vec<Document>, Malformed> {
     let lines: Vec<_> = text.lines().map(without_stray_spaces).collect();
     // The parser drops a last line that asks to be continued.
     let text = lines.join("\n") + "\n\n";
@@ -26,6 +27,20 @@ pub fn read(text: &str, origin: &Origin) -> Vec<Document> {
         let (key, value) = match pair {
             Some((key, _)) if ends_in_escaped_space(rest) => {
                 (key, Value::Unreadable(SPACE_AFTER_BACKSLASH))
+            }
+            Some(_) if ["spring:", "datasource:", "druid:", "pool:"].contains(&first) => {
+                return Err(Malformed::at(
+                    line,
+                    "this is YAML, so the name must end in .yml",
+                ));
+            }
+            Some((key, _)) if loses_backslash(first) => (key, Value::Unreadable(LOST_BACKSLASH)),
+            // Without a dot, it may well be a password.
+            Some((key, value))
+                if is_maven_token(&value)
+                    && (value.contains('.') || !normal(&key).ends_with("password")) =>
+            {
+                (key, Value::Unreadable(MAVEN_TOKEN))
             }
             Some((key, value)) => (key, Value::Text(value)),
             None if first.starts_with(['#', '!']) => {
@@ -47,7 +62,7 @@ pub fn read(text: &str, origin: &Origin) -> Vec<Document> {
             document.push(entry.with_separator_checked());
         }
     }
-    documents
+    Ok(documents)
 }
 
 /// Keeps one space after a backslash, which would otherwise become a continuation.
@@ -68,4 +83,10 @@ fn is_continued(line: &str) -> bool {
 fn ends_in_escaped_space(lines: &[&str]) -> bool {
     let last = lines.iter().find(|line| !is_continued(line));
     last.is_some_and(|line| line.ends_with(char::is_whitespace))
+}
+
+/// As in `C:\data`.
+fn loses_backslash(line: &str) -> bool {
+    let mut escaped = line.split("\\\\").flat_map(|part| part.split('\\').skip(1));
+    escaped.any(|rest| rest.starts_with(|c: char| c.is_alphanumeric() && !"fnrtu".contains(c)))
 }

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Document, Malformed};
-use crate::config::load::entry::{Entry, Origin, Value};
+use crate::config::load::entry::{Entry, Origin, Value, plain_start};
 
 pub const IN_BRACES: &str =
     "expected a value, not `{...}`: put it in quotes, or fill in the template";
@@ -90,6 +90,10 @@ impl Flat<'_> {
             }
             Content::Map(pairs) => {
                 for (name, value) in pairs {
+                    // To YAML it is part of the key, which has then lost its levels.
+                    if name.starts_with(|c: char| c.is_whitespace() && !c.is_ascii()) {
+                        return Err(Malformed::at(value.line, "indent it with plain spaces"));
+                    }
                     self.key.extend((parent > 0).then_some('.'));
                     self.key += name.trim();
                     self.add(value, depth + 1)?;
@@ -114,7 +118,9 @@ impl Flat<'_> {
             ));
         }
         let entry = Entry::new(&self.key, value, self.origin, line);
-        self.entries.push(match entry.is_blank() {
+        // Other keys may hold odd characters, but these two are signs of a mistyped separator.
+        let is_suspect = entry.is_blank() || plain_start(&entry.key).ends_with("password");
+        self.entries.push(match is_suspect {
             true => entry.with_separator_checked(),
             false => entry,
         });

@@ -1,16 +1,22 @@
 //! YAML, read as events so that a scalar keeps its text: `007` may be a password.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
-use super::Malformed;
 use super::tree::{Content, IN_BRACES, Node, check_depth};
+use super::{MAVEN_TOKEN, Malformed, is_maven_token};
+use crate::config::load::convert::without_comment;
 use crate::config::load::entry::{Value, normal};
 
 /// The most that anchors and aliases may copy, in bytes of memory.
 const MAX_COPIED: usize = 16 << 20;
+const MISSING_COLON: &str =
+    " (here and just above, check the indentation, and that `:` and a space follow each key)";
 const TAGGED: &str = "it starts with `!`, which YAML takes for a tag: put it in quotes";
+const COMMENTED: &str = "it starts with `#`, which YAML takes for a comment: put it in quotes, or a \
+    space after the `#`";
 const ANCHORED: &str = "it starts with `&`, which YAML takes for an anchor: put it in quotes";
 
 /// A list or a map that has not ended yet.
@@ -25,11 +31,15 @@ struct Open {
 pub fn read(text: &str) -> Result<Vec<Node>, Malformed> {
     let (mut documents, mut open) = (Vec::new(), Vec::<Open>::new());
     let (mut anchors, mut copied) = (HashMap::new(), 0);
-    for event in Parser::new_from_str(text) {
+    let text: String = text.split_inclusive('\n').map(with_slip_tagged).collect();
+    for event in Parser::new_from_str(&text) {
         let (event, span) = event.map_err(|error| {
+            let cause = error.info().to_string();
+            let is_colon = cause.contains("simple key") || cause.contains("mapping values");
+            let hint = if is_colon { MISSING_COLON } else { "" };
             Malformed::at(
                 error.marker().line(),
-                format!("invalid YAML: {}", error.info()),
+                format!("invalid YAML: {cause}{hint}"),
             )
         })?;
         let line = span.start.line();
@@ -68,11 +78,12 @@ pub fn read(text: &str) -> Result<Vec<Node>, Malformed> {
                 ..
             } => {
                 let is_bare = matches!(style, ScalarStyle::Plain { .. }) && tag.is_none();
+                let is_tagged = tag.as_ref().is_some_and(|tag| !tag.is_yaml_core_schema());
                 let is_absent = span.start.index() == span.end.index() || value.is_empty();
                 let content = Content::Scalar(match &*value {
-                    _ if tag.is_some_and(|tag| !tag.is_yaml_core_schema()) => {
-                        Value::Unreadable(TAGGED)
-                    }
+                    "@" if is_tagged => Value::Unreadable(MAVEN_TOKEN),
+                    "#" if is_tagged => Value::Unreadable(COMMENTED),
+                    _ if is_tagged => Value::Unreadable(TAGGED),
                     _ if is_bare && is_absent && anchor_id != 0 => Value::Unreadable(ANCHORED),
                     _ if is_bare && is_absent => Value::Text(String::new()),
                     "~" | "null" | "Null" | "NULL" if is_bare => Value::Null,
@@ -105,6 +116,20 @@ pub fn read(text: &str) -> Result<Vec<Node>, Malformed> {
         }
     }
     Ok(documents)
+}
+
+/// Tags two slips that the parser would refuse or drop, and that matter only if the key is ours.
+fn with_slip_tagged(line: &str) -> Cow<'_, str> {
+    let (key, value) = line.split_once(": ").unwrap_or_default();
+    let value = without_comment(value.trim()).trim_end();
+    let is_word = value.len() > 1 && value.bytes().all(|byte| byte.is_ascii_graphic());
+    if is_maven_token(value) {
+        format!("{key}: !slip '@'\n").into()
+    } else if key.ends_with("password") && value.starts_with('#') && is_word {
+        format!("{key}: !slip '#'\n").into()
+    } else {
+        line.into()
+    }
 }
 
 fn weigh(node: &Node, depth: usize) -> Result<usize, Malformed> {
