@@ -264,3 +264,16 @@ fn an_unlimited_cap_works_for_the_total_and_for_each_key() {
         drop(rig.get("b"));
     });
 }
+
+#[test]
+fn a_timeout_at_the_cap_of_a_key_does_not_blame_max_total() {
+    both(caps(1, 1), |rig| {
+        let (_held, mut waiter) = (rig.get("a"), rig.wait("a"));
+        rig.pass(secs(30));
+        let error = waiter.answer().unwrap_err().to_string();
+        assert!(
+            error.contains("1 of 1 lent") && !error.contains("max_total"),
+            "{error}"
+        );
+    });
+}

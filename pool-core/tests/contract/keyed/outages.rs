@@ -168,3 +168,27 @@ fn a_late_create_is_not_adopted_over_max_total() {
         assert_eq!((stats.total(), stats.destroyed.surplus), (2, 1));
     });
 }
+
+#[test]
+fn a_late_create_is_adopted_below_max_total() {
+    run(caps(2, 2), false, |rig| {
+        let waiter = rig.wait("late");
+        rig.clock().advance(secs(10));
+        drop(waiter);
+        assert_eq!(rig.stats().written_off, 1);
+        rig.run_jobs();
+        assert_eq!((rig.of("late").idle, rig.stats().written_off), (1, 0));
+    });
+}
+
+#[test]
+fn a_success_speaks_for_its_key_for_a_minute() {
+    for (age, creates) in [(secs(59), 3), (secs(60), 2)] {
+        both(caps(4, 1), |rig| {
+            Pooled::discard(rig.get("known"));
+            rig.pass(age);
+            let _waiters = ["hung 1", "hung 2", "known"].map(|key| rig.wait(key));
+            assert_eq!(rig.stats().creating, creates);
+        });
+    }
+}
