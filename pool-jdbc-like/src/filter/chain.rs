@@ -43,6 +43,8 @@ pub(crate) struct Chain {
     dialect: Dialect,
     filters: Vec<Arc<dyn Filter>>,
     table: Option<Table>,
+    /// Whether any filter may look at the raw text, which can be large.
+    keeps_sql: bool,
     keeps_parameters: bool,
     clock: Clock,
 }
@@ -54,6 +56,7 @@ impl Chain {
 
     pub(super) fn with_clock(dialect: Dialect, settings: Settings, clock: Clock) -> Arc<Self> {
         let mut filters = settings.filters;
+        let keeps_sql = settings.log_values || !filters.is_empty();
         if let Some(threshold) = settings.slow_threshold {
             filters.push(Arc::new(SlowLog {
                 threshold,
@@ -64,6 +67,7 @@ impl Chain {
             dialect,
             filters,
             table: settings.max_statements.map(Table::new),
+            keeps_sql,
             keeps_parameters: settings.log_values,
             clock,
         })
@@ -75,11 +79,12 @@ impl Chain {
         // Most statements have no literal, and so are their own key.
         let meter = (self.table.as_ref())
             .map(|table| table.find(sql).unwrap_or_else(|| table.enter(&merged())));
-        let (sql, merged_sql) = match &meter {
-            _ if self.filters.is_empty() => Default::default(),
-            Some(meter) => (sql.into(), meter.sql().into()),
-            None => (sql.into(), merged().into()),
+        let merged_sql = match &meter {
+            Some(meter) => Arc::clone(meter.sql()),
+            None if self.filters.is_empty() => Arc::default(),
+            None => merged().into(),
         };
+        let sql = if self.keeps_sql { sql } else { "" }.into();
         Watched(Arc::new(Statement {
             chain: Arc::clone(self),
             sql,
@@ -102,7 +107,7 @@ pub(crate) struct Watched(Arc<Statement>);
 struct Statement {
     chain: Arc<Chain>,
     sql: Box<str>,
-    merged_sql: Box<str>,
+    merged_sql: Arc<str>,
     meter: Option<Meter>,
 }
 

@@ -194,3 +194,19 @@ fn the_slow_log_shows_values_only_when_asked() {
 
     assert!(slow_log(true, &"é".repeat(100_000), threshold).len() < 3_000);
 }
+
+#[test]
+fn a_run_allocates_nothing_and_a_flood_keeps_no_more_memory() {
+    let chain = holding(100);
+    let watched = chain.watch("SELECT 1");
+    let run = || watched.start(&[1]).unwrap().finish();
+    run();
+    assert_eq!(allocation_counter::measure(run).count_total, 0);
+
+    let flood = |names: std::ops::Range<u32>| {
+        let run = |n| start(&chain, &format!("SELECT c{n}")).finish();
+        allocation_counter::measure(|| names.for_each(run)).bytes_current
+    };
+    let full = flood(0..100);
+    assert!(flood(100..20_000) < full / 10);
+}

@@ -53,7 +53,7 @@ pub fn pieces(sql: &str, dialect: Dialect) -> (Vec<Piece>, bool) {
         Dialect::Postgres => &PostgreSqlDialect {},
         Dialect::Mysql => &MySqlDialect {},
     };
-    let mut tokens = Vec::with_capacity(sql.len() / 2);
+    let mut tokens = Vec::with_capacity(sql.len());
     let mut tokenizer = Tokenizer::new(rules, sql).with_unescape(false);
     let is_tokenized = (tokenizer.tokenize_with_location_into_buf(&mut tokens)).is_ok();
 

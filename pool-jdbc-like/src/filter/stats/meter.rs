@@ -118,7 +118,7 @@ impl Meter {
         }
     }
 
-    pub fn sql(&self) -> &str {
+    pub fn sql(&self) -> &Arc<str> {
         &self.counters.sql
     }
 
