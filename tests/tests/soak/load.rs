@@ -33,11 +33,22 @@ pub enum Step {
     Begin,
     Write(i64),
     Commit,
+    /// A write inside the client's own kind of transaction.
+    GuardedWrite {
+        id: i64,
+        commits: bool,
+    },
     /// Asks the server for this number, and asserts that it is the answer.
     Echo(i64),
     /// Changes the session so that later writes would go elsewhere.
     Divert,
     Stall,
+}
+
+impl Step {
+    fn writes(&self) -> bool {
+        matches!(self, Self::Write(_) | Self::GuardedWrite { .. })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,7 +85,7 @@ impl Load {
             let script = script(id, &mut random);
             let panics = random.u8(..50) == 0;
             let polls = match is_async && random.u8(..4) == 0 {
-                true => random.usize(1..=script.len() + 1),
+                true => random.usize(1..=script.len() + 2),
                 false => usize::MAX,
             };
             let attempt = cancel_after(polls, attempt(lender, &script, panics, &mut fate));
@@ -82,7 +93,7 @@ impl Load {
                 Err(panic) if !panic.is::<OnPurpose>() => resume_unwind(panic),
                 _ => {}
             }
-            if script.iter().any(|step| matches!(step, Step::Write(_))) {
+            if script.iter().any(Step::writes) {
                 self.fates.lock().push((id, fate));
             }
             let pause = Duration::from_millis(random.u64(..40));
@@ -98,8 +109,12 @@ fn script(id: i64, random: &mut Rng) -> Vec<Step> {
     use Step::*;
     match random.u8(..100) {
         0..30 => vec![Write(id)],
-        30..55 => vec![Begin, Write(id), Commit],
-        55..70 => vec![Begin, Write(id)],
+        30..45 => vec![Begin, Write(id), Commit],
+        45..60 => vec![GuardedWrite {
+            id,
+            commits: random.bool(),
+        }],
+        60..70 => vec![Begin, Write(id)],
         70..72 => vec![Begin, Write(id), Stall],
         72..75 => vec![Stall],
         75..80 => vec![Divert],
@@ -115,7 +130,10 @@ async fn attempt(
 ) -> Result<(), BoxError> {
     let mut loan = lender.borrow().await?;
     for &step in script {
-        let commits = matches!(step, Step::Commit) || matches!(script, [Step::Write(_)]);
+        let commits = matches!(
+            step,
+            Step::Commit | Step::GuardedWrite { commits: true, .. }
+        ) || matches!(script, [Step::Write(_)]);
         if commits {
             *fate = Fate::Unknown;
         }
@@ -123,7 +141,7 @@ async fn attempt(
         if commits {
             *fate = Fate::Acknowledged;
         }
-        if panics && matches!(step, Step::Write(_)) {
+        if panics && step.writes() {
             // Unlike `panic!`, this prints nothing.
             resume_unwind(Box::new(OnPurpose));
         }

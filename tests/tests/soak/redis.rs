@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use pool_core::{AsyncPool, BoxError, Pool, PoolConfig, PoolStats, Pooled};
-use pool_redis::redis::{Cmd, RedisResult, Value};
+use pool_redis::redis::{Pipeline, RedisResult, Value};
 use pool_redis::{AsyncRedisFactory, RedisConfig, RedisFactory};
 use pool_tests::{Redis, redis_command};
 use tokio::runtime::Handle;
@@ -63,21 +63,28 @@ impl site::Store for Store {
     }
 }
 
-fn command(step: Step) -> Cmd {
-    redis_command(&match step {
+fn commands(step: Step) -> Pipeline {
+    let words = match step {
         Step::Begin => "MULTI".into(),
         Step::Write(id) => format!("RPUSH soak {id}"),
         Step::Commit => "EXEC".into(),
+        Step::GuardedWrite { id, commits: true } => format!("MULTI;RPUSH soak {id};EXEC"),
+        Step::GuardedWrite { id, .. } => format!("MULTI;RPUSH soak {id}"),
         Step::Echo(id) => format!("ECHO {id}"),
         Step::Divert => "SELECT 1".into(),
         Step::Stall => format!("BLPOP nothing {}", STALL.as_secs_f64()),
-    })
+    };
+    let mut pipeline = Pipeline::new();
+    for command in words.split(';') {
+        pipeline.add_command(redis_command(command));
+    }
+    pipeline
 }
 
-fn check(step: Step, reply: RedisResult<Value>) -> Result<(), BoxError> {
+fn check(step: Step, reply: RedisResult<Vec<Value>>) -> Result<(), BoxError> {
     let reply = reply?;
     if let Step::Echo(id) = step {
-        assert_eq!(reply, Value::BulkString(id.to_string().into()));
+        assert_eq!(reply, [Value::BulkString(id.to_string().into())]);
     }
     Ok(())
 }
@@ -94,7 +101,7 @@ impl Lender for Pool<RedisFactory> {
 
 impl Loan for Pooled<pool_redis::RedisConnection> {
     fn take(&mut self, step: Step) -> BoxFuture<'_, Result<(), BoxError>> {
-        Box::pin(async move { check(step, command(step).query(self)) })
+        Box::pin(async move { check(step, commands(step).query(self)) })
     }
 }
 
@@ -110,6 +117,6 @@ impl Lender for AsyncPool<AsyncRedisFactory> {
 
 impl Loan for Pooled<pool_redis::AsyncRedisConnection> {
     fn take(&mut self, step: Step) -> BoxFuture<'_, Result<(), BoxError>> {
-        Box::pin(async move { check(step, command(step).query_async(&mut **self).await) })
+        Box::pin(async move { check(step, commands(step).query_async(&mut **self).await) })
     }
 }

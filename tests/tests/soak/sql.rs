@@ -1,0 +1,164 @@
+//! The steps in SQL, through the data sources.
+
+use std::collections::HashSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use pool_core::{BoxError, PoolConfig, PoolStats};
+use pool_jdbc_like::{AsyncConnection, AsyncDataSource, Connection, DataSource, DataSourceConfig};
+use pool_tests::{Mysql, Postgres, SqlServer};
+use tokio::runtime::Handle;
+
+use crate::load::{Lender, Loan, STALL, Step, TIMEOUT};
+use crate::site;
+
+/// What the two servers spell differently.
+pub trait Dialect: SqlServer {
+    const NAME: &str;
+    const SLEEP: &str;
+    const CONNECTIONS: &str;
+
+    fn tune(&self) {}
+}
+
+impl Dialect for Postgres {
+    const NAME: &str = "PostgreSQL";
+    const SLEEP: &str = "pg_sleep";
+    const CONNECTIONS: &str = "SELECT pid FROM pg_stat_activity
+        WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
+
+    /// In a debug build, SCRAM would take most of the run's time.
+    fn tune(&self) {
+        self.server().write("hba.conf", "host all all all password");
+        self.restart();
+    }
+}
+
+impl Dialect for Mysql {
+    const NAME: &str = "MariaDB";
+    const SLEEP: &str = "sleep";
+    const CONNECTIONS: &str = "SELECT id FROM information_schema.processlist
+        WHERE user = 'admin' AND id <> connection_id()";
+}
+
+pub struct Store<D> {
+    admin: DataSource,
+    server: D,
+}
+
+impl<D: Dialect> Store<D> {
+    pub fn start() -> Self {
+        let server = D::start(None);
+        server.tune();
+        let pool = PoolConfig::default().max_active(1);
+        let admin = DataSource::new(DataSourceConfig::new(server.url()).pool(pool)).unwrap();
+        let store = Self { admin, server };
+        store.ask("CREATE TABLE soak (id BIGINT)");
+        store
+    }
+
+    fn ask(&self, sql: &str) -> Vec<i64> {
+        let rows = self.admin.get_connection().unwrap().query(sql, ()).unwrap();
+        rows.iter().map(|row| row.get(0).unwrap()).collect()
+    }
+}
+
+impl<D: Dialect> site::Store for Store<D> {
+    fn name(&self) -> &'static str {
+        D::NAME
+    }
+
+    fn address(&self) -> SocketAddr {
+        self.server.server().address()
+    }
+
+    fn restart(&self) {
+        self.server.restart();
+    }
+
+    fn connections(&self) -> HashSet<i64> {
+        self.ask(D::CONNECTIONS).into_iter().collect()
+    }
+
+    fn drain(&self) -> Vec<i64> {
+        let written = self.ask("SELECT id FROM soak");
+        self.ask("TRUNCATE TABLE soak");
+        written
+    }
+
+    fn pools(&self, port: u16, config: PoolConfig, runtime: &Handle) -> [Arc<dyn Lender>; 2] {
+        let config = DataSourceConfig::new(D::url_at(port))
+            .query_timeout(TIMEOUT)
+            .pool(config);
+        let asynchronous = runtime.block_on(AsyncDataSource::new(config.clone()));
+        [
+            Arc::new(Speaking(DataSource::new(config).unwrap(), D::SLEEP)),
+            Arc::new(Speaking(asynchronous.unwrap(), D::SLEEP)),
+        ]
+    }
+}
+
+/// A data source or a connection, and its server's function for sleeping.
+struct Speaking<T>(T, &'static str);
+
+/// Both flavours, which differ only in `.await`.
+macro_rules! flavour {
+    ($source:ty, $connection:ty $(, $await:tt)?) => {
+        impl Lender for Speaking<$source> {
+            fn borrow(&self) -> BoxFuture<'_, Result<Box<dyn Loan>, BoxError>> {
+                Box::pin(async {
+                    let connection = self.0.get_connection()$(.$await)??;
+                    Ok(Box::new(Speaking(connection, self.1)) as _)
+                })
+            }
+
+            fn stats(&self) -> PoolStats {
+                let (stats, statements) = (self.0.stats(), self.0.sql_stats().statements);
+                // However each run ended, the statistics know that it has.
+                let is_running = statements.iter().any(|statement| statement.running > 0);
+                assert!(stats.active > 0 || !is_running, "{statements:?}");
+                stats
+            }
+        }
+
+        impl Loan for Speaking<$connection> {
+            fn take(&mut self, step: Step) -> BoxFuture<'_, Result<(), BoxError>> {
+                let Self(connection, sleep) = self;
+                Box::pin(async move {
+                    let insert = "INSERT INTO soak VALUES (?)";
+                    match step {
+                        Step::Begin => connection.execute_batch("BEGIN")$(.$await)??,
+                        Step::Commit => connection.execute_batch("COMMIT")$(.$await)??,
+                        Step::Write(id) => _ = connection.execute(insert, (id,))$(.$await)??,
+                        Step::GuardedWrite { id, commits } => {
+                            let mut transaction = connection.transaction()$(.$await)??;
+                            transaction.execute(insert, (id,))$(.$await)??;
+                            if commits {
+                                transaction.commit()$(.$await)??;
+                            }
+                        }
+                        Step::Echo(id) => {
+                            let sql = format!("SELECT {id} UNION ALL SELECT -1");
+                            let mut rows = connection.query_stream(&sql, ())$(.$await)??;
+                            let first = rows.next()$(.$await)?.expect("a row")?;
+                            assert_eq!(first.get::<i64>(0).unwrap(), id);
+                        }
+                        Step::Divert => {
+                            let shadow = "CREATE TEMPORARY TABLE soak (id BIGINT)";
+                            connection.execute_batch(shadow)$(.$await)??;
+                        }
+                        Step::Stall => {
+                            let sql = format!("SELECT {sleep}({})", STALL.as_secs_f64());
+                            connection.execute_batch(&sql)$(.$await)??;
+                        }
+                    }
+                    Ok(())
+                })
+            }
+        }
+    };
+}
+
+flavour!(DataSource, Connection);
+flavour!(AsyncDataSource, AsyncConnection, await);
