@@ -20,5 +20,6 @@ pub use wait::{PATIENCE, wait_until};
 #[doc = include_str!("../../docs/keyed.md")]
 #[doc = include_str!("../../docs/migrating.md")]
 #[doc = include_str!("../../docs/sql.md")]
+#[doc = include_str!("../../docs/sql-statistics.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;
