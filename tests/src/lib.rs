@@ -21,5 +21,6 @@ pub use wait::{PATIENCE, wait_until};
 #[doc = include_str!("../../docs/migrating.md")]
 #[doc = include_str!("../../docs/sql.md")]
 #[doc = include_str!("../../docs/sql-statistics.md")]
+#[doc = include_str!("../../docs/sql-factories.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;

@@ -9,18 +9,14 @@ use super::{Cached, TransactionOptions};
 use crate::row::Columns;
 use crate::{Error, ErrorKind, FromValue, Result, Row, Value};
 
-/// A stream fetches rows until it has this many, or this many bytes.
-pub const BATCH_ROWS: usize = 256;
-pub const BATCH_BYTES: usize = 64 * 1024;
-
 /// One database's connection. Any of its futures may be dropped: the next call first waits for
 /// whatever that left running.
 pub trait Backend: Send + 'static {
     /// What it remembers about a statement. It prepares one when it first needs to, and again
     /// whenever the old one has gone stale.
     type Plan: Default + Send;
-    /// A result's rows, some at a time. It is not polled after an error or its end.
-    type Batches<'a>: Stream<Item = Result<Vec<Row>>> + Unpin + 'a;
+    /// A result's rows. It is not polled after an error or its end.
+    type Rows<'a>: Stream<Item = Result<Row>> + Unpin + 'a;
 
     /// The most parameter sets that `execute_many` wants at once.
     const MAX_SETS: usize;
@@ -58,7 +54,13 @@ pub trait Backend: Send + 'static {
         &'a mut self,
         statement: &mut Cached<Self::Plan>,
         params: &[Value<'_>],
-    ) -> Result<Self::Batches<'a>>;
+    ) -> Result<Self::Rows<'a>>;
+
+    /// Whether a stream uses the runtime even for a row that has already arrived.
+    #[cfg(feature = "_server")]
+    fn streams_need_runtime(&self) -> bool {
+        false
+    }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()>;
 
@@ -79,14 +81,29 @@ pub enum TransactionState {
 }
 
 /// Parameter sets of equal length, end to end.
+#[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
 #[derive(Clone, Copy)]
 pub struct Sets<'a> {
     pub values: &'a [Value<'a>],
     /// At least 1.
     pub count: usize,
+    /// Where they stand among the chunks of one call. A backend may leave any but the last running,
+    /// and add its count to the next one's.
+    pub is_first: bool,
+    pub is_last: bool,
 }
 
 impl<'a> Sets<'a> {
+    #[cfg(feature = "sqlite")]
+    pub fn one(values: &'a [Value<'a>]) -> Self {
+        Self {
+            values,
+            count: 1,
+            is_first: true,
+            is_last: true,
+        }
+    }
+
     pub fn iter(self) -> impl Iterator<Item = &'a [Value<'a>]> + Send {
         let width = self.values.len() / self.count;
         (0..self.count).map(move |set| &self.values[set * width..][..width])

@@ -165,7 +165,7 @@ macro_rules! connection {
                 bind(&params, values)?;
                 Ok($rows(dispatch!(&mut self.0, $loan(session) => {
                     let rows = finish!(session.stream(sql, values) $(, $async)?)?;
-                    rows.map_source(|batches| Box::pin(batches) as _)
+                    rows.map_source(|source| Box::pin(source) as _)
                 })))
             }
 

@@ -17,7 +17,7 @@ mod transaction;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-pub(crate) use backend::{BATCH_BYTES, BATCH_ROWS, Backend, Found, Sets, TransactionState};
+pub(crate) use backend::{Backend, Found, Sets, TransactionState};
 pub(crate) use cache::Cached;
 pub use cache::StatementCacheStats;
 pub use connection::{AsyncConnection, AsyncNative, Connection, Native, Statement};
@@ -25,13 +25,13 @@ pub use source::{AsyncDataSource, DataSource};
 pub use stream::{AsyncRows, Rows};
 pub use transaction::{AsyncTransaction, Transaction, TransactionOptions};
 
-#[inline]
+#[inline(always)]
 fn poll_once<F: Future>(work: F) -> Poll<F::Output> {
     pin!(work).poll(&mut Context::from_waker(Waker::noop()))
 }
 
 /// Runs shared code on a blocking backend.
-#[inline]
+#[inline(always)]
 fn now<F: Future>(work: F) -> F::Output {
     match poll_once(work) {
         Poll::Ready(output) => output,

@@ -81,30 +81,35 @@ impl<B: Backend> Session<B> {
     pub async fn execute_many<P: Params>(
         &mut self,
         sql: &str,
-        mut sets: impl Iterator<Item = P>,
+        sets: impl Iterator<Item = P>,
     ) -> Result<u64> {
+        let mut sets = sets.fuse();
         filtered!(
             self,
             sql,
             &"many sets",
             |statement| async {
-                let (mut chunk, mut wanted, mut changed) = (Vec::new(), FIRST_CHUNK, 0);
-                loop {
-                    chunk.clear();
-                    chunk.extend(sets.by_ref().take(wanted));
-                    let count = chunk.len();
-                    if count == 0 {
-                        return Ok(changed);
-                    }
-                    let values = &bind_all(&chunk)?;
-                    let bytes: usize = values.iter().map(Value::size).sum();
-                    let sets = Sets { values, count };
+                let (mut chunk, mut changed) = (Vec::from_iter(sets.next()), 0);
+                let (mut wanted, mut is_first) = (FIRST_CHUNK, true);
+                while !chunk.is_empty() {
+                    chunk.extend(sets.by_ref().take(wanted - 1));
+                    let next = sets.next();
+                    let values = bind_all(&chunk)?;
+                    let sets = Sets {
+                        values: &values,
+                        count: chunk.len(),
+                        is_first,
+                        is_last: next.is_none(),
+                    };
                     changed += self.backend.execute_many(statement, sets).await?;
-                    if count < wanted {
-                        return Ok(changed);
-                    }
-                    wanted = (CHUNK_BYTES / (bytes / count).max(1)).clamp(1, B::MAX_SETS);
+                    let bytes: usize = values.iter().map(Value::size).sum();
+                    wanted = (CHUNK_BYTES / (bytes / chunk.len()).max(1)).clamp(1, B::MAX_SETS);
+                    is_first = false;
+                    drop(values);
+                    chunk.clear();
+                    chunk.extend(next);
                 }
+                Ok(changed)
             },
             u64::clone
         )
@@ -127,13 +132,13 @@ impl<B: Backend> Session<B> {
         &mut self,
         sql: &str,
         params: &[Value<'_>],
-    ) -> Result<RowStream<B::Batches<'_>>> {
+    ) -> Result<RowStream<B::Rows<'_>>> {
         self.ready().await?;
         let (statement, watched) = self.cache.get(sql);
         let run = start(watched, &params)?;
         self.nesting.in_doubt = true;
         match self.backend.stream(statement, params).await {
-            Ok(batches) => Ok(RowStream::new(batches, run)),
+            Ok(rows) => Ok(RowStream::new(rows, run)),
             Err(error) => {
                 run.fail(&error);
                 Err(error)
@@ -175,7 +180,7 @@ impl<B: Backend> Session<B> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn start(watched: &Watched, params: &dyn Debug) -> Result<Run> {
     watched.start(params).map_err(|reason| {
         let message = format!("a filter refused the statement: {reason}");

@@ -3,77 +3,62 @@
 use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use futures_util::stream::{BoxStream, FusedStream, LocalBoxStream};
 use futures_util::{Stream, StreamExt};
 
 use super::now;
 use crate::filter::Run;
-use crate::{Result, Row};
+use crate::{Error, Result, Row};
 
-type Batch = Result<Vec<Row>>;
+/// A backend's rows, and the filters' view of them. `None` after the end or an error.
+pub struct RowStream<S>(Option<(S, Run)>);
 
-pub struct RowStream<S> {
-    batch: std::vec::IntoIter<Row>,
-    /// `None` after the end or an error.
-    source: Option<(S, Run)>,
-}
-
-impl<S: Stream<Item = Batch> + Unpin> RowStream<S> {
-    pub fn new(batches: S, run: Run) -> Self {
-        Self {
-            batch: Vec::new().into_iter(),
-            source: Some((batches, run)),
-        }
+impl<S: Stream<Item = Result<Row>> + Unpin> RowStream<S> {
+    pub fn new(source: S, run: Run) -> Self {
+        Self(Some((source, run)))
     }
 
     pub fn map_source<T>(self, convert: impl FnOnce(S) -> T) -> RowStream<T> {
-        RowStream {
-            batch: self.batch,
-            source: self.source.map(|(batches, run)| (convert(batches), run)),
-        }
+        RowStream(self.0.map(|(source, run)| (convert(source), run)))
     }
 
-    #[inline(never)]
-    fn poll_batch(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
-        while let Some((batches, run)) = &mut self.source {
-            match ready!(batches.poll_next_unpin(context)) {
-                Some(Ok(rows)) => {
-                    run.add_rows(rows.len() as u64);
-                    self.batch = rows.into_iter();
-                    if let Some(row) = self.batch.next() {
-                        return Poll::Ready(Some(Ok(row)));
-                    }
-                }
-                end => {
-                    let (_, run) = self.source.take().expect("it was just polled");
-                    let error = end.and_then(Result::err);
-                    match &error {
-                        Some(error) => run.fail(error),
-                        None => run.finish(),
-                    }
-                    return Poll::Ready(error.map(Err));
-                }
-            }
+    #[inline]
+    fn poll_row(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
+        let Some((source, run)) = &mut self.0 else {
+            return Poll::Ready(None);
+        };
+        let polled = source.poll_next_unpin(context);
+        match &polled {
+            Poll::Ready(Some(Ok(_))) => run.add_rows(1),
+            Poll::Ready(Some(Err(error))) => self.end(Some(error)),
+            Poll::Ready(None) => self.end(None),
+            Poll::Pending => {}
         }
-        Poll::Ready(None)
+        polled
+    }
+
+    #[cold]
+    fn end(&mut self, error: Option<&Error>) {
+        match (self.0.take(), error) {
+            (Some((_, run)), Some(error)) => run.fail(error),
+            (Some((_, run)), None) => run.finish(),
+            (None, _) => {}
+        }
     }
 }
 
 /// The rows of [`Connection::query_stream`](crate::Connection::query_stream). It ends after an error.
 #[must_use = "the statement may not run unless its rows are read"]
-pub struct Rows<'c>(pub(super) RowStream<LocalBoxStream<'c, Batch>>);
+pub struct Rows<'c>(pub(super) RowStream<LocalBoxStream<'c, Result<Row>>>);
 
 impl Iterator for Rows<'_> {
     type Item = Result<Row>;
 
     #[inline]
     fn next(&mut self) -> Option<Result<Row>> {
-        match self.0.batch.next() {
-            Some(row) => Some(Ok(row)),
-            None => now(poll_fn(|context| self.0.poll_batch(context))),
-        }
+        now(poll_fn(|context| self.0.poll_row(context)))
     }
 }
 
@@ -82,7 +67,7 @@ impl std::iter::FusedIterator for Rows<'_> {}
 /// The rows of [`AsyncConnection::query_stream`](crate::AsyncConnection::query_stream), as a
 /// `Stream`. It ends after an error.
 #[must_use = "the statement may not run unless its rows are read"]
-pub struct AsyncRows<'c>(pub(super) RowStream<BoxStream<'c, Batch>>);
+pub struct AsyncRows<'c>(pub(super) RowStream<BoxStream<'c, Result<Row>>>);
 
 impl AsyncRows<'_> {
     /// The next row. Dropping this future loses none.
@@ -97,16 +82,13 @@ impl Stream for AsyncRows<'_> {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
-        match self.0.batch.next() {
-            Some(row) => Poll::Ready(Some(Ok(row))),
-            None => self.0.poll_batch(context),
-        }
+        self.0.poll_row(context)
     }
 }
 
 impl FusedStream for AsyncRows<'_> {
     fn is_terminated(&self) -> bool {
-        self.0.source.is_none()
+        self.0.0.is_none()
     }
 }
 

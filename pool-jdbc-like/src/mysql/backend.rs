@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
-use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
+use futures_util::{StreamExt, TryStreamExt};
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinaryProtocol, IoError, Params, QueryResult, Statement};
 use smallvec::SmallVec;
+use tokio::time::timeout;
 
 use super::bulk::{Method, repeat_row};
 use super::classify::{Classified, classify};
 use super::connection::AsyncMysqlConnection;
 use super::link::is_fatal;
 use super::values::{encode_all, read_column};
-use crate::datasource::{BATCH_BYTES, BATCH_ROWS, Backend, Cached, Found, Sets, TransactionState};
+use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
 use crate::row::{Cells, Columns};
 use crate::server::Driver;
 use crate::{Error, ErrorKind, Result, Row, TransactionOptions, Value};
@@ -43,16 +44,13 @@ impl Layout {
         &self.0.get_or_insert_with(read).1
     }
 
-    fn wrap<R: FromIterator<Row> + Default>(
-        &mut self,
-        rows: impl IntoIterator<Item = mysql_async::Row>,
-    ) -> R {
-        let mut rows = rows.into_iter().peekable();
-        let Some(first) = rows.peek() else {
-            return R::default();
+    fn wrap(&mut self, rows: SmallVec<[mysql_async::Row; 1]>) -> SmallVec<[Row; 1]> {
+        let Some(first) = rows.first() else {
+            return SmallVec::new();
         };
         let columns = self.of(first.columns());
-        rows.map(|row| Row(Cells::Mysql(Arc::clone(columns), row)))
+        rows.into_iter()
+            .map(|row| Row(Cells::Mysql(Arc::clone(columns), row)))
             .collect()
     }
 }
@@ -102,28 +100,29 @@ impl AsyncMysqlConnection {
         Ok(is_same)
     }
 
-    /// The next rows of the result that is being read, and whether they are its last.
-    async fn fetch(&mut self, sql: Classified) -> (Vec<mysql_async::Row>, Result<bool>) {
-        let rows = Arc::new(parking_lot::Mutex::new(Vec::new()));
-        let batch = Arc::clone(&rows);
-        let is_last = self.call(Some(sql), |conn| {
+    /// The next row of the result that is being read. That needs no command of the link: a read
+    /// that is dropped loses nothing, and the link knows that rows are left.
+    #[inline]
+    async fn fetch(&mut self, sql: Classified) -> mysql_async::Result<Option<mysql_async::Row>> {
+        let mut result = QueryResult::<BinaryProtocol>::new(self.link.conn_mut()?);
+        let next = match self.query_timeout {
+            None => result.next().await,
+            Some(limit) => match Box::pin(timeout(limit, result.next())).await {
+                Ok(next) => next,
+                Err(_) => return Err(Box::pin(self.time_out(limit)).await),
+            },
+        };
+        if let Ok(Some(_)) = next {
+            return next;
+        }
+        // The link has to see how it ended.
+        let end = self.call(Some(sql), |conn| {
             Box::pin(async move {
-                let mut result = QueryResult::<BinaryProtocol>::new(conn);
-                let mut bytes = 0;
-                while let Some(row) = result.next().await? {
-                    let values = (0..row.len()).filter_map(|at| row.as_ref(at));
-                    bytes += values.map(mysql_async::Value::bin_len).sum::<u64>();
-                    let mut batch = batch.lock();
-                    batch.push(row);
-                    if batch.len() >= BATCH_ROWS || bytes >= BATCH_BYTES as u64 {
-                        return Ok(false);
-                    }
-                }
-                result.drop_result().await.map(|()| true)
+                next?;
+                QueryResult::<BinaryProtocol>::new(conn).drop_result().await
             })
         });
-        let is_last = is_last.await.map_err(translate);
-        (std::mem::take(&mut rows.lock()), is_last)
+        Box::pin(end).await.map(|()| None)
     }
 }
 
@@ -136,7 +135,7 @@ impl Plan {
 
 impl Backend for AsyncMysqlConnection {
     type Plan = Option<Plan>;
-    type Batches<'a> = BoxStream<'a, Result<Vec<Row>>>;
+    type Rows<'a> = BoxStream<'a, Result<Row>>;
 
     const MAX_SETS: usize = 8192;
     const COMMIT: &str = "COMMIT AND NO CHAIN NO RELEASE";
@@ -228,24 +227,24 @@ impl Backend for AsyncMysqlConnection {
         &'a mut self,
         cached: &mut Slot,
         params: &[Value<'_>],
-    ) -> Result<Self::Batches<'a>> {
+    ) -> Result<Self::Rows<'a>> {
         let plan = self.plan(cached).await?;
         let (statement, params) = (plan.statement.clone(), Params::from(plan.bind(params)?));
         let sql = plan.classified;
         let started = self.call(Some(sql), |conn| {
-            Box::pin(async move { conn.exec_iter(statement, params).await.map(drop) })
+            Box::pin(async move { Ok(conn.exec_iter(statement, params).await?.columns()) })
         });
-        started.await.map_err(translate)?;
-        // The last part of the state is what the fetch before said: an error follows its rows.
-        let state = (self, plan.columns.clone(), Ok(false));
-        let batches = stream::try_unfold(state, move |(this, mut columns, was_last)| async move {
-            if was_last? {
-                return Ok(None);
-            }
-            let (rows, is_last) = this.fetch(sql).await;
-            Ok(Some((columns.wrap(rows), (this, columns, is_last))))
+        let native = started.await.map_err(translate)?.unwrap_or_default();
+        let columns = Arc::clone(plan.columns.of(native));
+        let rows = stream::unfold(self, move |this| async move {
+            Some((this.fetch(sql).await.transpose()?, this))
         });
-        Ok(batches.boxed())
+        let wrap = move |row| Row(Cells::Mysql(Arc::clone(&columns), row));
+        Ok(rows.map_ok(wrap).map_err(translate).boxed())
+    }
+
+    fn streams_need_runtime(&self) -> bool {
+        self.query_timeout.is_some()
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {

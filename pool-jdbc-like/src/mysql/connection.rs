@@ -31,7 +31,7 @@ pub struct AsyncMysqlConnection {
     pub(super) guard: Guard,
     /// Beside the driver's cache of the same statements, so that each is classified once.
     texts: LruCache<Arc<str>, (Arc<str>, Classified)>,
-    query_timeout: Option<Duration>,
+    pub(super) query_timeout: Option<Duration>,
 }
 
 /// The state of the borrower's [`AsyncMysqlTransaction`].
@@ -234,7 +234,7 @@ impl AsyncMysqlConnection {
     }
 
     /// MySQL's own limit covers only `SELECT`, so the client keeps the time.
-    async fn time_out(&mut self, limit: Duration) -> Error {
+    pub(super) async fn time_out(&mut self, limit: Duration) -> Error {
         let message = format!("the statement took longer than {limit:?} (query_timeout)");
         let kill = async {
             self.cancel_token().cancel().await.ok();

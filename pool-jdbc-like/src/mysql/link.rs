@@ -66,6 +66,11 @@ impl Link {
     pub fn hand_out(&mut self) -> Result<&mut Conn> {
         self.is_unobserved = true;
         self.epoch += 1;
+        self.conn_mut()
+    }
+
+    #[inline]
+    pub fn conn_mut(&mut self) -> Result<&mut Conn> {
         (self.conn.as_mut()).ok_or_else(|| DriverError::ConnectionClosed.into())
     }
 

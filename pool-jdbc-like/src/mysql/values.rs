@@ -51,7 +51,7 @@ fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
     })
 }
 
-#[inline]
+#[inline(always)]
 pub fn decode(row: &Row, at: usize) -> Value<'_> {
     let column = || &row.columns_ref()[at];
     let time = |hour, minute, second, micros: u32| Time {

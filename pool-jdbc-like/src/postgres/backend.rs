@@ -1,12 +1,12 @@
 //! PostgreSQL's answers to a data source.
 
 use std::error::Error as _;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::Poll;
+use std::task::{Context, Poll};
 
-use futures_util::stream::{self, BoxStream, FuturesOrdered};
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::stream::FuturesOrdered;
+use futures_util::{Stream, TryStreamExt};
 use smallvec::SmallVec;
 use tokio::time::timeout;
 use tokio_postgres::types::Type;
@@ -16,7 +16,7 @@ use super::classify::classify;
 use super::connection::AsyncPostgresConnection;
 use super::placeholders::{count, number};
 use super::values::{Param, encode};
-use crate::datasource::{BATCH_BYTES, BATCH_ROWS, Backend, Cached, Found, Sets, TransactionState};
+use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
 use crate::row::{Cells, Columns};
 use crate::{Column, Error, ErrorKind, ResetCause, Result, Row, TransactionOptions, Value};
 
@@ -65,6 +65,23 @@ fn read_columns(columns: &[tokio_postgres::Column]) -> Arc<Columns> {
 fn wrap(columns: &mut Option<Arc<Columns>>, row: tokio_postgres::Row) -> Row {
     let columns = columns.get_or_insert_with(|| read_columns(row.columns()));
     Row(Cells::Postgres(Arc::clone(columns), row))
+}
+
+pub struct Rows {
+    native: Pin<Box<RowStream>>,
+    columns: Option<Arc<Columns>>,
+}
+
+impl Stream for Rows {
+    type Item = Result<Row>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
+        let polled = self.native.as_mut().poll_next(context);
+        polled
+            .map_ok(|row| wrap(&mut self.columns, row))
+            .map_err(translate)
+    }
 }
 
 type Slot = Cached<Option<Plan>>;
@@ -200,7 +217,7 @@ async fn count_changes(rows: RowStream) -> Result<u64> {
 
 impl Backend for AsyncPostgresConnection {
     type Plan = Option<Plan>;
-    type Batches<'a> = BoxStream<'a, Result<Vec<Row>>>;
+    type Rows<'a> = Rows;
 
     const MAX_SETS: usize = 2048;
 
@@ -278,29 +295,12 @@ impl Backend for AsyncPostgresConnection {
         &'a mut self,
         cached: &mut Slot,
         params: &[Value<'_>],
-    ) -> Result<Self::Batches<'a>> {
-        let (rows, mut columns) = self.timed(self.start(cached, params)).await?;
-        let (mut rows, mut end) = (Box::pin(rows), None);
-        let batches = stream::poll_fn(move |context| {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
-            while end.is_none() && batch.len() < BATCH_ROWS && bytes < BATCH_BYTES {
-                match rows.poll_next_unpin(context) {
-                    Poll::Ready(Some(Ok(row))) => {
-                        bytes += row.raw_size_bytes();
-                        batch.reserve(BATCH_ROWS - batch.len());
-                        batch.push(wrap(&mut columns, row));
-                    }
-                    Poll::Ready(last) => end = Some(last.and_then(Result::err)),
-                    Poll::Pending => break,
-                }
-            }
-            match &mut end {
-                _ if !batch.is_empty() => Poll::Ready(Some(Ok(batch))),
-                Some(error) => Poll::Ready(error.take().map(translate).map(Err)),
-                None => Poll::Pending,
-            }
-        });
-        Ok(batches.boxed())
+    ) -> Result<Self::Rows<'a>> {
+        let (rows, columns) = self.timed(self.start(cached, params)).await?;
+        Ok(Rows {
+            native: Box::pin(rows),
+            columns,
+        })
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {

@@ -123,7 +123,7 @@ impl<'a> FromSql<'a> for Raw<'a> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn decode(row: &Row, at: usize) -> Result<Value<'_>, BoxError> {
     let Some(Raw(bytes)) = row.try_get(at)? else {
         return Ok(Value::Null);

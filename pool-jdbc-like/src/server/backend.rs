@@ -21,7 +21,7 @@ macro_rules! blocking {
 
 impl<B: Backend> Backend for Blocking<B> {
     type Plan = B::Plan;
-    type Batches<'a> = BlockingStream<'a, B::Batches<'a>>;
+    type Rows<'a> = BlockingStream<'a, B::Rows<'a>>;
 
     const MAX_SETS: usize = B::MAX_SETS;
     const COMMIT: &str = B::COMMIT;
@@ -41,9 +41,14 @@ impl<B: Backend> Backend for Blocking<B> {
         &'a mut self,
         cached: &mut Cached<B::Plan>,
         params: &[Value<'_>],
-    ) -> Result<Self::Batches<'a>> {
-        let batches = self.runtime.block_on(self.inner.stream(cached, params))?;
-        Ok(BlockingStream(batches, &self.runtime))
+    ) -> Result<Self::Rows<'a>> {
+        let needs_runtime = self.inner.streams_need_runtime();
+        let rows = self.runtime.block_on(self.inner.stream(cached, params))?;
+        Ok(BlockingStream {
+            rows,
+            runtime: &self.runtime,
+            needs_runtime,
+        })
     }
 
     fn returning(column: &str) -> Option<String> {
@@ -51,13 +56,24 @@ impl<B: Backend> Backend for Blocking<B> {
     }
 }
 
-pub struct BlockingStream<'a, S>(S, &'a PrivateRuntime);
+pub struct BlockingStream<'a, S> {
+    rows: S,
+    runtime: &'a PrivateRuntime,
+    needs_runtime: bool,
+}
 
 impl<S: Stream + Unpin> Stream for BlockingStream<'_, S> {
     type Item = S::Item;
 
-    fn poll_next(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<Option<S::Item>> {
-        let Self(stream, runtime) = self.get_mut();
-        Poll::Ready(runtime.block_on(stream.next()))
+    /// Most rows have arrived with an earlier one, and entering the runtime costs as much as a row.
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<S::Item>> {
+        if !self.needs_runtime {
+            let polled = self.rows.poll_next_unpin(context);
+            if polled.is_ready() {
+                return polled;
+            }
+        }
+        Poll::Ready(self.runtime.block_on(self.rows.next()))
     }
 }

@@ -1,5 +1,6 @@
 //! SQLite for async code: every call that may block runs on one of tokio's blocking threads.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, panic};
@@ -12,13 +13,16 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::backend::Plan;
+use super::page::{Flat, Page};
 use super::{SqliteConnection, SqliteFactory};
 use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
 use crate::row::Columns;
-use crate::{ResetCounts, Result, Row, TransactionOptions, Value};
+use crate::{ResetCounts, Result, TransactionOptions, Value};
 
 /// An interruption between two statements is lost, so it is repeated.
 const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
+/// The most pages of a stream that cross between the threads at once.
+const MAX_PARCEL: usize = 16;
 
 type Turn = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
 
@@ -28,6 +32,8 @@ pub struct AsyncSqliteConnection {
     /// for it. `None` once it is destroyed.
     shared: Arc<Mutex<Option<SqliteConnection>>>,
     interrupt: Arc<Interrupter>,
+    /// The running part of an `execute_many`. Its values come back to be freed off its thread.
+    chunk: Option<JoinHandle<(Result<u64>, Vec<Value<'static>>)>>,
 }
 
 impl AsyncSqliteConnection {
@@ -86,7 +92,7 @@ fn owned(values: &[Value<'_>]) -> Vec<Value<'static>> {
 
 impl Backend for AsyncSqliteConnection {
     type Plan = Plan;
-    type Batches<'a> = BoxStream<'a, Result<Vec<Row>>>;
+    type Rows<'a> = Flat<BoxStream<'a, Result<Page>>>;
 
     const MAX_SETS: usize = 4096;
 
@@ -100,16 +106,33 @@ impl Backend for AsyncSqliteConnection {
     }
 
     async fn execute(&mut self, cached: &mut Cached<Plan>, values: &[Value<'_>]) -> Result<u64> {
-        self.execute_many(cached, Sets { values, count: 1 }).await
-    }
-
-    async fn execute_many(&mut self, cached: &mut Cached<Plan>, sets: Sets<'_>) -> Result<u64> {
-        let (values, count) = (owned(sets.values), sets.count);
+        let values = owned(values);
         self.call_with(cached, move |conn, cached| {
-            let values = &values;
-            conn.run_many(cached, Sets { values, count })
+            conn.run_many(cached, Sets::one(&values))
         })
         .await
+    }
+
+    /// One chunk runs while the caller gets the next ready.
+    async fn execute_many(&mut self, cached: &mut Cached<Plan>, sets: Sets<'_>) -> Result<u64> {
+        let (values, count, mut changed) = (owned(sets.values), sets.count, 0);
+        if let Some(earlier) = self.chunk.take().filter(|_| !sets.is_first) {
+            changed += join(earlier).await.0?;
+        }
+        cached.plan = Plan::default();
+        let (mut copy, connection) = (cached.clone(), self.turn().await);
+        let chunk = spawn_blocking(move || {
+            let sets = Sets {
+                count,
+                ..Sets::one(&values)
+            };
+            (connection.run_many(&mut copy, sets), values)
+        });
+        match sets.is_last {
+            true => changed += join(chunk).await.0?,
+            false => self.chunk = Some(chunk),
+        }
+        Ok(changed)
     }
 
     async fn query(
@@ -130,26 +153,29 @@ impl Backend for AsyncSqliteConnection {
         &'a mut self,
         cached: &mut Cached<Plan>,
         params: &[Value<'_>],
-    ) -> Result<Self::Batches<'a>> {
+    ) -> Result<Self::Rows<'a>> {
         let (mut copy, params) = (cached.clone(), owned(params));
         cached.plan = Plan::default();
-        let (sender, receiver) = mpsc::channel(4);
+        let (sender, mut receiver) = mpsc::channel(2);
         let connection = self.turn().await;
         let task = spawn_blocking(move || {
-            for page in connection.run_stream(&mut copy, &params)? {
-                if sender.blocking_send(Ok(page?)).is_err() {
+            let mut pages = connection.run_stream(&mut copy, &params)?.peekable();
+            // Waking the reader costs as much as a page, so they go in ever larger parcels.
+            let mut size = 1;
+            while pages.peek().is_some() {
+                let parcel: Vec<_> = pages.by_ref().take(size).collect();
+                if sender.blocking_send(parcel).is_err() {
                     break;
                 }
+                size = MAX_PARCEL.min(2 * size);
             }
             Ok(())
         });
-        let next = async |(mut receiver, task): (mpsc::Receiver<_>, JoinHandle<Result<()>>)| {
-            match receiver.recv().await {
-                Some(page) => Result::map(page, |rows| Some((rows, (receiver, task)))),
-                None => join(task).await.map(|()| None),
-            }
-        };
-        Ok(stream::try_unfold((receiver, task), next).boxed())
+        let parcels = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let failure = stream::once(join(task)).filter_map(|end| ready(Result::err(end).map(Err)));
+        Ok(Flat::new(
+            parcels.flat_map(stream::iter).chain(failure).boxed(),
+        ))
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
@@ -194,6 +220,7 @@ impl AsyncPooledObjectFactory for AsyncSqliteFactory {
         let connection = join(spawn_blocking(move || factory.create())).await?;
         Ok(AsyncSqliteConnection {
             interrupt: Arc::new(connection.interrupter()),
+            chunk: None,
             shared: Arc::new(Mutex::new(Some(connection))),
         })
     }

@@ -8,10 +8,10 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Batch, CachedStatement, Statement, StatementStatus, ffi};
 
 use super::SqliteConnection;
-use super::page::Page;
+use super::page::{Flat, Page, Room};
 use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
 use crate::row::Columns;
-use crate::{Column, Error, ErrorKind, Result, Row, TransactionOptions, Value};
+use crate::{Column, Error, ErrorKind, Result, TransactionOptions, Value};
 
 /// The statement itself is in rusqlite's cache.
 #[derive(Clone, Default)]
@@ -46,11 +46,11 @@ impl SqliteConnection {
         }
         // Without the NUL, SQLite copies the rest of the script for each statement.
         let script = format!("{sql}\0");
-        let mut statements = Batch::new(self, &script);
+        let mut statements = Batch::new(&self.native, &script);
         while let Some(mut statement) = statements.next().map_err(translate)? {
-            let admitted = self.limits.admit(self, &statement);
+            let admitted = self.limits.admit(&self.native, &statement);
             let ran = admitted.and_then(|()| run_to_end(&mut statement));
-            self.limits.end(self);
+            self.limits.end(&self.native);
             ran?;
         }
         Ok(())
@@ -58,7 +58,7 @@ impl SqliteConnection {
 
     pub(super) fn run_describe(&self, cached: &mut Cached<Plan>) -> Result<Arc<Columns>> {
         // Not from the cache, whose statement may be for an older schema.
-        let statement = self.prepare(&cached.sql).map_err(translate)?;
+        let statement = self.native.prepare(&cached.sql).map_err(translate)?;
         Ok(read_columns(&statement))
     }
 
@@ -68,11 +68,11 @@ impl SqliteConnection {
         let mut changed = 0;
         for params in sets.iter() {
             running.bind(params)?;
-            let before = self.total_changes();
+            let before = self.native.total_changes();
             run_to_end(&mut running.statement)?;
             // A statement that is not a write leaves the count of the last that was.
-            if self.total_changes() != before {
-                changed += self.changes();
+            if self.native.total_changes() != before {
+                changed += self.native.changes();
             }
         }
         Ok(changed)
@@ -88,20 +88,21 @@ impl SqliteConnection {
         let mut running = self.start(cached)?;
         running.bind(params)?;
         let mut found = Found::default();
-        let mut page = None;
+        let (mut page, mut room) = (None, Room::default());
         let mut rows = running.statement.raw_query();
         while let Some(row) = rows.next().map_err(translate)? {
             found.count += 1;
             if found.count <= keep as u64 {
-                let new = || Page::new(cached.plan.columns(row.as_ref()));
+                let new = || Page::new(cached.plan.columns(row.as_ref()), room);
                 page.get_or_insert_with(new).push(row).map_err(translate)?;
                 if let Some(full) = page.take_if(|page| page.is_full()) {
-                    full.into_rows(&mut found.rows);
+                    room = full.room();
+                    found.rows.extend(full.into_rows());
                 }
             }
         }
         if let Some(last) = page {
-            last.into_rows(&mut found.rows);
+            found.rows.extend(last.into_rows());
         }
         Ok(found)
     }
@@ -117,6 +118,7 @@ impl SqliteConnection {
             running: Some(running),
             plan: cached.plan.clone(),
             failure: None,
+            room: Room::default(),
         })
     }
 
@@ -135,8 +137,8 @@ impl SqliteConnection {
 
     pub(super) fn state(&self) -> TransactionState {
         // The borrower may have ended a transaction through the native connection.
-        self.limits.end(self);
-        match self.is_autocommit() {
+        self.limits.end(&self.native);
+        match self.native.is_autocommit() {
             true => TransactionState::Idle,
             false => TransactionState::Open,
         }
@@ -144,7 +146,7 @@ impl SqliteConnection {
 
     #[inline]
     fn start(&self, cached: &mut Cached<Plan>) -> Result<Running<'_>> {
-        let statement = self.prepare_cached(&cached.sql).map_err(translate)?;
+        let statement = self.native.prepare_cached(&cached.sql).map_err(translate)?;
         let is_known = statement.get_status(StatementStatus::Run) != 0;
         cached.count(is_known);
         if !is_known {
@@ -154,7 +156,7 @@ impl SqliteConnection {
             connection: self,
             statement,
         };
-        self.limits.admit(self, &running.statement)?;
+        self.limits.admit(&self.native, &running.statement)?;
         Ok(running)
     }
 }
@@ -210,7 +212,7 @@ impl Running<'_> {
 impl Drop for Running<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.connection.limits.end(self.connection);
+        self.connection.limits.end(&self.connection.native);
     }
 }
 
@@ -220,6 +222,7 @@ pub struct Pages<'c> {
     plan: Plan,
     /// Reported after the rows that came before it.
     failure: Option<Error>,
+    room: Room,
 }
 
 impl Pages<'_> {
@@ -231,7 +234,8 @@ impl Pages<'_> {
         running.connection.limits.start_clock();
         let mut rows = running.statement.raw_query();
         while let Some(row) = rows.next()? {
-            let page = page.get_or_insert_with(|| Page::new(self.plan.columns(row.as_ref())));
+            let page =
+                page.get_or_insert_with(|| Page::new(self.plan.columns(row.as_ref()), self.room));
             page.push(row)?;
             if page.is_full() {
                 // It owns nothing, and its drop would reset the statement.
@@ -244,8 +248,9 @@ impl Pages<'_> {
 }
 
 impl Iterator for Pages<'_> {
-    type Item = Result<Vec<Row>>;
+    type Item = Result<Page>;
 
+    #[inline(never)]
     fn next(&mut self) -> Option<Self::Item> {
         let mut page = None;
         match self.fill(&mut page) {
@@ -256,9 +261,8 @@ impl Iterator for Pages<'_> {
         let Some(page) = page else {
             return self.failure.take().map(Err);
         };
-        let mut rows = Vec::new();
-        page.into_rows(&mut rows);
-        Some(Ok(rows))
+        self.room = page.room();
+        Some(Ok(page))
     }
 }
 
@@ -273,7 +277,7 @@ impl Drop for Pages<'_> {
 
 impl Backend for SqliteConnection {
     type Plan = Plan;
-    type Batches<'a> = Iter<Pages<'a>>;
+    type Rows<'a> = Flat<Iter<Pages<'a>>>;
 
     const MAX_SETS: usize = 128;
 
@@ -287,7 +291,7 @@ impl Backend for SqliteConnection {
 
     #[inline]
     async fn execute(&mut self, cached: &mut Cached<Plan>, values: &[Value<'_>]) -> Result<u64> {
-        self.run_many(cached, Sets { values, count: 1 })
+        self.run_many(cached, Sets::one(values))
     }
 
     async fn execute_many(&mut self, cached: &mut Cached<Plan>, sets: Sets<'_>) -> Result<u64> {
@@ -308,8 +312,8 @@ impl Backend for SqliteConnection {
         &'a mut self,
         cached: &mut Cached<Plan>,
         params: &[Value<'_>],
-    ) -> Result<Self::Batches<'a>> {
-        self.run_stream(cached, params).map(stream::iter)
+    ) -> Result<Self::Rows<'a>> {
+        Ok(Flat::new(stream::iter(self.run_stream(cached, params)?)))
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {

@@ -1,5 +1,6 @@
 //! A SQLite connection that knows what its borrower has changed.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -54,7 +55,9 @@ const SWITCHES: [DbConfig; 11] = [
 /// Dereferencing it mutably allows changes that cannot be observed, such as setting a hook, so that
 /// counts as [`mark_dirty`](Self::mark_dirty). The methods here, which start transactions, do not.
 pub struct SqliteConnection {
-    native: Connection,
+    pub(super) native: Connection,
+    /// The borrower has had the driver's connection, and so the settings that no statement shows.
+    is_exposed: Cell<bool>,
     /// What SQLite's authorizer has seen statements do.
     dirt: Arc<Mutex<Dirt>>,
     switches: [bool; SWITCHES.len()],
@@ -71,7 +74,7 @@ impl SqliteConnection {
     ///
     /// SQLite's, here and in the three methods below.
     pub fn transaction(&mut self) -> Result<Transaction<'_>> {
-        self.native.transaction()
+        self.expose().transaction()
     }
 
     /// [`Connection::transaction_with_behavior`].
@@ -79,22 +82,27 @@ impl SqliteConnection {
         &mut self,
         behavior: TransactionBehavior,
     ) -> Result<Transaction<'_>> {
-        self.native.transaction_with_behavior(behavior)
+        self.expose().transaction_with_behavior(behavior)
     }
 
     /// [`Connection::savepoint`].
     pub fn savepoint(&mut self) -> Result<Savepoint<'_>> {
-        self.native.savepoint()
+        self.expose().savepoint()
     }
 
     /// [`Connection::savepoint_with_name`].
     pub fn savepoint_with_name(&mut self, name: &str) -> Result<Savepoint<'_>> {
-        self.native.savepoint_with_name(name)
+        self.expose().savepoint_with_name(name)
     }
 
     /// Has the session reset when this loan ends, as after registering a function or a collation.
     pub fn mark_dirty(&self) {
         *self.dirt.lock() |= ResetCause::Marked;
+    }
+
+    fn expose(&mut self) -> &mut Connection {
+        self.is_exposed.set(true);
+        &mut self.native
     }
 
     /// Takes the connection's present state as the clean one.
@@ -112,6 +120,7 @@ impl SqliteConnection {
         Ok(Self {
             limits: Limits::new(rules, &mut native, busy_timeout)?,
             dirt,
+            is_exposed: false.into(),
             switches: read_switches(&native),
             busy_timeout,
             interrupt: Arc::new(Mutex::new(native.get_interrupt_handle())),
@@ -120,7 +129,7 @@ impl SqliteConnection {
     }
 
     pub(super) fn dirt(&self) -> Dirt {
-        let switched = read_switches(&self.native) != self.switches;
+        let switched = self.is_exposed.get() && read_switches(&self.native) != self.switches;
         (*self.dirt.lock())
             .with(ResetCause::Variable, switched)
             .with(ResetCause::Transaction, !self.native.is_autocommit())
@@ -129,10 +138,15 @@ impl SqliteConnection {
     /// Setting it again is cheaper than asking whether it has changed.
     pub(super) fn restore_busy_timeout(&self) -> Result<()> {
         // Zero may stand for a busy handler from `after_connect`, which this would remove.
-        if self.busy_timeout.is_zero() {
+        if !self.is_exposed.get() || self.busy_timeout.is_zero() {
             return Ok(());
         }
         self.native.busy_timeout(self.busy_timeout)
+    }
+
+    /// After a look that found nothing changed.
+    pub(super) fn accept_state(&self) {
+        self.is_exposed.set(false);
     }
 
     /// Keeps `last_insert_rowid()` from telling the next borrower about this one's rows.
@@ -183,6 +197,7 @@ impl Deref for SqliteConnection {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
+        self.is_exposed.set(true);
         &self.native
     }
 }
@@ -190,7 +205,7 @@ impl Deref for SqliteConnection {
 impl DerefMut for SqliteConnection {
     fn deref_mut(&mut self) -> &mut Connection {
         self.mark_dirty();
-        &mut self.native
+        self.expose()
     }
 }
 

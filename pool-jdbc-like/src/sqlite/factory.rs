@@ -235,11 +235,12 @@ impl PooledObjectFactory for SqliteFactory {
             connection.restore_busy_timeout()?;
             connection.forget_last_insert();
         }
-        connection.limits.end(connection);
-        Ok(if connection.is_busy() {
+        connection.limits.end(&connection.native);
+        Ok(if connection.native.is_busy() {
             // Only a leaked statement can still be running, and nothing can reach it to reset it.
             Condition::Broken
         } else if connection.dirt().under(self.session_reset).is_empty() {
+            connection.accept_state();
             Condition::Ready
         } else {
             Condition::NeedsReset
@@ -256,7 +257,7 @@ impl PooledObjectFactory for SqliteFactory {
             connection.replace(self.connect()?)?;
         } else {
             roll_back(connection)?;
-            connection.limits.end(connection);
+            connection.limits.end(&connection.native);
         }
         Ok(Condition::Ready)
     }

@@ -1,13 +1,19 @@
 //! Rows copied out of SQLite, many to an allocation.
 
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
+use futures_util::{Stream, StreamExt};
 use rusqlite::types::ValueRef;
 use smallvec::SmallVec;
 
-use crate::datasource::{BATCH_BYTES, BATCH_ROWS};
 use crate::row::{Cells, Columns};
 use crate::{Row, Value};
+
+/// A page ends when it has this many rows, or this many bytes.
+const MAX_ROWS: usize = 256;
+const MAX_BYTES: usize = 64 * 1024;
 
 /// Some rows of one result. A short row fits without any further allocation.
 pub struct Page {
@@ -16,6 +22,10 @@ pub struct Page {
     bytes: SmallVec<[u8; 48]>,
     rows: usize,
 }
+
+/// How many cells and bytes a page will probably need.
+#[derive(Clone, Copy, Default)]
+pub struct Room(usize, usize);
 
 #[derive(Clone, Copy)]
 enum Cell {
@@ -29,11 +39,11 @@ enum Cell {
 
 impl Page {
     #[inline]
-    pub fn new(columns: Arc<Columns>) -> Self {
+    pub fn new(columns: Arc<Columns>, Room(cells, bytes): Room) -> Self {
         Self {
+            cells: SmallVec::with_capacity(cells.max(columns.list.len())),
+            bytes: SmallVec::with_capacity(bytes.max(8 * columns.list.len())),
             columns,
-            cells: SmallVec::new(),
-            bytes: SmallVec::new(),
             rows: 0,
         }
     }
@@ -41,9 +51,6 @@ impl Page {
     #[inline]
     pub fn push(&mut self, row: &rusqlite::Row<'_>) -> rusqlite::Result<()> {
         let width = self.columns.list.len();
-        // A result with a second row probably has many.
-        let room = if self.rows == 1 { BATCH_ROWS / 8 } else { 1 };
-        self.cells.reserve(room * width);
         for at in 0..width {
             let cell = match row.get_ref(at)? {
                 ValueRef::Null => Cell::Null,
@@ -65,18 +72,66 @@ impl Page {
         start
     }
 
+    /// For the next page of the same result.
+    pub fn room(&self) -> Room {
+        let bytes = self.bytes.len().min(MAX_BYTES);
+        Room(self.cells.len(), bytes + bytes / 8)
+    }
+
     /// A row that is kept keeps its whole page, so pages stay small.
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.rows >= BATCH_ROWS || self.bytes.len() + size_of_val(&*self.cells) >= BATCH_BYTES
+        self.rows >= MAX_ROWS || self.bytes.len() + size_of_val(&*self.cells) >= MAX_BYTES
     }
 
     #[inline]
-    pub fn into_rows(self, rows: &mut impl Extend<Row>) {
-        let (count, width) = (self.rows, self.columns.list.len());
-        let pages = std::iter::repeat_n(Arc::new(self), count);
-        let row = |(row, page)| Row(Cells::Sqlite(PageRow(page, row * width)));
-        rows.extend(pages.enumerate().map(row));
+    pub fn into_rows(self) -> PageRows {
+        let count = self.rows;
+        PageRows(std::iter::repeat_n(Arc::new(self), count), 0)
+    }
+}
+
+/// With the index of the next row's first cell.
+pub struct PageRows(std::iter::RepeatN<Arc<Page>>, usize);
+
+impl Iterator for PageRows {
+    type Item = Row;
+
+    #[inline]
+    fn next(&mut self) -> Option<Row> {
+        let (page, first) = (self.0.next()?, self.1);
+        self.1 += page.columns.list.len();
+        Some(Row(Cells::Sqlite(PageRow(page, first))))
+    }
+}
+
+/// The rows of these pages.
+pub struct Flat<S> {
+    pages: S,
+    current: Option<PageRows>,
+}
+
+impl<S> Flat<S> {
+    pub fn new(pages: S) -> Self {
+        let current = None;
+        Self { pages, current }
+    }
+}
+
+impl<S: Stream<Item = crate::Result<Page>> + Unpin> Stream for Flat<S> {
+    type Item = crate::Result<Row>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if let Some(row) = self.current.as_mut().and_then(PageRows::next) {
+                return Poll::Ready(Some(Ok(row)));
+            }
+            match ready!(self.pages.poll_next_unpin(context)?) {
+                Some(page) => self.current = Some(page.into_rows()),
+                None => return Poll::Ready(None),
+            }
+        }
     }
 }
 
