@@ -7,6 +7,7 @@ use std::sync::Arc;
 use pool_core::Pooled;
 
 use super::session::Session;
+use super::stream::{AsyncSource, Source};
 use super::{
     AsyncRows, AsyncTransaction, Found, Rows, Transaction, TransactionOptions, by_database,
     dispatch, finish, now,
@@ -70,7 +71,7 @@ pub struct Connection(pub(super) Loan);
 pub struct AsyncConnection(pub(super) AsyncLoan);
 
 macro_rules! connection {
-    ($name:ident, $loan:ident, $native:ident, $transaction:ident, $rows:ident $(, $async:tt)?) => {
+    ($name:ident, $loan:ident, $native:ident, $transaction:ident, $rows:ident($source:ident) $(, $async:tt)?) => {
         impl $name {
             /// Runs one statement, and returns how many rows it inserted, matched for update or
             /// deleted.
@@ -163,9 +164,8 @@ macro_rules! connection {
             ) -> Result<$rows<'_>> {
                 let values = &mut Values::new();
                 bind(&params, values)?;
-                Ok($rows(dispatch!(&mut self.0, $loan(session) => {
-                    let rows = finish!(session.stream(sql, values) $(, $async)?)?;
-                    rows.map_source(|source| Box::pin(source) as _)
+                Ok($rows(dispatch!(&mut self.0, $loan(session) as $source => {
+                    finish!(session.stream(sql, values) $(, $async)?)?
                 })))
             }
 
@@ -222,13 +222,13 @@ macro_rules! connection {
     (@call $call:expr, async) => { $call.await };
 }
 
-connection!(Connection, Loan, Native, Transaction, Rows);
+connection!(Connection, Loan, Native, Transaction, Rows(Source));
 connection!(
     AsyncConnection,
     AsyncLoan,
     AsyncNative,
     AsyncTransaction,
-    AsyncRows,
+    AsyncRows(AsyncSource),
     async
 );
 

@@ -5,10 +5,10 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use futures_util::stream::{BoxStream, FusedStream, LocalBoxStream};
+use futures_util::stream::FusedStream;
 use futures_util::{Stream, StreamExt};
 
-use super::now;
+use super::{Backend, by_database, dispatch, now};
 use crate::filter::Run;
 use crate::{Error, Result, Row};
 
@@ -20,11 +20,7 @@ impl<S: Stream<Item = Result<Row>> + Unpin> RowStream<S> {
         Self(Some((source, run)))
     }
 
-    pub fn map_source<T>(self, convert: impl FnOnce(S) -> T) -> RowStream<T> {
-        RowStream(self.0.map(|(source, run)| (convert(source), run)))
-    }
-
-    #[inline]
+    #[inline(always)]
     fn poll_row(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
         let Some((source, run)) = &mut self.0 else {
             return Poll::Ready(None);
@@ -49,16 +45,43 @@ impl<S: Stream<Item = Result<Row>> + Unpin> RowStream<S> {
     }
 }
 
+type Of<'c, B> = RowStream<<B as Backend>::Rows<'c>>;
+
+by_database! {
+    pub(super) enum Source<'c> {
+        Of<'c, crate::SqliteConnection>,
+        Of<'c, crate::PostgresConnection>,
+        Of<'c, crate::MysqlConnection>,
+    }
+}
+
+by_database! {
+    pub(super) enum AsyncSource<'c> {
+        Of<'c, crate::AsyncSqliteConnection>,
+        Of<'c, crate::AsyncPostgresConnection>,
+        Of<'c, crate::AsyncMysqlConnection>,
+    }
+}
+
 /// The rows of [`Connection::query_stream`](crate::Connection::query_stream). It ends after an error.
 #[must_use = "the statement may not run unless its rows are read"]
-pub struct Rows<'c>(pub(super) RowStream<LocalBoxStream<'c, Result<Row>>>);
+pub struct Rows<'c>(pub(super) Source<'c>);
 
 impl Iterator for Rows<'_> {
     type Item = Result<Row>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Result<Row>> {
-        now(poll_fn(|context| self.0.poll_row(context)))
+        // A SQLite row costs so little that passing it through the layers of a poll would show.
+        #[cfg(feature = "sqlite")]
+        if let Source::Sqlite(RowStream(Some((pages, run)))) = &mut self.0
+            && let Some(row) = pages.next_in_page()
+        {
+            run.add_rows(1);
+            return Some(Ok(row));
+        }
+
+        dispatch!(&mut self.0, Source(rows) => now(poll_fn(|context| rows.poll_row(context))))
     }
 }
 
@@ -67,7 +90,7 @@ impl std::iter::FusedIterator for Rows<'_> {}
 /// The rows of [`AsyncConnection::query_stream`](crate::AsyncConnection::query_stream), as a
 /// `Stream`. It ends after an error.
 #[must_use = "the statement may not run unless its rows are read"]
-pub struct AsyncRows<'c>(pub(super) RowStream<BoxStream<'c, Result<Row>>>);
+pub struct AsyncRows<'c>(pub(super) AsyncSource<'c>);
 
 impl AsyncRows<'_> {
     /// The next row. Dropping this future loses none.
@@ -82,13 +105,13 @@ impl Stream for AsyncRows<'_> {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
-        self.0.poll_row(context)
+        dispatch!(&mut self.0, AsyncSource(rows) => rows.poll_row(context))
     }
 }
 
 impl FusedStream for AsyncRows<'_> {
     fn is_terminated(&self) -> bool {
-        self.0.0.is_none()
+        dispatch!(&self.0, AsyncSource(rows) => rows.0.is_none())
     }
 }
 

@@ -116,15 +116,20 @@ impl<S> Flat<S> {
         let current = None;
         Self { pages, current }
     }
+
+    #[inline(always)]
+    pub fn next_in_page(&mut self) -> Option<Row> {
+        self.current.as_mut()?.next()
+    }
 }
 
 impl<S: Stream<Item = crate::Result<Page>> + Unpin> Stream for Flat<S> {
     type Item = crate::Result<Row>;
 
-    #[inline]
+    #[inline(always)]
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            if let Some(row) = self.current.as_mut().and_then(PageRows::next) {
+            if let Some(row) = self.next_in_page() {
                 return Poll::Ready(Some(Ok(row)));
             }
             match ready!(self.pages.poll_next_unpin(context)?) {
