@@ -53,7 +53,8 @@ impl Totals {
 
         self.starving.clear();
         for report in reports {
-            let waiter = report.neglected.filter(|_| !may_be_held_back);
+            let is_excused = may_be_held_back || self.is_out_of_write_offs(total, report);
+            let waiter = report.neglected.filter(|_| !is_excused);
             let starving = waiter.filter(|_| total.destroying == 0);
             if let Some(Queued { number, .. }) = waiter {
                 require!(
@@ -68,6 +69,18 @@ impl Totals {
             self.starving.push(starving.map(|waiter| waiter.since));
         }
         Ok(())
+    }
+
+    /// Whether the key must leave the remaining room for creates to others, because a create of its
+    /// own that hung could not be written off.
+    fn is_out_of_write_offs(&self, total: &PoolStats, report: &Report) -> bool {
+        let (Some(Keys { max_total, .. }), Some(key)) = (self.keys, &report.stats) else {
+            return false;
+        };
+        let (half, of_all) = ((max_total / 2).max(1), max_total.max(8));
+        let of_one = (of_all / 2).min(key.max_active.max(8));
+        let is_spent = key.written_off >= of_one || total.written_off >= of_all;
+        key.written_off > 0 && is_spent && total.creating >= half.div_ceil(2).min(half - 1)
     }
 
     fn check_sums(&self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {

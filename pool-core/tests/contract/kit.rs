@@ -160,6 +160,22 @@ fn the_pause_after_an_object_that_failed_its_first_check_is_no_lost_wake_up() {
 }
 
 #[test]
+fn a_key_that_is_out_of_write_offs_may_wait_for_the_create_of_another() {
+    let borrow = Action::Borrow(None).then(Jobs::All);
+    let mut steps = vec![borrow.on(1); 4];
+    steps.extend([
+        Action::Advance(secs(1900)).into(),
+        Action::Inject(Create, Hang).into(),
+        borrow.on(0),
+        borrow.on(1),
+        Action::Advance(ms(2)).into(),
+    ]);
+    let config = max(4).remove_abandoned(true);
+    let check = Check::blocking(|| Careless).keyed(2, 4);
+    check.replay(&config, &steps).unwrap();
+}
+
+#[test]
 fn a_fatal_error_in_the_last_returns_does_not_incriminate_a_validated_sibling() {
     let check = Check::blocking(|| {
         let faults = pool_core::testing::Faults::new();
