@@ -20,7 +20,7 @@ pub use usage::{Holder, SharedLimit, Usage};
 /// A snapshot of a pool. Counters run from the pool's start, and reading never resets them.
 ///
 /// `Display` writes a few lines for a person; `Serialize` writes every field.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct PoolStats {
     /// The pool's name.
@@ -170,7 +170,7 @@ fn write_nonzero<N: Default + PartialEq + fmt::Display>(
 }
 
 /// The highest value of a gauge.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Peak {
     /// The value.

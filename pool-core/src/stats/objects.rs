@@ -3,11 +3,14 @@
 use std::panic::Location;
 use std::time::Duration;
 
+use serde::{Serialize, Serializer};
+
 /// An object that is lent.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Loan {
-    /// Where it was borrowed.
+    /// Where it was borrowed. It is serialized as `file:line:column`.
+    #[serde(serialize_with = "as_text")]
     pub site: &'static Location<'static>,
     /// How long ago that was.
     pub held: Duration,
@@ -20,7 +23,7 @@ pub struct Loan {
 }
 
 /// An object that waits for a borrower.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct IdleObject {
     /// How long it has been unused.
@@ -29,4 +32,8 @@ pub struct IdleObject {
     pub age: Duration,
     /// How many loans it has had.
     pub uses: u64,
+}
+
+fn as_text<S: Serializer>(site: &Location<'_>, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(site)
 }

@@ -143,6 +143,7 @@ fn loans_and_idle_objects_are_listed_oldest_first() {
             (loans[0].site.file(), loans[0].site.line()),
             (file!(), line)
         );
+        assert_eq!(json!(loans)[0]["site"], loans[0].site.to_string());
         let loans: Vec<_> = loans.iter().map(|it| (it.held, it.age, it.uses)).collect();
         assert_eq!(loans, [(ms(40), ms(40), 1), (ms(10), ms(40), 2)]);
         let idle = rig.idle_objects();
