@@ -2,6 +2,21 @@
 //! not reach the next, and a borrower that leaves nothing behind pays no round trip for that.
 //!
 //! Start with [`DataSource`] or [`AsyncDataSource`]: one API for every database, chosen by its URL.
+//!
+//! ```
+//! use pool_jdbc_like::{DataSource, DataSourceConfig, PoolConfig, params};
+//!
+//! let config = DataSourceConfig::new("sqlite::memory:").pool(PoolConfig::default().max_active(4));
+//! let db = DataSource::new(config)?;
+//!
+//! let mut conn = db.get_connection()?;
+//! conn.execute_batch("CREATE TABLE item (id INTEGER, name TEXT)")?;
+//! conn.execute("INSERT INTO item VALUES (?, ?)", params![7, "pen"])?;
+//! let name: String = conn.query_one("SELECT name FROM item WHERE id = ?", [7])?.get("name")?;
+//! assert_eq!(name, "pen");
+//! # Ok::<(), pool_jdbc_like::Error>(())
+//! ```
+//!
 //! To keep a driver's own API, give one of the factories under them to a [`pool_core`] pool.
 //!
 //! | Database | Feature | For a `Pool` | For an `AsyncPool` |
@@ -10,7 +25,8 @@
 //! | PostgreSQL | `postgres` | `PostgresFactory` | `AsyncPostgresFactory` |
 //! | MySQL, MariaDB | `mysql` | `MysqlFactory` | `AsyncMysqlFactory` |
 //!
-//! The settings of the last four are the methods of `ServerFactory`.
+//! The settings of the last four are the methods of `ServerFactory`. The drivers and `pool_core` are
+//! re-exported, so there is no version to match.
 //!
 //! | Other feature | Adds |
 //! |---|---|
@@ -18,6 +34,7 @@
 //! | `config` | settings from files and the environment |
 //! | `metrics` | the pool's statistics through the `metrics` crate |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 // Without a driver, every URL is refused with the name of its feature, and nothing past that runs.
 #![cfg_attr(
     not(any(feature = "mysql", feature = "postgres", feature = "sqlite")),
@@ -54,7 +71,8 @@ pub use datasource::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use filter::{Ending, Execution, Filter, Outcome, SqlStats, StatementStats};
-pub use pool_core;
+#[doc(no_inline)]
+pub use pool_core::{self, BoxError, PoolConfig};
 pub use reset::{ResetCause, ResetCounts, SessionReset};
 pub use row::{Column, ColumnIndex, Row};
 #[cfg(any(feature = "mysql", feature = "postgres"))]

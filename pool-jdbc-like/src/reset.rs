@@ -4,11 +4,11 @@ use std::fmt;
 use std::ops::{BitOr, BitOrAssign};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 /// When a returned connection's session state is reset. Whatever the choice, transactions are
 /// rolled back and abandoned queries are seen to their end.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SessionReset {
@@ -22,7 +22,8 @@ pub enum SessionReset {
 }
 
 /// Why a returned connection needed work before its next loan.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ResetCause {
     /// A transaction was open or had failed.
@@ -154,6 +155,14 @@ impl ResetCounts {
 impl fmt::Debug for ResetCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map().entries(self.iter()).finish()
+    }
+}
+
+/// A map of the causes that have occurred, such as `{"transaction": 2}`.
+impl Serialize for ResetCounts {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        // Some formats need the length first.
+        to.collect_map(self.iter().collect::<Vec<_>>())
     }
 }
 

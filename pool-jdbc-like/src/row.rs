@@ -103,7 +103,11 @@ impl ColumnIndex for &str {
 /// let row = db.get_connection()?.query_one("SELECT 7 AS id, 'pen' AS name", ())?;
 /// assert_eq!(row.get::<i64>(0)?, 7);
 /// assert_eq!(row.get::<&str>("name")?, "pen");
-/// let (id, name): (u32, String) = (&row).try_into()?;
+///
+/// let borrowed: (u32, &str) = (&row).try_into()?;
+/// assert_eq!(borrowed, (7, "pen"));
+/// let owned: (u32, String) = row.try_into()?;
+/// assert_eq!(owned, (7, "pen".to_owned()));
 /// # Ok::<(), pool_jdbc_like::Error>(())
 /// ```
 #[derive(Clone)]
@@ -215,6 +219,18 @@ macro_rules! tuples {
             fn try_from(row: &'a Row) -> Result<Self> {
                 let mut _at = 0;
                 Ok((row.get(0)?, $(row.get::<$rest>({ _at += 1; _at })?,)*))
+            }
+        }
+
+        /// Reads the first columns, in order, as types that do not borrow from the row.
+        impl<$first: for<'a> FromValue<'a>, $($rest: for<'a> FromValue<'a>),*> TryFrom<Row>
+            for ($first, $($rest,)*)
+        {
+            type Error = Error;
+
+            #[inline]
+            fn try_from(row: Row) -> Result<Self> {
+                Self::try_from(&row)
             }
         }
         tuples!($($rest)*);

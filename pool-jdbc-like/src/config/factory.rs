@@ -10,7 +10,7 @@ use crate::server::{Flavour, ServerFactory};
 use crate::settings::Settings;
 
 /// The databases whose drivers are compiled in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Database {
     /// SQLite.

@@ -44,6 +44,9 @@ by_database! {
 ///
 /// Clones are handles to the same pool. Dropping the last one closes it.
 ///
+/// Its calls block. In a tokio task, where a PostgreSQL or MySQL statement would panic, use
+/// [`AsyncDataSource`] or `spawn_blocking`.
+///
 /// ```
 /// use pool_jdbc_like::{DataSource, params};
 ///

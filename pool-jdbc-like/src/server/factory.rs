@@ -46,7 +46,8 @@ impl<C: Flavour> ServerFactory<C> {
     }
 
     /// Sets a callback that runs after the init SQL. It gets the driver's own async connection, in
-    /// either flavour: `|native| Box::pin(async move { ... })`.
+    /// either flavour, which is a `tokio_postgres::Client` or a `mysql_async::Conn`:
+    /// `|native| Box::pin(async move { ... })`.
     #[must_use]
     pub fn after_connect<F>(mut self, callback: F) -> Self
     where

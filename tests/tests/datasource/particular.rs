@@ -279,3 +279,15 @@ fn mysql_takes_many_sets_in_few_round_trips() {
     );
     assert!(proxy.round_trips() - before < 100);
 }
+
+#[test]
+fn reset_counts_serialize_by_cause() {
+    use pool_jdbc_like::{DataSource, DataSourceConfig, PoolConfig};
+
+    let config = DataSourceConfig::new("sqlite::memory:").pool(PoolConfig::default().max_active(1));
+    let db = DataSource::new(config).unwrap();
+    db.get_connection().unwrap().execute_batch("BEGIN").unwrap();
+    let _once_reset = db.get_connection().unwrap();
+    let counts = serde_json::to_string(&db.reset_counts()).unwrap();
+    assert_eq!(counts, r#"{"transaction":1}"#);
+}
