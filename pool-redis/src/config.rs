@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use pool_core::BoxError;
 use redis::{
-    ClientTlsConfig, ConnectionAddr, ConnectionInfo, ErrorKind, RedisConnectionInfo, RedisResult,
-    TlsCertificates,
+    ClientTlsConfig, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo,
+    RedisConnectionInfo, RedisResult, TlsCertificates,
 };
 
 use crate::error;
@@ -51,7 +51,7 @@ impl RedisConfig {
     /// If the URL is malformed. The error does not quote it.
     pub fn new(url: impl AsRef<str>) -> RedisResult<Self> {
         Ok(Self {
-            server: url.as_ref().parse()?,
+            server: parse(url.as_ref())?,
             sentinels: Vec::new(),
             seeds: Vec::new(),
             certificates: TlsCertificates {
@@ -99,6 +99,7 @@ impl RedisConfig {
 
     /// Asks for the login before each new connection, in place of the URL's, as rotating tokens
     /// need. Under an async factory the callback should not block.
+    #[must_use]
     pub fn credentials(
         self,
         fetch: impl Fn() -> Result<Credentials, BoxError> + Send + Sync + 'static,
@@ -108,6 +109,7 @@ impl RedisConfig {
 
     /// The same as [`credentials`](Self::credentials), for a callback that awaits. A blocking
     /// factory runs it outside any runtime.
+    #[must_use]
     pub fn async_credentials<F>(mut self, fetch: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
@@ -117,12 +119,14 @@ impl RedisConfig {
     }
 
     /// Trusts these certificates, in PEM, and no others. Default: the system's.
+    #[must_use]
     pub fn root_certificates(mut self, pem: impl Into<Vec<u8>>) -> Self {
         self.certificates.root_cert = Some(pem.into());
         self
     }
 
     /// Presents this certificate chain and its key, both in PEM, to the server. Default: none.
+    #[must_use]
     pub fn client_certificate(
         mut self,
         chain: impl Into<Vec<u8>>,
@@ -136,6 +140,7 @@ impl RedisConfig {
     }
 
     /// Bounds each step of connecting, and each of the pool's own commands. Default: 3 s.
+    #[must_use]
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.connect_timeout = timeout;
         self
@@ -143,6 +148,7 @@ impl RedisConfig {
 
     /// Bounds the wait for each reply, beyond the time for which the command itself asks to block:
     /// `BLPOP key 60` gets a minute more, and `BLPOP key 0` has no limit. Default: 30 s.
+    #[must_use]
     pub fn response_timeout(mut self, timeout: impl Into<Option<Duration>>) -> Self {
         self.response_timeout = timeout.into().unwrap_or(Duration::MAX);
         self
@@ -193,8 +199,16 @@ impl RedisConfig {
     }
 }
 
+fn parse(url: &str) -> RedisResult<ConnectionInfo> {
+    let advice = "write redis://[[user]:password@]host[:port][/database], or the same with \
+        rediss://, and percent-encode special characters in the password";
+    redis::parse_redis_url(url)
+        .ok_or_else(|| error::config("the Redis URL did not parse", advice))?
+        .into_connection_info()
+}
+
 fn parse_all(urls: impl IntoIterator<Item: AsRef<str>>) -> RedisResult<Vec<ConnectionInfo>> {
-    urls.into_iter().map(|url| url.as_ref().parse()).collect()
+    urls.into_iter().map(|url| parse(url.as_ref())).collect()
 }
 
 /// Leaves the login out.

@@ -5,9 +5,9 @@
 //! and when to close, and a clean borrow costs no round trip.
 //!
 //! ```no_run
-//! use pool_core::{Pool, PoolConfig};
 //! use pool_redis::RedisFactory;
-//! use redis::TypedCommands;
+//! use pool_redis::pool_core::{Pool, PoolConfig};
+//! use pool_redis::redis::{self, TypedCommands};
 //!
 //! let pool = Pool::new(RedisFactory::new("redis://localhost")?, PoolConfig::default())?;
 //! redis::cmd("SELECT").arg(3).exec(&mut pool.get()?)?;
@@ -24,6 +24,7 @@
 //! `redis::aio::ConnectionManager`, shared by all tasks, serves it better. Pool for blocking
 //! commands, WATCH, subscriptions, large values and threads.
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![forbid(unsafe_code)]
 
 #[cfg(feature = "cluster")]
@@ -44,6 +45,7 @@ pub use cluster::{AsyncRedisClusterConnection, AsyncRedisClusterFactory};
 #[cfg(feature = "cluster")]
 pub use cluster::{RedisClusterConnection, RedisClusterFactory};
 pub use config::{Credentials, RedisConfig};
+pub use pool_core;
 pub use redis;
 #[cfg(feature = "tokio")]
 pub use server::{AsyncRedisConnection, AsyncRedisFactory};
@@ -73,7 +75,3 @@ macro_rules! immediate_methods {
 }
 
 use immediate_methods;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/redis.md")]
-struct Manual;

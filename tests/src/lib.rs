@@ -19,6 +19,7 @@ pub use wait::{PATIENCE, wait_until};
 #[doc = include_str!("../../docs/factories.md")]
 #[doc = include_str!("../../docs/keyed.md")]
 #[doc = include_str!("../../docs/migrating.md")]
+#[doc = include_str!("../../docs/redis.md")]
 #[doc = include_str!("../../docs/sql.md")]
 #[doc = include_str!("../../docs/sql-statistics.md")]
 #[doc = include_str!("../../docs/sql-factories.md")]

@@ -149,6 +149,7 @@ fn a_bad_setting_is_named_and_no_secret_is_shown() {
     let none: [&str; 0] = [];
     for (config, words) in [
         (url("redis://app:PW/x@localhost"), "did not parse"),
+        (url("localhost:6379"), "write redis://"),
         (url("http://app:PW@localhost"), "did not parse"),
         (url("redis://localhost/PW"), "database number"),
         (url("rediss://:PW@localhost#insecure"), "#insecure"),
