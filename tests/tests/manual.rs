@@ -25,7 +25,9 @@ fn each_configuration_loads_without_a_warning() {
         ("yaml", ConfigFormat::Yaml),
         ("properties", ConfigFormat::Properties),
     ] {
-        for block in blocks(include_str!("../../docs/configuration.md"), language) {
+        let mut blocks = blocks(include_str!("../../docs/configuration.md"), language);
+        blocks.retain(|block| !block.starts_with("[dependencies]"));
+        for block in blocks {
             let loader = ConfigLoader::new().variables([("DB_PASSWORD", "secret")]);
             let sources = loader.text(format, block).load().unwrap();
             sources
