@@ -44,6 +44,9 @@ impl Column {
 #[derive(Default)]
 pub struct Columns {
     pub list: Box<[Column]>,
+    /// Its timestamps are in the session's time zone, which is not UTC.
+    #[cfg(feature = "mysql")]
+    pub is_local: bool,
     by_name: OnceLock<HashMap<Box<str>, usize>>,
 }
 
@@ -70,7 +73,7 @@ impl FromIterator<Column> for Columns {
     fn from_iter<I: IntoIterator<Item = Column>>(columns: I) -> Self {
         Self {
             list: columns.into_iter().collect(),
-            by_name: OnceLock::new(),
+            ..Self::default()
         }
     }
 }
@@ -170,7 +173,7 @@ impl Row {
             #[cfg(feature = "postgres")]
             Cells::Postgres(_, ref row) => crate::postgres::decode(row, at),
             #[cfg(feature = "mysql")]
-            Cells::Mysql(_, ref row) => Ok(crate::mysql::decode(row, at)),
+            Cells::Mysql(ref columns, ref row) => Ok(crate::mysql::decode(row, columns, at)),
         }
     }
 

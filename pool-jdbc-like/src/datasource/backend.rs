@@ -67,6 +67,16 @@ pub trait Backend: Send + 'static {
     /// Asks the server only if the last reply did not tell.
     async fn transaction_state(&mut self) -> Result<TransactionState>;
 
+    /// False only if no transaction is open.
+    async fn needs_rollback(&mut self) -> Result<bool> {
+        Ok(self.transaction_state().await? != TransactionState::Idle)
+    }
+
+    /// Whether the last statement has committed unasked, as MySQL's DDL does.
+    fn has_committed(&self) -> bool {
+        false
+    }
+
     /// The clause that makes an `INSERT` return this column. `None` if the reply carries the key.
     fn returning(column: &str) -> Option<String>;
 }
@@ -94,7 +104,7 @@ pub struct Sets<'a> {
 }
 
 impl<'a> Sets<'a> {
-    #[cfg(feature = "sqlite")]
+    #[cfg(any(feature = "sqlite", feature = "mysql"))]
     pub fn one(values: &'a [Value<'a>]) -> Self {
         Self {
             values,

@@ -9,6 +9,10 @@ use serde::Serialize;
 
 use crate::filter::{Chain, Watched};
 
+/// A prepared statement takes many times the memory of its text, so of those longer than this a
+/// connection keeps one.
+const LARGE: usize = 64 * 1024;
+
 /// How often a data source's connections had a statement prepared already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -28,6 +32,10 @@ pub struct Cached<P> {
 }
 
 impl<P> Cached<P> {
+    pub fn is_large(&self) -> bool {
+        self.sql.len() > LARGE
+    }
+
     /// Only the backend knows whether it had to prepare.
     #[inline]
     pub fn count(&self, is_hit: bool) {
@@ -106,14 +114,17 @@ impl<P: Default> StatementCache<P> {
 
     #[cold]
     fn insert(&mut self, sql: &str) {
-        if self.entries.len() >= self.shared.capacity {
-            self.entries.pop_front();
-        }
         let statement = Cached {
             sql: sql.into(),
             plan: P::default(),
             tally: Arc::clone(&self.tally),
         };
+        if statement.is_large() {
+            self.entries.retain(|_, (other, _)| !other.is_large());
+        }
+        if self.entries.len() >= self.shared.capacity {
+            self.entries.pop_front();
+        }
         let key = Arc::clone(&statement.sql);
         let watched = self.shared.chain.watch(sql);
         self.entries.insert(key, (statement, watched));

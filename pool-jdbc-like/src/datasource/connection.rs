@@ -259,8 +259,14 @@ impl AsyncConnection {
         async move {
             let mut transaction = self.transaction().await?;
             let loan = &mut transaction.0;
-            let changed = dispatch!(loan, AsyncLoan(it) => it.execute_many(sql, sets).await?);
-            transaction.commit().await.map(|()| changed)
+            match dispatch!(loan, AsyncLoan(it) => it.execute_many(sql, sets).await) {
+                Ok(changed) => transaction.commit().await.map(|()| changed),
+                // A drop would leave its locks held if some sets are still running.
+                Err(error) => {
+                    transaction.rollback().await.ok();
+                    Err(error)
+                }
+            }
         }
     }
 }

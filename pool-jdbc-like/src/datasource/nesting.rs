@@ -25,6 +25,7 @@ impl Level {
 #[derive(Default)]
 pub struct Nesting {
     guards: u32,
+    options: TransactionOptions,
     /// Numbers are not used twice, so a stray savepoint is never taken for another.
     savepoints: u64,
     /// The outermost level whose guard is gone and which may not be rolled back yet.
@@ -35,15 +36,18 @@ pub struct Nesting {
 
 impl Nesting {
     #[inline]
-    pub fn is_ready(&self) -> bool {
-        self.abandoned.is_none() && !(self.in_doubt && self.guards > 0)
+    pub fn is_ready(&self, backend: &impl Backend) -> bool {
+        self.abandoned.is_none() && !(self.guards > 0 && (self.in_doubt || backend.has_committed()))
     }
 
     /// Fails if there are guards and no transaction, since each statement would then commit alone.
     pub async fn ready<B: Backend>(&mut self, backend: &mut B) -> Result<()> {
         self.undo(backend).await?;
-        if !self.is_ready() {
-            if backend.transaction_state().await? == TransactionState::Idle {
+        if !self.is_ready(backend) {
+            if !std::mem::replace(&mut self.in_doubt, true) {
+                // Nothing was lost, and what follows the DDL is still the guard's to undo.
+                backend.begin(self.options).await?;
+            } else if backend.transaction_state().await? == TransactionState::Idle {
                 return Err(aborted());
             }
             self.in_doubt = false;
@@ -63,7 +67,7 @@ impl Nesting {
         };
         // The borrower may have sent its own BEGIN.
         if self.guards == 0 && backend.transaction_state().await? == TransactionState::Idle {
-            self.abandoned = Some(level);
+            (self.abandoned, self.options) = (Some(level), options);
             backend.begin(options).await?;
             self.abandoned = None;
         } else if options == TransactionOptions::default() {
@@ -106,11 +110,12 @@ impl Nesting {
         let Some(level) = self.abandoned else {
             return Ok(());
         };
-        if backend.transaction_state().await? != TransactionState::Idle {
-            match level.savepoint {
-                Some(number) => return self.undo_savepoint(backend, number).await,
-                None => backend.script(B::ROLLBACK).await?,
+        match level.savepoint {
+            Some(number) if backend.transaction_state().await? != TransactionState::Idle => {
+                return self.undo_savepoint(backend, number).await;
             }
+            None if backend.needs_rollback().await? => backend.script(B::ROLLBACK).await?,
+            _ => {}
         }
         self.abandoned = None;
         Ok(())

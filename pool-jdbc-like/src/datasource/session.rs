@@ -172,7 +172,7 @@ impl<B: Backend> Session<B> {
 
     #[inline]
     async fn ready(&mut self) -> Result<()> {
-        if self.nesting.is_ready() {
+        if self.nesting.is_ready(&self.backend) {
             return Ok(());
         }
         // Boxed, so that the rare case does not swell every statement's future.

@@ -14,7 +14,10 @@ const MAX_PARAMETERS: usize = 65_535;
 
 pub enum Method {
     /// MariaDB's command for it.
-    Bulk,
+    Bulk {
+        /// See [`is_plain_insert`].
+        is_plain: bool,
+    },
     /// An `INSERT` with this part, its row of values, repeated.
     Rows(Range<usize>),
     OneByOne,
@@ -25,11 +28,15 @@ impl Method {
         let tokens: Vec<_> = tokens(sql.as_bytes(), Dialect::Mysql, true).collect();
         let has = |words| tokens.iter().any(|(token, _)| token.is(words));
         let starts = |verbs| tokens.first().is_some_and(|(verb, _)| verb.is(verbs));
+        // The bulk command cannot delete from a join.
+        let is_joined = has("using") || !tokens.iter().take(2).any(|(token, _)| token.is("from"));
         // A subquery must see the earlier sets' rows.
-        if has("select returning last_insert_id") {
+        if has("select returning last_insert_id") || starts("delete") && is_joined {
             Self::OneByOne
         } else if is_mariadb && starts("insert replace update delete") {
-            Self::Bulk
+            Self::Bulk {
+                is_plain: is_plain_insert(sql),
+            }
         } else if starts("insert replace") && !sql.contains('\\') {
             row_of_values(sql, &tokens).map_or(Self::OneByOne, Self::Rows)
         } else {
@@ -47,8 +54,10 @@ impl Method {
         match (self, sets[0].len()) {
             (Self::OneByOne, _) | (_, 0) => 1,
             // The command has one type for each parameter, and the driver does not check that.
-            (Self::Bulk, width) => {
-                let mut types = vec![None; width];
+            (Self::Bulk { is_plain }, _) => {
+                // The first set gives each expression its type, and a NULL makes text binary.
+                let first = |value| (!is_plain).then(|| discriminant(value));
+                let mut types: Vec<_> = sets[0].iter().map(first).collect();
                 let agrees = |set: &&Vec<Value>| {
                     set.iter().zip(&mut types).all(|(value, known)| {
                         let own = discriminant(value);
@@ -64,6 +73,30 @@ impl Method {
             }
         }
     }
+}
+
+/// Whether it inserts one row, in which each placeholder is a column's whole value.
+pub fn is_plain_insert(sql: &str) -> bool {
+    let tokens: Vec<_> = tokens(sql.as_bytes(), Dialect::Mysql, true).collect();
+    let inserts = tokens
+        .first()
+        .is_some_and(|(verb, _)| verb.is("insert replace"));
+    let Some(row) = row_of_values(sql, &tokens).filter(|_| inserts) else {
+        return false;
+    };
+    let mut depth = 0;
+    let mut in_row = tokens
+        .windows(3)
+        .filter(|three| row.contains(&(three[1].1 - 1)));
+    in_row.all(|three| {
+        use Token::Symbol;
+        depth += i32::from(three[0].0 == Symbol(b'(')) - i32::from(three[0].0 == Symbol(b')'));
+        let is_alone = matches!(
+            (three[0].0, three[2].0),
+            (Symbol(b'(' | b','), Symbol(b',' | b')'))
+        );
+        three[1].0 != Symbol(b'?') || is_alone && depth == 1
+    })
 }
 
 pub fn repeat_row(sql: &str, row: &Range<usize>, count: usize) -> String {
@@ -99,6 +132,25 @@ mod tests {
         match Method::choose(sql, false) {
             Method::Rows(row) => Some(repeat_row(sql, &row, 2)),
             _ => None,
+        }
+    }
+
+    #[test]
+    fn a_plain_insert_computes_nothing_from_its_parameters() {
+        assert!(is_plain_insert(
+            "INSERT INTO t (a, b, c) VALUES (?, NOW(), ?)"
+        ));
+        for row in [
+            "(UPPER(?))",
+            "(f(1, ?, 2))",
+            "(1 + ?)",
+            "(?, ? + 1)",
+            "(?), (?)",
+        ] {
+            assert!(
+                !is_plain_insert(&format!("INSERT INTO t (a) VALUES {row}")),
+                "{row}"
+            );
         }
     }
 

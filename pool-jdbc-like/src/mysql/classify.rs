@@ -9,11 +9,18 @@ const PLAIN: &str = "select insert update delete replace with values table commi
     savepoint release show explain describe desc truncate create alter drop rename grant revoke \
     analyze optimize check checksum repair kill";
 
+/// Statements that commit the transaction around them.
+const COMMITTING: &str = "create alter drop rename truncate grant revoke analyze optimize check \
+    repair flush";
+
 #[derive(Clone, Copy, Default)]
 pub struct Classified {
     pub effect: Effect,
     /// It ends with a `SET TRANSACTION`, which waits for the next transaction, whoever starts it.
     pub primes_transaction: bool,
+    pub may_commit: bool,
+    pub may_change_zone: bool,
+    pub has_returning: bool,
 }
 
 pub fn classify(sql: &str) -> Classified {
@@ -31,6 +38,10 @@ pub fn classify(sql: &str) -> Classified {
             [verb, ..] if verb.is("commit rollback") => found.effect.may_begin = true,
             _ => {}
         }
+        let has = |word| tokens.iter().any(|token| token.is(word));
+        found.may_commit |= tokens[0].is(COMMITTING);
+        found.may_change_zone |= !tokens[0].is(PLAIN) && has("time_zone");
+        found.has_returning |= !tokens[0].is("select with") && has("returning");
         let inner = (0..tokens.len()).filter_map(|at| by_token(&tokens[at..]));
         for cause in by_verb(tokens).into_iter().chain(inner) {
             found.effect.dirt |= cause;

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use super::classify::{Classified, classify};
 use super::connect::Origin;
 use super::link::Link;
+use super::text::Reading;
 use crate::CancelToken;
 use crate::server::{BoxFuture, Driver, Ledger, Settings};
 
@@ -31,6 +32,10 @@ pub struct AsyncMysqlConnection {
     pub(super) guard: Guard,
     /// Beside the driver's cache of the same statements, so that each is classified once.
     texts: LruCache<Arc<str>, (Arc<str>, Classified)>,
+    /// What those texts were made for.
+    reading: Reading,
+    /// The one large statement that a data source keeps prepared.
+    pub(super) large: Option<Statement>,
     pub(super) query_timeout: Option<Duration>,
 }
 
@@ -50,6 +55,8 @@ impl AsyncMysqlConnection {
             origin,
             guard: Guard::None,
             texts: LruCache::new(settings.statement_cache_size),
+            reading: Reading::default(),
+            large: None,
             query_timeout: settings.query_timeout,
         }
     }
@@ -206,11 +213,15 @@ impl AsyncMysqlConnection {
 
     fn intern(&mut self, sql: &str) -> (Arc<str>, Classified) {
         self.link.epoch += 1;
+        if std::mem::replace(&mut self.reading, self.link.reading) != self.reading {
+            self.texts.clear();
+        }
         if let Some(known) = self.texts.get(sql) {
             return known.clone();
         }
-        let entry = (Arc::from(sql), classify(sql));
-        self.texts.insert(Arc::clone(&entry.0), entry.clone());
+        let sql = Arc::from(sql);
+        let entry = (self.reading.text(&sql, &[]), classify(&sql));
+        self.texts.insert(sql, entry.clone());
         entry
     }
 

@@ -85,6 +85,10 @@ impl Driver for AsyncMysqlConnection {
         self.query_drop(sql).await.map_err(grade)
     }
 
+    async fn study(&mut self) -> Result<()> {
+        self.learn_zone().await.map_err(grade)
+    }
+
     async fn wipe(&mut self, _: Dirt) -> Result<bool> {
         let user = self.link.conn().and_then(|conn| conn.opts().user());
         if user != self.origin.user.as_deref() || self.origin.has_init_connect {
@@ -96,6 +100,7 @@ impl Driver for AsyncMysqlConnection {
             return Ok(false);
         }
         self.run(&self.origin.restore.clone()).await?;
+        (self.link.reading.moves, self.link.is_utc, self.large) = (0, None, None);
         // No statement takes a session back to having no database.
         Ok(self.origin.has_database || self.ask("SELECT DATABASE() IS NULL").await?)
     }
@@ -112,6 +117,14 @@ impl Driver for AsyncMysqlConnection {
 }
 
 impl AsyncMysqlConnection {
+    /// Zones have many names, so it tries a day in winter and one in summer.
+    pub(super) async fn learn_zone(&mut self) -> mysql_async::Result<()> {
+        let question = "SELECT UNIX_TIMESTAMP('2024-01-01') = 1704067200 \
+                        AND UNIX_TIMESTAMP('2024-07-01') = 1719792000";
+        self.link.is_utc = Some(one(self.query_first(question).await?)?);
+        Ok(())
+    }
+
     async fn ask(&mut self, question: &str) -> Result<bool> {
         let row = self.query_first(question).await;
         row.and_then(one).map_err(grade)

@@ -10,6 +10,7 @@ use mysql_async::{
 };
 
 use super::classify::Classified;
+use super::text::Reading;
 use crate::ResetCause;
 use crate::reset::Dirt;
 use crate::server::{self, BoxFuture, FactoryError, Lifeline};
@@ -29,6 +30,11 @@ pub struct Link {
     pub is_status_guessed: bool,
     /// Grows whenever the driver may have closed a prepared statement.
     pub epoch: u64,
+    pub reading: Reading,
+    /// Whether the session's time zone is UTC, if that is known.
+    pub is_utc: Option<bool>,
+    /// The last statement was one that ends a transaction unasked, and none is open.
+    pub has_committed: bool,
     is_primed: bool,
     autocommit: bool,
     clean_autocommit: bool,
@@ -50,6 +56,9 @@ impl Link {
             in_transaction: false,
             is_status_guessed: false,
             epoch: 0,
+            reading: Reading::default(),
+            is_utc: None,
+            has_committed: false,
             is_primed: false,
             autocommit: true,
             clean_autocommit: true,
@@ -87,6 +96,11 @@ impl Link {
         if let Some(sql) = sql {
             self.dirt |= sql.effect.dirt;
             self.is_primed |= sql.primes_transaction;
+            self.is_utc.take_if(|_| sql.may_change_zone);
+            if sql.effect.dirt.has(ResetCause::Schema) {
+                self.reading.moves = self.reading.moves.wrapping_add(1);
+                self.epoch += 1;
+            }
         }
         let command = Box::pin(async move {
             let outcome = command(&mut conn).await;
@@ -196,10 +210,13 @@ impl Link {
         self.is_status_guessed |= error.is_some();
         match (sql, status, error) {
             (Some(_), _, None) if has_unread => self.is_unobserved = true,
-            (Some(_), Some(status), None) => {
+            (Some(sql), Some(status), None) => {
                 self.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
                 self.autocommit = status.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT);
                 self.is_primed &= !self.in_transaction;
+                self.has_committed = sql.may_commit && !self.in_transaction;
+                self.reading.no_backslash_escapes =
+                    status.contains(StatusFlags::SERVER_STATUS_NO_BACKSLASH_ESCAPES);
                 (self.is_unobserved, self.is_status_guessed) = (false, false);
             }
             // An error carries no status, so the text has to tell.

@@ -15,6 +15,7 @@ mod jdbc;
 mod link;
 mod socket;
 mod target;
+mod text;
 mod values;
 
 pub use values::decode;

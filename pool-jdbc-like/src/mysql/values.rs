@@ -3,6 +3,7 @@
 use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::{Row, Value as Native};
 
+use crate::row::Columns;
 use crate::{Column, Date, Error, Result, Time, Value};
 
 /// The character set of strings that are not text.
@@ -43,7 +44,9 @@ fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
         Value::Text(text) | Value::Json(text) => Native::Bytes(text.as_bytes().into()),
         Value::Bytes(bytes) | Value::Encoded(bytes) => Native::Bytes(bytes.to_vec()),
         Value::Date(date) => timestamp(*date, Time::default())?,
-        Value::Timestamp(date, time) | Value::TimestampUtc(date, time) => timestamp(*date, *time)?,
+        Value::Timestamp(date, time)
+        | Value::TimestampUtc(date, time)
+        | Value::TimestampLocal(date, time) => timestamp(*date, *time)?,
         Value::Time(t) => Native::Time(false, 0, t.hour, t.minute, t.second, t.nanosecond / 1000),
         Value::BigInt(_) | Value::Decimal(_) | Value::Uuid(_) => {
             Native::Bytes(value.spelling().to_string().into())
@@ -52,7 +55,7 @@ fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
 }
 
 #[inline(always)]
-pub fn decode(row: &Row, at: usize) -> Value<'_> {
+pub fn decode<'a>(row: &'a Row, columns: &Columns, at: usize) -> Value<'a> {
     let column = || &row.columns_ref()[at];
     let time = |hour, minute, second, micros: u32| Time {
         hour,
@@ -72,6 +75,9 @@ pub fn decode(row: &Row, at: usize) -> Value<'_> {
             let date = Date { year, month, day };
             match column().column_type() {
                 ColumnType::MYSQL_TYPE_DATE => Value::Date(date),
+                _ if columns.is_local => {
+                    Value::TimestampLocal(date, time(hour, minute, second, micros))
+                }
                 _ => Value::Timestamp(date, time(hour, minute, second, micros)),
             }
         }

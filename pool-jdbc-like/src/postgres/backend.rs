@@ -18,6 +18,7 @@ use super::placeholders::{count, number};
 use super::values::{Param, encode};
 use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
 use crate::row::{Cells, Columns};
+use crate::server::{Dialect, Token, statements};
 use crate::{Column, Error, ErrorKind, ResetCause, Result, Row, TransactionOptions, Value};
 
 /// What would stay on a session that the pooler gives to somebody else next.
@@ -107,6 +108,7 @@ impl AsyncPostgresConnection {
     }
 
     async fn form(&self, sql: &Arc<str>, has_params: bool) -> Result<Form> {
+        refuse_copy_in(sql)?;
         let escapes = self.shared.pump.traffic().session.backslash_escapes();
         let numbered = has_params.then(|| number(sql, escapes)).flatten();
         let sql = numbered.map_or_else(|| Arc::clone(sql), Arc::from);
@@ -209,6 +211,25 @@ impl AsyncPostgresConnection {
     }
 }
 
+/// The server would wait for its data for ever, and ignore what follows.
+fn refuse_copy_in(sql: &str) -> Result<()> {
+    let (sql, mut copies) = (sql.as_bytes(), false);
+    if sql
+        .windows(5)
+        .any(|word| word.eq_ignore_ascii_case(b"stdin"))
+    {
+        statements(sql, Dialect::Postgres, |tokens| {
+            let is_source = |pair: &[Token<'_>]| pair[0].is("from") && pair[1].is("stdin");
+            copies |= tokens[0].is("copy") && tokens.windows(2).any(is_source);
+        });
+    }
+    let message = "COPY FROM STDIN needs the native connection's `copy_in`";
+    match copies {
+        true => Err(Error::new(ErrorKind::Misuse, message)),
+        false => Ok(()),
+    }
+}
+
 async fn count_changes(rows: RowStream) -> Result<u64> {
     let mut rows = pin!(rows);
     while rows.try_next().await.map_err(translate)?.is_some() {}
@@ -222,6 +243,7 @@ impl Backend for AsyncPostgresConnection {
     const MAX_SETS: usize = 2048;
 
     async fn script(&mut self, sql: &str) -> Result<()> {
+        refuse_copy_in(sql)?;
         if self.settings.transaction_pooler {
             self.refuse_session_state(sql)?;
         }

@@ -90,7 +90,13 @@ impl fmt::Debug for Param<'_> {
 }
 
 fn write_text(value: &Value<'_>, out: &mut BytesMut) -> fmt::Result {
+    // The server would round, perhaps into the next day, where the others cut off.
+    let cut = |time: Time| Time {
+        nanosecond: time.nanosecond / 1000 * 1000,
+        ..time
+    };
     let (date, time, zone) = match *value {
+        Value::Time(time) => return write!(out, "{}", cut(time)),
         Value::Date(date) => (date, None, ""),
         Value::Timestamp(date, time) => (date, Some(time), ""),
         Value::TimestampUtc(date, time) => (date, Some(time), "+00"),
@@ -101,9 +107,7 @@ fn write_text(value: &Value<'_>, out: &mut BytesMut) -> fmt::Result {
         _ => (1_i32.saturating_sub(date.year), " BC"),
     };
     write!(out, "{}", Date { year, ..date })?;
-    if let Some(mut time) = time {
-        // The server would round, perhaps into the next day, where the others cut off.
-        time.nanosecond -= time.nanosecond % 1000;
+    if let Some(time) = time.map(cut) {
         write!(out, " {time}{zone}")?;
     }
     out.write_str(era)

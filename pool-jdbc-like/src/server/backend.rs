@@ -35,6 +35,11 @@ impl<B: Backend> Backend for Blocking<B> {
         fn query(cached: &mut Cached<B::Plan>, params: &[Value<'_>], keep: usize) -> Found;
         fn begin(options: TransactionOptions) -> ();
         fn transaction_state() -> TransactionState;
+        fn needs_rollback() -> bool;
+    }
+
+    fn has_committed(&self) -> bool {
+        self.inner.has_committed()
     }
 
     async fn stream<'a>(

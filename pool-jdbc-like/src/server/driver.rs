@@ -68,6 +68,11 @@ pub trait Driver: Sized + Send + 'static {
     /// Runs a script and discards its results.
     fn run(&mut self, sql: &str) -> impl Future<Output = Result<()>> + Send;
 
+    /// Asks what a data source has to know about a session that has been set up.
+    fn study(&mut self) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Rolls back, and takes the session back to how it was at login. False if it cannot.
     fn wipe(&mut self, dirt: Dirt) -> impl Future<Output = Result<bool>> + Send;
 

@@ -210,6 +210,9 @@ impl<D: Driver> Lifecycle<D> {
         if self.settings.read_only {
             connection.run(D::SET_READ_ONLY).await?;
         }
+        if self.settings.portable {
+            connection.study().await?;
+        }
         let dirt = connection.inspect()?;
         if dirt.has(ResetCause::Transaction) {
             let message = "the init SQL or after_connect leaves a transaction open";

@@ -41,9 +41,7 @@ fn read_columns(statement: &Statement<'_>) -> Arc<Columns> {
 
 impl SqliteConnection {
     pub(super) fn run_script(&self, sql: &str) -> Result<()> {
-        if sql.contains('\0') {
-            return Err(Error::new(ErrorKind::Misuse, "the SQL has a NUL character"));
-        }
+        refuse_nul(sql)?;
         // Without the NUL, SQLite copies the rest of the script for each statement.
         let script = format!("{sql}\0");
         let mut statements = Batch::new(&self.native, &script);
@@ -150,7 +148,12 @@ impl SqliteConnection {
         let is_known = statement.get_status(StatementStatus::Run) != 0;
         cached.count(is_known);
         if !is_known {
+            refuse_nul(&cached.sql)?;
             cached.plan = Plan::default();
+            // The only way to be rid of the last large one.
+            if cached.is_large() {
+                self.native.flush_prepared_statement_cache();
+            }
         }
         let running = Running {
             connection: self,
@@ -158,6 +161,14 @@ impl SqliteConnection {
         };
         self.limits.admit(&self.native, &running.statement)?;
         Ok(running)
+    }
+}
+
+/// SQLite would run what comes before it.
+fn refuse_nul(sql: &str) -> Result<()> {
+    match sql.contains('\0') {
+        true => Err(Error::new(ErrorKind::Misuse, "the SQL has a NUL character")),
+        false => Ok(()),
     }
 }
 

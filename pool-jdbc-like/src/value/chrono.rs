@@ -5,7 +5,7 @@ use chrono::{
 };
 use pool_core::BoxError;
 
-use super::temporal::timestamp;
+use super::temporal::{instant, wall_clock};
 use super::{Date, FromValue, INEXACT, Time, ToValue, Value};
 
 type Result<T> = std::result::Result<T, BoxError>;
@@ -81,16 +81,14 @@ impl FromValue<'_> for NaiveTime {
 
 impl FromValue<'_> for NaiveDateTime {
     fn from_value(value: Value<'_>) -> Result<Self> {
-        match timestamp(&value)? {
-            (day, clock, 0) => Ok(date(day)?.and_time(time(clock)?)),
-            _ => Err(INEXACT.into()),
-        }
+        let (day, clock) = wall_clock(&value)?;
+        Ok(date(day)?.and_time(time(clock)?))
     }
 }
 
 impl FromValue<'_> for DateTime<Utc> {
     fn from_value(value: Value<'_>) -> Result<Self> {
-        let (day, clock, offset) = timestamp(&value)?;
+        let (day, clock, offset) = instant(&value)?;
         let local = date(day)?.and_time(time(clock)?);
         let utc = local.checked_sub_signed(TimeDelta::seconds(offset.into()));
         Ok(utc.ok_or(INEXACT)?.and_utc())

@@ -22,15 +22,25 @@ impl<T: Serialize> ToValue for Json<T> {
 
 impl<T: DeserializeOwned> FromValue<'_> for Json<T> {
     fn from_value(value: Value<'_>) -> Result<Self, BoxError> {
-        Ok(Self(match value {
-            Value::Json(text) | Value::Text(text) => serde_json::from_str(&text)?,
-            Value::Bytes(bytes) => serde_json::from_slice(&bytes)?,
+        let read = match value {
+            Value::Json(text) | Value::Text(text) => serde_json::from_str(&text),
+            Value::Bytes(bytes) => serde_json::from_slice(&bytes),
             // SQLite turns a document that is only a number into one.
-            Value::Int(int) => T::deserialize(serde_json::Value::from(int))?,
-            Value::Float(float) => T::deserialize(serde_json::Value::from(float))?,
+            Value::Int(int) => T::deserialize(serde_json::Value::from(int)),
+            Value::Float(float) => T::deserialize(serde_json::Value::from(float)),
             other => return Err(other.mismatch()),
-        }))
+        };
+        read.map(Self).map_err(without_values)
     }
+}
+
+/// serde quotes a value that does not fit, which may be a secret.
+fn without_values(error: serde_json::Error) -> BoxError {
+    if !error.is_data() || error.to_string().starts_with("missing field") {
+        return error.into();
+    }
+    let (line, column) = (error.line(), error.column());
+    format!("the document does not fit the type at line {line} column {column}").into()
 }
 
 impl ToValue for serde_json::Value {

@@ -56,6 +56,8 @@ pub enum Value<'a> {
     Timestamp(Date, Time),
     /// An instant, as its date and time in UTC.
     TimestampUtc(Date, Time),
+    /// A date and time from a MySQL session whose time zone is not UTC. It names no instant.
+    TimestampLocal(Date, Time),
     /// A UUID.
     Uuid([u8; 16]),
     /// A JSON document.
@@ -119,6 +121,7 @@ impl Value<'_> {
             Self::Time(time) => Value::Time(time),
             Self::Timestamp(date, time) => Value::Timestamp(date, time),
             Self::TimestampUtc(date, time) => Value::TimestampUtc(date, time),
+            Self::TimestampLocal(date, time) => Value::TimestampLocal(date, time),
             Self::Uuid(bytes) => Value::Uuid(bytes),
             Self::Json(text) => Value::Json(text.into_owned().into()),
             Self::Encoded(bytes) => Value::Encoded(bytes.into_owned().into()),
@@ -143,7 +146,9 @@ impl Value<'_> {
             Self::Bytes(_) => "bytes",
             Self::Date(_) => "a date",
             Self::Time(_) => "a time",
-            Self::Timestamp(..) | Self::TimestampUtc(..) => "a timestamp",
+            Self::Timestamp(..) | Self::TimestampUtc(..) | Self::TimestampLocal(..) => {
+                "a timestamp"
+            }
             Self::Uuid(_) => "a UUID",
             Self::Json(_) => "JSON",
             Self::Encoded(_) => "in a PostgreSQL binary format",
@@ -180,7 +185,9 @@ impl Value<'_> {
             }
             Self::Date(date) => write!(f, "{date}"),
             Self::Time(time) => write!(f, "{time}"),
-            Self::Timestamp(date, time) | Self::TimestampUtc(date, time) => {
+            Self::Timestamp(date, time)
+            | Self::TimestampUtc(date, time)
+            | Self::TimestampLocal(date, time) => {
                 write!(f, "{date} {time}")
             }
             Self::Uuid(bytes) => {
@@ -211,6 +218,9 @@ impl<'a> FromValue<'a> for Value<'a> {
 }
 
 const INEXACT: &str = "the value does not fit exactly";
+#[cfg(any(feature = "chrono", feature = "time", feature = "mysql"))]
+pub(crate) const NOT_UTC: &str = "the session's time zone is not UTC, so an instant would shift: \
+    use a type without a zone, or put `SET time_zone = '+00:00'` in the init SQL";
 
 /// Plain digits without the zeros that end a fraction.
 fn without_trailing_zeros(digits: &str) -> &str {

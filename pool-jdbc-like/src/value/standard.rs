@@ -144,9 +144,11 @@ impl<'a> FromValue<'a> for Cow<'a, str> {
     fn from_value(value: Value<'a>) -> Result<Self> {
         match value {
             Value::Text(text) | Value::Decimal(text) | Value::Json(text) => Ok(text),
-            Value::Date(_) | Value::Time(_) | Value::Timestamp(..) | Value::Uuid(_) => {
-                Ok(value.spelling().to_string().into())
-            }
+            Value::Date(_)
+            | Value::Time(_)
+            | Value::Timestamp(..)
+            | Value::TimestampLocal(..)
+            | Value::Uuid(_) => Ok(value.spelling().to_string().into()),
             Value::TimestampUtc(..) => Ok(format!("{}+00:00", value.spelling()).into()),
             other => Err(other.mismatch()),
         }

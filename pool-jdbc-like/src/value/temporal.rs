@@ -89,12 +89,34 @@ impl FromValue<'_> for Time {
 const NOT_ISO: &str = "the text is not in ISO 8601 form";
 
 /// A date, a time, and their seconds east of UTC, which only text can have.
-pub(super) fn timestamp(value: &Value<'_>) -> Result<(Date, Time, i32), BoxError> {
+fn timestamp(value: &Value<'_>) -> Result<(Date, Time, i32), BoxError> {
     match *value {
         Value::Date(date) => Ok((date, Time::default(), 0)),
-        Value::Timestamp(date, time) | Value::TimestampUtc(date, time) => Ok((date, time, 0)),
+        Value::Timestamp(date, time)
+        | Value::TimestampUtc(date, time)
+        | Value::TimestampLocal(date, time) => Ok((date, time, 0)),
         Value::Text(ref text) => parse_timestamp(text).ok_or_else(|| NOT_ISO.into()),
         ref other => Err(other.mismatch()),
+    }
+}
+
+/// A [`timestamp`] for a type with a zone. One that names none is in UTC.
+#[cfg(any(feature = "chrono", feature = "time"))]
+pub(super) fn instant(value: &Value<'_>) -> Result<(Date, Time, i32), BoxError> {
+    match value {
+        Value::TimestampLocal(..) => Err(super::NOT_UTC.into()),
+        _ => timestamp(value),
+    }
+}
+
+/// A [`timestamp`] for a type without a zone. Bound again, that would mean the session's.
+#[cfg(any(feature = "chrono", feature = "time"))]
+pub(super) fn wall_clock(value: &Value<'_>) -> Result<(Date, Time), BoxError> {
+    match (value, timestamp(value)?) {
+        (Value::TimestampUtc(..), _) | (_, (.., ..=-1 | 1..)) => {
+            Err("the value has a time zone".into())
+        }
+        (_, (date, time, _)) => Ok((date, time)),
     }
 }
 

@@ -3,7 +3,7 @@
 use pool_core::BoxError;
 use time::{OffsetDateTime, PrimitiveDateTime, UtcOffset};
 
-use super::temporal::timestamp;
+use super::temporal::{instant, wall_clock};
 use super::{Date, FromValue, INEXACT, Time, ToValue, Value};
 
 type Result<T> = std::result::Result<T, BoxError>;
@@ -78,16 +78,14 @@ impl FromValue<'_> for time::Time {
 
 impl FromValue<'_> for PrimitiveDateTime {
     fn from_value(value: Value<'_>) -> Result<Self> {
-        match timestamp(&value)? {
-            (day, clock, 0) => Ok(date(day)?.with_time(time(clock)?)),
-            _ => Err(INEXACT.into()),
-        }
+        let (day, clock) = wall_clock(&value)?;
+        Ok(date(day)?.with_time(time(clock)?))
     }
 }
 
 impl FromValue<'_> for OffsetDateTime {
     fn from_value(value: Value<'_>) -> Result<Self> {
-        let (day, clock, offset) = timestamp(&value)?;
+        let (day, clock, offset) = instant(&value)?;
         let local = date(day)?.with_time(time(clock)?);
         Ok(local.assume_offset(UtcOffset::from_whole_seconds(offset)?))
     }

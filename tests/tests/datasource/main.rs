@@ -8,6 +8,7 @@
 mod cancellation;
 mod fixture;
 mod particular;
+mod sessions;
 
 use std::sync::LazyLock;
 
@@ -40,6 +41,8 @@ macro_rules! suite {
     () => {
         #[path = "every/cache.rs"]
         mod cache;
+        #[path = "every/edges.rs"]
+        mod edges;
         #[path = "every/errors.rs"]
         mod errors;
         #[path = "every/harness.rs"]

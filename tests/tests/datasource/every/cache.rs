@@ -4,6 +4,7 @@ use super::harness::*;
 
 cases!(
     the_least_recently_used_statement_goes_first,
+    only_the_latest_large_statement_is_kept,
     cached_statements_work_after_a_reset,
     a_new_column_is_seen_on_every_connection,
     a_schema_change_fails_a_transaction_at_most_once,
@@ -26,6 +27,21 @@ fn the_least_recently_used_statement_goes_first(fixture: &Fixture) {
     }
     assert_eq!(counts, [1, 2, 2, 3, 3, 4, 4]);
     assert_eq!((stats.hits, stats.misses), (3, 4));
+}
+
+fn only_the_latest_large_statement_is_kept(fixture: &Fixture) {
+    let db = DataSource::new(fixture.config()).done();
+    let conn = &mut db.get_connection().done();
+    for n in [1, 1, 2, 1, 2, 2] {
+        assert_eq!(number(conn, &format!("SELECT /* {} */ {n} AS n", "x".repeat(70_000))), n);
+    }
+    let stats = db.statement_cache_stats();
+    let expected = if fixture.kind == Kind::PgBouncer { (0, 0) } else { (2, 4) };
+    assert_eq!((stats.hits, stats.misses), expected);
+    if fixture.kind == Kind::Mysql {
+        let closed = conn.query_one("SHOW SESSION STATUS LIKE 'Com_stmt_close'", ()).done();
+        assert_eq!(closed.get::<u8>(1).unwrap(), 3);
+    }
 }
 
 fn cached_statements_work_after_a_reset(fixture: &Fixture) {
