@@ -16,6 +16,7 @@ use crate::asynchronous::harness::*;
 crate::cases!(
     a_transaction_cancelled_anywhere_is_all_or_nothing,
     a_savepoint_cancelled_anywhere_never_loses_work_in_silence,
+    a_stream_or_many_sets_cancelled_anywhere_leave_nothing_behind,
     an_abandoned_query_does_not_hold_up_the_next_borrower,
     every_call_can_be_spawned,
 );
@@ -90,6 +91,29 @@ fn a_savepoint_cancelled_anywhere_never_loses_work_in_silence(fixture: &Fixture)
         outcome.map(Result::unwrap).is_some()
     });
     assert!(finished);
+}
+
+fn a_stream_or_many_sets_cancelled_anywhere_leave_nothing_behind(fixture: &Fixture) {
+    const COUNT: i64 = 300;
+
+    let conn = &mut connect(fixture);
+    for waits in (0..12).chain([usize::MAX]) {
+        let read = async {
+            let rows = conn.query_stream(fixture.series(), [3000]).await?;
+            rows.try_collect::<Vec<_>>().await
+        };
+        if let Some(rows) = RUNTIME.block_on(cancel_after(waits, read)) {
+            assert_eq!(rows.unwrap().len(), 3000);
+        }
+        let write = conn.execute_many(INSERT, (0..COUNT).map(|id| [id]));
+        let outcome = RUNTIME.block_on(cancel_after(waits, write));
+        let kept = conn.execute("DELETE FROM t", ()).done();
+        let is_cancelled = outcome.map(Result::unwrap).is_none();
+        assert!(
+            kept == COUNT as u64 || is_cancelled && kept == 0,
+            "{waits}: {kept}"
+        );
+    }
 }
 
 /// On one thread, so the timer could not fire if the query blocked the runtime.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::NaiveTime;
-use pool_jdbc_like::{Json, Value};
+use pool_jdbc_like::{Date, Json, Value};
 
 use super::harness::*;
 
@@ -19,6 +19,7 @@ cases!(
     a_failed_write_frees_its_locks_while_the_connection_is_held,
     a_rollback_undoes_what_followed_ddl,
     a_cached_query_follows_its_columns_new_type,
+    a_value_beyond_its_column_is_kept_whole_or_refused,
     the_last_instant_of_a_day_stays_in_it,
     floats_in_json_round_trip,
     a_document_that_does_not_fit_is_not_quoted,
@@ -177,6 +178,35 @@ fn a_cached_query_follows_its_columns_new_type(fixture: &Fixture) {
             let row = conn.query_one("SELECT n FROM u", ()).done();
             assert_eq!(row.get::<Value<'_>>(0).unwrap(), value);
         }
+    }
+}
+
+fn a_value_beyond_its_column_is_kept_whole_or_refused(fixture: &Fixture) {
+    let conn = &mut connect(fixture);
+    let date = |year, month, day| Value::Date(Date { year, month, day });
+    for (column, value) in [
+        ("TEXT", Value::Text("a\0b".into())),
+        ("VARCHAR(2)", Value::Text("abc".into())),
+        ("BIGINT", Value::BigInt(u64::MAX.to_string().into())),
+        ("DECIMAL(30)", Value::BigInt(u64::MAX.to_string().into())),
+        ("DECIMAL(3)", Value::Int(1000)),
+        ("FLOAT4", Value::Float(1e300)),
+        ("DATE", date(10_000, 1, 1)),
+        ("DATE", date(-44, 3, 15)),
+        ("DATE", date(2023, 2, 30)),
+        ("DATE", date(0, 0, 0)),
+    ] {
+        conn.execute_batch(&format!("DROP TABLE IF EXISTS u; CREATE TABLE u (x {column})")).done();
+        let stored = conn.execute(&format!("INSERT INTO u VALUES (?) -- {column}"), [&value]).outcome();
+        let row = conn.query_opt("SELECT x FROM u", ()).done();
+        assert_eq!(stored.is_ok(), row.is_some());
+        let Some(row) = row else { continue };
+        let read = match value {
+            Value::Date(_) => Value::Date(row.get(0).unwrap()),
+            Value::BigInt(_) => Value::BigInt(row.get::<u64>(0).unwrap().to_string().into()),
+            _ => row.get(0).unwrap(),
+        };
+        assert_eq!(read, value, "{column}");
     }
 }
 
