@@ -64,6 +64,7 @@ pub(super) struct JobTable {
     /// The jobs that hold a slot, by kind and phase.
     counts: [[usize; 4]; 5],
     in_flight: usize,
+    written_off_creates: usize,
 }
 
 impl JobTable {
@@ -132,6 +133,11 @@ impl JobTable {
         self.counts[Kind::Create as usize][Phase::Stuck as usize]
     }
 
+    /// The one count of jobs that hold no slot.
+    pub fn written_off_creates(&self) -> usize {
+        self.written_off_creates
+    }
+
     pub fn first_stuck(&self) -> Option<JobId> {
         self.stuck.first().copied()
     }
@@ -156,6 +162,8 @@ impl JobTable {
             if job.phase == Phase::Stuck {
                 self.stuck.insert(id);
             }
+        } else if job.kind == Kind::Create {
+            self.written_off_creates += 1;
         }
     }
 
@@ -166,6 +174,8 @@ impl JobTable {
             self.counts[job.kind as usize][job.phase as usize] -= 1;
             self.in_flight -= 1;
             self.stuck.remove(&id);
+        } else if job.kind == Kind::Create {
+            self.written_off_creates -= 1;
         }
     }
 }

@@ -194,13 +194,14 @@ impl<T> Engine<T> {
     }
 
     fn hunger_for(&self, purpose: Purpose) -> Hunger {
-        let has_hung_calls = self.written_off > 0 && !self.may_write_off();
+        // One more create that hangs would keep its slot for good.
+        let has_hung_too_often = self.jobs.written_off_creates() > 0 && !self.may_write_off();
         let need = match (self.need_of_a_borrower(), purpose) {
             (Need::Proven, Purpose::Borrower) => Need::Proven,
             (Need::Proven, Purpose::Stock) => Need::Refill,
             (_, Purpose::Stock) => Need::Extra,
             _ if self.jobs.covering_of(Kind::Create) > 0 => Need::Extra,
-            _ if self.jobs.count(Kind::Create) > 0 || has_hung_calls => Need::Stubborn,
+            _ if self.jobs.count(Kind::Create) > 0 || has_hung_too_often => Need::Stubborn,
             (need, Purpose::Borrower) => need,
         };
         let first_uncovered = self.waiters.since_of(self.jobs.covering().min(MAX_SKIPPED));

@@ -131,6 +131,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
             let (now, queue, mut books) = (self.now(), self.queue(), self.ledger.books());
             let loans = self.loans.len();
             report.neglected = self.auditor.after_step(now, stats, &books, loans, &queue)?;
+            report.reclaimed = loans - stats.active;
             books.moment += 1;
         } else if let Some(arrival) = self.last_arrival.take().filter(|_| !self.auditor.closed) {
             self.end_life(arrival)?;

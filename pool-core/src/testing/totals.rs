@@ -16,6 +16,8 @@ pub(super) struct Report {
     pub stats: Option<PoolStats>,
     /// A waiter that no job works for, although its key has room and is not backing off.
     pub neglected: Option<Queued>,
+    /// The loans that have been reclaimed and not returned.
+    pub reclaimed: usize,
     /// Over all its lives: loans begun, objects created and objects destroyed.
     pub counts: [u64; 3],
 }
@@ -71,8 +73,8 @@ impl Totals {
         Ok(())
     }
 
-    /// Whether the key must leave the remaining room for creates to others, because a create of its
-    /// own that hung could not be written off.
+    /// Whether the key must leave the remaining room for creates to others, because its calls hang
+    /// and the next could not be written off.
     fn is_out_of_write_offs(&self, total: &PoolStats, report: &Report) -> bool {
         let (Some(Keys { max_total, .. }), Some(key)) = (self.keys, &report.stats) else {
             return false;
@@ -80,7 +82,9 @@ impl Totals {
         let (half, of_all) = ((max_total / 2).max(1), max_total.max(8));
         let of_one = (of_all / 2).min(key.max_active.max(8));
         let is_spent = key.written_off >= of_one || total.written_off >= of_all;
-        key.written_off > 0 && is_spent && total.creating >= half.div_ceil(2).min(half - 1)
+        key.written_off > report.reclaimed
+            && is_spent
+            && total.creating >= half.div_ceil(2).min(half - 1)
     }
 
     fn check_sums(&self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {

@@ -160,7 +160,7 @@ fn the_pause_after_an_object_that_failed_its_first_check_is_no_lost_wake_up() {
 }
 
 #[test]
-fn a_key_that_is_out_of_write_offs_may_wait_for_the_create_of_another() {
+fn a_key_with_reclaimed_loans_is_served_beside_a_key_whose_create_hangs() {
     let borrow = Action::Borrow(None).then(Jobs::All);
     let mut steps = vec![borrow.on(1); 4];
     steps.extend([

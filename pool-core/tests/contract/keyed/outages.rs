@@ -192,3 +192,19 @@ fn a_success_speaks_for_its_key_for_a_minute() {
         });
     }
 }
+
+#[test]
+fn reclaimed_loans_do_not_keep_a_key_from_creating() {
+    both(
+        Config::new(2).each_key(max(8).remove_abandoned(true)),
+        |rig| {
+            let leak = |_| {
+                let thing = rig.get("a");
+                rig.pass(mins(6));
+                thing
+            };
+            let _leaked: Vec<_> = (0..6).map(leak).collect();
+            assert_eq!((rig.stats().written_off, rig.stats().active), (4, 2));
+        },
+    );
+}
