@@ -15,7 +15,7 @@ use tokio_postgres::{RowStream, Statement};
 use super::classify::classify;
 use super::connection::AsyncPostgresConnection;
 use super::placeholders::{count, number};
-use super::values::{Param, encode};
+use super::values::{Param, encode, narrows};
 use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
 use crate::row::{Cells, Columns};
 use crate::server::{Dialect, Token, statements};
@@ -54,6 +54,17 @@ impl Plan {
             Form::Named(_, columns) => Some(Arc::clone(columns)),
             Form::Unnamed(..) => None,
         }
+    }
+
+    /// A parameter keeps its type when its column is widened, and the server does not say so. So a
+    /// plan that would lose part of a value is good only while it is new.
+    #[inline]
+    fn narrows(&self, params: &[Value<'_>], is_in_utc: impl Fn() -> bool) -> bool {
+        let Form::Named(statement, _) = &self.form else {
+            return false;
+        };
+        let mut pairs = statement.params().iter().zip(params);
+        pairs.any(|(ty, value)| narrows(ty, value, &is_in_utc))
     }
 }
 
@@ -168,6 +179,8 @@ impl AsyncPostgresConnection {
         cached: &mut Slot,
         params: &[Value<'_>],
     ) -> Result<(RowStream, Option<Arc<Columns>>)> {
+        let is_in_utc = || self.shared.pump.traffic().session.is_in_utc();
+        (cached.plan).take_if(|plan| plan.narrows(params, is_in_utc));
         loop {
             let (plan, is_old) = self.plan(cached, !params.is_empty()).await?;
             let error = match self.send(plan, params).await {
@@ -272,8 +285,10 @@ impl Backend for AsyncPostgresConnection {
             .await
     }
 
-    /// All sets are sent before the first answer is read.
+    /// All sets are sent before the first answer is read. In a transaction a stale plan cannot be
+    /// tried again, so it prepares a new one.
     async fn execute_many(&mut self, cached: &mut Slot, sets: Sets<'_>) -> Result<u64> {
+        cached.plan = None;
         let this = &*self;
         let work = async {
             let (plan, _) = this.plan(cached, !sets.values.is_empty()).await?;
@@ -287,9 +302,7 @@ impl Backend for AsyncPostgresConnection {
             }
             Ok(changed)
         };
-        let outcome = this.timed(work).await;
-        (cached.plan).take_if(|_| outcome.as_ref().is_err_and(may_be_stale));
-        outcome
+        this.timed(work).await
     }
 
     async fn query(

@@ -61,6 +61,11 @@ impl Session {
         setting.is_some_and(|value| value == b"off")
     }
 
+    pub fn is_in_utc(&self) -> bool {
+        let zone = self.settings.get(&b"TimeZone"[..]);
+        zone.is_some_and(|zone| matches!(&**zone, b"UTC" | b"Etc/UTC" | b"GMT"))
+    }
+
     fn in_transaction(&self) -> bool {
         self.transaction != TransactionState::Idle
     }

@@ -18,12 +18,31 @@ pub enum Param<'a> {
     Text(&'a Value<'a>),
 }
 
-/// Fits the parameter at this index to the type that the server expects.
 #[inline]
-pub fn encode<'a>(at: usize, value: &'a Value<'a>, mut ty: &Type) -> Result<Param<'a>, Error> {
+fn without_domains(mut ty: &Type) -> &Type {
     while let Kind::Domain(base) = ty.kind() {
         ty = base;
     }
+    ty
+}
+
+/// Whether this type of parameter keeps less of the value than a wider type of column would.
+#[inline]
+pub fn narrows(ty: &Type, value: &Value<'_>, is_in_utc: impl FnOnce() -> bool) -> bool {
+    match (value, without_domains(ty)) {
+        (&Value::Float(float), &Type::FLOAT4) => f64::from(float as f32) != float,
+        (Value::BigInt(_) | Value::Decimal(_) | Value::Text(_), &Type::FLOAT4 | &Type::FLOAT8) => {
+            true
+        }
+        (Value::TimestampUtc(..), &Type::TIMESTAMP | &Type::DATE) => !is_in_utc(),
+        _ => false,
+    }
+}
+
+/// Fits the parameter at this index to the type that the server expects.
+#[inline]
+pub fn encode<'a>(at: usize, value: &'a Value<'a>, ty: &Type) -> Result<Param<'a>, Error> {
+    let ty = without_domains(ty);
     let int = |int: i64, size, fits: bool| fits.then_some(Param::Number(int.to_be_bytes(), size));
     let param = match (value, ty) {
         (Value::Null, _) => Some(Param::Null),

@@ -49,23 +49,45 @@ fn mysql_never_shifts_an_instant_by_the_sessions_zone() {
 /// The server says nothing when a cached statement's parameter type has only become too narrow.
 #[test]
 #[ignore = "needs a server"]
-fn postgres_needs_new_connections_after_a_column_is_widened() {
-    let db = open(&Fixture::new(Kind::Postgres));
-    let run = |script: &str| db.get_connection().done().execute_batch(script).done();
-    let store = || {
-        let mut conn = db.get_connection().done();
-        conn.execute("UPDATE u SET x = ?", [0.1]).done();
-        conn.query_one("SELECT x FROM u", ())
-            .done()
-            .get::<f64>(0)
-            .done()
-    };
-    run("CREATE TABLE u AS SELECT 0::real AS x");
-    assert_eq!(store(), f64::from(0.1_f32));
-    run("ALTER TABLE u ALTER x TYPE float8");
-    assert_eq!(store(), f64::from(0.1_f32));
-    db.retire_all();
-    assert_eq!(store(), 0.1);
+fn postgres_loses_nothing_after_a_column_is_widened() {
+    let fixture = Fixture::new(Kind::Postgres);
+    let db = open_with(fixture.config().init_sql("SET TimeZone = 'Asia/Tokyo'"));
+    let conn = &mut db.get_connection().done();
+    let digits = "0.123456789012345678901";
+    for (old, new, value, expected) in [
+        ("real", "float8", params![0.1], "0.1"),
+        ("float8", "numeric", params![digits], digits),
+        (
+            "timestamp",
+            "timestamptz",
+            params![noon()],
+            "2024-03-01 21:00:00+09",
+        ),
+    ] {
+        let create = format!("DROP TABLE IF EXISTS u; CREATE TABLE u AS SELECT NULL::{old} AS x");
+        let update = format!("UPDATE u SET x = ? -- {old}");
+        conn.execute_batch(&create).done();
+        conn.execute(&update, value).done();
+        conn.execute_batch(&format!("ALTER TABLE u ALTER x TYPE {new}"))
+            .done();
+        conn.execute(&update, value).done();
+        let row = conn.query_one("SELECT x::text FROM u", ()).done();
+        assert_eq!(row.get::<&str>(0).done(), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn postgres_keeps_a_statement_whose_parameters_lose_nothing() {
+    let fixture = Fixture::new(Kind::Postgres);
+    let db = open_with(fixture.config().init_sql("SET TimeZone = 'UTC'"));
+    let conn = &mut db.get_connection().done();
+    let before = db.statement_cache_stats().misses;
+    for _ in 0..3 {
+        let sql = "SELECT ?::real, ?::float8, ?::timestamp";
+        conn.query_one(sql, params![0.1_f32, 0.1, noon()]).done();
+    }
+    assert_eq!(db.statement_cache_stats().misses, before + 1);
 }
 
 #[test]

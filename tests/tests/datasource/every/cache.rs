@@ -109,6 +109,7 @@ fn a_parameter_follows_its_columns_new_type(fixture: &Fixture) {
         let recreate = format!("DROP TABLE IF EXISTS u; CREATE TABLE u (n {column})");
         conn.execute_batch(&recreate).done();
         assert_eq!(conn.execute(insert, value).done(), 1);
+        assert_eq!(conn.execute_many("INSERT INTO u (n) VALUES (?)", [value; 2]).done(), 2);
     }
 }
 
