@@ -15,7 +15,7 @@ use crate::engine::Lanes;
 
 /// How many pools a thread can use in turn at full speed. A pool's place follows from its serial
 /// number, so those made together never share one.
-const PLACES: usize = if cfg!(pool_loom) { 1 } else { 32 };
+const PLACES: usize = 32;
 
 /// Replacing a reference writes to a cold cache line, which is a waste if the thread goes round
 /// more pools than it has places. So a newcomer has to miss this often.
