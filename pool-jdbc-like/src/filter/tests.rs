@@ -170,7 +170,9 @@ fn slow_log(log_values: bool, sql: &str, elapsed: Duration) -> String {
         ..Settings::default()
     });
     let file = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_writer(file.reopen().unwrap());
+    let subscriber = tracing_subscriber::fmt()
+        .with_ansi(false)
+        .with_writer(file.reopen().unwrap());
     tracing::subscriber::with_default(subscriber.finish(), || {
         let run = start(&chain, sql);
         time.increment(elapsed);
