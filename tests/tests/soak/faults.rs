@@ -33,10 +33,14 @@ pub fn inflict(store: &dyn Store, proxy: &Proxy, random: &mut Rng) -> usize {
     let mut watch = |length: Duration, orphans: HashSet<i64>| {
         let (start, mut earlier) = (Instant::now(), store.connections());
         while start.elapsed() < length {
+            let bare = store.bare_connections();
             thread::sleep(LOOK);
             let now = store.connections();
             let lasting = &(&now & &earlier) - &orphans;
-            assert!(lasting.len() <= 2 * CAP, "{}: {lasting:?}", store.name());
+            // Each slot of the two pools has one connection, and at most one to cancel its query.
+            let (pooled, bare) = (&lasting - &bare, &lasting & &bare);
+            let is_within_cap = pooled.len() <= 2 * CAP && bare.len() <= 2 * CAP;
+            assert!(is_within_cap, "{}: {pooled:?} and {bare:?}", store.name());
             (most, earlier) = (most.max(lasting.len()), now);
         }
     };

@@ -27,6 +27,10 @@ pub trait Store: Sync {
     fn restart(&self);
     /// The server's ids for its connections, other than the one that asks.
     fn connections(&self) -> HashSet<i64>;
+    /// Those that have not been set up for a pool. MySQL needs one to cancel a query.
+    fn bare_connections(&self) -> HashSet<i64> {
+        HashSet::new()
+    }
     /// Removes and returns all that has been written.
     fn drain(&self) -> Vec<i64>;
     /// A blocking and an async pool, for this port.

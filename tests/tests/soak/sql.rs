@@ -18,6 +18,8 @@ pub trait Dialect: SqlServer {
     const NAME: &str;
     const SLEEP: &str;
     const CONNECTIONS: &str;
+    /// Init SQL that marks a pool's connections, and the condition that finds the others.
+    const MARK: Option<(&str, &str)> = None;
 
     fn tune(&self) {}
 }
@@ -40,6 +42,10 @@ impl Dialect for Mysql {
     const SLEEP: &str = "sleep";
     const CONNECTIONS: &str = "SELECT id FROM information_schema.processlist
         WHERE user = 'admin' AND id <> connection_id()";
+    const MARK: Option<(&str, &str)> = Some((
+        "DO get_lock(connection_id(), 0)",
+        "is_used_lock(id) IS NULL",
+    ));
 }
 
 pub struct Store<D> {
@@ -81,6 +87,11 @@ impl<D: Dialect> site::Store for Store<D> {
         self.ask(D::CONNECTIONS).into_iter().collect()
     }
 
+    fn bare_connections(&self) -> HashSet<i64> {
+        let ask = |(_, is_bare)| self.ask(&format!("{} AND {is_bare}", D::CONNECTIONS));
+        D::MARK.into_iter().flat_map(ask).collect()
+    }
+
     fn drain(&self) -> Vec<i64> {
         let written = self.ask("SELECT id FROM soak");
         self.ask("TRUNCATE TABLE soak");
@@ -88,9 +99,10 @@ impl<D: Dialect> site::Store for Store<D> {
     }
 
     fn pools(&self, port: u16, config: PoolConfig, runtime: &Handle) -> [Arc<dyn Lender>; 2] {
-        let config = DataSourceConfig::new(D::url_at(port))
+        let mut config = DataSourceConfig::new(D::url_at(port))
             .query_timeout(TIMEOUT)
             .pool(config);
+        (config.init_sql).extend(D::MARK.map(|(mark, _)| mark.into()));
         let asynchronous = runtime.block_on(AsyncDataSource::new(config.clone()));
         [
             Arc::new(Speaking(DataSource::new(config).unwrap(), D::SLEEP)),
