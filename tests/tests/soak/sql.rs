@@ -43,8 +43,8 @@ impl Dialect for Mysql {
     const CONNECTIONS: &str = "SELECT id FROM information_schema.processlist
         WHERE user = 'admin' AND id <> connection_id()";
     const MARK: Option<(&str, &str)> = Some((
-        "DO get_lock(connection_id(), 0)",
-        "is_used_lock(id) IS NULL",
+        "DO get_lock(concat(connection_id()), 0)",
+        "is_used_lock(concat(id)) IS NULL",
     ));
 }
 
