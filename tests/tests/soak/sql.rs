@@ -16,7 +16,9 @@ use crate::site;
 /// What the two servers spell differently.
 pub trait Dialect: SqlServer {
     const NAME: &str;
+    /// A call that takes `{}` seconds, and any init SQL that the admin needs for it to do so.
     const SLEEP: &str;
+    const ADMIN_INIT: Option<&str> = None;
     const CONNECTIONS: &str;
     /// Init SQL that marks a pool's connections, and the condition that finds the others.
     const MARK: Option<(&str, &str)> = None;
@@ -26,7 +28,7 @@ pub trait Dialect: SqlServer {
 
 impl Dialect for Postgres {
     const NAME: &str = "PostgreSQL";
-    const SLEEP: &str = "pg_sleep";
+    const SLEEP: &str = "pg_sleep({})";
     const CONNECTIONS: &str = "SELECT pid FROM pg_stat_activity
         WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
 
@@ -39,7 +41,10 @@ impl Dialect for Postgres {
 
 impl Dialect for Mysql {
     const NAME: &str = "MariaDB";
-    const SLEEP: &str = "sleep";
+    // A KILL that meets the end of a `sleep()` can freeze itself and every sleeper for 2 s. The pools
+    // then give up connections that the server goes on counting.
+    const SLEEP: &str = "get_lock('stall', {})";
+    const ADMIN_INIT: Option<&str> = Some("DO get_lock('stall', 1)");
     const CONNECTIONS: &str = "SELECT id FROM information_schema.processlist
         WHERE user = 'admin' AND id <> connection_id()";
     const MARK: Option<(&str, &str)> = Some((
@@ -58,7 +63,9 @@ impl<D: Dialect> Store<D> {
         let server = D::start(None);
         server.tune();
         let pool = PoolConfig::default().max_active(1);
-        let admin = DataSource::new(DataSourceConfig::new(server.url()).pool(pool)).unwrap();
+        let mut config = DataSourceConfig::new(server.url()).pool(pool);
+        config.init_sql.extend(D::ADMIN_INIT.map(Into::into));
+        let admin = DataSource::new(config).unwrap();
         let store = Self { admin, server };
         store.ask("CREATE TABLE soak (id BIGINT)");
         store
@@ -111,7 +118,7 @@ impl<D: Dialect> site::Store for Store<D> {
     }
 }
 
-/// A data source or a connection, and its server's function for sleeping.
+/// A data source or a connection, and its server's way to sleep.
 struct Speaking<T>(T, &'static str);
 
 /// Both flavours, which differ only in `.await`.
@@ -161,8 +168,8 @@ macro_rules! flavour {
                             connection.execute_batch(shadow)$(.$await)??;
                         }
                         Step::Stall => {
-                            let sql = format!("SELECT {sleep}({})", STALL.as_secs_f64());
-                            connection.execute_batch(&sql)$(.$await)??;
+                            let call = sleep.replace("{}", &STALL.as_secs_f64().to_string());
+                            connection.execute_batch(&format!("SELECT {call}"))$(.$await)??;
                         }
                     }
                     Ok(())
