@@ -35,8 +35,11 @@ pub enum ErrorKind {
     CheckViolation,
     /// A deadlock or a serialization failure. Running the whole transaction again may succeed.
     TransactionConflict,
-    /// An earlier failure has spoilt the transaction, which can only be rolled back.
+    /// An earlier statement has spoilt or ended the transaction, which can only be rolled back.
     TransactionAborted,
+    /// A rollback could not undo all of the work: a statement had committed it, as MySQL's DDL does,
+    /// or it went into a table without transactions.
+    RollbackIncomplete,
     /// A write in a read-only transaction, session or database.
     ReadOnly,
     /// Any other error from the database, such as bad syntax.

@@ -58,6 +58,7 @@ mod row;
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 mod server;
 mod settings;
+mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod value;

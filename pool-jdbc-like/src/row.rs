@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
-#[cfg(feature = "_server")]
+#[cfg(feature = "mysql")]
 use std::sync::Arc;
 use std::sync::OnceLock;
 
@@ -122,7 +122,7 @@ pub(crate) enum Cells {
     #[cfg(feature = "sqlite")]
     Sqlite(crate::sqlite::PageRow),
     #[cfg(feature = "postgres")]
-    Postgres(Arc<Columns>, tokio_postgres::Row),
+    Postgres(crate::postgres::PostgresRow),
     #[cfg(feature = "mysql")]
     Mysql(Arc<Columns>, mysql_async::Row),
 }
@@ -159,7 +159,7 @@ impl Row {
             #[cfg(feature = "sqlite")]
             Cells::Sqlite(ref row) => row.columns(),
             #[cfg(feature = "postgres")]
-            Cells::Postgres(ref columns, _) => columns,
+            Cells::Postgres(ref row) => row.columns(),
             #[cfg(feature = "mysql")]
             Cells::Mysql(ref columns, _) => columns,
         }
@@ -171,7 +171,7 @@ impl Row {
             #[cfg(feature = "sqlite")]
             Cells::Sqlite(ref row) => Ok(row.value(at)),
             #[cfg(feature = "postgres")]
-            Cells::Postgres(_, ref row) => crate::postgres::decode(row, at),
+            Cells::Postgres(ref row) => row.value(at),
             #[cfg(feature = "mysql")]
             Cells::Mysql(ref columns, ref row) => Ok(crate::mysql::decode(row, columns, at)),
         }

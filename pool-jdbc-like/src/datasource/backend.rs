@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Cached, TransactionOptions};
 use crate::row::Columns;
+use crate::sql::Syntax;
 use crate::{Error, ErrorKind, FromValue, Result, Row, Value};
 
 /// One database's connection. Any of its futures may be dropped: the next call first waits for
@@ -50,6 +51,15 @@ pub trait Backend: Send + 'static {
         keep: usize,
     ) -> Result<Found>;
 
+    /// Runs an `INSERT`, whose first key is the last column of its first row, or else `generated`.
+    async fn insert(
+        &mut self,
+        statement: &mut Cached<Self::Plan>,
+        params: &[Value<'_>],
+    ) -> Result<Found> {
+        self.query(statement, params, 1).await
+    }
+
     async fn stream<'a>(
         &'a mut self,
         statement: &mut Cached<Self::Plan>,
@@ -64,21 +74,52 @@ pub trait Backend: Send + 'static {
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()>;
 
-    /// Asks the server only if the last reply did not tell.
-    async fn transaction_state(&mut self) -> Result<TransactionState>;
+    /// Runs a guard's own `COMMIT`, `ROLLBACK` or statement about a savepoint.
+    async fn control(&mut self, sql: &str) -> Result<()> {
+        self.script(sql).await
+    }
+
+    /// Says what guards the borrower's statements from now on.
+    fn set_guard(&mut self, _: Guard) {}
+
+    /// Asks the server only if the last reply did not tell. Each ending is reported once.
+    async fn status(&mut self) -> Result<Status>;
+
+    /// True only if a transaction is known to be open, and [`status`](Self::status) has no ending
+    /// to report.
+    fn is_in_same_transaction(&mut self) -> bool;
 
     /// False only if no transaction is open.
     async fn needs_rollback(&mut self) -> Result<bool> {
-        Ok(self.transaction_state().await? != TransactionState::Idle)
+        Ok(self.status().await?.state != TransactionState::Idle)
     }
 
-    /// Whether the last statement has committed unasked, as MySQL's DDL does.
-    fn has_committed(&self) -> bool {
-        false
-    }
+    fn syntax(&self) -> Syntax;
+}
 
-    /// The clause that makes an `INSERT` return this column. `None` if the reply carries the key.
-    fn returning(column: &str) -> Option<String>;
+/// The outermost guard around a statement.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Guard {
+    #[default]
+    None,
+    /// A savepoint, in a transaction that the borrower began.
+    Savepoint,
+    Transaction,
+}
+
+#[derive(Clone, Copy)]
+pub struct Status {
+    pub state: TransactionState,
+    pub endings: Endings,
+}
+
+/// How transactions have ended. Where that is not known, the first two are both true.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Endings {
+    pub committed: bool,
+    pub rolled_back: bool,
+    /// A rollback, perhaps to a savepoint, could not undo everything.
+    pub left_changes: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -126,8 +167,8 @@ pub struct Found {
     pub rows: SmallVec<[Row; 1]>,
     /// Including those that were not kept.
     pub count: u64,
-    /// What MySQL reports for an `INSERT`: the first key and the number of rows.
-    pub generated: Option<(u64, u64)>,
+    /// The first key and the number of rows of an `INSERT` that does not return its key.
+    pub generated: Option<(i128, u64)>,
 }
 
 impl Found {
@@ -144,8 +185,8 @@ impl Found {
 
     pub fn key<K: for<'a> FromValue<'a>>(self, column: &str) -> Result<K> {
         match (self.rows.first(), self.generated) {
-            (Some(row), _) => row.get(0),
-            (None, Some((key, _))) => crate::ToValue::to_value(&key)
+            (Some(row), None) => row.get(row.columns().len() - 1),
+            (_, Some((key, _))) => crate::ToValue::to_value(&key)
                 .and_then(K::from_value)
                 .map_err(|reason| {
                     let wanted = std::any::type_name::<K>();

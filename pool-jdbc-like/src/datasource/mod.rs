@@ -9,6 +9,7 @@ mod cache;
 mod connection;
 mod factory;
 mod nesting;
+pub(crate) mod refusals;
 mod session;
 mod source;
 mod stream;
@@ -17,7 +18,7 @@ mod transaction;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-pub(crate) use backend::{Backend, Found, Sets, TransactionState};
+pub(crate) use backend::{Backend, Endings, Found, Guard, Sets, Status, TransactionState};
 pub(crate) use cache::Cached;
 pub use cache::StatementCacheStats;
 pub use connection::{AsyncConnection, AsyncNative, Connection, Native, Statement};

@@ -3,8 +3,11 @@
 //! A guard's drop cannot wait and any future may be cancelled. So what has to be undone is noted
 //! first, and [`Nesting::ready`] sees to it before the next statement. If the loan ends instead, the
 //! factory rolls back.
+//!
+//! The borrower's own statements can end the transaction too. The backend reports how it ended:
+//! after a commit the guards go on in a new transaction, and after anything else they refuse to.
 
-use super::{Backend, TransactionOptions, TransactionState};
+use super::{Backend, Guard, Status, TransactionOptions, TransactionState};
 use crate::{Error, ErrorKind, Result};
 
 /// What one guard stands for.
@@ -14,6 +17,8 @@ pub struct Level {
     outer: u32,
     /// Its savepoint's number, unless it is the transaction itself.
     savepoint: Option<u64>,
+    /// [`Nesting::early_commits`] when it began.
+    early_commits: u64,
 }
 
 impl Level {
@@ -25,33 +30,56 @@ impl Level {
 #[derive(Default)]
 pub struct Nesting {
     guards: u32,
-    options: TransactionOptions,
+    /// `None` if the borrower sent the `BEGIN`, so that even the outermost guard is a savepoint.
+    options: Option<TransactionOptions>,
     /// Numbers are not used twice, so a stray savepoint is never taken for another.
     savepoints: u64,
     /// The outermost level whose guard is gone and which may not be rolled back yet.
     abandoned: Option<Level>,
-    /// Something has failed or gone unobserved, and the database may have rolled back by itself.
-    pub in_doubt: bool,
+    /// How often the transaction has been committed under its guards, or may have been.
+    early_commits: u64,
+    condition: Condition,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Condition {
+    #[default]
+    Intact,
+    /// All work so far has been committed, and the next transaction has not begun.
+    Committed,
+    /// Some work has been rolled back, or may have been.
+    Lost,
 }
 
 impl Nesting {
+    pub fn guard(&self) -> Guard {
+        match (self.guards, self.options) {
+            (0, _) => Guard::None,
+            (_, None) => Guard::Savepoint,
+            (_, Some(_)) => Guard::Transaction,
+        }
+    }
+
     #[inline]
-    pub fn is_ready(&self, backend: &impl Backend) -> bool {
-        self.abandoned.is_none() && !(self.guards > 0 && (self.in_doubt || backend.has_committed()))
+    pub fn is_ready(&self, backend: &mut impl Backend) -> bool {
+        self.abandoned.is_none()
+            && (self.guards == 0
+                || self.condition == Condition::Intact && backend.is_in_same_transaction())
     }
 
     /// Fails if there are guards and no transaction, since each statement would then commit alone.
     pub async fn ready<B: Backend>(&mut self, backend: &mut B) -> Result<()> {
         self.undo(backend).await?;
-        if !self.is_ready(backend) {
-            if !std::mem::replace(&mut self.in_doubt, true) {
-                // Nothing was lost, and what follows the DDL is still the guard's to undo.
-                backend.begin(self.options).await?;
-            } else if backend.transaction_state().await? == TransactionState::Idle {
-                return Err(aborted());
-            }
-            self.in_doubt = false;
+        if self.is_ready(backend) {
+            return Ok(());
         }
+        self.observe(backend).await?;
+        match (self.condition, self.options) {
+            (Condition::Intact, _) => {}
+            (Condition::Committed, Some(options)) => backend.begin(options).await?,
+            _ => return Err(self.aborted()),
+        }
+        self.condition = Condition::Intact;
         Ok(())
     }
 
@@ -61,25 +89,32 @@ impl Nesting {
         options: TransactionOptions,
     ) -> Result<Level> {
         self.ready(backend).await?;
+        let is_outermost = self.guards == 0;
+        // The borrower may have sent its own BEGIN.
+        let is_idle = is_outermost && backend.status().await?.state == TransactionState::Idle;
+        if is_outermost {
+            self.options = is_idle.then_some(options);
+            (self.condition, self.early_commits) = (Condition::Intact, 0);
+        }
         let mut level = Level {
             outer: self.guards,
             savepoint: None,
+            early_commits: self.early_commits,
         };
-        // The borrower may have sent its own BEGIN.
-        if self.guards == 0 && backend.transaction_state().await? == TransactionState::Idle {
-            (self.abandoned, self.options) = (Some(level), options);
+        if is_idle {
+            self.abandoned = Some(level);
             backend.begin(options).await?;
             self.abandoned = None;
         } else if options == TransactionOptions::default() {
             self.savepoints += 1;
             level.savepoint = Some(self.savepoints);
-            self.in_doubt = true;
-            backend.script(&about("SAVEPOINT", self.savepoints)).await?;
+            backend
+                .control(&about("SAVEPOINT", self.savepoints))
+                .await?;
         } else {
             let message = "a transaction inside another is a savepoint, which takes no options";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
-        self.in_doubt = false;
         self.guards += 1;
         Ok(level)
     }
@@ -88,21 +123,39 @@ impl Nesting {
     pub async fn commit<B: Backend>(&mut self, backend: &mut B, level: Level) -> Result<()> {
         self.ready(backend).await?;
         // PostgreSQL would roll back, and report success.
-        if backend.transaction_state().await? == TransactionState::Failed {
-            return Err(aborted());
+        if self.observe(backend).await?.state == TransactionState::Failed {
+            return Err(self.aborted());
         }
         match level.savepoint {
-            Some(number) => backend.script(&about(RELEASE, number)).await?,
-            None => backend.script(B::COMMIT).await?,
+            // The commit has released it.
+            Some(_) if level.early_commits != self.early_commits => {}
+            Some(number) => backend.control(&about(RELEASE, number)).await?,
+            None => backend.control(B::COMMIT).await?,
         }
         self.guards = level.outer;
         Ok(())
     }
 
+    /// Abandons and undoes a level, and fails if any of its work may remain.
+    pub async fn roll_back<B: Backend>(&mut self, backend: &mut B, level: Level) -> Result<()> {
+        self.abandon(level);
+        self.observe(backend).await?;
+        let was_committed = level.early_commits != self.early_commits;
+        let undone = self.undo(backend).await;
+        let reason = if was_committed {
+            "a statement in it committed the transaction, or may have"
+        } else if undone.is_ok() && self.observe(backend).await?.endings.left_changes {
+            "it changed a table that has no transactions"
+        } else {
+            return undone;
+        };
+        let message = format_args!("the rollback could not undo all of the work, because {reason}");
+        Err(Error::new(ErrorKind::RollbackIncomplete, message))
+    }
+
     pub fn abandon(&mut self, level: Level) {
         self.guards = level.outer;
         self.abandoned = Some(level);
-        self.in_doubt = true;
     }
 
     /// Rolls back what was abandoned. Each step may be repeated.
@@ -111,10 +164,10 @@ impl Nesting {
             return Ok(());
         };
         match level.savepoint {
-            Some(number) if backend.transaction_state().await? != TransactionState::Idle => {
+            Some(number) if self.observe(backend).await?.state != TransactionState::Idle => {
                 return self.undo_savepoint(backend, number).await;
             }
-            None if backend.needs_rollback().await? => backend.script(B::ROLLBACK).await?,
+            None if backend.needs_rollback().await? => backend.control(B::ROLLBACK).await?,
             _ => {}
         }
         self.abandoned = None;
@@ -123,16 +176,43 @@ impl Nesting {
 
     async fn undo_savepoint<B: Backend>(&mut self, backend: &mut B, number: u64) -> Result<()> {
         let undone = backend
-            .script(&about("ROLLBACK TO SAVEPOINT", number))
+            .control(&about("ROLLBACK TO SAVEPOINT", number))
             .await;
         if let Err(error) = undone {
             // Its work cannot be told from the rest any more, so none of it may be committed.
-            backend.script(B::ROLLBACK).await?;
+            self.condition = Condition::Lost;
+            backend.control(B::ROLLBACK).await?;
             self.abandoned = None;
-            return Err(aborted().caused_by(error));
+            return Err(self.aborted().caused_by(error));
         }
         self.abandoned = None;
-        backend.script(&about(RELEASE, number)).await
+        backend.control(&about(RELEASE, number)).await
+    }
+
+    /// Takes in what has become of the transaction since the last look.
+    async fn observe<B: Backend>(&mut self, backend: &mut B) -> Result<Status> {
+        let status @ Status { state, endings } = backend.status().await?;
+        self.early_commits += u64::from(endings.committed);
+        self.condition = match self.condition {
+            Condition::Lost => Condition::Lost,
+            _ if endings.rolled_back => Condition::Lost,
+            _ if state != TransactionState::Idle => Condition::Intact,
+            Condition::Intact if !endings.committed => Condition::Lost,
+            _ => Condition::Committed,
+        };
+        Ok(status)
+    }
+
+    fn aborted(&self) -> Error {
+        let message = match self.early_commits {
+            0 => {
+                "an earlier failure or rollback has ended the transaction, so it cannot go on or commit"
+            }
+            _ => {
+                "the transaction has ended under its guard, and only part of its work may have been committed"
+            }
+        };
+        Error::new(ErrorKind::TransactionAborted, message)
     }
 }
 
@@ -140,9 +220,4 @@ const RELEASE: &str = "RELEASE SAVEPOINT";
 
 fn about(verb: &str, savepoint: u64) -> String {
     format!("{verb} pool_savepoint_{savepoint}")
-}
-
-fn aborted() -> Error {
-    let message = "an earlier failure has aborted the transaction, so it cannot go on or commit";
-    Error::new(ErrorKind::TransactionAborted, message)
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::cache::{Caches, StatementCache};
 use super::nesting::{Level, Nesting};
 use super::stream::RowStream;
-use super::{Backend, Found, Sets, TransactionOptions};
+use super::{Backend, Found, Guard, Sets, TransactionOptions};
 use crate::filter::{Run, Watched};
 use crate::row::Columns;
+use crate::sql::{Dialect, Lexemes, Script, Syntax, has_returning, with_returning};
 use crate::value::{Values, bind};
 use crate::{Error, ErrorKind, Params, Result, Value};
 
@@ -29,9 +30,7 @@ macro_rules! filtered {
         $session.ready().await?;
         let ($statement, watched) = $session.cache.get($sql);
         let run = start(watched, $params)?;
-        $session.nesting.in_doubt = true;
         let outcome = $work.await;
-        $session.nesting.in_doubt = outcome.is_err();
         report(run, outcome.as_ref().map($rows));
         outcome
     }};
@@ -69,12 +68,15 @@ impl<B: Backend> Session<B> {
     }
 
     pub async fn insert(&mut self, sql: &str, params: &[Value<'_>], key: &str) -> Result<Found> {
-        let Some(clause) = B::returning(key) else {
-            return self.query(sql, params, 1).await;
-        };
-        let sql = sql.trim_end_matches(|c: char| c == ';' || c.is_whitespace());
-        // On a line of its own, in case the statement ends with a comment.
-        self.query(&format!("{sql}\n{clause}"), params, 1).await
+        let returning = returning(sql, key, self.backend.syntax());
+        let sql = returning.as_deref().unwrap_or(sql);
+        filtered!(
+            self,
+            sql,
+            &params,
+            |statement| self.backend.insert(statement, params),
+            Found::size
+        )
     }
 
     /// The caller has opened a transaction for it.
@@ -120,10 +122,17 @@ impl<B: Backend> Session<B> {
         if sql.trim().is_empty() {
             return Ok(());
         }
+        let syntax = self.backend.syntax();
+        // MySQL's backend turns autocommit off instead.
+        let may_autocommit =
+            self.nesting.guard() != Guard::None && syntax.dialect != Dialect::Mysql;
+        if may_autocommit && Script::outlasts_its_transaction(sql, syntax) {
+            let message = "the script ends the guard's transaction, and the statements after that \
+                           would commit on their own: run it outside the transaction";
+            return Err(Error::new(ErrorKind::Misuse, message));
+        }
         let run = start(&self.cache.shared.chain.watch(sql), &[(); 0])?;
-        self.nesting.in_doubt = true;
         let outcome = self.backend.script(sql).await;
-        self.nesting.in_doubt = outcome.is_err();
         report(run, outcome.as_ref().map(|()| 0));
         outcome
     }
@@ -136,7 +145,6 @@ impl<B: Backend> Session<B> {
         self.ready().await?;
         let (statement, watched) = self.cache.get(sql);
         let run = start(watched, &params)?;
-        self.nesting.in_doubt = true;
         match self.backend.stream(statement, params).await {
             Ok(rows) => Ok(RowStream::new(rows, run)),
             Err(error) => {
@@ -148,13 +156,11 @@ impl<B: Backend> Session<B> {
 
     pub async fn describe(&mut self, sql: &str) -> Result<Arc<Columns>> {
         self.ready().await?;
-        self.nesting.in_doubt = true;
         self.backend.describe(&mut self.cache.get(sql).0).await
     }
 
     pub async fn native(&mut self) -> Result<&mut B> {
         self.ready().await?;
-        self.nesting.in_doubt = true;
         Ok(&mut self.backend)
     }
 
@@ -166,13 +172,18 @@ impl<B: Backend> Session<B> {
         self.nesting.commit(&mut self.backend, level).await
     }
 
+    pub async fn roll_back(&mut self, level: Level) -> Result<()> {
+        self.nesting.roll_back(&mut self.backend, level).await
+    }
+
     pub async fn undo(&mut self) -> Result<()> {
         self.nesting.undo(&mut self.backend).await
     }
 
     #[inline]
     async fn ready(&mut self) -> Result<()> {
-        if self.nesting.is_ready(&self.backend) {
+        self.backend.set_guard(self.nesting.guard());
+        if self.nesting.is_ready(&mut self.backend) {
             return Ok(());
         }
         // Boxed, so that the rare case does not swell every statement's future.
@@ -197,6 +208,18 @@ fn report(mut run: Run, rows: Result<u64, &Error>) {
         }
         Err(error) => run.fail(error),
     }
+}
+
+/// The `INSERT` that returns this column last. `None` if MySQL's reply will carry the key.
+fn returning(sql: &str, key: &str, syntax: Syntax) -> Option<String> {
+    let lexemes = Lexemes::new(sql, syntax);
+    let column = match syntax.dialect {
+        Dialect::Mysql if !has_returning(&lexemes) => return None,
+        Dialect::Postgres => format!("\"{}\"", key.replace('"', "\"\"")),
+        // In double quotes, a name that does not exist would be taken for a string.
+        Dialect::Mysql | Dialect::Sqlite => format!("`{}`", key.replace('`', "``")),
+    };
+    Some(with_returning(sql, &lexemes, &column))
 }
 
 fn bind_all<P: Params>(sets: &[P]) -> Result<Values<'_>> {

@@ -60,8 +60,9 @@ macro_rules! transaction {
             ///
             /// # Errors
             ///
-            /// [`TransactionAborted`](crate::ErrorKind::TransactionAborted) if an earlier failure
-            /// has spoilt it. After any error but a lost connection or a timeout, nothing was kept.
+            /// [`TransactionAborted`](crate::ErrorKind::TransactionAborted) if an earlier statement
+            /// has spoilt or ended it. After any error but a lost connection or a timeout, nothing
+            /// was kept that a statement had not committed already.
             pub $($async)? fn commit(mut self) -> Result<()> {
                 if let Some(level) = self.level {
                     dispatch!(&mut self.connection.0, $loan(session) => {
@@ -73,11 +74,20 @@ macro_rules! transaction {
             }
 
             /// Rolls back, as dropping it does, and reports any failure.
+            ///
+            /// # Errors
+            ///
+            /// [`RollbackIncomplete`](crate::ErrorKind::RollbackIncomplete) if some of its work may
+            /// remain.
             pub $($async)? fn rollback(mut self) -> Result<()> {
-                self.abandon();
-                dispatch!(&mut self.connection.0, $loan(session) => {
-                    finish!(session.undo() $(, $async)?)
-                })
+                let Some(level) = self.level else {
+                    return Ok(());
+                };
+                let outcome = dispatch!(&mut self.connection.0, $loan(session) => {
+                    finish!(session.roll_back(level) $(, $async)?)
+                });
+                self.level = None;
+                outcome
             }
 
             fn abandon(&mut self) -> Option<Level> {

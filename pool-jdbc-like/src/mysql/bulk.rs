@@ -1,178 +1,235 @@
 //! One statement over many parameter sets, in few round trips.
+//!
+//! Sets share a command only where that is known to leave what running them in turn would.
 
-use std::mem::discriminant;
-use std::ops::Range;
+use std::iter::Peekable;
 
-use mysql_async::Value;
+use mysql_async::prelude::Queryable;
 
-use crate::server::{Dialect, Token, tokens};
+use super::connection::AsyncMysqlConnection;
+use super::error::translate;
+use super::plan::Slot;
+use crate::datasource::{Backend, Sets};
+use crate::sql::{Insert, Lexeme, Lexemes, Name, Placeholders, Role, Token};
+use crate::{Result, Value};
 
 /// Well under any `max_allowed_packet`, so that the driver never splits a command: it reports only
 /// the last part's count.
-const MAX_BYTES: u64 = 512 * 1024;
+const MAX_BYTES: usize = 512 * 1024;
 const MAX_PARAMETERS: usize = 65_535;
+/// Fewer sets are not worth the questions about their table.
+const MIN_SETS: usize = 8;
+/// What may stand before a bracket. None of them depends on the rows before.
+const HARMLESS_CALLS: &str = "values value in and or not where now current_timestamp utc_timestamp \
+    uuid concat coalesce ifnull if greatest least upper lower";
 
+#[derive(Clone)]
 pub enum Method {
-    /// MariaDB's command for it.
-    Bulk {
-        /// See [`is_plain_insert`].
-        is_plain: bool,
-    },
-    /// An `INSERT` with this part, its row of values, repeated.
-    Rows(Range<usize>),
     OneByOne,
+    /// MariaDB's command that runs an `UPDATE` or a `DELETE` for each set.
+    Repeat,
+    /// One `INSERT` of many rows.
+    Insert(Columns),
 }
 
-impl Method {
-    pub fn choose(sql: &str, is_mariadb: bool) -> Self {
-        let tokens: Vec<_> = tokens(sql.as_bytes(), Dialect::Mysql, true).collect();
-        let has = |words| tokens.iter().any(|(token, _)| token.is(words));
-        let starts = |verbs| tokens.first().is_some_and(|(verb, _)| verb.is(verbs));
-        // The bulk command cannot delete from a join.
-        let is_joined = has("using") || !tokens.iter().take(2).any(|(token, _)| token.is("from"));
-        // A subquery must see the earlier sets' rows.
-        if has("select returning last_insert_id") || starts("delete") && is_joined {
-            Self::OneByOne
-        } else if is_mariadb && starts("insert replace update delete") {
-            Self::Bulk {
-                is_plain: is_plain_insert(sql),
-            }
-        } else if starts("insert replace") && !sql.contains('\\') {
-            row_of_values(sql, &tokens).map_or(Self::OneByOne, Self::Rows)
-        } else {
-            Self::OneByOne
+/// Which parameters go into the columns that a statement of many rows treats differently.
+#[derive(Clone, Default)]
+pub struct Columns {
+    /// A lax server refuses NULL there only in a single row.
+    not_null: Vec<usize>,
+    /// Given keys among generated ones would leave gaps.
+    auto_increment: Option<usize>,
+    /// So would rows that are skipped or merged.
+    needs_given_keys: bool,
+}
+
+impl Columns {
+    /// Sets can share a command if they have the same answer. `None` for one that goes alone.
+    fn group(&self, set: &[Value<'_>]) -> Option<bool> {
+        let has_key =
+            (self.auto_increment).is_some_and(|at| !matches!(set[at], Value::Null | Value::Int(0)));
+        let has_null = self.not_null.iter().any(|&at| set[at] == Value::Null);
+        (!has_null && (has_key || !self.needs_given_keys)).then_some(has_key)
+    }
+}
+
+impl AsyncMysqlConnection {
+    pub(super) async fn run_many(&mut self, cached: &mut Slot, sets: Sets<'_>) -> Result<u64> {
+        if sets.is_first {
+            let sql = cached.sql.clone();
+            let plan = self.plan(cached).await?;
+            plan.method = match sets.count < MIN_SETS {
+                true => Method::OneByOne,
+                false => self.choose_method(&sql, &plan.placeholders).await?,
+            };
         }
+        let method = self.plan(cached).await?.method.clone();
+        let (mut sets, mut changed) = (sets.iter().peekable(), 0);
+        while let Some(first) = sets.next() {
+            changed += match method {
+                Method::OneByOne => self.execute(cached, first).await?,
+                _ => self.run_group(cached, &method, first, &mut sets).await?,
+            };
+        }
+        Ok(changed)
     }
 
-    /// How many of these sets go into the next command.
-    pub fn next_group(&self, sets: &[Vec<Value>]) -> usize {
-        let mut bytes = 0;
-        let fit = sets.iter().take_while(|set| {
-            bytes += set.iter().map(|value| value.bin_len() + 3).sum::<u64>();
-            bytes <= MAX_BYTES
-        });
-        match (self, sets[0].len()) {
-            (Self::OneByOne, _) | (_, 0) => 1,
-            // The command has one type for each parameter, and the driver does not check that.
-            (Self::Bulk { is_plain }, _) => {
-                // The first set gives each expression its type, and a NULL makes text binary.
-                let first = |value| (!is_plain).then(|| discriminant(value));
-                let mut types: Vec<_> = sets[0].iter().map(first).collect();
-                let agrees = |set: &&Vec<Value>| {
-                    set.iter().zip(&mut types).all(|(value, known)| {
-                        let own = discriminant(value);
-                        *value == Value::NULL || *known.get_or_insert(own) == own
-                    })
-                };
-                fit.take_while(agrees).count().max(1)
-            }
+    /// Runs the first set, and those after it that can go with it.
+    async fn run_group<'v>(
+        &mut self,
+        cached: &mut Slot,
+        method: &Method,
+        first: &[Value<'_>],
+        rest: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
+    ) -> Result<u64> {
+        let sql = cached.sql.clone();
+        let plan = self.plan_for(cached, first).await?;
+        let group_of = |set: &[Value<'_>]| match method {
+            Method::Insert(columns) => columns.group(set),
+            _ => Some(true),
+        };
+        let size = |set: &[Value<'_>]| set.iter().map(Value::size).sum::<usize>();
+        let (mut group, mut bytes) = (vec![plan.bind(first, self.is_local())?], size(first));
+        let (width, kind) = (group[0].len(), group_of(first));
+        while let Some(set) = rest.next_if(|set| {
+            bytes += size(set);
+            let may_join = width > 0 && bytes <= MAX_BYTES && kind.is_some();
+            may_join && plan.fits(&sql, set, &self.origin) && group_of(set) == kind
+        }) {
+            group.push(plan.bind(set, self.is_local())?);
+        }
+        let (classified, text) = (Some(plan.classified), plan.text(&sql, &self.origin));
+
+        let (mut group, mut changed) = (group.into_iter(), 0);
+        while group.len() > 0 {
             // Each size is another statement to prepare, so there are few.
-            (Self::Rows(_), width) => {
-                let count = fit.take(MAX_PARAMETERS / width).count().max(1);
-                8_usize.pow(count.ilog(8))
+            let count = match self.origin.is_mariadb {
+                true => group.len(),
+                false => 8_usize.pow(
+                    group
+                        .len()
+                        .min(MAX_PARAMETERS / width.max(1))
+                        .max(1)
+                        .ilog(8),
+                ),
+            };
+            let part = group.by_ref().take(count);
+            let ran = if count > 1 && !self.origin.is_mariadb {
+                let text = self.link.reading.text(&self.repeat_row(&text, count))?;
+                let params: Vec<_> = part.flatten().collect();
+                self.link.epoch += 1;
+                self.call(classified, |conn| conn.exec_drop(text, params))
+                    .await
+            } else {
+                let statement = self
+                    .prepared(cached)
+                    .await?
+                    .statement()
+                    .expect("it is prepared");
+                let part: Vec<_> = part.collect();
+                self.call(classified, |conn| match <[_; 1]>::try_from(part) {
+                    Ok([params]) => conn.exec_drop(statement, params),
+                    Err(part) => conn.exec_batch(statement, part),
+                })
+                .await
+            };
+            ran.map_err(translate)?;
+            changed += self.affected_rows();
+        }
+        Ok(changed)
+    }
+
+    async fn choose_method(&mut self, sql: &str, placeholders: &Placeholders) -> Result<Method> {
+        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+        let has_roles =
+            |roles: &[Role]| placeholders.list.iter().all(|it| roles.contains(&it.role));
+        let (verb, second) = (lexemes.near(0, 0), lexemes.near(1, 0));
+        let Some(insert) = Insert::parse(&lexemes) else {
+            // The command cannot delete from a join.
+            let is_repeatable = self.origin.is_mariadb
+                && (verb.is("update")
+                    || verb.is("delete") && second.is("from") && !lexemes.has("using"))
+                && is_self_contained(&lexemes)
+                && has_roles(&[
+                    Role::Stored,
+                    Role::Equated,
+                    Role::Compared,
+                    Role::Listed,
+                    Role::Operand,
+                ]);
+            return Ok(if is_repeatable {
+                Method::Repeat
+            } else {
+                Method::OneByOne
+            });
+        };
+        let [row] = &insert.rows[..] else {
+            return Ok(Method::OneByOne);
+        };
+        let is_mark = |lexeme: &&Lexeme<'_>| lexeme.is_symbol("?");
+        let text = |at: usize| &sql[lexemes[at].start..lexemes[at].end];
+        let table = Name {
+            schema: (insert.table.len() > 1).then(|| text(insert.table.start)),
+            name: text(insert.table.end - 1),
+        };
+        let is_plain = has_roles(&[Role::Stored])
+            && lexemes[row.clone()].iter().filter(is_mark).count() == placeholders.count
+            && !lexemes.near(row.start, -2).is("row")
+            && is_self_contained(&lexemes[row.start..]);
+        if !is_plain || !self.has_transactions(table).await? {
+            return Ok(Method::OneByOne);
+        }
+
+        let items: Vec<_> = Insert::items(&lexemes[row.clone()]).collect();
+        let may_skip = verb.is("replace") || lexemes.has("ignore duplicate");
+        let table_columns = self.insert_columns(sql, &lexemes, &insert).await?;
+        let mut columns = Columns::default();
+        for (column, place) in &table_columns {
+            let item = place
+                .and_then(|place| items.get(place))
+                .copied()
+                .unwrap_or_default();
+            let parameter = (item.iter().find(is_mark)).and_then(|mark| {
+                placeholders
+                    .list
+                    .iter()
+                    .position(|it| it.span.start == mark.start)
+            });
+            if column.is_auto_increment {
+                (columns.auto_increment, columns.needs_given_keys) = (parameter, may_skip);
+            } else if !column.is_nullable && item.iter().any(|it| it.is("null")) {
+                return Ok(Method::OneByOne);
+            } else if !column.is_nullable {
+                columns.not_null.extend(parameter);
             }
         }
+        Ok(if table_columns.is_empty() {
+            Method::OneByOne
+        } else {
+            Method::Insert(columns)
+        })
+    }
+
+    fn repeat_row(&self, sql: &str, count: usize) -> String {
+        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+        let row = Insert::parse(&lexemes)
+            .expect("it was chosen as one")
+            .rows
+            .remove(0);
+        let (start, end) = (lexemes[row.start - 1].start, lexemes[row.end].end);
+        let more = format!(",{}", &sql[start..end]).repeat(count - 1);
+        [&sql[..end], &more, &sql[end..]].concat()
     }
 }
 
-/// Whether it inserts one row, in which each placeholder is a column's whole value.
-pub fn is_plain_insert(sql: &str) -> bool {
-    let tokens: Vec<_> = tokens(sql.as_bytes(), Dialect::Mysql, true).collect();
-    let inserts = tokens
-        .first()
-        .is_some_and(|(verb, _)| verb.is("insert replace"));
-    let Some(row) = row_of_values(sql, &tokens).filter(|_| inserts) else {
-        return false;
+/// Whether nothing in it could read what an earlier set wrote, or is out of sight.
+fn is_self_contained(lexemes: &[Lexeme<'_>]) -> bool {
+    let is_call = |pair: &[Lexeme<'_>]| pair[0].name().is_some() && pair[1].is_symbol("(");
+    let reaches_out = |it: &Lexeme<'_>| {
+        it.is("select returning") || it.is_symbol("@") || it.token == Token::Opaque
     };
-    let mut depth = 0;
-    let mut in_row = tokens
-        .windows(3)
-        .filter(|three| row.contains(&(three[1].1 - 1)));
-    in_row.all(|three| {
-        use Token::Symbol;
-        depth += i32::from(three[0].0 == Symbol(b'(')) - i32::from(three[0].0 == Symbol(b')'));
-        let is_alone = matches!(
-            (three[0].0, three[2].0),
-            (Symbol(b'(' | b','), Symbol(b',' | b')'))
-        );
-        three[1].0 != Symbol(b'?') || is_alone && depth == 1
-    })
-}
-
-pub fn repeat_row(sql: &str, row: &Range<usize>, count: usize) -> String {
-    let more = format!(",{}", &sql[row.clone()]).repeat(count - 1);
-    [&sql[..row.end], &more, &sql[row.end..]].concat()
-}
-
-/// The statement's only row of values, if every placeholder is in it.
-fn row_of_values(sql: &str, tokens: &[(Token<'_>, usize)]) -> Option<Range<usize>> {
-    let is_keyword = |&(token, end): &(Token<'_>, usize)| {
-        token.is("values value") && sql.as_bytes()[end - 1].is_ascii_alphabetic()
-    };
-    let opens = |pair: &[_]| is_keyword(&pair[0]) && pair[1].0 == Token::Symbol(b'(');
-    let open = 1 + tokens.windows(2).position(opens)?;
-    let mut depth = 0;
-    let length = tokens[open..].iter().position(|(token, _)| {
-        depth +=
-            i32::from(*token == Token::Symbol(b'(')) - i32::from(*token == Token::Symbol(b')'));
-        depth == 0
-    })?;
-    let (before, after) = (&tokens[..open], &tokens[open + length + 1..]);
-    let mut outside = before.iter().chain(after).map(|(token, _)| token);
-    let is_alone = !matches!(after, [(Token::Symbol(b','), _), ..]);
-    (is_alone && !outside.any(|token| matches!(token, Token::Symbol(b'?') | Token::Opaque)))
-        .then(|| tokens[open].1 - 1..tokens[open + length].1)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn doubled(sql: &str) -> Option<String> {
-        match Method::choose(sql, false) {
-            Method::Rows(row) => Some(repeat_row(sql, &row, 2)),
-            _ => None,
-        }
-    }
-
-    #[test]
-    fn a_plain_insert_computes_nothing_from_its_parameters() {
-        assert!(is_plain_insert(
-            "INSERT INTO t (a, b, c) VALUES (?, NOW(), ?)"
-        ));
-        for row in [
-            "(UPPER(?))",
-            "(f(1, ?, 2))",
-            "(1 + ?)",
-            "(?, ? + 1)",
-            "(?), (?)",
-        ] {
-            assert!(
-                !is_plain_insert(&format!("INSERT INTO t (a) VALUES {row}")),
-                "{row}"
-            );
-        }
-    }
-
-    #[test]
-    fn only_a_lone_row_with_every_placeholder_is_repeated() {
-        assert_eq!(
-            doubled(
-                "INSERT INTO `values` (a) VALUES (f(?, ')')) ON DUPLICATE KEY UPDATE a = VALUES(a)"
-            )
-            .unwrap(),
-            "INSERT INTO `values` (a) VALUES (f(?, ')')),(f(?, ')')) ON DUPLICATE KEY UPDATE a = VALUES(a)"
-        );
-        for sql in [
-            "INSERT INTO t VALUES (?), (?)",
-            "INSERT INTO t VALUES (?) ON DUPLICATE KEY UPDATE a = ?",
-            "INSERT INTO t SET a = ? ON DUPLICATE KEY UPDATE a = VALUES(a)",
-            "INSERT INTO t VALUES (?, (SELECT count(*) FROM u))",
-            "INSERT INTO value (a) VALUES (?)",
-            "INSERT INTO t VALUES (?",
-            "UPDATE t SET a = ?",
-        ] {
-            assert_eq!(doubled(sql), None, "{sql}");
-        }
-    }
+    !lexemes.iter().any(reaches_out)
+        && lexemes
+            .windows(2)
+            .all(|pair| !is_call(pair) || pair[0].is(HARMLESS_CALLS))
 }

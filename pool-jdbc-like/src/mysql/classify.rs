@@ -1,30 +1,58 @@
 //! What a MySQL statement may leave in its session.
 
 use crate::ResetCause::{self, *};
-use crate::server::Token::{self, Symbol, Word};
-use crate::server::{Dialect, Effect, statements};
+use crate::server::Effect;
+use crate::sql::Token::{self, Symbol, Word};
+use crate::sql::{Control, Dialect, Lexeme, Script, Syntax, statements};
 
 /// Statements that leave nothing behind, unless something inside them does.
 const PLAIN: &str = "select insert update delete replace with values table commit rollback \
     savepoint release show explain describe desc truncate create alter drop rename grant revoke \
     analyze optimize check checksum repair kill";
 
-/// Statements that commit the transaction around them.
+/// Statements that cannot end a transaction unless they fail. Nor can a function or a trigger.
+const INSIDE: &str = "select insert update delete replace with values table do show explain \
+    describe desc savepoint release rollback use";
+
+/// Statements that may commit the transaction around them, and that never roll it back.
 const COMMITTING: &str = "create alter drop rename truncate grant revoke analyze optimize check \
     repair flush";
+
+/// How some SQL may end the transaction that it runs in.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct MayEnd {
+    pub by_commit: bool,
+    pub by_rollback: bool,
+}
+
+impl MayEnd {
+    pub const EITHER_WAY: Self = Self {
+        by_commit: true,
+        by_rollback: true,
+    };
+}
 
 #[derive(Clone, Copy, Default)]
 pub struct Classified {
     pub effect: Effect,
     /// It ends with a `SET TRANSACTION`, which waits for the next transaction, whoever starts it.
     pub primes_transaction: bool,
-    pub may_commit: bool,
+    pub may_end: MayEnd,
+    pub is_rollback: bool,
     pub may_change_zone: bool,
+    /// It may change how the server reads later statements, as `USE` and `SET sql_mode` do.
+    pub may_change_meaning: bool,
     pub has_returning: bool,
 }
 
-pub fn classify(sql: &str) -> Classified {
+pub fn classify(sql: &str, syntax: Syntax) -> Classified {
     let mut found = Classified::default();
+    Script::visit(sql, syntax, |statement| {
+        let (by_commit, by_rollback) = may_end(statement);
+        found.may_end.by_commit |= by_commit;
+        found.may_end.by_rollback |= by_rollback;
+        found.is_rollback = statement[0].is("rollback");
+    });
     statements(sql.as_bytes(), Dialect::Mysql, |tokens| {
         match *tokens {
             [verb, scope, Word(_), ..] if verb.is("set") && scope.is("transaction") => {
@@ -39,15 +67,39 @@ pub fn classify(sql: &str) -> Classified {
             _ => {}
         }
         let has = |word| tokens.iter().any(|token| token.is(word));
-        found.may_commit |= tokens[0].is(COMMITTING);
-        found.may_change_zone |= !tokens[0].is(PLAIN) && has("time_zone");
+        let cause = by_verb(tokens);
+        let runs_anything = matches!(cause, Some(Unclassified | PreparedStatement));
+        found.may_change_zone |= runs_anything || cause.is_some() && has("time_zone");
+        found.may_change_meaning |= runs_anything
+            || tokens[0].is("use create alter drop rename")
+            || tokens[0].is("set") && !sets_only_user_variables(tokens);
         found.has_returning |= !tokens[0].is("select with") && has("returning");
         let inner = (0..tokens.len()).filter_map(|at| by_token(&tokens[at..]));
-        for cause in by_verb(tokens).into_iter().chain(inner) {
+        for cause in cause.into_iter().chain(inner) {
             found.effect.dirt |= cause;
         }
     });
     found
+}
+
+/// Whether it may commit, and whether it may roll back.
+fn may_end(statement: &[Lexeme<'_>]) -> (bool, bool) {
+    let verb = statement[0];
+    let has = |words| statement.iter().any(|lexeme| lexeme.is(words));
+    let is_temporary = statement.iter().take(4).any(|it| it.is("temporary"));
+    match Control::of(statement, Dialect::Mysql) {
+        Some(Control::Begin | Control::Commit) => (true, false),
+        Some(Control::Rollback) => (false, true),
+        None if verb.is(INSIDE) || verb.is_symbol("(") => (false, false),
+        None if verb.is("set") && !has("autocommit password statement default") => (false, false),
+        None if verb.is(COMMITTING) => (!is_temporary, false),
+        None => (true, true),
+    }
+}
+
+fn sets_only_user_variables(tokens: &[Token<'_>]) -> bool {
+    let mut starts = (0..tokens.len()).filter(|&at| at == 0 || tokens[at] == Symbol(b','));
+    starts.all(|at| matches!(tokens[at + 1..], [Symbol(b'@'), Word(_), ..]))
 }
 
 fn begin(found: &mut Classified) {
@@ -91,6 +143,10 @@ fn by_token(from: &[Token<'_>]) -> Option<ResetCause> {
 mod tests {
     use super::*;
     use crate::reset::Dirt;
+
+    fn classify(sql: &str) -> Classified {
+        super::classify(sql, super::super::text::Reading::default().syntax())
+    }
 
     #[test]
     fn what_ends_with_its_transaction_is_clean() {

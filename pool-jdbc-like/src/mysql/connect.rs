@@ -24,10 +24,13 @@ const NO_TLS_MEMORY: Duration = Duration::from_secs(60);
 /// The parts of a new session that `COM_RESET_CONNECTION` does not bring back.
 pub struct Origin {
     pub user: Option<String>,
-    /// The statements that restore the character set, the role and the database.
+    /// The statements that restore the settings that are relied on, the role and the database.
     pub restore: String,
     pub has_database: bool,
     pub is_mariadb: bool,
+    /// The server types a parameter by what stands around it, and not by its value.
+    pub infers_types: bool,
+    pub is_portable: bool,
     /// The server ran its `init_connect`, which only a new connection repeats.
     pub has_init_connect: bool,
 }
@@ -40,7 +43,7 @@ pub async fn connect(
     let attempt = async {
         let mut conn = log_in(target, settings, credentials, None).await?;
         let lifeline = lifeline(&conn, settings).map_err(FactoryError::io)?;
-        let origin = read_origin(&mut conn).await.map_err(grade)?;
+        let origin = set_origin(&mut conn, settings).await.map_err(grade)?;
         let (id, peer) = (conn.id(), lifeline.as_ref().map(|line| line.peer_addr()));
         let line = KillLine {
             target: Arc::clone(target),
@@ -126,22 +129,36 @@ fn lesson(error: &Error, mode: SslMode) -> Option<Learnt> {
     Some(learnt)
 }
 
-async fn read_origin(conn: &mut Conn) -> mysql_async::Result<Origin> {
+/// Sets what the API relies on, whatever the server's defaults and its `init_connect` are.
+async fn set_origin(conn: &mut Conn, settings: &Settings) -> mysql_async::Result<Origin> {
     let has_roles = conn.server_version() >= (8, 0, 0);
     let role = if has_roles { "CURRENT_ROLE()" } else { "NULL" };
+    conn.query_drop("SET NAMES utf8mb4, autocommit = 1").await?;
     let question = format!(
-        "SELECT @@character_set_client, @@collation_connection, DATABASE(), {role}, \
-         @@version LIKE '%MariaDB%', COALESCE(@@init_connect, '') <> ''"
+        "SELECT @@collation_database, @@completion_type, DATABASE(), {role}, \
+         @@version LIKE '%MariaDB%', COALESCE(@@init_connect, '') <> '' LIMIT 1"
     );
     type Answer = (String, String, Option<String>, Option<String>, bool, bool);
     let answer = super::connection::one(conn.query_first(question).await?)?;
-    let (charset, collation, database, role, is_mariadb, has_init_connect): Answer = answer;
+    let (collation, completion, database, role, is_mariadb, has_init_connect): Answer = answer;
 
-    let mut restore = format!(
-        "SET NAMES {} COLLATE {}",
-        quote(&charset),
-        quote(&collation)
-    );
+    // Text that an expression makes cannot be compared with a column of another collation, unless
+    // that one is binary.
+    let mut restore = String::from("SET NAMES utf8mb4");
+    let has_collation =
+        database.is_some() && collation.starts_with("utf8mb4_") && !collation.ends_with("_bin");
+    if has_collation {
+        restore += &format!(" COLLATE {}", quote(&collation));
+    }
+    // A pooler may give up sharing a session in which this has been set.
+    let chains = completion != "NO_CHAIN";
+    if chains || !settings.transaction_pooler {
+        restore += ", completion_type = 0";
+    }
+    if has_collation || chains {
+        conn.query_drop(&restore).await?;
+    }
+    restore += ", autocommit = 1";
     if has_roles {
         // MySQL answers with a list in SQL, and MariaDB with a bare name.
         let role = role.map(|role| if is_mariadb { quote(&role) } else { role });
@@ -155,6 +172,8 @@ async fn read_origin(conn: &mut Conn) -> mysql_async::Result<Origin> {
         restore,
         has_database: database.is_some(),
         is_mariadb,
+        infers_types: !is_mariadb && conn.server_version() >= (8, 0, 22),
+        is_portable: settings.portable,
         has_init_connect,
     })
 }

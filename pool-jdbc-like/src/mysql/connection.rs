@@ -10,7 +10,7 @@ use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement, TxOpts};
 use tokio::time::timeout;
 
-use super::classify::{Classified, classify};
+use super::classify::{Classified, MayEnd, classify};
 use super::connect::Origin;
 use super::link::Link;
 use super::text::Reading;
@@ -68,21 +68,21 @@ impl AsyncMysqlConnection {
     /// The driver's, here and in the other methods. `query_timeout` gives an I/O error of kind
     /// `TimedOut`.
     pub async fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
-        let (sql, found) = (sql.as_ref().to_owned(), classify(sql.as_ref()));
+        let (sql, found) = (sql.as_ref().to_owned(), self.classify(sql.as_ref()));
         let rows: Vec<_> = self.call(Some(found), |conn| conn.query(sql)).await?;
         rows.into_iter().map(convert).collect()
     }
 
     /// Runs text, and returns its first row.
     pub async fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
-        let (sql, found) = (sql.as_ref().to_owned(), classify(sql.as_ref()));
+        let (sql, found) = (sql.as_ref().to_owned(), self.classify(sql.as_ref()));
         let row = self.call(Some(found), |conn| conn.query_first(sql)).await?;
         row.map(convert).transpose()
     }
 
     /// Runs text, which may hold several statements, and discards the results.
     pub async fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
-        let (sql, found) = (sql.as_ref().to_owned(), classify(sql.as_ref()));
+        let (sql, found) = (sql.as_ref().to_owned(), self.classify(sql.as_ref()));
         self.call(Some(found), |conn| conn.query_drop(sql)).await
     }
 
@@ -196,7 +196,10 @@ impl AsyncMysqlConnection {
     pub async fn native(&mut self) -> Result<&mut Conn> {
         self.roll_back_dropped().await?;
         self.link.finish_orphan().await;
+        self.link.watch_for(MayEnd::EITHER_WAY).await?;
         self.mark_dirty();
+        self.link.reading.moves = self.link.reading.moves.wrapping_add(1);
+        self.link.is_utc = None;
         self.link.suspect_refused_write();
         self.link.hand_out()
     }
@@ -219,13 +222,36 @@ impl AsyncMysqlConnection {
         if let Some(known) = self.texts.get(sql) {
             return known.clone();
         }
-        let sql = Arc::from(sql);
-        let entry = (self.reading.text(&sql, &[]), classify(&sql));
-        self.texts.insert(sql, entry.clone());
+        let entry = (self.reading.text_with_names(sql).into(), self.classify(sql));
+        self.texts.insert(sql.into(), entry.clone());
         entry
     }
 
-    pub(super) async fn call<T, F>(&mut self, sql: Option<Classified>, command: F) -> Result<T>
+    pub(super) fn classify(&self, sql: &str) -> Classified {
+        classify(sql, self.link.reading.syntax())
+    }
+
+    /// Runs a command within the query timeout. `sql` describes what it executes, if anything.
+    #[inline]
+    pub(super) fn call<T, F>(
+        &mut self,
+        sql: Option<Classified>,
+        command: F,
+    ) -> impl Future<Output = Result<T>>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
+    {
+        self.call_watching(sql.map(|sql| sql.may_end), sql, command)
+    }
+
+    /// With `None` first, the command is not the borrower's or only goes on with the last one.
+    pub(super) async fn call_watching<T, F>(
+        &mut self,
+        may_end: Option<MayEnd>,
+        sql: Option<Classified>,
+        command: F,
+    ) -> Result<T>
     where
         T: Send + 'static,
         F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
@@ -233,6 +259,9 @@ impl AsyncMysqlConnection {
         let limit = self.query_timeout;
         let work = async {
             self.roll_back_dropped().await?;
+            if let Some(may_end) = may_end.filter(|&it| self.link.needs_watching(it)) {
+                Box::pin(self.link.watch_for(may_end)).await?;
+            }
             self.link.run(sql, command).await
         };
         let Some(limit) = limit else {
@@ -259,7 +288,7 @@ impl AsyncMysqlConnection {
 
     async fn roll_back_dropped(&mut self) -> Result<()> {
         if self.guard == Guard::Dropped {
-            let sql = Some(classify(Self::ROLLBACK));
+            let sql = Some(self.classify(Self::ROLLBACK));
             let rollback = self.link.run(sql, |conn| conn.query_drop(Self::ROLLBACK));
             rollback.await?;
             self.guard = Guard::None;

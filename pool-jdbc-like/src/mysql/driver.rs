@@ -7,8 +7,10 @@ use pool_core::Interrupter;
 
 use super::connect::connect;
 use super::connection::{AsyncMysqlConnection, Guard, one};
+use super::endings::Watch;
 use super::link::grade;
 use super::target::Target;
+use crate::datasource;
 use crate::reset::Dirt;
 use crate::server::{Driver, Flavour, Ledger, Lifeline, Result, Settings};
 
@@ -28,7 +30,7 @@ impl Driver for AsyncMysqlConnection {
     }
 
     /// The schema is part of the login, and the client keeps the query timeout.
-    fn session_defaults(settings: &Settings) -> Vec<String> {
+    fn session_defaults(&self, _: &Target, settings: &Settings) -> Vec<String> {
         let levels = settings.isolation.iter().map(|level| level.sql());
         let set = |level| format!("SET SESSION TRANSACTION ISOLATION LEVEL {level}");
         let variables = settings.session_variables.iter();
@@ -71,6 +73,7 @@ impl Driver for AsyncMysqlConnection {
     /// From here on the server's status decides whether to roll back.
     fn end_loan(&mut self) {
         self.guard = Guard::None;
+        self.link.watch.set_guard(datasource::Guard::None);
     }
 
     async fn settle(&mut self) -> Result<()> {
@@ -82,11 +85,15 @@ impl Driver for AsyncMysqlConnection {
     }
 
     async fn run(&mut self, sql: &str) -> Result<()> {
-        self.query_drop(sql).await.map_err(grade)
+        self.query_drop(sql).await.map_err(grade)?;
+        self.link.restore_autocommit().await.map_err(grade)
     }
 
     async fn study(&mut self) -> Result<()> {
-        self.learn_zone().await.map_err(grade)
+        match self.origin.is_portable {
+            true => self.learn_zone().await.map_err(grade),
+            false => Ok(()),
+        }
     }
 
     async fn wipe(&mut self, _: Dirt) -> Result<bool> {
@@ -95,6 +102,7 @@ impl Driver for AsyncMysqlConnection {
             return Ok(false);
         }
         self.link.epoch += 1;
+        self.link.watch = Watch::default();
         let reset = self.call(None, |conn| Box::pin(conn.reset()));
         if !reset.await.map_err(grade)? {
             return Ok(false);

@@ -10,6 +10,7 @@ use mysql_async::{
 };
 
 use super::classify::Classified;
+use super::endings::Watch;
 use super::text::Reading;
 use crate::ResetCause;
 use crate::reset::Dirt;
@@ -33,10 +34,9 @@ pub struct Link {
     pub reading: Reading,
     /// Whether the session's time zone is UTC, if that is known.
     pub is_utc: Option<bool>,
-    /// The last statement was one that ends a transaction unasked, and none is open.
-    pub has_committed: bool,
+    pub watch: Watch,
     is_primed: bool,
-    autocommit: bool,
+    pub autocommit: bool,
     clean_autocommit: bool,
     /// The driver's connection was handed out or has rows to read, so nothing is known until the next status.
     is_unobserved: bool,
@@ -58,7 +58,7 @@ impl Link {
             epoch: 0,
             reading: Reading::default(),
             is_utc: None,
-            has_committed: false,
+            watch: Watch::default(),
             is_primed: false,
             autocommit: true,
             clean_autocommit: true,
@@ -97,7 +97,7 @@ impl Link {
             self.dirt |= sql.effect.dirt;
             self.is_primed |= sql.primes_transaction;
             self.is_utc.take_if(|_| sql.may_change_zone);
-            if sql.effect.dirt.has(ResetCause::Schema) {
+            if sql.may_change_meaning {
                 self.reading.moves = self.reading.moves.wrapping_add(1);
                 self.epoch += 1;
             }
@@ -124,6 +124,12 @@ impl Link {
         .await
     }
 
+    /// Runs text that leaves nothing for the pool to clean.
+    pub async fn run_own(&mut self, sql: &'static str) -> Result<()> {
+        let harmless = Some(Classified::default());
+        self.run(harmless, move |conn| conn.query_drop(sql)).await
+    }
+
     pub async fn finish_orphan(&mut self) {
         if let Some((command, sql)) = self.orphan.get_mut() {
             let (sql, (conn, outcome)) = (*sql, command.await);
@@ -138,8 +144,7 @@ impl Link {
         // The driver first drains any unread result, and the first try may meet an error in that.
         for _ in 0..2 {
             if self.is_unobserved {
-                let sql = Some(Classified::default());
-                self.run(sql, |conn| conn.query_drop("DO 0")).await.ok();
+                self.run_own("DO 0").await.ok();
             }
         }
         match self.inspect()?.has(ResetCause::RunningQuery) {
@@ -179,11 +184,11 @@ impl Link {
             .with(ResetCause::RunningQuery, self.is_running())
             .with(
                 ResetCause::Transaction,
-                self.in_transaction || self.is_primed,
+                self.in_transaction || self.is_primed || self.watch.holds_autocommit,
             )
             .with(
                 ResetCause::Variable,
-                self.autocommit != self.clean_autocommit,
+                self.autocommit != self.clean_autocommit && !self.watch.holds_autocommit,
             ))
     }
 
@@ -207,14 +212,21 @@ impl Link {
         // After a prepare, what the driver takes for the last status is some other packet.
         let status = conn.last_ok_packet().map(|ok| ok.status_flags());
         let has_unread = !QueryResult::<BinaryProtocol>::new(&mut conn).is_empty();
-        self.is_status_guessed |= error.is_some();
+        if error.is_some() {
+            self.is_status_guessed = true;
+            self.watch.note_failure();
+        }
         match (sql, status, error) {
             (Some(_), _, None) if has_unread => self.is_unobserved = true,
             (Some(sql), Some(status), None) => {
+                let was_in_transaction = self.in_transaction;
                 self.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
+                if was_in_transaction && !self.in_transaction {
+                    self.watch.note_end();
+                }
+                self.watch.endings.left_changes |= sql.is_rollback && conn.get_warnings() > 0;
                 self.autocommit = status.contains(StatusFlags::SERVER_STATUS_AUTOCOMMIT);
                 self.is_primed &= !self.in_transaction;
-                self.has_committed = sql.may_commit && !self.in_transaction;
                 self.reading.no_backslash_escapes =
                     status.contains(StatusFlags::SERVER_STATUS_NO_BACKSLASH_ESCAPES);
                 (self.is_unobserved, self.is_status_guessed) = (false, false);

@@ -1,77 +1,82 @@
-//! The text that is prepared, where the borrower's own would be misread.
+//! The text that is given to the driver, where it would misread the borrower's own.
 
-use std::fmt::Write;
-use std::sync::Arc;
+use mysql_common::named_params::ParsedNamedParams;
 
-use crate::Value;
-use crate::datasource::Sets;
-use crate::server::{Dialect, Token, tokens};
+use crate::sql::{Dialect, Lexemes, Syntax};
+use crate::{Error, ErrorKind, Result};
 
-const MAX_DIGITS: usize = 65;
-const MAX_SCALE: usize = 38;
-
-/// For each parameter that is to be cast to a decimal, its scale. Empty if there is none.
-pub type Scales = Vec<Option<usize>>;
+/// An empty comment to the server. To the driver it only opens one, which lasts until the next `*/`.
+const BLIND: &str = "/* **/";
 
 /// What a session contributes to the meaning of a statement.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Reading {
-    /// How often it has changed its current database.
+    /// How often its database, its settings or its schema may have changed.
     pub moves: u32,
     pub no_backslash_escapes: bool,
 }
 
 impl Reading {
-    pub fn text(self, sql: &Arc<str>, scales: &[Option<usize>]) -> Arc<str> {
-        let (mut text, mut copied, mut scales) = (String::new(), 0, scales.iter());
-        // A prepared statement stays in its database, and the driver finds it again by its text.
-        if self.moves > 0 {
-            write!(text, "/* {} */ ", self.moves).ok();
+    #[inline]
+    pub fn syntax(self) -> Syntax {
+        Syntax {
+            dialect: Dialect::Mysql,
+            backslash_escapes: !self.no_backslash_escapes,
         }
-        for (token, end) in tokens(sql.as_bytes(), Dialect::Mysql, !self.no_backslash_escapes) {
-            match token {
-                Token::Symbol(b'?') if let Some(Some(scale)) = scales.next() => {
-                    let before = &sql[copied..end - 1];
-                    write!(text, "{before} CAST(? AS DECIMAL({MAX_DIGITS}, {scale}))").ok();
-                }
-                // The driver would miss the quote, and look for `:name` inside the next string.
-                Token::Symbol(b'-' | b'/') if sql[end..].starts_with(['\'', '"', '`']) => {
-                    write!(text, "{}+", &sql[copied..end]).ok();
-                }
-                _ => continue,
+    }
+
+    /// For a data source, in whose statements `:name` is no placeholder.
+    pub fn text(self, sql: &str) -> Result<String> {
+        let text = self.hide_names(sql);
+        if has_names(&text) {
+            let message = "the driver would rewrite a `:name` that follows a `*/` inside a string: \
+                           bind that string instead";
+            return Err(Error::new(ErrorKind::Misuse, message));
+        }
+        Ok(self.mark(text))
+    }
+
+    /// For the driver's own API, in which a `:name` outside strings and comments is one.
+    pub fn text_with_names(self, sql: &str) -> String {
+        let lexemes = Lexemes::new(sql, self.syntax());
+        let is_name =
+            |pair: &[crate::sql::Lexeme<'_>]| pair[0].is_symbol(":") && pair[1].name().is_some();
+        self.mark(match lexemes.windows(2).any(is_name) {
+            true => sql.into(),
+            false => self.hide_names(sql),
+        })
+    }
+
+    /// A prepared statement keeps the database and the settings that it was prepared with, and the
+    /// driver finds it again by its text.
+    fn mark(self, text: String) -> String {
+        match self.moves {
+            0 => text,
+            moves => format!("/* {moves} */ {text}"),
+        }
+    }
+
+    /// The driver replaces each `:name` that it finds, by its own idea of strings and comments, and
+    /// that cannot be turned off.
+    fn hide_names(self, sql: &str) -> String {
+        if !has_names(sql) {
+            return sql.into();
+        }
+        let (mut text, mut copied, mut previous) = (String::from(BLIND), 0, 0);
+        for lexeme in self.syntax().lex(sql.as_bytes()) {
+            let passed = &sql.as_bytes()[previous.max(1) - 1..lexeme.start];
+            if passed.windows(2).any(|pair| pair == b"*/") {
+                text += &sql[copied..lexeme.start];
+                text += " ";
+                text += BLIND;
+                copied = lexeme.start;
             }
-            copied = end;
+            previous = lexeme.start;
         }
-        match text.is_empty() {
-            true => Arc::clone(sql),
-            false => (text + &sql[copied..]).into(),
-        }
+        text + &sql[copied..]
     }
 }
 
-/// The driver sends a decimal as a string, and MariaDB computes with strings as floats.
-pub fn scales(sets: Sets<'_>) -> Scales {
-    let width = sets.values.len() / sets.count;
-    (0..width)
-        .map(|at| scale(sets.values[at..].iter().step_by(width)))
-        .collect()
-}
-
-/// The scale that holds all of these values, if they need a decimal and fit one.
-fn scale<'a>(values: impl Iterator<Item = &'a Value<'a>>) -> Option<usize> {
-    let (mut widest, mut scale) = (0, None);
-    for value in values {
-        match value {
-            Value::Null | Value::Int(_) => {}
-            Value::Decimal(digits) | Value::BigInt(digits) => {
-                let digits = digits.strip_prefix('-').unwrap_or(digits);
-                let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-                let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-                (is_digits(whole) && is_digits(fraction)).then_some(())?;
-                (widest, scale) = (widest.max(whole.len()), scale.max(Some(fraction.len())));
-            }
-            _ => return None,
-        }
-    }
-    scale.filter(|scale| *scale <= MAX_SCALE && widest + scale <= MAX_DIGITS)
+fn has_names(sql: &str) -> bool {
+    !ParsedNamedParams::parse(sql.as_bytes()).is_ok_and(|parsed| parsed.params().is_empty())
 }

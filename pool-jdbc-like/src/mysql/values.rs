@@ -4,21 +4,14 @@ use mysql_async::consts::{ColumnFlags, ColumnType};
 use mysql_async::{Row, Value as Native};
 
 use crate::row::Columns;
-use crate::{Column, Date, Error, Result, Time, Value};
+use crate::value::{parse_time, parse_timestamp};
+use crate::{Column, Date, Time, Value};
 
 /// The character set of strings that are not text.
 const BINARY: u16 = 63;
 
-pub fn encode_all(params: &[Value<'_>]) -> Result<Vec<Native>> {
-    let mut natives = Vec::with_capacity(params.len());
-    for (at, value) in params.iter().enumerate() {
-        natives.push(encode(value).map_err(|reason| Error::parameter(at, reason))?);
-    }
-    Ok(natives)
-}
-
 #[inline]
-fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
+pub fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
     let timestamp = |date: Date, time: Time| match u16::try_from(date.year) {
         Ok(year @ ..=9999) => {
             let (Time { hour, minute, .. }, micros) = (time, time.nanosecond / 1000);
@@ -43,7 +36,8 @@ fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
         Value::BigInt(digits) if let Ok(large) = digits.parse() => Native::UInt(large),
         Value::Text(text) | Value::Json(text) => Native::Bytes(text.as_bytes().into()),
         Value::Bytes(bytes) | Value::Encoded(bytes) => Native::Bytes(bytes.to_vec()),
-        Value::Date(date) => timestamp(*date, Time::default())?,
+        // The driver would send it as a timestamp.
+        Value::Date(date) => timestamp(*date, Time::default()).map(|_| date.to_string().into())?,
         Value::Timestamp(date, time)
         | Value::TimestampUtc(date, time)
         | Value::TimestampLocal(date, time) => timestamp(*date, *time)?,
@@ -69,16 +63,13 @@ pub fn decode<'a>(row: &'a Row, columns: &Columns, at: usize) -> Value<'a> {
         Native::UInt(int) => unsigned(int),
         Native::Float(float) => Value::Float(float.into()),
         Native::Double(float) => Value::Float(float),
-        Native::Bytes(ref bytes) => string(column(), bytes),
+        Native::Bytes(ref bytes) => string(column(), columns, bytes),
         Native::Date(year, month, day, hour, minute, second, micros) => {
             let year = year.into();
             let date = Date { year, month, day };
             match column().column_type() {
                 ColumnType::MYSQL_TYPE_DATE => Value::Date(date),
-                _ if columns.is_local => {
-                    Value::TimestampLocal(date, time(hour, minute, second, micros))
-                }
-                _ => Value::Timestamp(date, time(hour, minute, second, micros)),
+                _ => date_and_time(columns, date, time(hour, minute, second, micros)),
             }
         }
         Native::Time(false, 0, hour, minute, second, micros) => {
@@ -99,7 +90,7 @@ fn unsigned(int: u64) -> Value<'static> {
 }
 
 #[inline]
-fn string<'a>(column: &mysql_async::Column, bytes: &'a [u8]) -> Value<'a> {
+fn string<'a>(column: &mysql_async::Column, columns: &Columns, bytes: &'a [u8]) -> Value<'a> {
     use ColumnType::{MYSQL_TYPE_BIT, MYSQL_TYPE_DECIMAL, MYSQL_TYPE_JSON, MYSQL_TYPE_NEWDECIMAL};
 
     match column.column_type() {
@@ -108,8 +99,39 @@ fn string<'a>(column: &mysql_async::Column, bytes: &'a [u8]) -> Value<'a> {
         }
         MYSQL_TYPE_JSON => Value::Json(String::from_utf8_lossy(bytes)),
         MYSQL_TYPE_BIT => unsigned(bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte))),
-        _ if column.character_set() == BINARY => Value::Bytes(bytes.into()),
-        _ => Value::text_or_bytes(bytes),
+        _ if column.character_set() != BINARY => Value::text_or_bytes(bytes),
+        ty => spelt(ty, columns, bytes).unwrap_or(Value::Bytes(bytes.into())),
+    }
+}
+
+/// A number or a time from a statement that could not be prepared, whose results are all text.
+fn spelt<'a>(ty: ColumnType, columns: &Columns, bytes: &'a [u8]) -> Option<Value<'a>> {
+    use ColumnType::*;
+
+    let text = || str::from_utf8(bytes).ok();
+    let parsed = match ty {
+        MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG
+        | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR => text()?
+            .parse()
+            .map(Value::Int)
+            .or(text()?.parse().map(unsigned))
+            .ok(),
+        MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => text()?.parse().ok().map(Value::Float),
+        MYSQL_TYPE_TIME => parse_time(text()?).map(Value::Time),
+        MYSQL_TYPE_DATE => parse_timestamp(text()?).map(|(date, ..)| Value::Date(date)),
+        MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP => {
+            parse_timestamp(text()?).map(|(date, time, _)| date_and_time(columns, date, time))
+        }
+        _ => return None,
+    };
+    parsed.or_else(|| Some(Value::text_or_bytes(bytes)))
+}
+
+#[inline]
+fn date_and_time(columns: &Columns, date: Date, time: Time) -> Value<'static> {
+    match columns.is_local {
+        true => Value::TimestampLocal(date, time),
+        false => Value::Timestamp(date, time),
     }
 }
 

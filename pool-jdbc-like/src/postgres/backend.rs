@@ -1,25 +1,27 @@
 //! PostgreSQL's answers to a data source.
 
-use std::error::Error as _;
+use std::iter::Peekable;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
-use futures_util::stream::FuturesOrdered;
-use futures_util::{Stream, TryStreamExt};
+use futures_util::Stream;
 use smallvec::SmallVec;
 use tokio::time::timeout;
-use tokio_postgres::types::Type;
-use tokio_postgres::{RowStream, Statement};
 
 use super::classify::classify;
 use super::connection::AsyncPostgresConnection;
-use super::placeholders::{count, number};
-use super::values::{Param, encode, narrows};
-use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
-use crate::row::{Cells, Columns};
-use crate::server::{Dialect, Token, statements};
-use crate::{Column, Error, ErrorKind, ResetCause, Result, Row, TransactionOptions, Value};
+use super::error::{lost, translate};
+use super::exchange::Exchange;
+use super::framing::HEADER;
+use super::plan::{Plan, Plans, Shape};
+use super::request::{Request, UNNAMED};
+use super::row::{Fields, Layout, PostgresRow};
+use crate::datasource::refusals::check_parameters;
+use crate::datasource::{Backend, Cached, Endings, Found, Sets, Status, TransactionState};
+use crate::row::Columns;
+use crate::sql::{Dialect, Syntax, Token, statements};
+use crate::{Error, ErrorKind, ResetCause, Result, Row, TransactionOptions, Value};
 
 /// What would stay on a session that the pooler gives to somebody else next.
 const OF_THE_SESSION: [ResetCause; 9] = [
@@ -34,107 +36,74 @@ const OF_THE_SESSION: [ResetCause; 9] = [
     ResetCause::PreparedStatement,
 ];
 
-pub struct Plan {
-    form: Form,
-    /// Without parameters, a `?` is an operator.
-    has_params: bool,
-    /// The session's, when it was prepared.
-    staleness: u64,
+const BIND_COMPLETE: u8 = b'2';
+const COMMAND_COMPLETE: u8 = b'C';
+const DATA_ROW: u8 = b'D';
+const ROW_DESCRIPTION: u8 = b'T';
+
+pub struct Rows<'c> {
+    reply: Exchange<'c>,
+    layout: Arc<Layout>,
 }
 
-enum Form {
-    Named(Statement, Arc<Columns>),
-    /// Behind a transaction pooler, the text goes with every run. With its number of parameters.
-    Unnamed(Arc<str>, usize),
-}
-
-impl Plan {
-    fn columns(&self) -> Option<Arc<Columns>> {
-        match &self.form {
-            Form::Named(_, columns) => Some(Arc::clone(columns)),
-            Form::Unnamed(..) => None,
-        }
-    }
-
-    /// A parameter keeps its type when its column is widened, and the server does not say so. So a
-    /// plan that would lose part of a value is good only while it is new.
-    #[inline]
-    fn narrows(&self, params: &[Value<'_>], is_in_utc: impl Fn() -> bool) -> bool {
-        let Form::Named(statement, _) = &self.form else {
-            return false;
-        };
-        let mut pairs = statement.params().iter().zip(params);
-        pairs.any(|(ty, value)| narrows(ty, value, &is_in_utc))
-    }
-}
-
-fn read_columns(columns: &[tokio_postgres::Column]) -> Arc<Columns> {
-    let column = |c: &tokio_postgres::Column| Column::new(c.name(), c.type_().name());
-    Arc::new(columns.iter().map(column).collect())
-}
-
-#[inline]
-fn wrap(columns: &mut Option<Arc<Columns>>, row: tokio_postgres::Row) -> Row {
-    let columns = columns.get_or_insert_with(|| read_columns(row.columns()));
-    Row(Cells::Postgres(Arc::clone(columns), row))
-}
-
-pub struct Rows {
-    native: Pin<Box<RowStream>>,
-    columns: Option<Arc<Columns>>,
-}
-
-impl Stream for Rows {
+impl Stream for Rows<'_> {
     type Item = Result<Row>;
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
-        let polled = self.native.as_mut().poll_next(context);
-        polled
-            .map_ok(|row| wrap(&mut self.columns, row))
-            .map_err(translate)
+        while let Some(message) = ready!(self.reply.poll_next(context))? {
+            if message[0] == DATA_ROW {
+                return Poll::Ready(Some(PostgresRow::read(&self.layout, message)));
+            } else if message[0] == ROW_DESCRIPTION && Fields::read(&message)? != self.layout.fields
+            {
+                let message = "the result's columns changed as the statement started";
+                return Poll::Ready(Some(Err(Error::new(ErrorKind::Database, message))));
+            }
+        }
+        Poll::Ready(None)
     }
 }
 
-type Slot = Cached<Option<Plan>>;
-
 impl AsyncPostgresConnection {
-    /// Makes sure that the statement has a plan, and says whether that is an old one.
-    async fn plan<'s>(&self, cached: &'s mut Slot, has_params: bool) -> Result<(&'s Plan, bool)> {
-        let staleness = self.shared.pump.traffic().session.staleness;
-        (cached.plan).take_if(|plan| plan.staleness != staleness || plan.has_params != has_params);
-        let is_old = cached.plan.is_some();
-        if !self.settings.transaction_pooler {
-            cached.count(is_old);
+    /// Makes the plan for these values the latest, if there is one.
+    #[inline]
+    fn find_plan(&self, cached: &mut Cached<Plans>, params: &[Value<'_>]) -> bool {
+        let scope = self.shared.pump.traffic().session.scope.current();
+        let is_found = cached.plan.find(params, scope);
+        if is_found && !self.settings.transaction_pooler {
+            cached.count(cached.plan.latest_is_named());
         }
-        let plan = match &mut cached.plan {
-            Some(plan) => plan,
-            empty => empty.insert(Plan {
-                form: Box::pin(self.form(&cached.sql, has_params)).await?,
-                has_params,
-                staleness,
-            }),
-        };
-        Ok((plan, is_old))
+        is_found
     }
 
-    async fn form(&self, sql: &Arc<str>, has_params: bool) -> Result<Form> {
-        refuse_copy_in(sql)?;
-        let escapes = self.shared.pump.traffic().session.backslash_escapes();
-        let numbered = has_params.then(|| number(sql, escapes)).flatten();
-        let sql = numbered.map_or_else(|| Arc::clone(sql), Arc::from);
-        if self.settings.transaction_pooler {
-            self.refuse_session_state(&sql)?;
-            let count = count(&sql, escapes);
-            return Ok(Form::Unnamed(sql, count));
+    async fn add_plan(&self, cached: &mut Cached<Plans>, params: &[Value<'_>]) -> Result<()> {
+        self.admit(&cached.sql)?;
+        let shape = Shape::new(&cached.sql, self.syntax(), !params.is_empty());
+        check_parameters(&shape.placeholders, params)?;
+        if !self.settings.transaction_pooler {
+            cached.count(false);
         }
-        let statement = self.client.prepare(&sql).await.map_err(translate)?;
-        let columns = read_columns(statement.columns());
-        Ok(Form::Named(statement, columns))
+        let plan = self
+            .plan(&cached.sql, &shape, params, cached.plan.is_trusted())
+            .await?;
+        // A large statement keeps one plan, for the memory that each takes.
+        if cached.is_large() {
+            cached.plan.clear();
+        }
+        cached.plan.add(plan);
+        Ok(())
+    }
+
+    fn admit(&self, sql: &str) -> Result<()> {
+        refuse_copy_in(sql)?;
+        match self.settings.transaction_pooler {
+            true => self.refuse_session_state(sql),
+            false => Ok(()),
+        }
     }
 
     fn refuse_session_state(&self, sql: &str) -> Result<()> {
-        let dirt = classify(sql.as_bytes()).dirt;
+        let dirt = classify(sql.as_bytes()).effect.dirt;
         let Some(cause) = OF_THE_SESSION.into_iter().find(|&cause| dirt.has(cause)) else {
             return Ok(());
         };
@@ -145,66 +114,110 @@ impl AsyncPostgresConnection {
         Err(Error::new(ErrorKind::Refused, message))
     }
 
-    /// Sends the statement, and waits until the server has accepted its parameters.
-    async fn send(&self, plan: &Plan, params: &[Value<'_>]) -> Result<RowStream> {
-        let sent = match &plan.form {
-            Form::Named(statement, _) => {
-                Error::check_parameter_count(statement.params().len(), params.len())?;
-                let mut encoded = SmallVec::<[Param<'_>; 8]>::new();
-                for (at, (value, ty)) in params.iter().zip(statement.params()).enumerate() {
-                    encoded.push(encode(at, value, ty)?);
-                }
-                self.client.query_raw(statement, encoded.iter()).await
-            }
-            Form::Unnamed(sql, count) => {
-                Error::check_parameter_count(*count, params.len())?;
-                let mut typed = Vec::with_capacity(params.len());
-                for (at, value) in params.iter().enumerate() {
-                    let ty = match value {
-                        Value::Bytes(_) => Type::BYTEA,
-                        _ => Type::UNKNOWN,
-                    };
-                    typed.push((encode(at, value, &ty)?, ty));
-                }
-                Box::pin(self.client.query_typed_raw(sql, typed)).await
-            }
-        };
-        sent.map_err(translate)
+    /// Adds one run, whose text is in the request already if the plan has no name.
+    #[inline]
+    fn bind(&self, request: &mut Request, plan: &Plan, params: &[Value<'_>]) -> Result<()> {
+        let is_in_utc = || self.shared.pump.traffic().session.is_in_utc();
+        let name = plan.name.as_deref().unwrap_or(UNNAMED);
+        request.bind(
+            name,
+            &plan.slots.encode(params, is_in_utc)?,
+            &plan.layout.formats,
+        )
     }
 
-    /// A named statement that fails before its parameters are accepted has not run. So if its plan
-    /// may be for an older schema, it is safe to prepare and send it again.
+    /// Sends one run, and waits until the server has accepted its parameters.
+    #[inline]
+    async fn send_run(
+        &self,
+        plan: &mut Plan,
+        params: &[Value<'_>],
+        is_old: bool,
+    ) -> Result<Exchange<'_>> {
+        let mut request = Request::new();
+        if is_old {
+            plan.check.write(&mut request, || self.new_name())?;
+        }
+        plan.write_text(&mut request)?;
+        self.bind(&mut request, plan, params)?;
+        if plan.name.is_none() {
+            request.describe_portal()?;
+        }
+        request.execute()?;
+        let mut reply = self.send(request).await?;
+        reply.skip_to(BIND_COMPLETE).await?;
+        Ok(reply)
+    }
+
+    /// A statement that fails before its parameters are accepted has not run. So if its plan is an
+    /// old one, which may be stale, it is safe to prepare and send it again.
+    #[inline]
     async fn start(
         &self,
-        cached: &mut Slot,
+        cached: &mut Cached<Plans>,
         params: &[Value<'_>],
-    ) -> Result<(RowStream, Option<Arc<Columns>>)> {
-        let is_in_utc = || self.shared.pump.traffic().session.is_in_utc();
-        (cached.plan).take_if(|plan| plan.narrows(params, is_in_utc));
-        loop {
-            let (plan, is_old) = self.plan(cached, !params.is_empty()).await?;
-            let error = match self.send(plan, params).await {
-                Ok(rows) => return Ok((rows, plan.columns())),
+    ) -> Result<Exchange<'_>> {
+        self.quiesce().await?;
+        if self.find_plan(cached, params) {
+            let error = match self.send_run(cached.plan.latest(), params, true).await {
+                Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            if !is_old || self.settings.transaction_pooler || !may_be_stale(&error) {
-                return Err(error);
+            self.forget_plans(&mut cached.plan, error)?;
+        }
+        Box::pin(async {
+            self.add_plan(cached, params).await?;
+            self.send_run(cached.plan.latest(), params, false).await
+        })
+        .await
+    }
+
+    /// After an old plan has failed. Gives the error back unless a new plan can be tried.
+    #[cold]
+    fn forget_plans(&self, plans: &mut Plans, error: Error) -> Result<()> {
+        plans.clear();
+        let session = &mut self.shared.pump.traffic().session;
+        let has_failed = session.transaction == TransactionState::Failed;
+        let is_about_a_value = error
+            .sql_state()
+            .is_none_or(|state| state.starts_with("22"));
+        if error.kind() == ErrorKind::Database && !is_about_a_value {
+            session.scope.invalidate();
+            if has_failed {
+                plans.distrust();
             }
-            cached.plan = None;
-            if !matches!(self.state().await, Ok(state) if state != TransactionState::Failed) {
-                return Err(error);
-            }
+        }
+        match error.kind() {
+            ErrorKind::Database | ErrorKind::Conversion if !has_failed => Ok(()),
+            _ => Err(error),
         }
     }
 
-    async fn state(&self) -> Result<TransactionState> {
-        let pump = &self.shared.pump;
-        let lost = |error| Error::wrap(ErrorKind::ConnectionLost, error);
-        pump.flush().map_err(lost)?;
-        if pump.traffic().is_running() {
-            self.client.check_connection().await.map_err(translate)?;
+    /// Sends as many of the sets as one request can take, and returns their count of changes.
+    async fn run_sets<'v>(
+        &self,
+        cached: &mut Cached<Plans>,
+        sets: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
+    ) -> Result<u64> {
+        let (mut request, mut is_empty) = (Request::new(), true);
+        while let Some(&first) = sets.peek() {
+            if !self.find_plan(cached, first) {
+                if !is_empty {
+                    break;
+                }
+                self.add_plan(cached, first).await?;
+            }
+            let plan = cached.plan.latest();
+            plan.write_text(&mut request)?;
+            let mut next = sets.next();
+            while let Some(params) = next {
+                self.bind(&mut request, plan, params)?;
+                request.execute()?;
+                next = sets.next_if(|params| plan.slots.fit(params));
+            }
+            is_empty = false;
         }
-        Ok(pump.traffic().session.transaction)
+        count_changes(self.send(request).await?).await
     }
 
     /// Behind a pooler the server cannot be told the query timeout, so the client keeps the time.
@@ -228,11 +241,11 @@ impl AsyncPostgresConnection {
 fn refuse_copy_in(sql: &str) -> Result<()> {
     let (sql, mut copies) = (sql.as_bytes(), false);
     if sql
-        .windows(5)
-        .any(|word| word.eq_ignore_ascii_case(b"stdin"))
+        .windows(4)
+        .any(|word| word.eq_ignore_ascii_case(b"copy"))
     {
         statements(sql, Dialect::Postgres, |tokens| {
-            let is_source = |pair: &[Token<'_>]| pair[0].is("from") && pair[1].is("stdin");
+            let is_source = |pair: &[Token<'_>]| pair[0].is("from") && pair[1].is("stdin stdout");
             copies |= tokens[0].is("copy") && tokens.windows(2).any(is_source);
         });
     }
@@ -243,99 +256,119 @@ fn refuse_copy_in(sql: &str) -> Result<()> {
     }
 }
 
-async fn count_changes(rows: RowStream) -> Result<u64> {
-    let mut rows = pin!(rows);
-    while rows.try_next().await.map_err(translate)?.is_some() {}
-    Ok(rows.rows_affected().unwrap_or(0))
+/// The sum of the numbers that end the tags, such as `INSERT 0 5`.
+async fn count_changes(mut reply: Exchange<'_>) -> Result<u64> {
+    let mut changed = 0;
+    while let Some(message) = reply.next().await? {
+        if message[0] == COMMAND_COMPLETE {
+            let last = message[HEADER..]
+                .split(|byte| b" \0".contains(byte))
+                .nth_back(1);
+            let count = last.and_then(|digits| str::from_utf8(digits).ok()?.parse::<u64>().ok());
+            changed += count.unwrap_or(0);
+        }
+    }
+    Ok(changed)
 }
 
 impl Backend for AsyncPostgresConnection {
-    type Plan = Option<Plan>;
-    type Rows<'a> = Rows;
+    type Plan = Plans;
+    type Rows<'a> = Rows<'a>;
 
     const MAX_SETS: usize = 2048;
 
     async fn script(&mut self, sql: &str) -> Result<()> {
-        refuse_copy_in(sql)?;
-        if self.settings.transaction_pooler {
-            self.refuse_session_state(sql)?;
-        }
+        self.admit(sql)?;
         let work = async { self.client.batch_execute(sql).await.map_err(translate) };
         self.timed(work).await
     }
 
-    /// Nothing says yet whether a `?` is a placeholder, so the likelier reading goes first.
-    async fn describe(&mut self, cached: &mut Slot) -> Result<Arc<Columns>> {
-        cached.plan = None;
-        let has_marks = number(&cached.sql, false).is_some();
-        let has_params = has_marks || count(&cached.sql, false) > 0;
-        let error = match self.plan(cached, has_params).await {
-            Ok((plan, _)) => return Ok(plan.columns().unwrap_or_default()),
-            Err(error) => error,
-        };
-        match has_marks.then(|| self.plan(cached, false)) {
-            Some(second) => second.await.ok().and_then(|(plan, _)| plan.columns()),
-            None => None,
+    /// Without values, each parameter counts as text. Nothing says yet whether a `?` is a
+    /// placeholder either, so the likelier reading goes first.
+    async fn describe(&mut self, cached: &mut Cached<Plans>) -> Result<Arc<Columns>> {
+        self.quiesce().await?;
+        let count = Shape::new(&cached.sql, self.syntax(), true)
+            .placeholders
+            .count;
+        let texts = vec![Value::Text("".into()); count.min(u16::MAX.into())];
+        if let Err(error) = self.add_plan(cached, &texts).await
+            && (count == 0 || self.add_plan(cached, &[]).await.is_err())
+        {
+            return Err(error);
         }
-        .ok_or(error)
+        Ok(Arc::clone(&cached.plan.latest().layout.columns))
     }
 
-    async fn execute(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<u64> {
-        self.timed(async { count_changes(self.start(cached, params).await?.0).await })
+    async fn execute(&mut self, cached: &mut Cached<Plans>, params: &[Value<'_>]) -> Result<u64> {
+        self.timed(async { count_changes(self.start(cached, params).await?).await })
             .await
     }
 
-    /// All sets are sent before the first answer is read. In a transaction a stale plan cannot be
-    /// tried again, so it prepares a new one.
-    async fn execute_many(&mut self, cached: &mut Slot, sets: Sets<'_>) -> Result<u64> {
-        cached.plan = None;
-        let this = &*self;
+    /// The sets go in one request. In a transaction a stale plan cannot be tried again, so it starts
+    /// with new ones, whose locks then keep the tables as they are.
+    async fn execute_many(&mut self, cached: &mut Cached<Plans>, sets: Sets<'_>) -> Result<u64> {
+        if sets.is_first {
+            cached.plan.clear();
+        }
         let work = async {
-            let (plan, _) = this.plan(cached, !sets.values.is_empty()).await?;
-            let mut runs = FuturesOrdered::new();
-            for params in sets.iter() {
-                runs.push_back(async move { count_changes(this.send(plan, params).await?).await });
-            }
-            let mut changed = 0;
-            while let Some(count) = runs.try_next().await? {
-                changed += count;
+            self.quiesce().await?;
+            let (mut sets, mut changed) = (sets.iter().peekable(), 0);
+            while sets.peek().is_some() {
+                changed += self.run_sets(cached, &mut sets).await?;
             }
             Ok(changed)
         };
-        this.timed(work).await
+        self.timed(work).await
     }
 
     async fn query(
         &mut self,
-        cached: &mut Slot,
+        cached: &mut Cached<Plans>,
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<Found> {
         self.timed(async {
-            let (rows, mut columns) = self.start(cached, params).await?;
-            let (mut rows, mut found) = (pin!(rows), Found::default());
-            while let Some(row) = rows.try_next().await.map_err(translate)? {
-                found.count += 1;
-                if found.rows.len() < keep {
-                    found.rows.push(wrap(&mut columns, row));
+            let mut reply = self.start(cached, params).await?;
+            let mut layout = Arc::clone(&cached.plan.latest().layout);
+            let (mut found, mut other_fields, mut held) = (Found::default(), None, Vec::new());
+            while let Some(message) = reply.next().await? {
+                if message[0] == DATA_ROW {
+                    found.count += 1;
+                    match other_fields {
+                        _ if found.count > keep as u64 => {}
+                        None => found.rows.push(PostgresRow::read(&layout, message)?),
+                        Some(_) => held.push(message),
+                    }
+                } else if message[0] == ROW_DESCRIPTION {
+                    other_fields = Some(Fields::read(&message)?).filter(|it| *it != layout.fields);
                 }
+            }
+            // A text that was sent again has met a new schema, whose types can be looked up only now.
+            if let Some(fields) = other_fields {
+                cached.plan.clear();
+                Box::pin(self.look_up_types(fields.types().collect())).await?;
+                layout = Layout::new(fields, &self.preparer.types.lock());
+                let rows = held.into_iter().map(|row| PostgresRow::read(&layout, row));
+                found.rows = rows.collect::<Result<SmallVec<_>>>()?;
             }
             Ok(found)
         })
         .await
     }
 
-    /// The driver stops reading the socket while its rows are not taken.
+    /// The socket is not read while the rows are not taken.
     async fn stream<'a>(
         &'a mut self,
-        cached: &mut Slot,
+        cached: &mut Cached<Plans>,
         params: &[Value<'_>],
     ) -> Result<Self::Rows<'a>> {
-        let (rows, columns) = self.timed(self.start(cached, params)).await?;
-        Ok(Rows {
-            native: Box::pin(rows),
-            columns,
-        })
+        // Only a named statement's columns are sure to be what they were.
+        if !cached.plan.latest_is_named() {
+            cached.plan.clear();
+        }
+        let reply = self.timed(self.start(cached, params)).await?;
+        let layout = Arc::clone(&cached.plan.latest().layout);
+        Ok(Rows { reply, layout })
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
@@ -345,49 +378,30 @@ impl Backend for AsyncPostgresConnection {
             .await
     }
 
-    async fn transaction_state(&mut self) -> Result<TransactionState> {
-        self.state().await
+    async fn status(&mut self) -> Result<Status> {
+        let pump = &self.shared.pump;
+        pump.flush().map_err(lost)?;
+        if pump.traffic().is_running() {
+            self.quiesce().await?;
+        }
+        let session = &mut pump.traffic().session;
+        Ok(Status {
+            state: session.transaction,
+            endings: std::mem::take(&mut session.endings),
+        })
     }
 
-    fn returning(column: &str) -> Option<String> {
-        Some(format!("RETURNING \"{}\"", column.replace('"', "\"\"")))
+    fn is_in_same_transaction(&mut self) -> bool {
+        // The native connection may have queued a statement.
+        let is_open = self.shared.pump.flush().is_ok();
+        let traffic = self.shared.pump.traffic();
+        is_open
+            && !traffic.is_running()
+            && traffic.session.transaction != TransactionState::Idle
+            && traffic.session.endings == Endings::default()
     }
-}
 
-/// A new result type, a statement that is gone, or a parameter whose column has a new type.
-fn may_be_stale(error: &Error) -> bool {
-    match error.sql_state() {
-        Some(state) => matches!(state.get(..2), Some("0A" | "22" | "26" | "42")),
-        None => error.kind() == ErrorKind::Conversion,
+    fn syntax(&self) -> Syntax {
+        self.shared.pump.traffic().session.syntax()
     }
-}
-
-#[cold]
-fn translate(error: tokio_postgres::Error) -> Error {
-    let Some(reply) = error.as_db_error() else {
-        let cause = error.source();
-        let kind = match error.is_closed() || cause.is_some_and(|it| it.is::<std::io::Error>()) {
-            true => ErrorKind::ConnectionLost,
-            false => ErrorKind::Database,
-        };
-        let message = cause.map_or(error.to_string(), |cause| format!("{error}: {cause}"));
-        return Error::new(kind, message).caused_by(error);
-    };
-    let state = reply.code().code();
-    let kind = match state {
-        "23505" => ErrorKind::UniqueViolation,
-        "23503" | "23001" => ErrorKind::ForeignKeyViolation,
-        "23502" => ErrorKind::NotNullViolation,
-        "23514" => ErrorKind::CheckViolation,
-        "40001" | "40P01" => ErrorKind::TransactionConflict,
-        "25P02" => ErrorKind::TransactionAborted,
-        "25006" => ErrorKind::ReadOnly,
-        "57014" | "55P03" => ErrorKind::Timeout,
-        _ if state.starts_with("08") || state.starts_with("57P") => ErrorKind::ConnectionLost,
-        _ if matches!(reply.severity(), "FATAL" | "PANIC") => ErrorKind::ConnectionLost,
-        _ => ErrorKind::Database,
-    };
-    // Without the detail, which quotes the row.
-    let translated = Error::new(kind, reply.message()).in_state(state);
-    translated.caused_by(error)
 }

@@ -1,8 +1,11 @@
 //! What a PostgreSQL statement may leave in its session.
 
+use super::scope::Change;
 use crate::ResetCause::{self, *};
-use crate::server::Token::{self, Symbol, Text, Word};
-use crate::server::{Dialect, Effect, statements};
+use crate::reset::Dirt;
+use crate::server::Effect;
+use crate::sql::Token::{self, Symbol, Text, Word};
+use crate::sql::{Dialect, statements};
 
 /// Statements that leave nothing behind, unless something inside them does.
 const PLAIN: &str = "select insert update delete with merge values table commit end rollback abort \
@@ -12,16 +15,27 @@ const PLAIN: &str = "select insert update delete with merge values table commit 
 const SESSION_LOCKS: &str = "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock \
     pg_try_advisory_lock_shared pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
 
-pub fn classify(sql: &[u8]) -> Effect {
-    let mut effect = Effect::default();
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Classified {
+    pub effect: Effect,
+    pub change: Change,
+    /// It may end its transaction, as `ROLLBACK TO` does not.
+    pub may_end: bool,
+}
+
+pub fn classify(sql: &[u8]) -> Classified {
+    let mut found = Classified::default();
     statements(sql, Dialect::Postgres, |tokens| {
-        effect.may_begin |= tokens[0].is("begin start");
+        found.effect.may_begin |= tokens[0].is("begin start");
+        found.may_end |= tokens[0].is("commit end rollback abort prepare")
+            && !tokens.iter().take(3).any(|token| token.is("to"));
         let inner = (0..tokens.len()).filter_map(|at| by_token(tokens, at));
-        for cause in by_verb(tokens).into_iter().chain(inner) {
-            effect.dirt |= cause;
-        }
+        let causes = by_verb(tokens).into_iter().chain(inner);
+        let dirt = causes.fold(Dirt::NONE, |dirt, cause| dirt | cause);
+        found.effect.dirt |= dirt;
+        found.change = found.change.max(Change::of(tokens, dirt, sql));
     });
-    effect
+    found
 }
 
 fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
@@ -106,7 +120,6 @@ fn ends_with_true(arguments: &[Token<'_>]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::reset::Dirt;
 
     #[test]
     fn what_ends_with_its_transaction_is_clean() {
@@ -121,7 +134,7 @@ mod tests {
             "DECLARE c CURSOR WITHOUT HOLD FOR SELECT temp FROM pg_settings",
             "CREATE TEMP TABLE t (n int) ON COMMIT DROP",
         ] {
-            assert_eq!(classify(sql.as_bytes()).dirt, Dirt::NONE, "{sql}");
+            assert_eq!(classify(sql.as_bytes()).effect.dirt, Dirt::NONE, "{sql}");
         }
     }
 
@@ -162,7 +175,7 @@ mod tests {
             ("DO $$ BEGIN END $$", Unclassified),
             ("DISCARD ALL", Irreversible),
         ] {
-            assert_eq!(classify(sql.as_bytes()).dirt, cause.into(), "{sql}");
+            assert_eq!(classify(sql.as_bytes()).effect.dirt, cause.into(), "{sql}");
         }
     }
 
@@ -170,7 +183,7 @@ mod tests {
     fn text_cut_off_anywhere_keeps_what_came_before() {
         let sql = b"SET x=1; SELECT $a$ $a$, $1, E'\\'', U&\"a\", set_config((, /* /* */ */ $";
         for end in 8..=sql.len() {
-            assert!(classify(&sql[..end]).dirt.has(Variable));
+            assert!(classify(&sql[..end]).effect.dirt.has(Variable));
         }
     }
 }

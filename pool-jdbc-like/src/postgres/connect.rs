@@ -14,10 +14,11 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres::{CancelToken, Config};
 
+use super::channel::Stream;
 use super::connection::AsyncPostgresConnection;
 use super::driver::grade;
 use super::pump::Pump;
-use super::tap::{Negotiated, Stream, Tap, Wire};
+use super::tap::{Negotiated, Tap, Wire};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
 use crate::server::{
@@ -27,6 +28,10 @@ use crate::server::{
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 /// How long after the query timeout the server's own error may take to arrive.
 const VERDICT_ALLOWANCE: Duration = Duration::from_secs(1);
+
+/// What a data source's results would otherwise take from the server's defaults. Sent with the login,
+/// they outlast any reset, and a pooler keeps them for each client.
+const PORTABLE_SETTINGS: [(&str, &str); 2] = [("TimeZone", "UTC"), ("DateStyle", "ISO, MDY")];
 
 /// Tries the hosts in turn, as libpq does.
 pub async fn connect(
@@ -148,12 +153,19 @@ impl Route {
 
     async fn try_log_in(&mut self, login: &Config) -> Result<AsyncPostgresConnection> {
         let (mut tap, socket) = self.open().await?;
-        tap.type_mask = self.settings.transaction_pooler.then(Default::default);
-        let traffic = Arc::clone(&tap.traffic);
+        tap.startup_parameters = self.settings.portable.then(|| {
+            let unset = PORTABLE_SETTINGS
+                .iter()
+                .filter(|(name, _)| !self.target.sets(name));
+            unset
+                .map(|(name, value)| format!("{name}\0{value}\0"))
+                .collect()
+        });
+        let channel = Arc::clone(&tap.channel);
         let (client, connection) = login.connect_raw(tap, Negotiated).await.map_err(grade)?;
         let query_timeout = self.settings.query_timeout;
         let max_silence = query_timeout.map(|limit| limit.saturating_add(VERDICT_ALLOWANCE));
-        let pump = Pump::start(connection, traffic, socket, max_silence);
+        let pump = Pump::start(connection, channel, socket, max_silence);
         let line = Arc::new(CancelLine(self.clone(), client.cancel_token()));
         Ok(AsyncPostgresConnection::new(
             client,

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hashlink::LruCache;
 use parking_lot::Mutex;
@@ -12,7 +11,9 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Notification, Row, Statement, Transaction};
 
+use super::prepare::Preparer;
 use super::pump::Pump;
+use super::scope::{Scope, reads_the_clock};
 use crate::CancelToken;
 use crate::server::{Cancel, Ledger, Settings};
 
@@ -24,14 +25,14 @@ pub struct AsyncPostgresConnection {
     pub(super) shared: Shared,
     pub(super) ledger: Ledger,
     pub(super) settings: Arc<Settings>,
+    pub(super) preparer: Preparer,
 }
 
 /// What a transaction needs while it has the client.
 pub(super) struct Shared {
     pub pump: Pump,
-    cache: Mutex<LruCache<Box<str>, Statement>>,
-    /// The session's, when the cache was last emptied.
-    staleness: AtomicU64,
+    /// Each with the scope that it was prepared in.
+    cache: Mutex<LruCache<Box<str>, (Statement, Scope)>>,
 }
 
 impl AsyncPostgresConnection {
@@ -44,18 +45,16 @@ impl AsyncPostgresConnection {
         let cache = Mutex::new(LruCache::new(settings.statement_cache_size));
         Self {
             client,
-            shared: Shared {
-                pump,
-                cache,
-                staleness: 0.into(),
-            },
+            shared: Shared { pump, cache },
+            preparer: Preparer::default(),
             settings: Arc::clone(settings),
             ledger: Ledger::new(line),
         }
     }
 
     /// Prepares a statement, unless it is among this connection's most recently used. The cache
-    /// survives resets, and is emptied when the server reports a statement as stale.
+    /// survives resets. A statement is prepared again after the server has reported one as stale, and
+    /// under other settings than it was prepared in.
     ///
     /// # Errors
     ///
@@ -120,15 +119,16 @@ fn is_stale_plan(error: &Error) -> bool {
 
 impl Shared {
     async fn prepare_cached(&self, client: &Client, sql: &str) -> Result<Statement, Error> {
-        let staleness = self.pump.traffic().session.staleness;
-        if self.staleness.swap(staleness, Relaxed) != staleness {
-            self.cache.lock().clear();
-        }
-        if let Some(statement) = self.cache.lock().get(sql) {
+        let scope = self.pump.traffic().session.scope.current();
+        if let Some((statement, _)) = self.cache.lock().get(sql).filter(|known| known.1 == scope) {
             return Ok(statement.clone());
         }
         let statement = client.prepare(sql).await?;
-        self.cache.lock().insert(sql.into(), statement.clone());
+        if !reads_the_clock(sql) {
+            self.cache
+                .lock()
+                .insert(sql.into(), (statement.clone(), scope));
+        }
         Ok(statement)
     }
 }

@@ -44,7 +44,7 @@ impl Driver for AsyncPostgresConnection {
         Target::parse(url, settings)
     }
 
-    fn session_defaults(settings: &Settings) -> Vec<String> {
+    fn session_defaults(&self, target: &Target, settings: &Settings) -> Vec<String> {
         let schema = settings
             .schema
             .as_ref()
@@ -53,7 +53,13 @@ impl Driver for AsyncPostgresConnection {
             .query_timeout
             .filter(|_| !settings.transaction_pooler);
         let timeout = timeout.map(|limit| limit.as_millis());
+        // Poolers refuse this one in a login.
+        let sets_intervals = settings.portable
+            && !settings.transaction_pooler
+            && !target.sets("IntervalStyle")
+            && self.shared.pump.traffic().session.setting("IntervalStyle") != b"postgres";
         let statements = [
+            sets_intervals.then(|| "SET IntervalStyle = postgres".to_owned()),
             schema.map(|name| format!("SET search_path = \"{name}\"")),
             (settings.isolation)
                 .map(|level| format!("SET default_transaction_isolation = '{}'", level.sql())),
@@ -125,6 +131,11 @@ impl Driver for AsyncPostgresConnection {
 
     async fn run(&mut self, sql: &str) -> Result<()> {
         self.client.batch_execute(sql).await.map_err(grade)
+    }
+
+    async fn study(&mut self) -> Result<()> {
+        self.shared.pump.traffic().session.scope.accept();
+        Ok(())
     }
 
     async fn wipe(&mut self, dirt: Dirt) -> Result<bool> {

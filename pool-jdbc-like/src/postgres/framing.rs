@@ -1,6 +1,6 @@
 //! Finding the messages in one direction of the byte stream.
 
-const HEADER: usize = 5;
+pub const HEADER: usize = 5;
 /// A buffer that one large message grew beyond this is not kept.
 const MAX_IDLE_BUFFER: usize = 8 * 1024;
 
@@ -57,6 +57,13 @@ impl Framer {
             }
         }
     }
+}
+
+/// The whole length of the message that these bytes start with.
+#[inline]
+pub fn message_length(bytes: &[u8]) -> Option<usize> {
+    let [_, length @ ..] = *bytes.first_chunk::<HEADER>()?;
+    Some((u32::from_be_bytes(length) as usize + 1).max(HEADER))
 }
 
 fn take<'a>(bytes: &mut &'a [u8], at_most: usize) -> &'a [u8] {

@@ -2,25 +2,38 @@
 //!
 //! Borrowers use the driver's own `Client`. The driver hides the session's state, so a `tap` between
 //! it and the socket shows every message to a `session`, which keeps track.
+//!
+//! A data source needs more than the driver's API has: typed parameters, a format for each column,
+//! and a check in the same request as a statement. So it writes its own `request`s, and takes turns
+//! with the driver on their common `channel`.
 
 mod backend;
 mod blocking;
+mod channel;
 mod classify;
 mod connect;
 mod connection;
 mod driver;
+mod error;
+mod exchange;
 mod framing;
 mod jdbc;
-mod placeholders;
-mod pooler;
+mod parameters;
+mod plan;
+mod prepare;
 mod pump;
+mod request;
+mod row;
+mod schema_check;
+mod scope;
 mod session;
 mod tap;
 mod target;
 mod tls;
+mod types;
 mod values;
 
-pub use values::decode;
+pub use row::PostgresRow;
 
 pub mod api {
     pub use super::blocking::{PostgresConnection, PostgresTransaction};

@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::AbortHandle;
 use tokio::time::{Sleep, sleep};
 use tokio_postgres::{AsyncMessage, Connection, Notification};
 
-use super::tap::{Tap, Traffic};
+use super::channel::{Channel, Traffic};
+use super::tap::Tap;
 use crate::server::{FactoryError, Lifeline, Result};
 
 /// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
@@ -23,7 +24,7 @@ const DIRECT_READS: u8 = 8;
 /// cannot see it, so the pool can also take a turn itself.
 pub struct Pump {
     engine: Arc<Mutex<Engine>>,
-    traffic: Arc<Mutex<Traffic>>,
+    pub channel: Arc<Mutex<Channel>>,
     direct_reads: Arc<AtomicU8>,
     task: AbortHandle,
     pub lifeline: Lifeline,
@@ -42,7 +43,7 @@ impl Pump {
     /// The connection is given up if the server owes a reply and is silent for `max_silence`.
     pub fn start(
         connection: Connection<Tap, Tap>,
-        traffic: Arc<Mutex<Traffic>>,
+        channel: Arc<Mutex<Channel>>,
         (lifeline, direct_reads): (Lifeline, Arc<AtomicU8>),
         max_silence: Option<Duration>,
     ) -> Self {
@@ -52,23 +53,24 @@ impl Pump {
             listener: None,
             failure: None,
         }));
+        channel.lock().has_watchdog = max_silence.is_some();
         let watchdog = max_silence.map(|limit| Watchdog {
             limit,
-            traffic: Arc::clone(&traffic),
+            channel: Arc::clone(&channel),
             alarm: None,
         });
         let task = tokio::spawn(run(Running(Arc::clone(&engine)), watchdog)).abort_handle();
         Self {
             engine,
-            traffic,
+            channel,
             direct_reads,
             task,
             lifeline,
         }
     }
 
-    pub fn traffic(&self) -> MutexGuard<'_, Traffic> {
-        self.traffic.lock()
+    pub fn traffic(&self) -> MappedMutexGuard<'_, Traffic> {
+        MutexGuard::map(self.channel.lock(), |channel| &mut channel.traffic)
     }
 
     /// Sends what is queued, and fails if the connection has ended. Does not wait.
@@ -172,14 +174,14 @@ async fn run(running: Running, mut watchdog: Option<Watchdog>) {
 /// The server enforces the query timeout, but its verdict cannot cross a dead network.
 struct Watchdog {
     limit: Duration,
-    traffic: Arc<Mutex<Traffic>>,
+    channel: Arc<Mutex<Channel>>,
     /// With the progress at which it was set.
     alarm: Option<(u64, Pin<Box<Sleep>>)>,
 }
 
 impl Watchdog {
     fn barks(&mut self, context: &mut Context<'_>) -> bool {
-        let traffic = self.traffic.lock();
+        let traffic = &self.channel.lock().traffic;
         let is_waiting = traffic.awaits_server();
         self.alarm
             .take_if(|(progress, _)| !is_waiting || *progress != traffic.progress);

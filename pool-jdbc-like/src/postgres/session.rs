@@ -2,11 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use super::classify::classify;
+use super::classify::{Classified, classify};
+use super::scope::ScopeTracker;
 use crate::ResetCause;
-use crate::datasource::TransactionState;
+use crate::datasource::{Endings, TransactionState};
 use crate::reset::Dirt;
-use crate::server::Effect;
+use crate::sql::{Dialect, Syntax};
 
 /// Enough for two names of PostgreSQL's greatest length.
 const NAMES: usize = 256;
@@ -20,14 +21,14 @@ pub struct Session {
     pub transaction: TransactionState,
     dirt: Dirt,
     /// The prepared statements that have an effect, classified once, when they were parsed.
-    statements: HashMap<Vec<u8>, Effect>,
+    statements: HashMap<Vec<u8>, Classified>,
     /// The settings that the server has reported as changed, each with its clean value.
     changed: HashMap<Vec<u8>, Option<Vec<u8>>>,
     settings: HashMap<Vec<u8>, Vec<u8>>,
     /// The server waits for the client's COPY data.
     pub copying_in: bool,
-    /// Grows whenever prepared statements go stale or go away.
-    pub staleness: u64,
+    pub scope: ScopeTracker,
+    pub endings: Endings,
     /// The server's words for an error that ends the connection.
     pub fatal: Option<String>,
 }
@@ -37,6 +38,8 @@ struct Request {
     /// False for a lone Close or Sync, which the driver sends whenever a statement is dropped.
     has_work: bool,
     may_begin: bool,
+    may_end: bool,
+    has_failed: bool,
     is_simple: bool,
 }
 
@@ -55,15 +58,22 @@ impl Session {
             .with(ResetCause::Variable, !self.changed.is_empty())
     }
 
-    /// Whether a backslash escapes a quote in a plain string.
-    pub fn backslash_escapes(&self) -> bool {
-        let setting = self.settings.get(&b"standard_conforming_strings"[..]);
-        setting.is_some_and(|value| value == b"off")
+    /// The latest value of a setting that the server reports.
+    pub fn setting(&self, name: &str) -> &[u8] {
+        self.settings
+            .get(name.as_bytes())
+            .map_or(b"", |value| value)
+    }
+
+    pub fn syntax(&self) -> Syntax {
+        Syntax {
+            dialect: Dialect::Postgres,
+            backslash_escapes: self.setting("standard_conforming_strings") == b"off",
+        }
     }
 
     pub fn is_in_utc(&self) -> bool {
-        let zone = self.settings.get(&b"TimeZone"[..]);
-        zone.is_some_and(|zone| matches!(&**zone, b"UTC" | b"Etc/UTC" | b"GMT"))
+        matches!(self.setting("TimeZone"), b"UTC" | b"Etc/UTC" | b"GMT")
     }
 
     fn in_transaction(&self) -> bool {
@@ -97,8 +107,8 @@ impl Session {
             b'P' => {
                 self.unsynced.has_work = true;
                 match classify(second) {
-                    effect if effect == Effect::default() => self.statements.remove(first),
-                    effect => self.statements.insert(first.into(), effect),
+                    found if found == Classified::default() => self.statements.remove(first),
+                    found => self.statements.insert(first.into(), found),
                 };
             }
             // Bind
@@ -122,6 +132,7 @@ impl Session {
     pub fn reply_prefix(tag: u8) -> usize {
         match tag {
             b'Z' | b'E' | b'S' => 64 * 1024,
+            b'C' => b"ROLLBACK".len(),
             _ => 0,
         }
     }
@@ -130,14 +141,20 @@ impl Session {
         match tag {
             // ReadyForQuery
             b'Z' => {
-                self.unanswered.pop_front();
+                let request = self.unanswered.pop_front().unwrap_or_default();
+                let had_transaction = self.in_transaction() || request.may_begin;
                 self.transaction = match body {
                     b"I" => TransactionState::Idle,
                     b"T" => TransactionState::Open,
                     _ => TransactionState::Failed,
                 };
                 self.copying_in = false;
+                if !self.in_transaction() {
+                    self.endings.rolled_back |= request.has_failed && had_transaction;
+                    self.scope.leave_transaction();
+                }
             }
+            b'C' => self.on_completion(body),
             // CopyInResponse. The server ignores the Sync that was sent with the COPY.
             b'G' => {
                 self.unanswered.pop_front_if(|request| !request.is_simple);
@@ -150,9 +167,11 @@ impl Session {
         }
     }
 
-    fn start(&mut self, effect: Effect) {
+    fn start(&mut self, found: Classified) {
+        let effect = found.effect;
         self.dirt |= effect.dirt;
-        self.staleness += u64::from(effect.dirt.has(ResetCause::Irreversible));
+        self.scope.apply(found.change, effect.dirt);
+        self.unsynced.may_end |= found.may_end;
         self.unsynced.has_work = true;
         self.unsynced.may_begin |= effect.may_begin;
     }
@@ -160,6 +179,20 @@ impl Session {
     fn sync(&mut self) {
         let request = std::mem::take(&mut self.unsynced);
         self.unanswered.push_back(request);
+    }
+
+    /// Reads the start of a CommandComplete's tag.
+    fn on_completion(&mut self, tag: &[u8]) {
+        let may_end = self.unanswered.front().is_some_and(|it| it.may_end);
+        match tag {
+            b"COMMIT\0" => self.endings.committed = true,
+            // It is also the tag of `ROLLBACK TO`, and of a failed transaction's `COMMIT`.
+            b"ROLLBACK" => self.endings.rolled_back |= may_end,
+            // `PREPARE TRANSACTION` leaves the outcome to somebody else.
+            b"PREPARE " => (self.endings.committed, self.endings.rolled_back) = (true, true),
+            _ => return,
+        }
+        self.scope.revert();
     }
 
     fn on_error(&mut self, body: &[u8]) {
@@ -174,18 +207,20 @@ impl Session {
             }
             (b"25006", _) => self.dirt |= ResetCause::RefusedWrite,
             // "cached plan must not change result type"
-            (b"0A000", _) => self.staleness += 1,
+            (b"0A000", _) => self.scope.invalidate(),
             // A statement was deallocated behind the driver's back.
             (b"26000", _) => {
-                self.staleness += 1;
+                self.scope.lose_statements();
                 self.dirt |= ResetCause::Irreversible;
             }
             _ => {}
         }
+        self.scope.revert();
         // The caller hears of an error before ReadyForQuery arrives. Outside a transaction that
         // message can bring no news, so a return need not wait for it.
         let in_transaction = self.in_transaction();
         if let Some(request) = self.unanswered.front_mut() {
+            request.has_failed = true;
             request.has_work &= request.may_begin || in_transaction;
         }
     }
@@ -193,6 +228,7 @@ impl Session {
     /// The server reports some settings whoever changes them. `SET LOCAL` reports twice.
     fn on_setting(&mut self, (name, value): (&[u8], &[u8])) {
         let previous = self.settings.insert(name.into(), value.into());
+        self.scope.report(name, previous.as_deref(), value);
         let clean = self.changed.entry(name.into()).or_insert(previous);
         if clean.as_deref() == Some(value) {
             self.changed.remove(name);

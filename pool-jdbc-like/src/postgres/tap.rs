@@ -1,4 +1,4 @@
-//! The stream under the driver: `Tap`, then TLS if any, then `Wire`.
+//! The stream under the driver: `Tap`, then the `Channel`, then TLS if any, then `Wire`.
 
 use std::cell::Cell;
 use std::future::{Ready, ready};
@@ -7,66 +7,31 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::task::{Context, Poll};
-use std::time::Instant;
 
 use parking_lot::Mutex;
 use socket2::Socket;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
-use super::framing::Framer;
-use super::pooler::TypeMask;
-use super::session::Session;
+use super::channel::{Channel, Stream};
 
-pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
-
-/// What the tap has seen.
-#[derive(Default)]
-pub struct Traffic {
-    pub session: Session,
-    /// The driver has bytes that it could not write yet.
-    write_backlog: bool,
-    /// The driver has read from the socket and not come back for more: it waits for a consumer.
-    read_backlog: bool,
-    /// Grows whenever bytes move.
-    pub progress: u64,
-    /// When the server last sent something.
-    pub heard_at: Option<Instant>,
-}
-
-impl Traffic {
-    pub fn is_running(&self) -> bool {
-        self.session.is_running() || self.write_backlog || self.read_backlog
-    }
-
-    pub fn awaits_server(&self) -> bool {
-        (self.session.awaits_reply() || self.write_backlog) && !self.read_backlog
-    }
-}
-
-/// Shows the session every message that passes, in clear text.
+/// The driver's end of a [`Channel`].
 pub struct Tap {
-    stream: Box<dyn Stream>,
+    pub channel: Arc<Mutex<Channel>>,
     binding: Cell<Option<ChannelBinding>>,
-    requests: Framer,
-    replies: Framer,
-    pub type_mask: Option<TypeMask>,
+    /// Names and values to add to the start-up message, each ended by a NUL.
+    pub startup_parameters: Option<String>,
     /// Shutting down waits for the server to close first.
     pub lingers: bool,
-    pub traffic: Arc<Mutex<Traffic>>,
 }
 
 impl Tap {
     pub fn new(stream: Box<dyn Stream>, binding: Option<ChannelBinding>) -> Self {
         Self {
-            stream,
+            channel: Arc::new(Mutex::new(Channel::new(stream))),
             binding: Cell::new(binding),
-            requests: Framer::for_client(),
-            replies: Framer::default(),
-            type_mask: None,
+            startup_parameters: None,
             lingers: false,
-            traffic: Arc::default(),
         }
     }
 }
@@ -77,56 +42,45 @@ impl AsyncRead for Tap {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let tap = self.get_mut();
-        let start = buffer.filled().len();
-        let poll = Pin::new(&mut tap.stream).poll_read(context, buffer);
-        if let Some(mask) = &mut tap.type_mask {
-            mask.apply(&mut buffer.filled_mut()[start..]);
-        }
-        let bytes = &buffer.filled()[start..];
-        let traffic = &mut *tap.traffic.lock();
-        traffic.read_backlog = !bytes.is_empty();
-        traffic.progress += bytes.len() as u64;
-        if !bytes.is_empty() {
-            traffic.heard_at = Some(Instant::now());
-        }
-        let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
-        tap.replies.feed(bytes, Session::reply_prefix, report);
-        poll
+        self.channel.lock().poll_read_for_driver(context, buffer)
     }
 }
 
 impl AsyncWrite for Tap {
     fn poll_write(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let tap = self.get_mut();
-        let poll = Pin::new(&mut tap.stream).poll_write(context, bytes);
-        let written = match poll {
-            Poll::Ready(Ok(length)) => &bytes[..length],
-            _ => &[],
+        let Some(more) = self.startup_parameters.take() else {
+            return self.channel.lock().poll_write_for_driver(context, bytes);
         };
-        let traffic = &mut *tap.traffic.lock();
-        traffic.progress += written.len() as u64;
-        let report = |tag, body: &[u8]| traffic.session.on_request(tag, body);
-        tap.requests.feed(written, Session::request_prefix, report);
-        traffic.write_backlog = written.len() < bytes.len() || !tap.requests.is_between_messages();
-        poll
+        // The driver offers the whole message at once: its length, its body and a last NUL.
+        let length = (bytes.len() + more.len()) as u32;
+        let body = &bytes[4..bytes.len() - 1];
+        let message = [&length.to_be_bytes(), body, more.as_bytes(), b"\0"].concat();
+        self.channel.lock().queue(message[..].into());
+        Poll::Ready(Ok(bytes.len()))
     }
 
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.channel.lock().poll_flush_for_driver(context)
     }
 
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let stream = &mut self.channel.lock().stream;
         if self.lingers {
             // It may close without ending its TLS session, which reads as an error.
-            let closed = Pin::new(&mut self.stream).poll_read(context, &mut ReadBuf::new(&mut [0]));
+            let closed = Pin::new(stream).poll_read(context, &mut ReadBuf::new(&mut [0]));
             return closed.map(|_| Ok(()));
         }
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        Pin::new(stream).poll_shutdown(context)
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.channel.lock().close();
     }
 }
 

@@ -61,6 +61,12 @@ impl Target {
         }
         draft.finish(settings)
     }
+
+    /// Whether the URL's `options` give this setting a value.
+    pub fn sets(&self, name: &str) -> bool {
+        let options = self.login.get_options().unwrap_or_default();
+        (options.to_ascii_lowercase()).contains(&format!("{}=", name.to_ascii_lowercase()))
+    }
 }
 
 #[derive(Default)]

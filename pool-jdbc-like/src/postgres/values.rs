@@ -1,14 +1,13 @@
 //! Values on PostgreSQL's wire. Results are binary. Parameters are binary where that is simple, and
-//! otherwise text, which the server reads as whatever type it expects.
+//! otherwise text, which the server reads as the parameter's type.
 
 use std::fmt::{self, Write};
 
+use bytes::BytesMut;
 use pool_core::BoxError;
-use tokio_postgres::Row;
-use tokio_postgres::types::private::BytesMut;
-use tokio_postgres::types::{Format, FromSql, IsNull, Kind, ToSql, Type, to_sql_checked};
+use tokio_postgres::types::Type;
 
-use crate::{Date, Error, Time, Value};
+use crate::{Date, Time, Value};
 
 pub enum Param<'a> {
     Null,
@@ -18,33 +17,15 @@ pub enum Param<'a> {
     Text(&'a Value<'a>),
 }
 
+/// Fits a value to the type of its parameter. `None` if the server would change it without a word.
 #[inline]
-fn without_domains(mut ty: &Type) -> &Type {
-    while let Kind::Domain(base) = ty.kind() {
-        ty = base;
-    }
-    ty
-}
-
-/// Whether this type of parameter keeps less of the value than a wider type of column would.
-#[inline]
-pub fn narrows(ty: &Type, value: &Value<'_>, is_in_utc: impl FnOnce() -> bool) -> bool {
-    match (value, without_domains(ty)) {
-        (&Value::Float(float), &Type::FLOAT4) => f64::from(float as f32) != float,
-        (Value::BigInt(_) | Value::Decimal(_) | Value::Text(_), &Type::FLOAT4 | &Type::FLOAT8) => {
-            true
-        }
-        (Value::TimestampUtc(..), &Type::TIMESTAMP | &Type::DATE) => !is_in_utc(),
-        _ => false,
-    }
-}
-
-/// Fits the parameter at this index to the type that the server expects.
-#[inline]
-pub fn encode<'a>(at: usize, value: &'a Value<'a>, ty: &Type) -> Result<Param<'a>, Error> {
-    let ty = without_domains(ty);
+pub fn encode<'a>(
+    value: &'a Value<'a>,
+    ty: &Type,
+    is_in_utc: impl Fn() -> bool,
+) -> Option<Param<'a>> {
     let int = |int: i64, size, fits: bool| fits.then_some(Param::Number(int.to_be_bytes(), size));
-    let param = match (value, ty) {
+    match (value, ty) {
         (Value::Null, _) => Some(Param::Null),
         (&Value::Int(n), &Type::INT8) => int(n, 8, true),
         (&Value::Int(n), &Type::INT4) => int(n, 4, i32::try_from(n).is_ok()),
@@ -56,55 +37,40 @@ pub fn encode<'a>(at: usize, value: &'a Value<'a>, ty: &Type) -> Result<Param<'a
         (Value::Bytes(bytes), &Type::BYTEA) | (Value::Encoded(bytes), _) => {
             Some(Param::Binary(bytes))
         }
-        (Value::Bytes(_), _) => None,
-        (Value::Text(text), &Type::BYTEA | &Type::TEXT | &Type::VARCHAR) => {
+        (Value::Text(text) | Value::Json(text), &Type::BYTEA | &Type::TEXT | &Type::VARCHAR) => {
             Some(Param::Binary(text.as_bytes()))
         }
+        (Value::Bytes(_), _) | (_, &Type::BYTEA) => None,
         (Value::Uuid(bytes), &Type::UUID) => Some(Param::Binary(bytes)),
-        // The server would drop a part without a word.
-        (Value::Timestamp(_, time) | Value::TimestampUtc(_, time), &Type::DATE)
-            if *time != Time::default() =>
+        (Value::TimestampUtc(..), &Type::TIMESTAMP | &Type::DATE) if !is_in_utc() => None,
+        (
+            Value::Timestamp(_, time)
+            | Value::TimestampUtc(_, time)
+            | Value::TimestampLocal(_, time),
+            _,
+        ) if matches!(*ty, Type::TIME | Type::TIMETZ)
+            || *ty == Type::DATE && *time != Time::default() =>
         {
             None
         }
-        (Value::Timestamp(..) | Value::TimestampUtc(..), &Type::TIME | &Type::TIMETZ) => None,
         _ => Some(Param::Text(value)),
-    };
-    param.ok_or_else(|| {
-        let reason = format_args!("the value is {} that does not fit {ty}", value.noun());
-        Error::parameter(at, reason)
-    })
+    }
 }
 
-impl ToSql for Param<'_> {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, BoxError> {
+impl Param<'_> {
+    pub fn is_binary(&self) -> bool {
+        !matches!(self, Self::Text(_))
+    }
+
+    #[inline]
+    pub fn write(&self, out: &mut BytesMut) -> fmt::Result {
         match *self {
-            Self::Null => return Ok(IsNull::Yes),
+            Self::Null => {}
             Self::Number(bytes, size) => out.extend_from_slice(&bytes[8 - size..]),
             Self::Binary(bytes) => out.extend_from_slice(bytes),
             Self::Text(value) => write_text(value, out)?,
         }
-        Ok(IsNull::No)
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-
-    fn encode_format(&self, _: &Type) -> Format {
-        match self {
-            Self::Text(_) => Format::Text,
-            _ => Format::Binary,
-        }
-    }
-
-    to_sql_checked!();
-}
-
-/// The driver logs its parameters.
-impl fmt::Debug for Param<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("_")
+        Ok(())
     }
 }
 
@@ -117,7 +83,7 @@ fn write_text(value: &Value<'_>, out: &mut BytesMut) -> fmt::Result {
     let (date, time, zone) = match *value {
         Value::Time(time) => return write!(out, "{}", cut(time)),
         Value::Date(date) => (date, None, ""),
-        Value::Timestamp(date, time) => (date, Some(time), ""),
+        Value::Timestamp(date, time) | Value::TimestampLocal(date, time) => (date, Some(time), ""),
         Value::TimestampUtc(date, time) => (date, Some(time), "+00"),
         _ => return write!(out, "{}", value.spelling()),
     };
@@ -132,26 +98,9 @@ fn write_text(value: &Value<'_>, out: &mut BytesMut) -> fmt::Result {
     out.write_str(era)
 }
 
-/// A column's bytes, whatever its type.
-struct Raw<'a>(&'a [u8]);
-
-impl<'a> FromSql<'a> for Raw<'a> {
-    #[inline]
-    fn from_sql(_: &Type, bytes: &'a [u8]) -> Result<Self, BoxError> {
-        Ok(Self(bytes))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-}
-
 #[inline(always)]
-pub fn decode(row: &Row, at: usize) -> Result<Value<'_>, BoxError> {
-    let Some(Raw(bytes)) = row.try_get(at)? else {
-        return Ok(Value::Null);
-    };
-    Ok(match *row.columns()[at].type_() {
+pub fn decode<'a>(ty: &Type, bytes: &'a [u8]) -> Result<Value<'a>, BoxError> {
+    Ok(match *ty {
         Type::BOOL => Value::Bool(bytes != [0]),
         Type::INT2 => Value::Int(i16::from_be_bytes(bytes.try_into()?).into()),
         Type::INT4 => Value::Int(i32::from_be_bytes(bytes.try_into()?).into()),
@@ -191,15 +140,7 @@ fn decode_rarer<'a>(ty: &Type, bytes: &'a [u8]) -> Result<Value<'a>, BoxError> {
             }
         },
         (&Type::VOID, _) => Value::Null,
-        // Behind a pooler this is any type that is not built in. Text has no NUL.
-        (&Type::UNKNOWN, _) => match str::from_utf8(bytes) {
-            Ok(text) if !text.contains('\0') => Value::Text(text.into()),
-            _ => Value::Encoded(bytes.into()),
-        },
-        (&Type::CHAR | &Type::XML, _) => Value::text_or_bytes(bytes),
-        _ if matches!(ty.kind(), Kind::Enum(_)) || ty.name() == "citext" => {
-            Value::text_or_bytes(bytes)
-        }
+        (&Type::CHAR | &Type::XML | &Type::UNKNOWN, _) => Value::text_or_bytes(bytes),
         _ => Value::Encoded(bytes.into()),
     })
 }

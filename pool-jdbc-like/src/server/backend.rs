@@ -7,8 +7,9 @@ use std::task::{Context, Poll};
 use futures_util::{Stream, StreamExt};
 
 use super::{Blocking, PrivateRuntime};
-use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
+use crate::datasource::{Backend, Cached, Found, Guard, Sets, Status};
 use crate::row::Columns;
+use crate::sql::Syntax;
 use crate::{Result, TransactionOptions, Value};
 
 macro_rules! blocking {
@@ -33,13 +34,24 @@ impl<B: Backend> Backend for Blocking<B> {
         fn execute(cached: &mut Cached<B::Plan>, params: &[Value<'_>]) -> u64;
         fn execute_many(cached: &mut Cached<B::Plan>, sets: Sets<'_>) -> u64;
         fn query(cached: &mut Cached<B::Plan>, params: &[Value<'_>], keep: usize) -> Found;
+        fn insert(cached: &mut Cached<B::Plan>, params: &[Value<'_>]) -> Found;
         fn begin(options: TransactionOptions) -> ();
-        fn transaction_state() -> TransactionState;
+        fn control(sql: &str) -> ();
+        fn status() -> Status;
         fn needs_rollback() -> bool;
     }
 
-    fn has_committed(&self) -> bool {
-        self.inner.has_committed()
+    #[inline]
+    fn set_guard(&mut self, guard: Guard) {
+        self.inner.set_guard(guard);
+    }
+
+    fn is_in_same_transaction(&mut self) -> bool {
+        self.inner.is_in_same_transaction()
+    }
+
+    fn syntax(&self) -> Syntax {
+        self.inner.syntax()
     }
 
     async fn stream<'a>(
@@ -54,10 +66,6 @@ impl<B: Backend> Backend for Blocking<B> {
             runtime: &self.runtime,
             needs_runtime,
         })
-    }
-
-    fn returning(column: &str) -> Option<String> {
-        B::returning(column)
     }
 }
 

@@ -32,7 +32,7 @@ pub trait Driver: Sized + Send + 'static {
     fn parse(url: &str, settings: &mut Settings) -> Result<Self::Target>;
 
     /// The statements that apply the schema, the isolation level and the like.
-    fn session_defaults(settings: &Settings) -> Vec<String>;
+    fn session_defaults(&self, target: &Self::Target, settings: &Settings) -> Vec<String>;
 
     fn connect(
         target: &Arc<Self::Target>,
@@ -68,10 +68,8 @@ pub trait Driver: Sized + Send + 'static {
     /// Runs a script and discards its results.
     fn run(&mut self, sql: &str) -> impl Future<Output = Result<()>> + Send;
 
-    /// Asks what a data source has to know about a session that has been set up.
-    fn study(&mut self) -> impl Future<Output = Result<()>> + Send {
-        async { Ok(()) }
-    }
+    /// Takes note of a session that has just been set up.
+    fn study(&mut self) -> impl Future<Output = Result<()>> + Send;
 
     /// Rolls back, and takes the session back to how it was at login. False if it cannot.
     fn wipe(&mut self, dirt: Dirt) -> impl Future<Output = Result<bool>> + Send;
@@ -81,6 +79,14 @@ pub trait Driver: Sized + Send + 'static {
 
     /// Says goodbye, if the connection is in a state to.
     fn close(self) -> impl Future<Output = ()> + Send;
+}
+
+/// What running some SQL may do to the session.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Effect {
+    pub dirt: Dirt,
+    /// It may open a transaction. The server says whether it did, except after an error.
+    pub may_begin: bool,
 }
 
 /// What the lifecycle keeps with each connection.

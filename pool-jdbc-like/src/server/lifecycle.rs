@@ -193,7 +193,7 @@ impl<D: Driver> Lifecycle<D> {
     /// Gives a pristine session the configured state, and returns what that took.
     async fn set_up(&self, connection: &mut D) -> Result<Dirt> {
         connection.accept_state();
-        let defaults = D::session_defaults(&self.settings);
+        let defaults = connection.session_defaults(&self.target, &self.settings);
         if !defaults.is_empty() {
             connection.run(&defaults.join("; ")).await?;
         }
@@ -210,9 +210,7 @@ impl<D: Driver> Lifecycle<D> {
         if self.settings.read_only {
             connection.run(D::SET_READ_ONLY).await?;
         }
-        if self.settings.portable {
-            connection.study().await?;
-        }
+        connection.study().await?;
         let dirt = connection.inspect()?;
         if dirt.has(ResetCause::Transaction) {
             let message = "the init SQL or after_connect leaves a transaction open";

@@ -12,7 +12,6 @@ mod error;
 mod factory;
 mod lifecycle;
 mod socket;
-mod sql;
 mod tls;
 mod url;
 
@@ -20,13 +19,10 @@ pub use blocking::Blocking;
 pub(crate) use blocking::{PrivateRuntime, blocking_methods};
 pub(crate) use cancel::Cancel;
 pub use cancel::CancelToken;
-pub(crate) use driver::{Driver, Flavour, Ledger};
+pub(crate) use driver::{Driver, Effect, Flavour, Ledger};
 pub use error::FactoryError;
 pub use factory::ServerFactory;
 pub(crate) use socket::Lifeline;
-#[cfg(feature = "postgres")]
-pub(crate) use sql::is_word_byte;
-pub(crate) use sql::{Dialect, Effect, Token, statements, tokens};
 #[cfg(feature = "mysql")]
 pub(crate) use tls::is_bad_certificate;
 pub(crate) use tls::{crypto_provider, tls_error};

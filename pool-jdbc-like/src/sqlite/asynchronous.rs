@@ -14,9 +14,11 @@ use tokio::time::timeout;
 
 use super::backend::Plan;
 use super::page::{Flat, Page};
+use super::parameters::SYNTAX;
 use super::{SqliteConnection, SqliteFactory};
-use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
+use crate::datasource::{Backend, Cached, Found, Sets, Status};
 use crate::row::Columns;
+use crate::sql::Syntax;
 use crate::{ResetCounts, Result, TransactionOptions, Value};
 
 /// An interruption between two statements is lost, so it is repeated.
@@ -60,7 +62,7 @@ impl AsyncSqliteConnection {
     ) -> T {
         let mut copy = cached.clone();
         // If the copy is lost, the original must not vouch for columns that may have changed.
-        cached.plan = Plan::default();
+        cached.plan.forget_columns();
         let output;
         (output, *cached) = self.call(|conn| (work(conn, &mut copy), copy)).await;
         output
@@ -119,7 +121,7 @@ impl Backend for AsyncSqliteConnection {
         if let Some(earlier) = self.chunk.take().filter(|_| !sets.is_first) {
             changed += join(earlier).await.0?;
         }
-        cached.plan = Plan::default();
+        cached.plan.forget_columns();
         let (mut copy, connection) = (cached.clone(), self.turn().await);
         let chunk = spawn_blocking(move || {
             let sets = Sets {
@@ -148,6 +150,12 @@ impl Backend for AsyncSqliteConnection {
         .await
     }
 
+    async fn insert(&mut self, cached: &mut Cached<Plan>, params: &[Value<'_>]) -> Result<Found> {
+        let params = owned(params);
+        self.call_with(cached, move |conn, cached| conn.run_insert(cached, &params))
+            .await
+    }
+
     /// The thread stays a few pages ahead of the reader, and ends when the reader is dropped.
     async fn stream<'a>(
         &'a mut self,
@@ -155,7 +163,7 @@ impl Backend for AsyncSqliteConnection {
         params: &[Value<'_>],
     ) -> Result<Self::Rows<'a>> {
         let (mut copy, params) = (cached.clone(), owned(params));
-        cached.plan = Plan::default();
+        cached.plan.forget_columns();
         let (sender, mut receiver) = mpsc::channel(2);
         let connection = self.turn().await;
         let task = spawn_blocking(move || {
@@ -182,12 +190,19 @@ impl Backend for AsyncSqliteConnection {
         self.call(move |conn| conn.run_begin(options)).await
     }
 
-    async fn transaction_state(&mut self) -> Result<TransactionState> {
-        Ok(self.turn().await.state())
+    async fn status(&mut self) -> Result<Status> {
+        Ok(self.turn().await.read_status())
     }
 
-    fn returning(column: &str) -> Option<String> {
-        SqliteConnection::returning(column)
+    fn is_in_same_transaction(&mut self) -> bool {
+        match self.shared.try_lock().as_deref_mut() {
+            Ok(Some(idle)) => idle.is_in_same_transaction(),
+            _ => false,
+        }
+    }
+
+    fn syntax(&self) -> Syntax {
+        SYNTAX
     }
 }
 

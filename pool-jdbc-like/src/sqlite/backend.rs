@@ -4,23 +4,42 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, Iter};
 use rusqlite::fallible_iterator::FallibleIterator;
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use rusqlite::{Batch, CachedStatement, Statement, StatementStatus, ffi};
+use rusqlite::{Batch, CachedStatement, Connection, Statement, StatementStatus, ffi};
 
 use super::SqliteConnection;
 use super::page::{Flat, Page, Room};
-use crate::datasource::{Backend, Cached, Found, Sets, TransactionState};
+use super::parameters::{Parameters, SYNTAX, bind};
+use crate::datasource::{Backend, Cached, Endings, Found, Sets, Status, TransactionState};
 use crate::row::Columns;
-use crate::{Column, Error, ErrorKind, Result, TransactionOptions, Value};
+use crate::sql::{Insert, Lexemes, Name, Syntax};
+use crate::{Column, Error, ErrorKind, Result, Row, TransactionOptions, Value};
 
 /// The statement itself is in rusqlite's cache.
 #[derive(Clone, Default)]
 pub struct Plan {
     /// With how often SQLite had compiled the statement again, for a new schema, by then.
     columns: Option<(Arc<Columns>, i32)>,
+    parameters: Parameters,
 }
 
 impl Plan {
+    pub fn forget_columns(&mut self) {
+        self.columns = None;
+    }
+
+    /// Says whether these values need another text than the last did.
+    #[inline]
+    fn choose_text(
+        &mut self,
+        native: &Connection,
+        sql: &str,
+        params: &[Value<'_>],
+    ) -> Result<bool> {
+        let is_other = self.parameters.admit(native, sql, params)?;
+        self.columns.take_if(|_| is_other);
+        Ok(is_other)
+    }
+
     /// Only right after a step, which is when SQLite notices a new schema.
     #[inline]
     fn columns(&mut self, statement: &Statement<'_>) -> Arc<Columns> {
@@ -62,10 +81,16 @@ impl SqliteConnection {
 
     #[inline]
     pub(super) fn run_many(&self, cached: &mut Cached<Plan>, sets: Sets<'_>) -> Result<u64> {
-        let mut running = self.start(cached)?;
-        let mut changed = 0;
+        let (mut running, mut changed) = (None, 0);
         for params in sets.iter() {
-            running.bind(params)?;
+            if cached.plan.choose_text(&self.native, &cached.sql, params)? {
+                running = None;
+            }
+            let running = match &mut running {
+                Some(running) => running,
+                empty => empty.insert(self.admit(cached)?),
+            };
+            bind(&mut running.statement, params)?;
             let before = self.native.total_changes();
             run_to_end(&mut running.statement)?;
             // A statement that is not a write leaves the count of the last that was.
@@ -83,8 +108,7 @@ impl SqliteConnection {
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<Found> {
-        let mut running = self.start(cached)?;
-        running.bind(params)?;
+        let mut running = self.start(cached, params)?;
         let mut found = Found::default();
         let (mut page, mut room) = (None, Room::default());
         let mut rows = running.statement.raw_query();
@@ -105,15 +129,48 @@ impl SqliteConnection {
         Ok(found)
     }
 
+    /// A virtual table chooses its rowids after `RETURNING` has looked, which then sees -1 or NULL.
+    pub(super) fn run_insert(
+        &self,
+        cached: &mut Cached<Plan>,
+        params: &[Value<'_>],
+    ) -> Result<Found> {
+        let mut found = self.run_query(cached, params, usize::MAX)?;
+        let lacks_key = |row: &Row| {
+            let key = row.get(row.columns().len() - 1);
+            matches!(key, Ok(Value::Int(-1) | Value::Null))
+        };
+        if found.rows.first().is_some_and(lacks_key) && self.fills_virtual_table(&cached.sql)? {
+            if !found.rows.iter().all(lacks_key) {
+                let message = "the rows were inserted, but a virtual table does not say which rowid \
+                               it chose for the first when a later one has its own";
+                return Err(Error::new(ErrorKind::Misuse, message));
+            }
+            let last = i128::from(self.native.last_insert_rowid());
+            found.generated = Some((last + 1 - i128::from(found.count), found.count));
+        }
+        Ok(found)
+    }
+
+    #[cold]
+    fn fills_virtual_table(&self, sql: &str) -> Result<bool> {
+        let lexemes = Lexemes::new(sql, SYNTAX);
+        let name = Insert::parse(&lexemes).map(|insert| lexemes[insert.table.end - 1]);
+        let name = name.map(|name| Name::unquote(&sql[name.start..name.end]));
+        let question = "SELECT count(*) > 0 FROM pragma_table_list(?) WHERE type = 'virtual'";
+        let answer = self
+            .native
+            .query_one(question, [name.unwrap_or_default()], |row| row.get(0));
+        answer.map_err(translate)
+    }
+
     pub(super) fn run_stream(
         &self,
         cached: &mut Cached<Plan>,
         params: &[Value<'_>],
     ) -> Result<Pages<'_>> {
-        let mut running = self.start(cached)?;
-        running.bind(params)?;
         Ok(Pages {
-            running: Some(running),
+            running: Some(self.start(cached, params)?),
             plan: cached.plan.clone(),
             failure: None,
             room: Room::default(),
@@ -128,28 +185,44 @@ impl SqliteConnection {
         }
         // A transaction that takes the write lock later fails at once if another has it by then.
         match self.run_script("BEGIN IMMEDIATE") {
-            Err(error) if error.kind() == ErrorKind::ReadOnly => self.run_script("BEGIN DEFERRED"),
+            Err(error) if error.kind() == ErrorKind::ReadOnly => {
+                *self.endings.lock() = Endings::default();
+                self.run_script("BEGIN DEFERRED")
+            }
             outcome => outcome,
         }
     }
 
-    pub(super) fn state(&self) -> TransactionState {
+    pub(super) fn read_status(&self) -> Status {
         // The borrower may have ended a transaction through the native connection.
         self.limits.end(&self.native);
-        match self.native.is_autocommit() {
-            true => TransactionState::Idle,
-            false => TransactionState::Open,
+        Status {
+            state: match self.native.is_autocommit() {
+                true => TransactionState::Idle,
+                false => TransactionState::Open,
+            },
+            endings: std::mem::take(&mut self.endings.lock()),
         }
     }
 
+    /// The statement that runs with these values, ready for its first step.
     #[inline]
-    fn start(&self, cached: &mut Cached<Plan>) -> Result<Running<'_>> {
-        let statement = self.native.prepare_cached(&cached.sql).map_err(translate)?;
+    fn start(&self, cached: &mut Cached<Plan>, params: &[Value<'_>]) -> Result<Running<'_>> {
+        cached.plan.choose_text(&self.native, &cached.sql, params)?;
+        let mut running = self.admit(cached)?;
+        bind(&mut running.statement, params)?;
+        Ok(running)
+    }
+
+    #[inline]
+    fn admit(&self, cached: &mut Cached<Plan>) -> Result<Running<'_>> {
+        let sql = cached.plan.parameters.text().unwrap_or(&cached.sql);
+        let statement = self.native.prepare_cached(sql).map_err(translate)?;
         let is_known = statement.get_status(StatementStatus::Run) != 0;
         cached.count(is_known);
         if !is_known {
             refuse_nul(&cached.sql)?;
-            cached.plan = Plan::default();
+            cached.plan.columns = None;
             // The only way to be rid of the last large one.
             if cached.is_large() {
                 self.native.flush_prepared_statement_cache();
@@ -183,41 +256,6 @@ fn run_to_end(statement: &mut Statement<'_>) -> Result<()> {
 struct Running<'c> {
     connection: &'c SqliteConnection,
     statement: CachedStatement<'c>,
-}
-
-impl Running<'_> {
-    #[inline]
-    fn bind(&mut self, params: &[Value<'_>]) -> Result<()> {
-        Error::check_parameter_count(self.statement.parameter_count(), params.len())?;
-        for (at, param) in params.iter().enumerate() {
-            let text;
-            let value = match param {
-                Value::Null => ValueRef::Null,
-                Value::Bool(value) => ValueRef::Integer((*value).into()),
-                Value::Int(int) => ValueRef::Integer(*int),
-                Value::Float(float) if float.is_nan() => {
-                    return Err(Error::parameter(at, "SQLite would store NaN as NULL"));
-                }
-                Value::Float(float) => ValueRef::Real(*float),
-                Value::Text(text) | Value::Json(text) => ValueRef::Text(text.as_bytes()),
-                Value::Bytes(bytes) | Value::Encoded(bytes) => ValueRef::Blob(bytes),
-                // As text, a numeric column would round it to a float.
-                Value::BigInt(_) => {
-                    return Err(Error::parameter(
-                        at,
-                        "SQLite's integers have 64 bits and a sign",
-                    ));
-                }
-                other => {
-                    text = other.spelling().to_string();
-                    ValueRef::Text(text.as_bytes())
-                }
-            };
-            let bound = (self.statement).raw_bind_parameter(at + 1, ToSqlOutput::Borrowed(value));
-            bound.map_err(translate)?;
-        }
-        Ok(())
-    }
 }
 
 impl Drop for Running<'_> {
@@ -319,6 +357,10 @@ impl Backend for SqliteConnection {
         self.run_query(cached, params, keep)
     }
 
+    async fn insert(&mut self, cached: &mut Cached<Plan>, params: &[Value<'_>]) -> Result<Found> {
+        self.run_insert(cached, params)
+    }
+
     async fn stream<'a>(
         &'a mut self,
         cached: &mut Cached<Plan>,
@@ -331,18 +373,22 @@ impl Backend for SqliteConnection {
         self.run_begin(options)
     }
 
-    async fn transaction_state(&mut self) -> Result<TransactionState> {
-        Ok(self.state())
+    async fn status(&mut self) -> Result<Status> {
+        Ok(self.read_status())
     }
 
-    /// In double quotes, a name that does not exist would be taken for a string.
-    fn returning(column: &str) -> Option<String> {
-        Some(format!("RETURNING `{}`", column.replace('`', "``")))
+    #[inline]
+    fn is_in_same_transaction(&mut self) -> bool {
+        !self.native.is_autocommit() && *self.endings.lock() == Endings::default()
+    }
+
+    fn syntax(&self) -> Syntax {
+        SYNTAX
     }
 }
 
 #[cold]
-fn translate(error: rusqlite::Error) -> Error {
+pub(super) fn translate(error: rusqlite::Error) -> Error {
     use rusqlite::Error::{SqlInputError, SqliteFailure};
 
     let (code, words) = match error {

@@ -14,6 +14,7 @@ use rusqlite::{Connection, InterruptHandle, Result, Savepoint, Transaction, Tran
 
 use super::limits::{Limits, Rules};
 use crate::ResetCause;
+use crate::datasource::Endings;
 use crate::reset::Dirt;
 
 /// The PRAGMAs whose argument changes nothing about the connection.
@@ -65,6 +66,8 @@ pub struct SqliteConnection {
     /// Shared with the pool's interrupter, which has to follow a reopened connection.
     interrupt: Arc<Mutex<InterruptHandle>>,
     pub(super) limits: Limits,
+    /// What SQLite's hooks have reported, for a data source's guards.
+    pub(super) endings: Arc<Mutex<Endings>>,
 }
 
 impl SqliteConnection {
@@ -115,11 +118,21 @@ impl SqliteConnection {
             }
             Authorization::Allow
         }))?;
+        let endings = Arc::<Mutex<Endings>>::default();
+        if rules.has_guards {
+            let (commits, rollbacks) = (Arc::clone(&endings), Arc::clone(&endings));
+            native.commit_hook(Some(move || {
+                commits.lock().committed = true;
+                false
+            }))?;
+            native.rollback_hook(Some(move || rollbacks.lock().rolled_back = true))?;
+        }
         let millis: u32 = native.pragma_query_value(None, "busy_timeout", |row| row.get(0))?;
         let busy_timeout = Duration::from_millis(millis.into());
         Ok(Self {
             limits: Limits::new(rules, &mut native, busy_timeout)?,
             dirt,
+            endings,
             is_exposed: false.into(),
             switches: read_switches(&native),
             busy_timeout,

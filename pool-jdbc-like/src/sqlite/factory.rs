@@ -139,6 +139,7 @@ impl SqliteFactory {
     /// The limits on a data source's statements.
     pub(crate) fn limit_statements(mut self, timeout: Option<Duration>, grace: Duration) -> Self {
         (self.rules.query_timeout, self.grace) = (timeout, grace);
+        self.rules.has_guards = true;
         self
     }
 

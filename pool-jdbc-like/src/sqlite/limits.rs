@@ -19,6 +19,8 @@ const CLOCK_INTERVAL: i32 = 2000;
 pub struct Rules {
     pub writers: Arc<Turnstile>,
     pub query_timeout: Option<Duration>,
+    /// They serve a data source, which takes their commit and rollback hooks for its guards.
+    pub has_guards: bool,
 }
 
 pub struct Limits {

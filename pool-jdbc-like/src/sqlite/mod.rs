@@ -6,6 +6,7 @@ mod connection;
 mod factory;
 mod limits;
 mod page;
+mod parameters;
 mod turnstile;
 
 pub use asynchronous::{AsyncSqliteConnection, AsyncSqliteFactory};

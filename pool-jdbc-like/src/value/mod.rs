@@ -24,6 +24,8 @@ pub use json::Json;
 pub use params::Params;
 pub(crate) use params::{Values, bind};
 pub use temporal::{Date, Time};
+#[cfg(feature = "mysql")]
+pub(crate) use temporal::{parse_time, parse_timestamp};
 
 /// A parameter or a column's value, in a form that is the same for every database.
 ///
@@ -161,6 +163,19 @@ impl Value<'_> {
         match self {
             Self::Null => "the value is NULL, which needs an Option".into(),
             _ => format!("the value is {}", self.noun()).into(),
+        }
+    }
+
+    /// False for a date or a time that does not exist.
+    #[cfg(feature = "sqlite")]
+    pub(crate) fn is_on_the_calendar(&self) -> bool {
+        match *self {
+            Self::Date(date) => date.exists(),
+            Self::Time(time) => time.exists(),
+            Self::Timestamp(date, time)
+            | Self::TimestampUtc(date, time)
+            | Self::TimestampLocal(date, time) => date.exists() && time.exists(),
+            _ => true,
         }
     }
 

@@ -31,6 +31,31 @@ pub struct Time {
     pub nanosecond: u32,
 }
 
+impl Date {
+    /// Whether the calendar has such a day.
+    pub(crate) fn exists(self) -> bool {
+        let is_leap = self.year % 4 == 0 && (self.year % 100 != 0 || self.year % 400 == 0);
+        let days = match self.month {
+            2 => 28 + u8::from(is_leap),
+            4 | 6 | 9 | 11 => 30,
+            1..=12 => 31,
+            _ => 0,
+        };
+        (1..=days).contains(&self.day)
+    }
+}
+
+impl Time {
+    /// Whether a clock can show it. Databases also take a leap second, and 24:00 as a day's end.
+    pub(crate) fn exists(self) -> bool {
+        let end = Self {
+            hour: 24,
+            ..Self::default()
+        };
+        self <= end && self.minute < 60 && self.second <= 60 && self.nanosecond < 1_000_000_000
+    }
+}
+
 /// ISO 8601.
 impl fmt::Display for Date {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -86,7 +111,7 @@ impl FromValue<'_> for Time {
     }
 }
 
-const NOT_ISO: &str = "the text is not in ISO 8601 form";
+const NOT_ISO: &str = "the text is no real date or time in ISO 8601 form";
 
 /// A date, a time, and their seconds east of UTC, which only text can have.
 fn timestamp(value: &Value<'_>) -> Result<(Date, Time, i32), BoxError> {
@@ -121,14 +146,15 @@ pub(super) fn wall_clock(value: &Value<'_>) -> Result<(Date, Time), BoxError> {
 }
 
 /// The forms that SQLite's date functions read.
-fn parse_timestamp(text: &str) -> Option<(Date, Time, i32)> {
+pub fn parse_timestamp(text: &str) -> Option<(Date, Time, i32)> {
     let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, "00:00"));
     let (time, zone) = rest.split_at(rest.find(['+', '-', 'Z']).unwrap_or(rest.len()));
     let offset = match zone.split_at_checked(1) {
         None | Some(("Z", "")) => 0,
         Some((sign @ ("+" | "-"), size)) => {
             let (hours, minutes) = size.split_once(':').unwrap_or((size, "00"));
-            let minutes = i32::from(two_digits(hours)?) * 60 + i32::from(two_digits(minutes)?);
+            let minutes = two_digits(minutes).filter(|&minutes| minutes < 60)?;
+            let minutes = i32::from(two_digits(hours)?) * 60 + i32::from(minutes);
             minutes * if sign == "-" { -60 } else { 60 }
         }
         _ => return None,
@@ -139,19 +165,22 @@ fn parse_timestamp(text: &str) -> Option<(Date, Time, i32)> {
         month: two_digits(fields.next()?)?,
         year: fields.next().filter(|year| year.len() >= 4)?.parse().ok()?,
     };
-    Some((date, parse_time(time.trim_end())?, offset))
+    let is_real = date.exists() && offset.abs() < 24 * 3600;
+    is_real.then_some((date, parse_time(time.trim_end())?, offset))
 }
 
-fn parse_time(text: &str) -> Option<Time> {
+pub fn parse_time(text: &str) -> Option<Time> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let scale = 10_u32.pow(9_usize.checked_sub(fraction.len())? as u32);
     let mut fields = whole.splitn(3, ':');
-    Some(Time {
+    let time = Time {
         hour: two_digits(fields.next()?)?,
         minute: two_digits(fields.next()?)?,
         second: fields.next().map_or(Some(0), two_digits)?,
         nanosecond: fraction.parse::<u32>().ok()? * scale,
-    })
+    };
+    let is_digits = fraction.bytes().all(|byte| byte.is_ascii_digit());
+    (is_digits && time.exists()).then_some(time)
 }
 
 fn two_digits(text: &str) -> Option<u8> {
@@ -182,6 +211,11 @@ mod tests {
         for text in [
             "",
             "29-02-24",
+            "2024-13-45",
+            "2023-02-29",
+            "2024-02-29 24:01",
+            "2024-02-29 01:60",
+            "2024-02-29 01:02+05:75",
             "2024-02-29 1:02",
             "2024-02-29 01:02:03.1234567891",
         ] {

@@ -1,0 +1,133 @@
+//! What is written for each placeholder, so that its value acts as a literal would.
+//!
+//! The driver sends decimals, dates and bytes as strings. MySQL also converts any parameter to a type
+//! that it infers from what stands around it, and keeps that type for later runs.
+
+use std::fmt::Write;
+
+use super::connect::Origin;
+use crate::sql::{Placeholder, Role, Token};
+use crate::{Time, Value};
+
+const MAX_DIGITS: usize = 65;
+const MYSQL_MAX_SCALE: usize = 30;
+const MARIADB_MAX_SCALE: usize = 38;
+/// MySQL's syntax takes no expression for some of their arguments.
+const TAKE_COUNTS: &str = "ntile lag lead nth_value";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cast {
+    /// The placeholder alone, for values that travel as this type.
+    None(Wire),
+    /// The literal `NULL`, and no parameter.
+    Null,
+    /// `CAST` would give it a collation that competes with a column's.
+    Text,
+    To(&'static str),
+    /// With its scale.
+    Decimal(usize),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wire {
+    String,
+    Signed,
+    Unsigned,
+    Double,
+    Time,
+    Timestamp,
+}
+
+impl Cast {
+    #[inline]
+    pub fn choose(
+        sql: &str,
+        placeholder: &Placeholder,
+        value: &Value<'_>,
+        server: &Origin,
+    ) -> Result<Self, &'static str> {
+        let role = match placeholder.role {
+            Role::Argument
+                if matches!(value, Value::Int(_))
+                    && Token::Word(sql[placeholder.partner.clone()].as_bytes()).is(TAKE_COUNTS) =>
+            {
+                Role::Count
+            }
+            role => role,
+        };
+        // A column takes a string as it would the literal, and one statement then serves any scale.
+        let is_stored = role == Role::Stored;
+        let is_beside_column = matches!(role, Role::Equated | Role::Compared | Role::Listed);
+        let unless = |is_bare: bool, wire, cast| match is_bare || is_stored || !server.infers_types
+        {
+            true => Self::None(wire),
+            false => cast,
+        };
+        let fraction = |time: &Time, whole, exact| {
+            Self::To(if time.nanosecond < 1000 { whole } else { exact })
+        };
+        Ok(match value {
+            Value::Null if is_stored || role == Role::Count => Self::None(Wire::String),
+            Value::Null => Self::Null,
+            Value::Bool(_) | Value::Int(_) => unless(
+                is_beside_column || role == Role::Count,
+                Wire::Signed,
+                Self::To("SIGNED"),
+            ),
+            Value::BigInt(digits) if digits.parse::<u64>().is_ok() => {
+                unless(role == Role::Count, Wire::Unsigned, Self::To("UNSIGNED"))
+            }
+            Value::Float(_) => unless(role == Role::Count, Wire::Double, Self::To("DOUBLE")),
+            Value::BigInt(_) | Value::Decimal(_) | Value::Date(_) if is_stored => {
+                Self::None(Wire::String)
+            }
+            Value::BigInt(digits) | Value::Decimal(digits) => Self::Decimal(scale(digits, server)?),
+            Value::Json(_) if !server.is_mariadb && !is_stored => Self::To("JSON"),
+            Value::Text(_) | Value::Uuid(_) | Value::Json(_) => unless(
+                is_beside_column || role == Role::Count,
+                Wire::String,
+                Self::Text,
+            ),
+            Value::Bytes(_) | Value::Encoded(_) => Self::To("BINARY"),
+            Value::Date(_) => Self::To("DATE"),
+            Value::Time(time) => unless(false, Wire::Time, fraction(time, "TIME", "TIME(6)")),
+            Value::Timestamp(_, time)
+            | Value::TimestampUtc(_, time)
+            | Value::TimestampLocal(_, time) => unless(
+                false,
+                Wire::Timestamp,
+                fraction(time, "DATETIME", "DATETIME(6)"),
+            ),
+        })
+    }
+
+    pub fn write(self, text: &mut String, server: &Origin) {
+        _ = match self {
+            // The comment keeps a statement that has adapted to one type apart from the others.
+            Self::None(wire) if server.infers_types && wire != Wire::String => {
+                write!(text, "?/*{}*/", wire as u8)
+            }
+            Self::None(_) => write!(text, "?"),
+            Self::Null => write!(text, "NULL"),
+            Self::Text => write!(text, "CONCAT(?)"),
+            Self::To(ty) => write!(text, "CAST(? AS {ty})"),
+            Self::Decimal(scale) => write!(text, "CAST(? AS DECIMAL({MAX_DIGITS}, {scale}))"),
+        };
+    }
+}
+
+fn scale(digits: &str, server: &Origin) -> Result<usize, &'static str> {
+    let digits = digits.strip_prefix('-').unwrap_or(digits);
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+    let max_scale = if server.is_mariadb {
+        MARIADB_MAX_SCALE
+    } else {
+        MYSQL_MAX_SCALE
+    };
+    let fits = fraction.len() <= max_scale && whole.len() + fraction.len() <= MAX_DIGITS;
+    match is_digits(whole) && is_digits(fraction) && fits {
+        true => Ok(fraction.len()),
+        false => Err("the value is not a number that a DECIMAL can hold"),
+    }
+}

@@ -1,0 +1,115 @@
+//! Finding out whether a guard's transaction has ended under it.
+//!
+//! A reply says whether a transaction is open, but not whether it is the same one: a procedure can
+//! end it and start another. So a statement that may do that gets a savepoint first, which is still
+//! there afterwards only if it did not. Autocommit is turned off as well, so that whatever follows
+//! the end inside that statement can still be rolled back.
+
+use mysql_async::Result;
+
+use super::classify::MayEnd;
+use super::error::code;
+use super::link::Link;
+use crate::datasource::{Endings, Guard};
+
+const NO_SUCH_SAVEPOINT: u16 = 1305;
+
+#[derive(Default)]
+pub struct Watch {
+    guard: Guard,
+    pub endings: Endings,
+    /// Autocommit is off for the guard's sake.
+    pub holds_autocommit: bool,
+    /// There is a savepoint to look for, and this is what its absence would mean.
+    pending: Option<MayEnd>,
+}
+
+impl Watch {
+    pub fn has_news(&self) -> bool {
+        self.pending.is_some() || self.endings != Endings::default()
+    }
+
+    /// The transaction is over. Unless a statement is being watched, only a rollback can be why.
+    pub fn note_end(&mut self) {
+        self.endings.rolled_back |= self.pending.is_none();
+    }
+
+    pub fn note_failure(&mut self) {
+        if let Some(may_end) = &mut self.pending {
+            may_end.by_rollback = true;
+        }
+    }
+
+    #[inline]
+    pub fn set_guard(&mut self, guard: Guard) {
+        self.guard = guard;
+        self.pending.take_if(|_| guard == Guard::None);
+    }
+}
+
+impl Link {
+    #[inline]
+    pub fn needs_watching(&self, may_end: MayEnd) -> bool {
+        match self.watch.guard {
+            Guard::None => self.watch.holds_autocommit,
+            _ => {
+                may_end != MayEnd::default()
+                    || self.watch.pending.is_some()
+                    || self.is_status_guessed
+                    || !self.in_transaction
+            }
+        }
+    }
+
+    /// Gets ready for the borrower's next statement.
+    pub async fn watch_for(&mut self, may_end: MayEnd) -> Result<()> {
+        if !self.needs_watching(may_end) {
+            return Ok(());
+        }
+        self.learn_status().await?;
+        if self.watch.guard == Guard::None {
+            return self.restore_autocommit().await;
+        } else if may_end == MayEnd::default() && self.in_transaction {
+            return Ok(());
+        }
+        // In the borrower's own transaction, it could not be turned on again without committing.
+        let holds = self.autocommit && self.watch.guard == Guard::Transaction;
+        self.watch.holds_autocommit |= holds;
+        self.run_own(match holds {
+            true => "SET autocommit = 0; SAVEPOINT pool_watch",
+            false => "SAVEPOINT pool_watch",
+        })
+        .await?;
+        self.watch.pending = Some(may_end).filter(|&it| it != MayEnd::default());
+        Ok(())
+    }
+
+    /// Makes `in_transaction` and the endings certain.
+    pub async fn learn_status(&mut self) -> Result<()> {
+        self.finish_orphan().await;
+        if let Some(may_end) = self.watch.pending {
+            match self.run_own("RELEASE SAVEPOINT pool_watch").await {
+                Ok(()) => {}
+                Err(error) if code(&error) == Some(NO_SUCH_SAVEPOINT) => {
+                    self.watch.endings.committed |= may_end.by_commit;
+                    self.watch.endings.rolled_back |= may_end.by_rollback;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if self.is_status_guessed {
+            self.run_own("DO 0").await?;
+        }
+        self.watch.pending = None;
+        Ok(())
+    }
+
+    /// Once the guard's transaction is over.
+    pub async fn restore_autocommit(&mut self) -> Result<()> {
+        if self.watch.holds_autocommit && !self.in_transaction {
+            self.run_own("SET autocommit = 1").await?;
+            self.watch.holds_autocommit = false;
+        }
+        Ok(())
+    }
+}

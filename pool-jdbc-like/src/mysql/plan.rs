@@ -1,0 +1,241 @@
+//! What a connection remembers about one text, and preparing it for some values.
+
+use std::sync::Arc;
+
+use mysql_async::Statement;
+use mysql_async::prelude::Queryable;
+
+use super::bulk::Method;
+use super::casts::{Cast, Wire};
+use super::classify::Classified;
+use super::connect::Origin;
+use super::connection::AsyncMysqlConnection;
+use super::error::{code, translate};
+use super::values::{encode, read_column};
+use crate::datasource::Cached;
+use crate::datasource::refusals::{check_parameters, check_uuids, compared_uuids};
+use crate::row::{Cells, Columns};
+use crate::sql::{Dialect, Lexeme, Lexemes, Placeholders, Role, Syntax};
+use crate::{Error, Result, Row, Value};
+
+const CANNOT_BE_PREPARED: u16 = 1295;
+
+pub type Slot = Cached<Option<Plan>>;
+
+/// The server prepares a statement again by itself after a schema change.
+pub struct Plan {
+    syntax: Syntax,
+    pub placeholders: Placeholders,
+    pub classified: Classified,
+    /// A `?` may stand for an `OUT` parameter, so it stays one even for NULL.
+    is_call: bool,
+    /// It runs as plain text.
+    pub is_unprepared: bool,
+    /// For each placeholder, as of the latest values.
+    pub casts: Vec<Cast>,
+    /// With the link's epoch: while that is the same, the driver has not closed the statement.
+    prepared: Option<(Statement, u64)>,
+    has_no_binary_uuids: bool,
+    pub method: Method,
+    pub layout: Layout,
+}
+
+/// The columns of the latest result.
+#[derive(Clone, Default)]
+pub struct Layout(Option<(Arc<[mysql_async::Column]>, Arc<Columns>)>);
+
+impl Layout {
+    pub fn of(&mut self, native: Arc<[mysql_async::Column]>, is_local: bool) -> &Arc<Columns> {
+        let known = self.0.take().filter(|(known, columns)| {
+            (Arc::ptr_eq(known, &native) || *known == native) && columns.is_local == is_local
+        });
+        let read = || {
+            let mut columns: Columns = native.iter().map(read_column).collect();
+            columns.is_local = is_local;
+            Arc::new(columns)
+        };
+        let columns = known.map_or_else(read, |(_, columns)| columns);
+        &self.0.insert((native, columns)).1
+    }
+
+    /// Each result of a `CALL` has columns of its own.
+    #[inline]
+    pub fn wrap(&mut self, row: mysql_async::Row, is_local: bool) -> Row {
+        let columns = match &self.0 {
+            Some((known, columns))
+                if std::ptr::eq(&**known, row.columns_ref()) && columns.is_local == is_local =>
+            {
+                columns
+            }
+            _ => self.of(row.columns(), is_local),
+        };
+        Row(Cells::Mysql(Arc::clone(columns), row))
+    }
+}
+
+impl Plan {
+    fn new(sql: &str, syntax: Syntax, classified: Classified) -> Self {
+        let lexemes = Lexemes::new(sql, syntax);
+        let verb = lexemes.first().copied().unwrap_or(Lexeme::NONE);
+        let is_alone = !lexemes.windows(2).any(|pair| pair[0].is_symbol(";"));
+        Self {
+            syntax,
+            placeholders: Placeholders::find(sql, &lexemes, Dialect::Mysql),
+            classified,
+            is_call: verb.is("call"),
+            // Even to prepare these would clear what they are to show.
+            is_unprepared: is_alone
+                && (verb.is("get") || verb.is("show") && lexemes.has("warnings errors")),
+            casts: Vec::new(),
+            prepared: None,
+            has_no_binary_uuids: false,
+            method: Method::OneByOne,
+            layout: Layout::default(),
+        }
+    }
+
+    /// `None` if it runs as plain text.
+    pub fn statement(&self) -> Option<Statement> {
+        self.prepared
+            .as_ref()
+            .map(|(statement, _)| statement.clone())
+    }
+
+    /// What the placeholder at this index needs for this value.
+    #[inline]
+    fn cast(&self, sql: &str, at: usize, value: &Value<'_>, server: &Origin) -> Result<Cast> {
+        let placeholder = &self.placeholders.list[at];
+        match (value, self.casts.get(at)) {
+            // NULL is the same to a column, whatever its type.
+            (Value::Null, Some(&cast)) if placeholder.role == Role::Stored => Ok(cast),
+            (Value::Null, _) if self.is_call => Ok(Cast::None(Wire::String)),
+            _ => Cast::choose(sql, placeholder, value, server)
+                .map_err(|why| Error::parameter(at, why)),
+        }
+    }
+
+    /// Whether these values can use the text of the latest.
+    #[inline]
+    pub fn fits(&self, sql: &str, params: &[Value<'_>], server: &Origin) -> bool {
+        let is_same = |(at, value)| {
+            self.cast(sql, at, value, server)
+                .is_ok_and(|it| it == self.casts[at])
+        };
+        self.casts.len() == params.len() && params.iter().enumerate().all(is_same)
+    }
+
+    pub fn text(&self, sql: &str, server: &Origin) -> String {
+        self.placeholders
+            .rewrite(sql, |text, it| match self.casts.get(it.index) {
+                Some(cast) => cast.write(text, server),
+                None => text.push('?'),
+            })
+    }
+
+    /// For values that [fit](Self::fits).
+    #[inline]
+    pub fn bind(&self, params: &[Value<'_>], is_local: bool) -> Result<Vec<mysql_async::Value>> {
+        let mut natives = Vec::with_capacity(params.len());
+        for (at, value) in params.iter().enumerate() {
+            if is_local && matches!(value, Value::TimestampUtc(..)) {
+                return Err(Error::parameter(at, crate::value::NOT_UTC));
+            } else if self.casts[at] != Cast::Null {
+                natives.push(encode(value).map_err(|reason| Error::parameter(at, reason))?);
+            }
+        }
+        let wanted = self.prepared.as_ref().map_or(0, |(it, _)| it.num_params());
+        Error::check_parameter_count(wanted.into(), natives.len())?;
+        Ok(natives)
+    }
+}
+
+impl AsyncMysqlConnection {
+    /// The statement's plan, which may not be prepared yet.
+    #[inline]
+    pub(super) async fn plan<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
+        self.catch_up().await?;
+        let syntax = self.link.reading.syntax();
+        cached.plan.take_if(|plan| plan.syntax != syntax);
+        let new = || Plan::new(&cached.sql, syntax, self.classify(&cached.sql));
+        let plan = cached.plan.get_or_insert_with(new);
+        if self.link.is_utc.is_none() && !plan.is_unprepared {
+            Box::pin(self.learn_zone()).await.map_err(translate)?;
+        }
+        Ok(plan)
+    }
+
+    /// The statement's plan, prepared for these values.
+    #[inline]
+    pub(super) async fn plan_for<'s>(
+        &mut self,
+        cached: &'s mut Slot,
+        params: &[Value<'_>],
+    ) -> Result<&'s mut Plan> {
+        let sql = Arc::clone(&cached.sql);
+        let plan = self.plan(cached).await?;
+        check_parameters(&plan.placeholders, params)?;
+        if !plan.fits(&sql, params, &self.origin) {
+            let casts = params
+                .iter()
+                .enumerate()
+                .map(|(at, value)| plan.cast(&sql, at, value, &self.origin));
+            plan.casts = casts.collect::<Result<_>>()?;
+            plan.prepared
+                .iter_mut()
+                .for_each(|(_, epoch)| *epoch = u64::MAX);
+        }
+        let plan = self.prepared(cached).await?;
+        if !plan.has_no_binary_uuids && compared_uuids(&plan.placeholders, params).next().is_some()
+        {
+            let binary = Box::pin(self.binary_uuid_columns(&sql)).await?;
+            check_uuids(&sql, &plan.placeholders, params, &binary)?;
+            plan.has_no_binary_uuids = binary.is_empty();
+        }
+        Ok(plan)
+    }
+
+    /// The statement's plan, prepared with the casts that it has.
+    #[inline]
+    pub(super) async fn prepared<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
+        let is_large = cached.is_large();
+        let plan = cached.plan.as_mut().expect("it has a plan");
+        let is_hit = match plan.prepared {
+            Some((_, epoch)) if epoch == self.link.epoch => true,
+            _ if plan.is_unprepared => false,
+            _ => Box::pin(self.prepare(&cached.sql, plan, is_large)).await?,
+        };
+        cached.count(is_hit);
+        Ok(cached.plan.as_mut().expect("it has a plan"))
+    }
+
+    /// Asks the driver's cache, and says whether that still had the plan's statement.
+    async fn prepare(&mut self, sql: &str, plan: &mut Plan, is_large: bool) -> Result<bool> {
+        let text = self.link.reading.text(&plan.text(sql, &self.origin))?;
+        self.link.epoch += 1;
+        let statement = match self.call(None, |conn| conn.prep(text)).await {
+            // The server has read it as one statement, so it can run as text.
+            Err(error)
+                if code(&error) == Some(CANNOT_BE_PREPARED) && plan.placeholders.count == 0 =>
+            {
+                (plan.is_unprepared, plan.prepared) = (true, None);
+                return Ok(false);
+            }
+            prepared => prepared.map_err(translate)?,
+        };
+        if is_large
+            && let Some(other) = self.large.replace(statement.clone())
+            && other.id() != statement.id()
+        {
+            let closed = self.call(None, |conn| conn.close(other)).await;
+            closed.map_err(translate)?;
+            self.link.epoch += 1;
+        }
+        let is_same = plan
+            .statement()
+            .is_some_and(|old| old.id() == statement.id());
+        self.link.epoch -= u64::from(is_same);
+        plan.has_no_binary_uuids &= is_same;
+        plan.prepared = Some((statement, self.link.epoch));
+        Ok(is_same)
+    }
+}

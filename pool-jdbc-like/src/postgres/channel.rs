@@ -1,0 +1,305 @@
+//! The clear-text stream to the server, on which the driver and a data source take turns.
+
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Instant;
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+
+use super::framing::{Framer, message_length};
+use super::session::Session;
+
+/// The least and the most room that a read is given, unless one message needs more.
+const MIN_READ: usize = 2 * 1024;
+const MAX_READ: usize = 64 * 1024;
+/// How many reads of an abandoned reply one turn of the driver makes.
+const READS_PER_TURN: usize = 8;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// What has passed through the channel.
+#[derive(Default)]
+pub struct Traffic {
+    pub session: Session,
+    turn: Turn,
+    /// There are bytes that could not be written yet.
+    write_backlog: bool,
+    /// Somebody has read from the socket and not come back for more: it waits for a consumer.
+    read_backlog: bool,
+    /// Grows whenever bytes move.
+    pub progress: u64,
+    /// When the server last sent something.
+    pub heard_at: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Turn {
+    #[default]
+    Driver,
+    Exchange,
+    /// The driver's task sends the rest of the request and discards the reply.
+    Abandoned,
+}
+
+impl Traffic {
+    pub fn is_running(&self) -> bool {
+        self.session.is_running()
+            || self.write_backlog
+            || self.read_backlog
+            || self.turn != Turn::Driver
+    }
+
+    pub fn awaits_server(&self) -> bool {
+        (self.session.awaits_reply() || self.write_backlog) && !self.read_backlog
+    }
+}
+
+/// Shows the session every message that passes.
+pub struct Channel {
+    pub stream: Box<dyn Stream>,
+    pub traffic: Traffic,
+    /// The driver's task keeps the time, so it has to hear whenever an exchange starts to wait.
+    pub has_watchdog: bool,
+    requests: Framer,
+    replies: Framer,
+    /// What is left to send of a request that is not the driver's.
+    outgoing: BytesMut,
+    /// An exchange's buffer, while no caller has it.
+    incoming: BytesMut,
+    /// What an exchange has read that belongs to the driver.
+    for_driver: BytesMut,
+    driver_waker: Waker,
+    exchange_waker: Waker,
+    is_closed: bool,
+}
+
+impl Channel {
+    pub fn new(stream: Box<dyn Stream>) -> Self {
+        Self {
+            stream,
+            traffic: Traffic::default(),
+            has_watchdog: false,
+            requests: Framer::for_client(),
+            replies: Framer::default(),
+            outgoing: BytesMut::new(),
+            incoming: BytesMut::new(),
+            for_driver: BytesMut::new(),
+            driver_waker: Waker::noop().clone(),
+            exchange_waker: Waker::noop().clone(),
+            is_closed: false,
+        }
+    }
+
+    /// Whether the next message in either direction would be the first of an exchange.
+    pub fn is_quiet(&self) -> bool {
+        !self.traffic.is_running()
+            && !self.traffic.session.awaits_reply()
+            && self.replies.is_between_messages()
+    }
+
+    pub fn queue(&mut self, request: BytesMut) {
+        self.outgoing = request;
+    }
+
+    /// Takes the turn for a request that ends with its only Sync, and gives a buffer for the reply.
+    pub fn start_exchange(&mut self, request: BytesMut) -> BytesMut {
+        self.traffic.turn = Turn::Exchange;
+        self.queue(request);
+        std::mem::take(&mut self.incoming)
+    }
+
+    /// Sends what it can of the request, and appends more of the reply.
+    pub fn poll_exchange(
+        &mut self,
+        context: &mut Context<'_>,
+        incoming: &mut BytesMut,
+    ) -> Poll<io::Result<()>> {
+        if self.is_closed {
+            return Poll::Ready(Err(io::ErrorKind::NotConnected.into()));
+        }
+        let polled = self.poll_fill(context, incoming);
+        if polled.is_pending() {
+            self.exchange_waker.clone_from(context.waker());
+            if self.has_watchdog {
+                self.driver_waker.wake_by_ref();
+            }
+        }
+        polled
+    }
+
+    /// The driver logs notices and delivers notifications.
+    pub fn forward(&mut self, message: &[u8]) {
+        self.for_driver.extend_from_slice(message);
+        self.driver_waker.wake_by_ref();
+    }
+
+    /// Gives the turn back. The driver has to be polled next, to listen to the socket again.
+    pub fn end_exchange(&mut self, mut incoming: BytesMut, is_answered: bool) {
+        self.traffic.turn = if is_answered {
+            Turn::Driver
+        } else {
+            Turn::Abandoned
+        };
+        if is_answered {
+            self.for_driver.extend_from_slice(&incoming);
+            incoming.clear();
+        }
+        if !is_answered || !incoming.try_reclaim(2 * MAX_READ + 1) {
+            self.incoming = incoming;
+        }
+    }
+
+    /// The driver has ended, and so must an exchange.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+        self.exchange_waker.wake_by_ref();
+    }
+
+    pub fn poll_read_for_driver(
+        &mut self,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.driver_waker.clone_from(context.waker());
+        if self.traffic.turn == Turn::Abandoned && self.for_driver.is_empty() {
+            ready!(self.poll_discard(context))?;
+        }
+        if !self.for_driver.is_empty() {
+            let length = self.for_driver.len().min(buffer.remaining());
+            buffer.put_slice(&self.for_driver.split_to(length));
+            return Poll::Ready(Ok(()));
+        }
+        match self.traffic.turn {
+            Turn::Driver => Pin::new(self).poll_read(context, buffer),
+            _ => Poll::Pending,
+        }
+    }
+
+    pub fn poll_write_for_driver(
+        &mut self,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        match self.traffic.turn {
+            Turn::Driver => self.poll_write(context, bytes),
+            _ => Poll::Pending,
+        }
+    }
+
+    pub fn poll_flush_for_driver(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match self.traffic.turn {
+            Turn::Driver => self.poll_flush(context),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    /// Ready when the abandoned reply has ended, or has something for the driver.
+    fn poll_discard(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut incoming = std::mem::take(&mut self.incoming);
+        let mut reads = 0..READS_PER_TURN;
+        let polled = loop {
+            match next_message(&mut incoming).as_deref() {
+                Some([b'Z', ..]) => {
+                    self.end_exchange(incoming, true);
+                    return Poll::Ready(Ok(()));
+                }
+                Some(message @ [b'A' | b'N', ..]) => self.forward(message),
+                Some(_) => {}
+                None if reads.next().is_none() => {
+                    context.waker().wake_by_ref();
+                    break Poll::Pending;
+                }
+                None => match self.poll_fill(context, &mut incoming) {
+                    Poll::Ready(Ok(())) => {}
+                    stopped => break stopped,
+                },
+            }
+        };
+        self.incoming = incoming;
+        polled
+    }
+
+    /// Reads while it writes, as the server answers the start of a long request before it reads on.
+    fn poll_fill(
+        &mut self,
+        context: &mut Context<'_>,
+        incoming: &mut BytesMut,
+    ) -> Poll<io::Result<()>> {
+        let _: Poll<()> = self.poll_flush(context)?;
+        // A read that filled the buffer has left more behind.
+        let room = if incoming.capacity() == incoming.len() && self.traffic.read_backlog {
+            MAX_READ
+        } else {
+            MIN_READ
+        };
+        let missing = message_length(incoming).map_or(0, |length| length - incoming.len());
+        incoming.reserve(room.max(missing));
+        match ready!(pin!(self.read_buf(incoming)).poll(context))? {
+            0 => Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into())),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.outgoing.is_empty() {
+            let mut outgoing = std::mem::take(&mut self.outgoing);
+            let polled = self.poll_write(context, &outgoing)?;
+            if let Poll::Ready(length) = polled {
+                outgoing.advance(length);
+            }
+            if !outgoing.is_empty() {
+                self.outgoing = outgoing;
+            }
+            if ready!(polled) == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+        }
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_write(&mut self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let poll = Pin::new(&mut self.stream).poll_write(context, bytes);
+        let written = match poll {
+            Poll::Ready(Ok(length)) => &bytes[..length],
+            _ => &[],
+        };
+        let traffic = &mut self.traffic;
+        traffic.progress += written.len() as u64;
+        let report = |tag, body: &[u8]| traffic.session.on_request(tag, body);
+        self.requests.feed(written, Session::request_prefix, report);
+        traffic.write_backlog = written.len() < bytes.len() || !self.requests.is_between_messages();
+        poll
+    }
+}
+
+impl AsyncRead for Channel {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let channel = self.get_mut();
+        let start = buffer.filled().len();
+        let poll = Pin::new(&mut channel.stream).poll_read(context, buffer);
+        let bytes = &buffer.filled()[start..];
+        let traffic = &mut channel.traffic;
+        traffic.read_backlog = !bytes.is_empty();
+        traffic.progress += bytes.len() as u64;
+        if !bytes.is_empty() {
+            traffic.heard_at = Some(Instant::now());
+        }
+        let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
+        channel.replies.feed(bytes, Session::reply_prefix, report);
+        poll
+    }
+}
+
+/// Takes the first message, with its tag and length, if all of it is there.
+#[inline]
+pub fn next_message(incoming: &mut BytesMut) -> Option<Bytes> {
+    let length = message_length(incoming).filter(|&length| length <= incoming.len())?;
+    Some(incoming.split_to(length).freeze())
+}

@@ -1,0 +1,209 @@
+//! Making bound values act as their literals would.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, Statement};
+
+use super::backend::translate;
+use crate::datasource::refusals::{check_parameters, check_uuids, compared_uuids};
+use crate::sql::{Dialect, Lexemes, Name, Names, Placeholder, Placeholders, Role, Syntax};
+use crate::{Error, Result, Value};
+
+pub const SYNTAX: Syntax = Syntax {
+    dialect: Dialect::Sqlite,
+    backslash_escapes: false,
+};
+
+/// How many of a table's rows show whether a column holds UUIDs as bytes.
+const SAMPLE: usize = 20;
+
+/// What is known about one statement's parameters.
+#[derive(Clone, Default)]
+pub struct Parameters {
+    shape: Option<Arc<Shape>>,
+    /// What the latest values run on, unless that is the borrower's own text.
+    text: Option<Arc<str>>,
+    /// Its tables have been seen to hold no UUIDs as bytes.
+    has_no_binary_uuids: bool,
+}
+
+struct Shape {
+    placeholders: Placeholders,
+    /// SQLite takes `$2` for a name, and numbers names by where they first appear.
+    is_in_order: bool,
+    has_sort_key: bool,
+}
+
+impl Parameters {
+    #[inline]
+    pub fn text(&self) -> Option<&str> {
+        self.text.as_deref()
+    }
+
+    /// Checks the values and chooses their text. Says whether that differs from the last.
+    #[inline]
+    pub fn admit(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
+        let is_simple = |shape: &Shape| shape.is_in_order && !shape.has_sort_key;
+        let needs_care = |value: &Value<'_>| matches!(value, Value::Decimal(_) | Value::Uuid(_));
+        if params.is_empty()
+            || self.shape.as_deref().is_some_and(is_simple) && !params.iter().any(needs_care)
+        {
+            return Ok(self.text.take().is_some());
+        }
+        self.admit_with_care(native, sql, params)
+    }
+
+    fn admit_with_care(
+        &mut self,
+        native: &Connection,
+        sql: &str,
+        params: &[Value<'_>],
+    ) -> Result<bool> {
+        let shape = self.shape.get_or_insert_with(|| Arc::new(Shape::of(sql)));
+        let placeholders = &shape.placeholders;
+        check_parameters(placeholders, params)?;
+        if !self.has_no_binary_uuids && compared_uuids(placeholders, params).next().is_some() {
+            let (binary, is_settled) = binary_columns(native, sql).map_err(translate)?;
+            check_uuids(sql, placeholders, params, &binary)?;
+            self.has_no_binary_uuids = is_settled && binary.is_empty();
+        }
+        let computes = |it: &Placeholder| {
+            it.role != Role::Stored && matches!(params[it.index], Value::Decimal(_))
+        };
+        let text = match shape.is_in_order && !placeholders.list.iter().any(computes) {
+            true => None,
+            false => Some(rewrite(sql, placeholders, params)?),
+        };
+        let is_other = text.as_deref() != self.text();
+        if is_other {
+            self.text = text.map(Arc::from);
+        }
+        Ok(is_other)
+    }
+}
+
+impl Shape {
+    fn of(sql: &str) -> Self {
+        let placeholders = Placeholders::find(sql, &Lexemes::new(sql, SYNTAX), Dialect::Sqlite);
+        let mut seen = 0;
+        Self {
+            is_in_order: placeholders.list.iter().all(|it| {
+                seen += usize::from(it.index == seen);
+                it.index < seen
+            }),
+            has_sort_key: placeholders.list.iter().any(|it| it.role == Role::SortKey),
+            placeholders,
+        }
+    }
+}
+
+/// A decimal is bound as text, so that a column can keep all of its digits. But text is greater than
+/// any number, so wherever it is not simply stored it becomes one. A cast also has a column's text
+/// compared as a number.
+fn rewrite(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> Result<String> {
+    let mut rounded = None;
+    let text = placeholders.rewrite(sql, |text, it| {
+        let number = it.index + 1;
+        let (ty, is_exact) = match &params[it.index] {
+            Value::Decimal(digits) if it.role != Role::Stored => numeric_type(digits),
+            _ => return *text += &format!("?{number}"),
+        };
+        _ = match it.role {
+            // A float would also equal its neighbours.
+            Role::Equated | Role::Listed if !is_exact => write!(text, "?{number}"),
+            // A cast in a list does not convert the column.
+            Role::Listed => write!(text, "?{number}, CAST(?{number} AS {ty})"),
+            role => {
+                if !is_exact && !matches!(role, Role::Compared | Role::Operand | Role::NullTest) {
+                    rounded = Some(it.index);
+                }
+                write!(text, "CAST(?{number} AS {ty})")
+            }
+        };
+    });
+    let reason = "SQLite computes with floats, which would round this decimal: round it first, or \
+                  bind its text";
+    rounded.map_or(Ok(text), |index| Err(Error::parameter(index, reason)))
+}
+
+/// The type that SQLite gives this literal, and whether that holds all of its digits.
+fn numeric_type(digits: &str) -> (&'static str, bool) {
+    if digits.parse::<i64>().is_ok() {
+        return ("INTEGER", true);
+    }
+    let significant = digits.trim_matches(['-', '0', '.']).bytes();
+    (
+        "REAL",
+        significant.filter(u8::is_ascii_digit).count() <= f64::DIGITS as usize,
+    )
+}
+
+/// The statement's columns that hold 16-byte blobs, and whether each table had rows to show it. A
+/// declared type cannot tell, as any column takes any value.
+#[cold]
+fn binary_columns(native: &Connection, sql: &str) -> rusqlite::Result<(Vec<String>, bool)> {
+    let names = Names::find(sql, &Lexemes::new(sql, SYNTAX));
+    let (mut binary, mut is_settled) = (Vec::new(), true);
+    for table @ Name { schema, name } in names.tables {
+        let path = table.path();
+        let Ok(mut sample) = native.prepare(&format!("SELECT * FROM {path} LIMIT {SAMPLE}")) else {
+            continue;
+        };
+        let columns = sample.columns().map(|column| {
+            let declared = column.decl_type().unwrap_or_default().to_ascii_lowercase();
+            let is_declared = declared.starts_with("blob") || declared.starts_with("binary");
+            (column.name().to_ascii_lowercase(), is_declared)
+        });
+        let mut columns: Vec<_> = columns.collect();
+        let schema = schema.map(Name::unquote);
+        // A view could take long to give its first rows.
+        if native.table_exists(schema.as_deref(), &Name::unquote(name))? {
+            columns.iter_mut().for_each(|column| column.1 = false);
+            let (mut rows, mut has_rows) = (sample.raw_query(), false);
+            while let Some(row) = rows.next()? {
+                has_rows = true;
+                for (at, (_, is_binary)) in columns.iter_mut().enumerate() {
+                    *is_binary |= matches!(row.get_ref(at)?, ValueRef::Blob(it) if it.len() == 16);
+                }
+            }
+            is_settled &= has_rows;
+        }
+        let found = columns
+            .into_iter()
+            .filter(|(name, is_binary)| *is_binary && names.words.contains(name));
+        binary.extend(found.map(|(name, _)| name));
+    }
+    Ok((binary, is_settled))
+}
+
+#[inline]
+pub fn bind(statement: &mut Statement<'_>, params: &[Value<'_>]) -> Result<()> {
+    Error::check_parameter_count(statement.parameter_count(), params.len())?;
+    for (at, param) in params.iter().enumerate() {
+        let refuse = |reason| Err(Error::parameter(at, reason));
+        let text;
+        let value = match param {
+            Value::Null => ValueRef::Null,
+            Value::Bool(value) => ValueRef::Integer((*value).into()),
+            Value::Int(int) => ValueRef::Integer(*int),
+            Value::Float(float) if float.is_nan() => {
+                return refuse("SQLite would store NaN as NULL");
+            }
+            Value::Float(float) => ValueRef::Real(*float),
+            Value::Text(text) | Value::Json(text) => ValueRef::Text(text.as_bytes()),
+            Value::Bytes(bytes) | Value::Encoded(bytes) => ValueRef::Blob(bytes),
+            // As text, a numeric column would round it to a float.
+            Value::BigInt(_) => return refuse("SQLite's integers have 64 bits and a sign"),
+            other if !other.is_on_the_calendar() => return refuse("there is no such date or time"),
+            other => {
+                text = other.spelling().to_string();
+                ValueRef::Text(text.as_bytes())
+            }
+        };
+        let bound = statement.raw_bind_parameter(at + 1, ToSqlOutput::Borrowed(value));
+        bound.map_err(translate)?;
+    }
+    Ok(())
+}
