@@ -20,13 +20,30 @@ impl SqlServer for Mysql {
     const DATABASE: &str = "test";
 
     fn start(tls: Option<&Certificates>) -> Self {
+        Self::start_with(tls, &[])
+    }
+
+    fn server(&self) -> &Server {
+        &self.0
+    }
+}
+
+impl Mysql {
+    /// Whether the servers are MariaDB's.
+    pub fn is_mariadb() -> bool {
+        env::var_os("POOL_TEST_MYSQLD").is_none()
+    }
+
+    /// Starts a server with more options on its command line.
+    pub fn start_with(tls: Option<&Certificates>, options: &[&str]) -> Self {
         let mut server = Server::new();
         let folder = server.folder().display().to_string();
         let mut args = vec![
             "--no-defaults".to_owned(),
             format!("--datadir={folder}/data"),
             format!("--tmpdir={folder}"),
-            "--innodb-log-file-size=8M".to_owned(),
+            // MySQL 9 no longer has this option, and `loose` lets it pass.
+            "--loose-innodb-log-file-size=8M".to_owned(),
             "--innodb-flush-log-at-trx-commit=0".to_owned(),
             "--skip-name-resolve".to_owned(),
         ];
@@ -55,11 +72,8 @@ impl SqlServer for Mysql {
             args.push(format!("--ssl-cert={certificate}"));
             args.push(format!("--ssl-key={key}"));
         }
+        args.extend(options.iter().map(|&option| option.to_owned()));
         server.launch(program, args, "TERM");
         Self(server)
-    }
-
-    fn server(&self) -> &Server {
-        &self.0
     }
 }

@@ -1,8 +1,8 @@
 //! PostgreSQL.
 
-use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 use super::{Certificates, SqlServer};
 use crate::{Server, find_program, wait_until};
@@ -17,7 +17,8 @@ const ACCESS_RULES: &str = "
     local     all all            trust
 ";
 
-/// A PostgreSQL server. Its Unix socket is in its folder.
+/// A PostgreSQL server: the system's, unless `POOL_TEST_POSTGRES` is the path of another
+/// `postgres`. Its Unix socket is in its folder.
 pub struct Postgres(Server);
 
 impl SqlServer for Postgres {
@@ -75,6 +76,9 @@ impl Postgres {
 
 /// Debian keeps the server's programs out of the `PATH`.
 fn program(name: &str) -> PathBuf {
+    if let Some(postgres) = env::var_os("POOL_TEST_POSTGRES") {
+        return PathBuf::from(postgres).with_file_name(name);
+    }
     let versions = fs::read_dir("/usr/lib/postgresql").into_iter().flatten();
     find_program(
         name,
