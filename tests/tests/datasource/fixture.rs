@@ -22,7 +22,7 @@ pub enum Kind {
 
 pub struct Fixture {
     pub kind: Kind,
-    name: String,
+    pub name: String,
     folder: TempDir,
 }
 
