@@ -140,8 +140,9 @@ impl Program<'_> {
                 4 => {
                     self.any_of(conn, DDL);
                     if self.db.kind == Kind::Mysql {
-                        // It also forgets the savepoints.
-                        self.is_ordinary &= depth == 0;
+                        // It forgets the savepoints, and a guard cannot see that `native` ran it.
+                        let is_unseen = self.log.last().is_some_and(|it| it.starts_with("native"));
+                        self.is_ordinary &= depth == 0 && !is_unseen;
                         self.has_mysql_ddl = true;
                         self.may_have_committed();
                     }
