@@ -45,6 +45,8 @@ impl Mysql {
             // MySQL 9 no longer has this option, and `loose` lets it pass.
             "--loose-innodb-log-file-size=8M".to_owned(),
             "--innodb-flush-log-at-trx-commit=0".to_owned(),
+            "--innodb-flush-method=nosync".to_owned(),
+            "--innodb-doublewrite=OFF".to_owned(),
             "--skip-name-resolve".to_owned(),
         ];
         let with = |extra: &str| [&args[..], &[extra.to_owned()]].concat();

@@ -1,5 +1,7 @@
 //! A bound value gives what its literal gives, or is refused.
 
+use std::collections::HashMap;
+
 use pool_jdbc_like::{Result, Value};
 
 use crate::client::{Conn, Db, End, within};
@@ -54,6 +56,8 @@ fn compare(
 ) {
     let (generator, templates, source) = (Generator::new(db), db.lines(templates), db.open());
     source.borrow().run(&generator.create_table("", ""));
+    // A prepared statement may keep the types of the values that it had before.
+    let mut history = HashMap::<_, Vec<_>>::new();
     check(db, cases, |rng| {
         let (template, depth) = (rng.pick(&templates), rng.u32(..3));
         let statement = generator.statement(rng, template, depth);
@@ -61,7 +65,7 @@ fn compare(
         let mut conn = source.borrow();
         let mut run = |sql: &str, values: &[_]| within(&mut *conn, end, |it| run(it, sql, values));
         let mut verdict = Verdict::Inconclusive;
-        // The second values meet a statement that was prepared for the first.
+        let earlier = history.entry(sql.clone()).or_default();
         for values in [(); 2].map(|()| generator.values(rng, &statement)) {
             let (bound, literal) = (run(sql, &values), with_literals(db, sql, &values));
             let mut spellings = vec![literal.replace("::jsonb", "::json"), literal.clone()];
@@ -72,11 +76,13 @@ fn compare(
                 Ok(_) if !answers.is_empty() && !is_exception(db, &literal, &values) => {
                     let (bound, right) = (tell(&bound), &answers[0]);
                     return Verdict::Unequal(format!(
-                        "{sql} with {values:?}, ended by {end:?}\n  {bound}\n{literal}\n  {right:?}"
+                        "{sql} with {values:?} after {earlier:?}, ended by {end:?}\n  {bound}\n\
+                         {literal}\n  {right:?}"
                     ));
                 }
                 _ => {}
             }
+            earlier.push(values);
         }
         verdict
     });

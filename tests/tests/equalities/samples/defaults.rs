@@ -1,5 +1,10 @@
 //! What the API relies on is set, and not inherited from the server.
 
+use std::thread;
+
+use pool_jdbc_like::DataSource;
+use pool_tests::wait_until;
+
 use super::{expect, expect_alone};
 use crate::client::{Db, End, within};
 use crate::defaults::with_globals;
@@ -45,4 +50,24 @@ fn a_cast_has_the_collation_of_a_default_column(db: &Db) {
         --m CREATE TABLE t (s VARCHAR(9), n INT); INSERT INTO t VALUES ('7', 7)
         --m SELECT n FROM t WHERE s = CAST(n AS CHAR) => 7";
     expect_alone(db, table);
+}
+
+crate::on!(mysql: another_sessions_statement_does_not_fail_a_login);
+fn another_sessions_statement_does_not_fail_a_login(db: &Db) {
+    // MySQL's process list is in utf8mb3, and fails to show a statement that is not.
+    let sql = "SELECT GET_LOCK('started', 0), GET_LOCK('held', 30), '😀', ?";
+    with_globals(db, &[], |config| {
+        let connect = || db.open_with(config.clone()).borrow();
+        thread::scope(|scope| {
+            let mut holder = connect();
+            holder.read("SELECT GET_LOCK('held', 0)");
+            scope.spawn(|| {
+                let mut waiter = DataSource::new(config.clone())?.get_connection()?;
+                waiter.execute(sql, [&b"\xff"[..]])
+            });
+            let has_started = || holder.read("SELECT IS_FREE_LOCK('started')") == "0";
+            wait_until("the statement runs", has_started);
+            assert_eq!(connect().read("SELECT 1"), "1");
+        });
+    });
 }
