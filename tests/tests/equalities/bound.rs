@@ -13,12 +13,12 @@ pub const QUERIES: &str = "
     spm SELECT #v
     spm SELECT #= FROM t ORDER BY id
     spm SELECT id FROM t WHERE #c ORDER BY id
-    spm SELECT id FROM t WHERE t.COLUMN = #v ORDER BY id
-    spm SELECT id FROM t WHERE t.COLUMN > #v ORDER BY id
+    spm SELECT id FROM t WHERE t.COLUMN = #p ORDER BY id
+    spm SELECT id FROM t WHERE t.COLUMN > #p ORDER BY id
     spm SELECT id FROM t ORDER BY CASE WHEN id = 1 THEN #= ELSE #= END, id
     spm SELECT id FROM t ORDER BY id LIMIT #i OFFSET #i
     spm SELECT sum(#n) FROM t
-    spm SELECT id FROM t GROUP BY id HAVING max(t.COLUMN) > #v ORDER BY id
+    spm SELECT id FROM t GROUP BY id HAVING max(t.COLUMN) > #p ORDER BY id
     sp- SELECT #v UNION ALL SELECT #v";
 
 pub const WRITES: &str = "

@@ -159,7 +159,7 @@ impl<'a> Generator<'a> {
     }
 
     /// Fills in a template. There `COLUMN` is a column's name, `#=` is mostly of that column's sort,
-    /// and `#v` is the same without any column in it.
+    /// `#v` is the same without any column in it, and `#p` is only a placeholder.
     pub fn statement(&self, rng: &mut Rng, template: &str, depth: u32) -> Statement {
         let (mut sort, mut column) = rng.pick(&self.columns);
         match rng.u32(..8) {
@@ -203,9 +203,10 @@ impl<'a> Generator<'a> {
         let mut pieces = template.split('#');
         let mut sql = pieces.next().unwrap_or_default().to_owned();
         for (hole, rest) in pieces.map(|piece| piece.split_at(1)) {
-            let has_columns = has_columns && hole != "v";
+            let has_columns = has_columns && !["v", "p"].contains(&hole);
+            let depth = if hole == "p" { 0 } else { depth };
             let sort = match hole {
-                "=" | "v" => same,
+                "=" | "v" | "p" => same,
                 "*" => rng.pick(&SORTS),
                 _ => self.values.iter().find(|it| it.0 == hole).expect(hole).0,
             };
