@@ -38,6 +38,8 @@ pub struct Nesting {
     abandoned: Option<Level>,
     /// How often the transaction has been committed under its guards, or may have been.
     early_commits: u64,
+    /// A rollback has met changes that none can undo.
+    has_lasting_changes: bool,
     condition: Condition,
 }
 
@@ -94,7 +96,8 @@ impl Nesting {
         let is_idle = is_outermost && backend.status().await?.state == TransactionState::Idle;
         if is_outermost {
             self.options = is_idle.then_some(options);
-            (self.condition, self.early_commits) = (Condition::Intact, 0);
+            self.condition = Condition::Intact;
+            (self.early_commits, self.has_lasting_changes) = (0, false);
         }
         let mut level = Level {
             outer: self.guards,
@@ -123,7 +126,7 @@ impl Nesting {
     pub async fn commit<B: Backend>(&mut self, backend: &mut B, level: Level) -> Result<()> {
         self.ready(backend).await?;
         // PostgreSQL would roll back, and report success.
-        if self.observe(backend).await?.state == TransactionState::Failed {
+        if self.observe(backend).await? == TransactionState::Failed {
             return Err(self.aborted());
         }
         match level.savepoint {
@@ -142,9 +145,12 @@ impl Nesting {
         self.observe(backend).await?;
         let was_committed = level.early_commits != self.early_commits;
         let undone = self.undo(backend).await;
+        if undone.is_ok() {
+            self.observe(backend).await?;
+        }
         let reason = if was_committed {
             "a statement in it committed the transaction, or may have"
-        } else if undone.is_ok() && self.observe(backend).await?.endings.left_changes {
+        } else if self.has_lasting_changes {
             "it changed a table that has no transactions"
         } else {
             return undone;
@@ -164,7 +170,7 @@ impl Nesting {
             return Ok(());
         };
         match level.savepoint {
-            Some(number) if self.observe(backend).await?.state != TransactionState::Idle => {
+            Some(number) if self.observe(backend).await? != TransactionState::Idle => {
                 return self.undo_savepoint(backend, number).await;
             }
             None if backend.needs_rollback().await? => backend.control(B::ROLLBACK).await?,
@@ -190,9 +196,10 @@ impl Nesting {
     }
 
     /// Takes in what has become of the transaction since the last look.
-    async fn observe<B: Backend>(&mut self, backend: &mut B) -> Result<Status> {
-        let status @ Status { state, endings } = backend.status().await?;
+    async fn observe<B: Backend>(&mut self, backend: &mut B) -> Result<TransactionState> {
+        let Status { state, endings } = backend.status().await?;
         self.early_commits += u64::from(endings.committed);
+        self.has_lasting_changes |= endings.left_changes;
         self.condition = match self.condition {
             Condition::Lost => Condition::Lost,
             _ if endings.rolled_back => Condition::Lost,
@@ -200,7 +207,7 @@ impl Nesting {
             Condition::Intact if !endings.committed => Condition::Lost,
             _ => Condition::Committed,
         };
-        Ok(status)
+        Ok(state)
     }
 
     fn aborted(&self) -> Error {

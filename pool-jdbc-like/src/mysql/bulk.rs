@@ -38,18 +38,20 @@ pub struct Columns {
     /// A lax server refuses NULL there only in a single row.
     not_null: Vec<usize>,
     /// Given keys among generated ones would leave gaps.
-    auto_increment: Option<usize>,
+    key: Option<usize>,
+    has_auto_increment: bool,
     /// So would rows that are skipped or merged.
     needs_given_keys: bool,
 }
 
 impl Columns {
-    /// Sets can share a command if they have the same answer. `None` for one that goes alone.
-    fn group(&self, set: &[Value<'_>]) -> Option<bool> {
-        let has_key =
-            (self.auto_increment).is_some_and(|at| !matches!(set[at], Value::Null | Value::Int(0)));
+    /// Whether this set's key is generated, which all sets of a command have in common. `None` for
+    /// one that goes alone.
+    fn generates_key(&self, set: &[Value<'_>]) -> Option<bool> {
+        let has_key = (self.key).is_some_and(|at| !matches!(set[at], Value::Null | Value::Int(0)));
         let has_null = self.not_null.iter().any(|&at| set[at] == Value::Null);
-        (!has_null && (has_key || !self.needs_given_keys)).then_some(has_key)
+        (!has_null && (has_key || !self.needs_given_keys))
+            .then_some(self.has_auto_increment && !has_key)
     }
 }
 
@@ -85,8 +87,8 @@ impl AsyncMysqlConnection {
         let sql = cached.sql.clone();
         let plan = self.plan_for(cached, first).await?;
         let group_of = |set: &[Value<'_>]| match method {
-            Method::Insert(columns) => columns.group(set),
-            _ => Some(true),
+            Method::Insert(columns) => columns.generates_key(set),
+            _ => Some(false),
         };
         let size = |set: &[Value<'_>]| set.iter().map(Value::size).sum::<usize>();
         let (mut group, mut bytes) = (vec![plan.bind(first, self.is_local())?], size(first));
@@ -98,23 +100,21 @@ impl AsyncMysqlConnection {
         }) {
             group.push(plan.bind(set, self.is_local())?);
         }
-        let (classified, text) = (Some(plan.classified), plan.text(&sql, &self.origin));
+        let (classified, text) = (Some(plan.classified), plan.text(&sql));
+        // MariaDB's command reserves keys ahead, and loses those that it does not use.
+        let repeats_row = !self.origin.is_mariadb || kind == Some(true);
 
         let (mut group, mut changed) = (group.into_iter(), 0);
         while group.len() > 0 {
             // Each size is another statement to prepare, so there are few.
-            let count = match self.origin.is_mariadb {
-                true => group.len(),
-                false => 8_usize.pow(
-                    group
-                        .len()
-                        .min(MAX_PARAMETERS / width.max(1))
-                        .max(1)
-                        .ilog(8),
-                ),
+            let most = (MAX_PARAMETERS / width.max(1)).clamp(1, group.len());
+            let count = if repeats_row {
+                8_usize.pow(most.ilog(8))
+            } else {
+                group.len()
             };
             let part = group.by_ref().take(count);
-            let ran = if count > 1 && !self.origin.is_mariadb {
+            let ran = if count > 1 && repeats_row {
                 let text = self.link.reading.text(&self.repeat_row(&text, count))?;
                 let params: Vec<_> = part.flatten().collect();
                 self.link.epoch += 1;
@@ -196,7 +196,8 @@ impl AsyncMysqlConnection {
                     .position(|it| it.span.start == mark.start)
             });
             if column.is_auto_increment {
-                (columns.auto_increment, columns.needs_given_keys) = (parameter, may_skip);
+                columns.has_auto_increment = true;
+                (columns.key, columns.needs_given_keys) = (parameter, may_skip);
             } else if !column.is_nullable && item.iter().any(|it| it.is("null")) {
                 return Ok(Method::OneByOne);
             } else if !column.is_nullable {

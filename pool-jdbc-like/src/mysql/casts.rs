@@ -17,12 +17,13 @@ const TAKE_COUNTS: &str = "ntile lag lead nth_value";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cast {
-    /// The placeholder alone, for values that travel as this type.
+    /// The placeholder alone. A bulk command has one type for all of its values.
     None(Wire),
     /// The literal `NULL`, and no parameter.
     Null,
-    /// `CAST` would give it a collation that competes with a column's.
+    /// For these two, `CAST` would give a collation that competes with a column's.
     Text,
+    Bytes,
     To(&'static str),
     /// With its scale.
     Decimal(usize),
@@ -57,59 +58,43 @@ impl Cast {
         };
         // A column takes a string as it would the literal, and one statement then serves any scale.
         let is_stored = role == Role::Stored;
-        let is_beside_column = matches!(role, Role::Equated | Role::Compared | Role::Listed);
-        let unless = |is_bare: bool, wire, cast| match is_bare || is_stored || !server.infers_types
-        {
-            true => Self::None(wire),
-            false => cast,
+        let pin = |wire, cast| match server.infers_types && role != Role::Count {
+            true => cast,
+            false => Self::None(wire),
         };
         let fraction = |time: &Time, whole, exact| {
             Self::To(if time.nanosecond < 1000 { whole } else { exact })
         };
+        let string = pin(Wire::String, Self::Text);
         Ok(match value {
-            Value::Null if is_stored || role == Role::Count => Self::None(Wire::String),
+            Value::Null if is_stored || role == Role::Count => string,
             Value::Null => Self::Null,
-            Value::Bool(_) | Value::Int(_) => unless(
-                is_beside_column || role == Role::Count,
-                Wire::Signed,
-                Self::To("SIGNED"),
-            ),
+            Value::Bool(_) | Value::Int(_) => pin(Wire::Signed, Self::To("SIGNED")),
             Value::BigInt(digits) if digits.parse::<u64>().is_ok() => {
-                unless(role == Role::Count, Wire::Unsigned, Self::To("UNSIGNED"))
+                pin(Wire::Unsigned, Self::To("UNSIGNED"))
             }
-            Value::Float(_) => unless(role == Role::Count, Wire::Double, Self::To("DOUBLE")),
-            Value::BigInt(_) | Value::Decimal(_) | Value::Date(_) if is_stored => {
-                Self::None(Wire::String)
-            }
+            Value::Float(_) => pin(Wire::Double, Self::To("DOUBLE")),
+            Value::BigInt(_) | Value::Decimal(_) | Value::Date(_) if is_stored => string,
             Value::BigInt(digits) | Value::Decimal(digits) => Self::Decimal(scale(digits, server)?),
             Value::Json(_) if !server.is_mariadb && !is_stored => Self::To("JSON"),
-            Value::Text(_) | Value::Uuid(_) | Value::Json(_) => unless(
-                is_beside_column || role == Role::Count,
-                Wire::String,
-                Self::Text,
-            ),
-            Value::Bytes(_) | Value::Encoded(_) => Self::To("BINARY"),
+            Value::Text(_) | Value::Uuid(_) | Value::Json(_) => string,
+            Value::Bytes(_) | Value::Encoded(_) => Self::Bytes,
             Value::Date(_) => Self::To("DATE"),
-            Value::Time(time) => unless(false, Wire::Time, fraction(time, "TIME", "TIME(6)")),
+            Value::Time(time) => pin(Wire::Time, fraction(time, "TIME", "TIME(6)")),
             Value::Timestamp(_, time)
             | Value::TimestampUtc(_, time)
-            | Value::TimestampLocal(_, time) => unless(
-                false,
-                Wire::Timestamp,
-                fraction(time, "DATETIME", "DATETIME(6)"),
-            ),
+            | Value::TimestampLocal(_, time) => {
+                pin(Wire::Timestamp, fraction(time, "DATETIME", "DATETIME(6)"))
+            }
         })
     }
 
-    pub fn write(self, text: &mut String, server: &Origin) {
+    pub fn write(self, text: &mut String) {
         _ = match self {
-            // The comment keeps a statement that has adapted to one type apart from the others.
-            Self::None(wire) if server.infers_types && wire != Wire::String => {
-                write!(text, "?/*{}*/", wire as u8)
-            }
             Self::None(_) => write!(text, "?"),
             Self::Null => write!(text, "NULL"),
             Self::Text => write!(text, "CONCAT(?)"),
+            Self::Bytes => write!(text, "CONCAT(?, _binary'')"),
             Self::To(ty) => write!(text, "CAST(? AS {ty})"),
             Self::Decimal(scale) => write!(text, "CAST(? AS DECIMAL({MAX_DIGITS}, {scale}))"),
         };

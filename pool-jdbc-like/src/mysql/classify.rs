@@ -51,6 +51,8 @@ pub fn classify(sql: &str, syntax: Syntax) -> Classified {
         let (by_commit, by_rollback) = may_end(statement);
         found.may_end.by_commit |= by_commit;
         found.may_end.by_rollback |= by_rollback;
+        // Only the last statement's reply would say that a rollback had left changes.
+        found.may_end.by_commit |= found.is_rollback && found.may_end.by_rollback;
         found.is_rollback = statement[0].is("rollback");
     });
     statements(sql.as_bytes(), Dialect::Mysql, |tokens| {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mysql_async::prelude::Queryable;
-use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder};
+use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row};
 use rustls::CertificateError;
 use rustls::crypto::CryptoProvider;
 
@@ -184,8 +184,10 @@ fn quote(name: &str) -> String {
 
 /// The address and port that the server sees a session at.
 async fn client_of(conn: &mut Conn, id: u32) -> mysql_async::Result<Option<String>> {
-    let question = format!("SELECT host FROM information_schema.processlist WHERE id = {id}");
-    conn.query_first(question).await
+    // The table of the same name fails while any statement has text that it cannot hold.
+    let sessions: Vec<Row> = conn.query("SHOW PROCESSLIST").await?;
+    let session = sessions.iter().find(|it| it.get_opt("Id") == Some(Ok(id)));
+    Ok(session.and_then(|it| it.get_opt("Host")?.ok()))
 }
 
 struct KillLine {

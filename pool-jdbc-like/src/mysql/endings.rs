@@ -73,13 +73,16 @@ impl Link {
             return Ok(());
         }
         // In the borrower's own transaction, it could not be turned on again without committing.
-        let holds = self.autocommit && self.watch.guard == Guard::Transaction;
-        self.watch.holds_autocommit |= holds;
-        self.run_own(match holds {
-            true => "SET autocommit = 0; SAVEPOINT pool_watch",
-            false => "SAVEPOINT pool_watch",
-        })
-        .await?;
+        if self.autocommit && self.watch.guard == Guard::Transaction {
+            // It makes the server forget changes that no rollback can undo, which this one reports.
+            self.run_own("SAVEPOINT pool_watch; ROLLBACK TO pool_watch")
+                .await?;
+            self.watch.endings.left_changes |= self.conn().is_some_and(|it| it.get_warnings() > 0);
+            self.watch.holds_autocommit = true;
+            self.run_own("SET autocommit = 0").await?;
+        } else {
+            self.run_own("SAVEPOINT pool_watch").await?;
+        }
         self.watch.pending = Some(may_end).filter(|&it| it != MayEnd::default());
         Ok(())
     }

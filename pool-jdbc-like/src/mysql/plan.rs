@@ -124,10 +124,10 @@ impl Plan {
         self.casts.len() == params.len() && params.iter().enumerate().all(is_same)
     }
 
-    pub fn text(&self, sql: &str, server: &Origin) -> String {
+    pub fn text(&self, sql: &str) -> String {
         self.placeholders
             .rewrite(sql, |text, it| match self.casts.get(it.index) {
-                Some(cast) => cast.write(text, server),
+                Some(cast) => cast.write(text),
                 None => text.push('?'),
             })
     }
@@ -210,7 +210,7 @@ impl AsyncMysqlConnection {
 
     /// Asks the driver's cache, and says whether that still had the plan's statement.
     async fn prepare(&mut self, sql: &str, plan: &mut Plan, is_large: bool) -> Result<bool> {
-        let text = self.link.reading.text(&plan.text(sql, &self.origin))?;
+        let text = self.link.reading.text(&plan.text(sql))?;
         self.link.epoch += 1;
         let statement = match self.call(None, |conn| conn.prep(text)).await {
             // The server has read it as one statement, so it can run as text.

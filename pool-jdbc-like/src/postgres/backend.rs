@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
-use smallvec::SmallVec;
 use tokio::time::timeout;
 
 use super::classify::classify;
 use super::connection::AsyncPostgresConnection;
 use super::error::{lost, translate};
-use super::exchange::Exchange;
+use super::exchange::{BIND_COMPLETE, COMMAND_COMPLETE, DATA_ROW, Exchange};
 use super::framing::HEADER;
 use super::plan::{Plan, Plans, Shape};
 use super::request::{Request, UNNAMED};
 use super::row::{Fields, Layout, PostgresRow};
+use super::schema_check::SchemaCheck;
 use crate::datasource::refusals::check_parameters;
 use crate::datasource::{Backend, Cached, Endings, Found, Sets, Status, TransactionState};
 use crate::row::Columns;
@@ -36,11 +36,6 @@ const OF_THE_SESSION: [ResetCause; 9] = [
     ResetCause::PreparedStatement,
 ];
 
-const BIND_COMPLETE: u8 = b'2';
-const COMMAND_COMPLETE: u8 = b'C';
-const DATA_ROW: u8 = b'D';
-const ROW_DESCRIPTION: u8 = b'T';
-
 pub struct Rows<'c> {
     reply: Exchange<'c>,
     layout: Arc<Layout>,
@@ -54,10 +49,6 @@ impl Stream for Rows<'_> {
         while let Some(message) = ready!(self.reply.poll_next(context))? {
             if message[0] == DATA_ROW {
                 return Poll::Ready(Some(PostgresRow::read(&self.layout, message)));
-            } else if message[0] == ROW_DESCRIPTION && Fields::read(&message)? != self.layout.fields
-            {
-                let message = "the result's columns changed as the statement started";
-                return Poll::Ready(Some(Err(Error::new(ErrorKind::Database, message))));
             }
         }
         Poll::Ready(None)
@@ -135,9 +126,10 @@ impl AsyncPostgresConnection {
         is_old: bool,
     ) -> Result<Exchange<'_>> {
         let mut request = Request::new();
-        if is_old {
-            plan.check.write(&mut request, || self.new_name())?;
-        }
+        let check = plan.check.as_mut().filter(|_| is_old);
+        let check_end = check
+            .map(|it| it.write(&mut request, || self.new_name()))
+            .transpose()?;
         plan.write_text(&mut request)?;
         self.bind(&mut request, plan, params)?;
         if plan.name.is_none() {
@@ -145,6 +137,9 @@ impl AsyncPostgresConnection {
         }
         request.execute()?;
         let mut reply = self.send(request).await?;
+        if let Some(tag) = check_end {
+            reply.skip_to(tag).await.map_err(SchemaCheck::explain)?;
+        }
         reply.skip_to(BIND_COMPLETE).await?;
         Ok(reply)
     }
@@ -170,6 +165,33 @@ impl AsyncPostgresConnection {
             self.send_run(cached.plan.latest(), params, false).await
         })
         .await
+    }
+
+    #[inline]
+    async fn start_rows(
+        &self,
+        cached: &mut Cached<Plans>,
+        params: &[Value<'_>],
+    ) -> Result<Rows<'_>> {
+        let mut reply = self.start(cached, params).await?;
+        let plan = cached.plan.latest();
+        let mut layout = Arc::clone(&plan.layout);
+        // A text that was sent again may have met a new schema.
+        if plan.name.is_none()
+            && let fields = Fields::read(&reply.next().await?.unwrap_or_default())?
+            && fields != layout.fields
+        {
+            cached.plan.clear();
+            if fields
+                .types()
+                .any(|oid| self.preparer.types.lock().lacks(oid))
+            {
+                reply.read_ahead().await?;
+                Box::pin(self.look_up_types(fields.types().collect())).await?;
+            }
+            layout = Layout::new(fields, &self.preparer.types.lock());
+        }
+        Ok(Rows { reply, layout })
     }
 
     /// After an old plan has failed. Gives the error back unless a new plan can be tried.
@@ -328,28 +350,15 @@ impl Backend for AsyncPostgresConnection {
         keep: usize,
     ) -> Result<Found> {
         self.timed(async {
-            let mut reply = self.start(cached, params).await?;
-            let mut layout = Arc::clone(&cached.plan.latest().layout);
-            let (mut found, mut other_fields, mut held) = (Found::default(), None, Vec::new());
+            let Rows { mut reply, layout } = self.start_rows(cached, params).await?;
+            let mut found = Found::default();
             while let Some(message) = reply.next().await? {
                 if message[0] == DATA_ROW {
                     found.count += 1;
-                    match other_fields {
-                        _ if found.count > keep as u64 => {}
-                        None => found.rows.push(PostgresRow::read(&layout, message)?),
-                        Some(_) => held.push(message),
+                    if found.rows.len() < keep {
+                        found.rows.push(PostgresRow::read(&layout, message)?);
                     }
-                } else if message[0] == ROW_DESCRIPTION {
-                    other_fields = Some(Fields::read(&message)?).filter(|it| *it != layout.fields);
                 }
-            }
-            // A text that was sent again has met a new schema, whose types can be looked up only now.
-            if let Some(fields) = other_fields {
-                cached.plan.clear();
-                Box::pin(self.look_up_types(fields.types().collect())).await?;
-                layout = Layout::new(fields, &self.preparer.types.lock());
-                let rows = held.into_iter().map(|row| PostgresRow::read(&layout, row));
-                found.rows = rows.collect::<Result<SmallVec<_>>>()?;
             }
             Ok(found)
         })
@@ -362,13 +371,7 @@ impl Backend for AsyncPostgresConnection {
         cached: &mut Cached<Plans>,
         params: &[Value<'_>],
     ) -> Result<Self::Rows<'a>> {
-        // Only a named statement's columns are sure to be what they were.
-        if !cached.plan.latest_is_named() {
-            cached.plan.clear();
-        }
-        let reply = self.timed(self.start(cached, params)).await?;
-        let layout = Arc::clone(&cached.plan.latest().layout);
-        Ok(Rows { reply, layout })
+        self.timed(self.start_rows(cached, params)).await
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {

@@ -12,11 +12,20 @@ use super::pump::Pump;
 use super::request::Request;
 use crate::{Error, ErrorKind, Result};
 
+pub const BIND_COMPLETE: u8 = b'2';
+pub const COMMAND_COMPLETE: u8 = b'C';
+pub const DATA_ROW: u8 = b'D';
+pub const NO_DATA: u8 = b'n';
+pub const PARAMETER_DESCRIPTION: u8 = b't';
+pub const ROW_DESCRIPTION: u8 = b'T';
+
 /// The caller's own task does the I/O. If it is dropped early, the driver's task finishes it.
 pub struct Exchange<'c> {
     /// `None` after its end.
     pump: Option<&'c Pump>,
     incoming: BytesMut,
+    /// What has been read ahead.
+    held: std::vec::IntoIter<Bytes>,
     failure: Option<Error>,
 }
 
@@ -46,6 +55,7 @@ impl AsyncPostgresConnection {
                     return Ok(Exchange {
                         pump: Some(pump),
                         incoming: channel.start_exchange(self.preparer.with_closes(request)),
+                        held: Default::default(),
                         failure: None,
                     });
                 }
@@ -81,6 +91,8 @@ impl Exchange<'_> {
                 b'E' => self.failure = Some(refusal(&message)),
                 // A notification or a notice
                 b'A' | b'N' => pump.channel.lock().forward(&message),
+                // ParameterStatus, which the session has seen
+                b'S' => {}
                 // CopyOutResponse
                 b'H' => {
                     let message = "COPY TO STDOUT needs the native connection's `copy_out`";
@@ -90,7 +102,17 @@ impl Exchange<'_> {
                 _ => return Poll::Ready(Ok(Some(message))),
             }
         }
-        Poll::Ready(self.failure.take().map_or(Ok(None), Err))
+        Poll::Ready(self.failure.take().map_or(Ok(self.held.next()), Err))
+    }
+
+    /// Takes the rest of the reply into memory, which frees the connection for another request.
+    pub async fn read_ahead(&mut self) -> Result<()> {
+        let mut messages = Vec::new();
+        while let Some(message) = self.next().await? {
+            messages.push(message);
+        }
+        self.held = messages.into_iter();
+        Ok(())
     }
 
     /// Reads up to the first message with this tag.

@@ -226,6 +226,13 @@ impl Slots {
             }
             // No function, operator or cast takes them. An `i64` is no `smallint`, for one.
             Some("42883" | "42725" | "42804" | "42846") if !self.is_loosened => {
+                let json = self
+                    .list
+                    .iter_mut()
+                    .filter(|it| it.declared == Type::JSON.oid());
+                if json.map(|slot| slot.declared = Type::JSONB.oid()).count() > 0 {
+                    return true;
+                }
                 let typed = self.list.iter_mut().filter(|slot| slot.is_typed());
                 self.is_loosened = typed.map(|slot| slot.declared = INFER).count() > 0;
                 self.is_loosened

@@ -69,7 +69,7 @@ pub struct Plan {
     pub text: String,
     pub slots: Slots,
     pub layout: Arc<Layout>,
-    pub check: SchemaCheck,
+    pub check: Option<SchemaCheck>,
     pub scope: Scope,
     pub is_reusable: bool,
 }
@@ -85,7 +85,7 @@ impl Plan {
     }
 
     fn agrees_with(&self, other: &Self) -> bool {
-        self.layout.fields == other.layout.fields && self.check.sql == other.check.sql
+        self.layout.fields == other.layout.fields && self.check == other.check
     }
 }
 

@@ -10,6 +10,7 @@ use postgres_protocol::Oid;
 use postgres_protocol::message::frontend;
 
 use super::connection::AsyncPostgresConnection;
+use super::exchange::{DATA_ROW, NO_DATA, PARAMETER_DESCRIPTION, ROW_DESCRIPTION};
 use super::framing::HEADER;
 use super::parameters::{Place, Slots};
 use super::plan::{Plan, Reuse, Shape};
@@ -66,7 +67,7 @@ impl Preparer {
 struct Description {
     parameters: Vec<Oid>,
     fields: Option<Fields>,
-    check: SchemaCheck,
+    check: Option<SchemaCheck>,
 }
 
 /// In a transaction, a refusal of the parameters' types must leave room for another attempt.
@@ -204,8 +205,7 @@ impl AsyncPostgresConnection {
         let mut reply = self.send(request).await?;
         while let Some(message) = reply.next().await? {
             match message[0] {
-                // ParameterDescription
-                b't' => {
+                PARAMETER_DESCRIPTION => {
                     let types = message.get(HEADER + size_of::<i16>()..).unwrap_or_default();
                     description.parameters = types
                         .as_chunks()
@@ -214,9 +214,8 @@ impl AsyncPostgresConnection {
                         .map(|oid| Oid::from_be_bytes(*oid))
                         .collect();
                 }
-                // RowDescription and NoData
-                b'T' | b'n' => description.fields = Some(Fields::read(&message)?),
-                b'D' => description.check.add(&message),
+                ROW_DESCRIPTION | NO_DATA => description.fields = Some(Fields::read(&message)?),
+                DATA_ROW => description.check.get_or_insert_default().add(&message),
                 _ => {}
             }
         }

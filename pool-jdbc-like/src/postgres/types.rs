@@ -6,6 +6,7 @@ use postgres_protocol::Oid;
 use tokio_postgres::types::Type;
 
 use super::connection::AsyncPostgresConnection;
+use super::exchange::DATA_ROW;
 use super::request::Request;
 use super::row::texts;
 use super::values::Param;
@@ -62,7 +63,7 @@ impl Types {
         }
     }
 
-    fn lacks(&self, oid: Oid) -> bool {
+    pub fn lacks(&self, oid: Oid) -> bool {
         Type::from_oid(oid).is_none() && !self.0.contains_key(&oid)
     }
 }
@@ -80,7 +81,7 @@ impl AsyncPostgresConnection {
         request.run(LOOK_UP, &[Param::Text(&Value::Text(list.into()))])?;
         let mut reply = self.send(request).await?;
         while let Some(message) = reply.next().await? {
-            if message[0] == b'D'
+            if message[0] == DATA_ROW
                 && let [oid, name, base, has_binary] = texts(&message)
                 && let Ok(oid) = oid.parse()
             {

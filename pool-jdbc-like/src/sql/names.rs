@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Lexeme, Lexemes};
+use super::{Lexeme, Lexemes, Token};
 
 /// As it is written, with any quotes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +16,7 @@ pub struct Name<'a> {
 pub struct Names<'a> {
     pub tables: BTreeSet<Name<'a>>,
     pub functions: BTreeSet<Name<'a>>,
+    pub types: BTreeSet<Name<'a>>,
     /// Every name, without quotes and in lower case.
     pub words: BTreeSet<String>,
 }
@@ -52,6 +53,10 @@ impl<'a> Names<'a> {
                 || lists_tables && before.is_symbol(",(")
             {
                 names.tables.insert(name);
+            }
+            let is_cast = before.is_symbol(":") || before.is("as") && after.is_symbol(")[");
+            if is_cast || matches!(after.token, Token::Text(_)) {
+                names.types.insert(name);
             }
             if after.is_symbol("(") && !before.is("into") {
                 names.functions.insert(name);

@@ -60,7 +60,7 @@ fn postgres_loses_nothing_after_a_column_is_widened() {
         (
             "timestamp",
             "timestamptz",
-            params![noon()],
+            params!["2024-03-01 12:00+00"],
             "2024-03-01 21:00:00+09",
         ),
     ] {
@@ -98,9 +98,14 @@ fn postgres_never_shifts_a_time_by_the_sessions_zone() {
     let conn = &mut db.get_connection().done();
     conn.execute_batch("CREATE TABLE u (a TIMESTAMPTZ, b TIMESTAMP, c TIMESTAMPTZ)")
         .done();
-    let values = (noon(), noon(), noon().naive_utc());
-    conn.execute("INSERT INTO u VALUES (?, ?, ?)", values)
-        .done();
+    let (insert, naive) = ("INSERT INTO u VALUES (?, ?, ?)", noon().naive_utc());
+    let error = conn.execute(insert, (noon(), noon(), naive));
+    let error = error.fails(ErrorKind::Conversion).to_string();
+    assert!(
+        error.contains("parameter 2") && error.contains("UTC"),
+        "{error}"
+    );
+    conn.execute(insert, (noon(), naive, naive)).done();
     let row = conn.query_one("SELECT * FROM u", ()).done();
     assert_eq!((&row).try_into().ok(), Some((noon(), noon())));
     // It went in as the time in Shanghai, and would come back as the time in UTC.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use pool_jdbc_like::{Result, Value};
+use pool_tests::Mysql;
 
 use crate::client::{Conn, Db, End, within};
 use crate::expressions::Generator;
@@ -69,6 +70,10 @@ fn compare(
         for values in [(); 2].map(|()| generator.values(rng, &statement)) {
             let (bound, literal) = (run(sql, &values), with_literals(db, sql, &values));
             let mut spellings = vec![literal.replace("::jsonb", "::json"), literal.clone()];
+            // A document that goes straight into a column keeps its text.
+            if !sql.starts_with("SELECT") && !sql.contains("CAST") {
+                spellings.push(literal.replace("CAST(", "(").replace(" AS JSON)", ")"));
+            }
             spellings.dedup();
             let answers = Vec::from_iter(spellings.iter().filter_map(|it| run(it, &[]).ok()));
             match &bound {
@@ -89,7 +94,8 @@ fn compare(
 }
 
 /// Text bound to a PostgreSQL `bytea` is its own bytes. A SQLite `TEXT` column keeps a decimal's
-/// digits, and is compared with one as a number.
+/// digits, and is compared with one as a number. MySQL compares a `TIME` column with a timestamp's
+/// time if that is a literal, and with all of it if it is any other expression.
 fn is_exception(db: &Db, literal: &str, values: &[Value<'_>]) -> bool {
     let mentions = |word| {
         literal
@@ -101,6 +107,11 @@ fn is_exception(db: &Db, literal: &str, values: &[Value<'_>]) -> bool {
             db.pick(false, mentions("bytea") || mentions("bin"), false)
         }
         Value::Decimal(_) => db.pick(mentions("s"), false, false),
+        Value::Timestamp(..) | Value::TimestampUtc(..) | Value::Date(_) => db.pick(
+            false,
+            false,
+            !Mysql::is_mariadb() && literal.contains("t.clock"),
+        ),
         _ => false,
     })
 }

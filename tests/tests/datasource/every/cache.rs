@@ -85,16 +85,20 @@ fn a_new_column_is_seen_on_every_connection(fixture: &Fixture) {
 }
 
 fn a_schema_change_fails_a_transaction_at_most_once(fixture: &Fixture) {
-    let conn = &mut connect(fixture);
+    let db = open_with(fixture.config().pool(pool_of(2)));
+    let (conn, mut other) = (&mut db.get_connection().done(), db.get_connection().done());
     conn.execute(INSERT, [1]).done();
     names(conn).unwrap();
-    conn.execute_batch("ALTER TABLE t ADD COLUMN x INT").done();
+    other.execute_batch("ALTER TABLE t ADD COLUMN x INT").done();
     let first = names(&mut conn.transaction().done());
     match fixture.kind {
         Kind::Postgres => assert_eq!(first.unwrap_err().sql_state(), Some("0A000")),
         _ => assert_eq!(first.unwrap(), "idnamex"),
     }
     assert_eq!(names(&mut conn.transaction().done()).unwrap(), "idnamex");
+
+    conn.execute_batch("ALTER TABLE t ADD COLUMN y INT").done();
+    assert_eq!(names(&mut conn.transaction().done()).unwrap(), "idnamexy");
 }
 
 fn a_parameter_follows_its_columns_new_type(fixture: &Fixture) {

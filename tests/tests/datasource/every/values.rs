@@ -180,8 +180,8 @@ fn an_integer_fits_any_column_that_can_hold_it(fixture: &Fixture) {
     let too_large = fixture.pick(u64::MAX, 40_000, 40_000);
     let error = conn.execute(insert, (too_large, 0, 0, 0, 0)).outcome().unwrap_err();
     let expected = match fixture.kind {
-        Kind::Sqlite | Kind::Postgres => "parameter 1",
-        Kind::Mysql | Kind::PgBouncer => "ut of range",
+        Kind::Sqlite | Kind::Postgres | Kind::PgBouncer => "parameter 1",
+        Kind::Mysql => "ut of range",
     };
     assert!(error.to_string().contains(expected), "{error}");
     assert_eq!(number(conn, "SELECT count(*) FROM v"), 1);
