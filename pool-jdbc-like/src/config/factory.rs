@@ -140,6 +140,11 @@ impl DataSourceConfig {
             url.busy_timeout = self.busy_timeout;
         }
         url.wal &= self.wal;
+        // The JDBC driver leaves them off, and with them on `INSERT OR REPLACE` on a parent would
+        // delete its children. This comes first, so that the URL can turn them on.
+        if self.url.expose().trim().starts_with("jdbc:") {
+            url.pragmas.insert(0, "PRAGMA foreign_keys = OFF".into());
+        }
         Ok(url)
     }
 

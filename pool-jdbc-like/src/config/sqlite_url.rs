@@ -75,7 +75,10 @@ impl SqliteUrl {
                 ("mode", "memory") => in_memory = true,
                 ("mode", "ro" | "rw" | "rwc") => for_sqlite.push(format!("mode={value}")),
                 ("mode", _) => return Err(bad_value()),
-                ("journal_mode", "wal") => {}
+                ("journal_mode", "wal") => {
+                    url.wal = true;
+                    url.pragmas.retain(|earlier| !earlier.contains(&name));
+                }
                 ("busy_timeout", millis) => {
                     let millis = millis.parse().map_err(|_| bad_value())?;
                     url.busy_timeout = Duration::from_millis(millis);

@@ -70,6 +70,11 @@ fn parameters_set_their_pragmas() {
             "truncate",
         ),
         (
+            "journal_mode=DELETE&journal_mode=WAL",
+            "journal_mode FROM pragma_journal_mode",
+            "wal",
+        ),
+        (
             "journal_mode=WAL",
             "journal_mode FROM pragma_journal_mode",
             "wal",
@@ -101,5 +106,26 @@ fn parameters_set_their_pragmas() {
             &format!("SELECT '' || {question}"),
         );
         assert_eq!(answer.unwrap(), expected, "{parameter}");
+    }
+}
+
+#[test]
+fn foreign_keys_are_off_for_a_jdbc_url_as_in_java() {
+    let script = "CREATE TABLE parent (id INTEGER PRIMARY KEY);
+        CREATE TABLE child (parent REFERENCES parent ON DELETE CASCADE);
+        INSERT INTO parent VALUES (1);
+        INSERT INTO child VALUES (1);
+        INSERT OR REPLACE INTO parent VALUES (1)";
+    for (url, children) in [
+        ("jdbc:sqlite::memory:", 1),
+        ("jdbc:sqlite::memory:?foreign_keys=true", 0),
+        ("sqlite::memory:", 0),
+        ("sqlite::memory:?foreign_keys=off", 1),
+    ] {
+        let source = DataSource::open(url).unwrap();
+        let mut connection = source.get_connection().unwrap();
+        connection.execute_batch(script).unwrap();
+        let rows = connection.query("SELECT * FROM child", ()).unwrap();
+        assert_eq!(rows.len(), children, "{url}");
     }
 }
