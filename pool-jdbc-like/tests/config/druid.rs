@@ -178,6 +178,8 @@ fn what_we_lack_or_adjust_is_reported_by_name_until_it_is_acknowledged() {
             "druid.filter.wall.config.multi-statement-allow=true",
             "filter.wall",
         ),
+        ("druid.filter.wall.config.delete-allow=false", "wall"),
+        ("druid.wall.selectWhereAlwayTrueCheck=false", "wall"),
         ("maxTotal=5", "maxTotal"),
         ("druid.somethingNew=1", "druid.somethingNew"),
     ] {
@@ -201,7 +203,7 @@ fn what_is_unsafe_to_lose_is_an_error_until_it_is_acknowledged() {
         ("filters=stat, Wall", "wall"),
         ("filters=com.alibaba.druid.wall.WallFilter", "wall"),
         ("druid.filter.wall.enabled=true", "wall"),
-        ("druid.filter.wall.config.delete-allow=false", "wall"),
+        ("filters=wall\ndruid.wall.deleteAllow=false", "wall"),
         ("filters=com.example.Tenancy", "filters"),
         ("filters=encoding", "encoding"),
         (
@@ -305,5 +307,6 @@ fn the_habits_of_other_java_projects_are_understood_or_reported() {
     ] {
         assert!(warnings(&format!("{key}=1")).contains(key), "{key}");
     }
+    assert_eq!(warnings("spring.datasource.dynamic.mp-enabled=true"), "");
     assert!(error(Properties, "url=jdbc:p6spy:mysql://db").contains("remove `p6spy:`"));
 }

@@ -50,6 +50,8 @@ fn any_other_is_an_error_that_names_it() {
         (Properties, "spring:\n  name: shop", "this is YAML"),
         (Yaml, "maxWait: −1", "typographic dash"),
         (Yaml, "password: @secret@", "Maven"),
+        (Yaml, "maxActive: '@db.cap@'", "Maven"),
+        (Yaml, "---\nurl: \"@db.url@\"", "Maven"),
         (Yaml, "password: #secret", "takes for a comment"),
         (Yaml, "password=a: b", "not followed by"),
         (Yaml, "// cap\nmaxActive: 2", "line 2 is not a comment"),

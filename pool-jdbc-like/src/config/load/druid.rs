@@ -158,7 +158,8 @@ pub const IRRELEVANT: &str = "driverClassName driverClass driver type dbType fil
     filter.wall.* filter.config.* filter.encoding.* config.decrypt.key \
     init initialize initialization-mode platform data \
     data-username data-password schema-username schema-password continue-on-error separator \
-    sql-script-encoding generate-unique-name jmx-enabled embedded-database-connection strict names";
+    sql-script-encoding generate-unique-name jmx-enabled embedded-database-connection strict names \
+    mp-enabled";
 
 /// Names that other software uses too. Bare, they count only in a file whose URL is bare.
 pub const COMMON: &str = "url jdbcurl user username password name schema enable enabled primary \

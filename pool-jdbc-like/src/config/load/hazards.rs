@@ -57,7 +57,6 @@ pub fn refuse(choices: &Choices<'_>, report: &mut Report<'_>) {
         password.starts_with("ENC(") && password.ends_with(')') || password.starts_with("{cipher}");
     for (name, applies, hazard) in [
         ("~wall", is("~wall", true), WALL),
-        ("~wall_rule", !choices.contains_key("~wall"), WALL),
         ("~encoding", is("~encoding", true), ENCODING),
         ("~decrypt", is("~decrypt", true), ENCRYPTED),
         ("~public_key", !choices.contains_key("~decrypt"), ENCRYPTED),
@@ -69,6 +68,13 @@ pub fn refuse(choices: &Choices<'_>, report: &mut Report<'_>) {
         if let Some(chosen) = choices.get(name).filter(|_| applies) {
             hazard.refuse(chosen.setting, report);
         }
+    }
+    // In Druid too a rule does nothing until the filter is on, and that is refused by itself.
+    if let Some(rule) = choices.get("~wall_rule")
+        && !choices.contains_key("~wall")
+        && !report.has_acknowledged(WALL.name)
+    {
+        report.no_effect(rule.setting, "there is no wall filter");
     }
     if password == MASK {
         let message = "it is the mask that stands for a password in output";

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::convert::{Converted, bare, convert, flag, integer, without_comment};
+use super::convert::{Converted, bare, convert, integer, without_comment};
 use super::druid::Rule;
-use super::entry::{Entry, Value, normal};
+use super::entry::{Entry, Value};
+use super::formats::{MAVEN_TOKEN, is_maven_token};
 use super::placeholders::Placeholders;
 use super::report::Report;
 use super::setting::{Rank, Setting, winners};
@@ -33,9 +34,6 @@ pub fn select<'a>(
     let mut groups = BTreeMap::<_, (_, Vec<_>)>::new();
     for &setting in settings {
         match setting.meaning {
-            _ if only_loosens_the_wall(setting) => {
-                report.no_effect(setting, "there is no wall filter");
-            }
             _ if setting.sets("schema")
                 && placeholders.text(&setting.entry).is_ok_and(names_script) => {}
             Meaning::Sets(field, _) if field.name != "ignore_unsupported" => {
@@ -70,13 +68,6 @@ pub fn select<'a>(
 /// Spring's `schema` names scripts that make tables.
 fn names_script(schema: String) -> bool {
     schema.contains(".sql") || schema.starts_with("classpath")
-}
-
-/// Such as `multi-statement-allow: true`, which many files have without the filter being on.
-fn only_loosens_the_wall(setting: &Setting<'_>) -> bool {
-    setting.sets("~wall_rule")
-        && normal(&setting.name).ends_with("allow")
-        && matches!(&setting.entry.value, Value::Text(text) if flag(bare(text)) == Some(true))
 }
 
 fn report_unused(setting: &Setting<'_>, report: &mut Report<'_>) {
@@ -192,6 +183,13 @@ impl Reader<'_, '_, '_> {
             return Ok((field.is_optional && setting.name == field.name).then_some(Json::Null));
         }
         let text = self.placeholders.text(&self.uncommented(field, setting))?;
+        if field.kind != Kind::Password && is_maven_token(bare(&text)) {
+            // In quotes it may be meant as a name, but never as a URL or a number.
+            if field.name == "url" || matches!(field.kind, Kind::Flag | Kind::Number | Kind::Time) {
+                return Err(entry.error(MAVEN_TOKEN));
+            }
+            self.report.warn(setting, MAVEN_TOKEN);
+        }
         let rule = self.rule(setting);
         let value = match convert(&text, field, rule).map_err(|cause| entry.error(cause))? {
             Converted::Value(value) => value,

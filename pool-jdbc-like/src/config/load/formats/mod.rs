@@ -18,7 +18,7 @@ use super::{ConfigError, Result, lookalikes};
 
 /// What errors call text that has no file.
 pub const TEXT: &str = "<text>";
-const MAVEN_TOKEN: &str = "it is a Maven placeholder, `@...@`: fill it in, or read the file that \
+pub const MAVEN_TOKEN: &str = "it is a Maven placeholder, `@...@`: fill it in, or read the file that \
     the build writes";
 const MAX_BYTES: usize = 1 << 20;
 
@@ -124,7 +124,7 @@ fn foreign_comment(text: &str, line: usize) -> Option<String> {
     Some(format!("; line {} is not a comment in this format", at + 1))
 }
 
-fn is_maven_token(value: &str) -> bool {
+pub fn is_maven_token(value: &str) -> bool {
     let name = value
         .strip_prefix('@')
         .and_then(|rest| rest.strip_suffix('@'));
