@@ -157,3 +157,84 @@ fn a_profiles_own_file_is_read_and_a_later_file_wins() {
     let sources = loader(&[]).file(main).file(local).load().unwrap();
     assert_eq!(summary(&sources), ["default mysql://a u 3"]);
 }
+
+/// The profiles whose files were read, in the order of their stacking.
+fn active_profiles(base: &str, variables: &[(&str, &str)]) -> Vec<&'static str> {
+    let folder = tempfile::tempdir().unwrap();
+    let main = folder.path().join("application.yml");
+    fs::write(&main, format!("url: mysql://db\n{base}")).unwrap();
+    let profiles = ["a", "b", "c", "default", "old"];
+    for profile in profiles {
+        // Each file shows itself by a warning.
+        let mut text = "spring.config.import: x".to_owned();
+        text.extend((profile == "old").then_some("\nspring.profiles.include: b"));
+        let file = main.with_file_name(format!("application-{profile}.yml"));
+        fs::write(file, text).unwrap();
+    }
+    let sources = loader(variables).file(main).load().unwrap();
+    let profile = |warning: &String| {
+        let is_named = |name: &&str| warning.contains(&format!("application-{name}.yml"));
+        profiles.into_iter().find(is_named).unwrap()
+    };
+    sources.warnings().iter().map(profile).collect()
+}
+
+#[test]
+fn files_activate_profiles_in_springs_order() {
+    for (keys, expected) in [
+        ("{}", "default"),
+        ("{default: a}", "a"),
+        ("{default: a, include: b}", "b"),
+        ("{active: [b, a], include: c}", "c b a"),
+        ("{active: 'a, b', include: b}", "b a"),
+        ("{active: [a, b, c], group.a: c}", "a c b"),
+        ("{active: a, group: {a: b, b: [a, c]}}", "a b c"),
+        ("{default: a, group: {a: b, a2: c}}", "a b"),
+        ("{active: a}\n---\nspring.profiles.active: b", "b"),
+        ("{include: a}\n---\nspring.profiles.include: b", "b a"),
+        ("{active: '${stage}'}\n---\nstage: c", "c"),
+        ("{active: [old, a]}", "old b a"),
+        (
+            "{active: a}\n---\nspring.profiles: a\nspring.profiles.include: c",
+            "a c",
+        ),
+    ] {
+        let active = active_profiles(&format!("spring.profiles: {keys}"), &[]);
+        assert_eq!(active.join(" "), expected, "{keys}");
+    }
+}
+
+#[test]
+fn variables_activate_profiles_too() {
+    for (keys, name, value, expected) in [
+        ("{active: a}", "SPRING_PROFILES_ACTIVE", "b,c", "b c"),
+        ("{active: a}", "SPRING_PROFILES_ACTIVE", "", "a"),
+        ("{active: a}", "SPRING_PROFILES_ACTIVE_0", "b", "b"),
+        ("{active: a}", "spring.profiles.active", "b", "b"),
+        ("{active: a}", "SPRING_PROFILES_INCLUDE", "b", "b a"),
+        ("{include: a}", "SPRING_PROFILES_INCLUDE", "b", "b a"),
+        ("{default: a}", "SPRING_PROFILES_DEFAULT", "b", "b"),
+        ("{active: a}", "SPRING_PROFILES_DEFAULT", "b", "a"),
+        (
+            "{active: a, group.a: b}",
+            "SPRING_PROFILES_GROUP_A",
+            "c",
+            "a c",
+        ),
+        ("{active: x-y}", "SPRING_PROFILES_GROUP_X_Y", "c", "c"),
+    ] {
+        let active = active_profiles(&format!("spring.profiles: {keys}"), &[(name, value)]);
+        assert_eq!(active.join(" "), expected, "{keys} {name}");
+    }
+}
+
+#[test]
+fn a_profile_that_maven_has_not_filled_in_is_named() {
+    let cause = "<text>:1: `spring.profiles.active`: it is a Maven placeholder";
+    for value in ["'@profile.name@'", "\"a,@env@\"", "${STAGE:@env@}"] {
+        let text = format!("spring.profiles.active: {value}");
+        assert!(error(Yaml, &text).contains(cause), "{value}");
+        let loaded = sources(Yaml, &format!("{text}\nurl: mysql://db")).unwrap();
+        assert!(loaded.warnings()[0].starts_with(cause), "{value}");
+    }
+}

@@ -46,11 +46,10 @@ impl Entry {
     }
 
     pub fn from_variables(prefix: &str, variables: &Variables) -> Vec<Self> {
-        let prefix = format!("{prefix}_");
         let origin = Origin::Environment(prefix.len());
         let variables = variables
             .iter()
-            .filter(|(name, _)| strip_prefix(name, &prefix).is_some());
+            .filter(|(name, _)| strip_prefix(name, prefix).is_some());
         let entries = variables.map(|(name, value)| Self {
             layer: usize::MAX,
             ..Self::new(name, Value::Literal(value.clone()), &origin, 0)

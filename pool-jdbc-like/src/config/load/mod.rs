@@ -158,7 +158,8 @@ impl ConfigLoader {
         let is_spring = entries.iter().any(home::is_spring);
         let prefix = self.prefix.as_deref();
         let prefix = prefix.or(is_spring.then_some("SPRING_DATASOURCE"));
-        let overrides = prefix.map(|prefix| Entry::from_variables(prefix, &variables));
+        let overrides =
+            prefix.map(|prefix| Entry::from_variables(&format!("{prefix}_"), &variables));
         entries.extend(overrides.into_iter().flatten());
 
         let placeholders = Placeholders::new(&entries, &variables);

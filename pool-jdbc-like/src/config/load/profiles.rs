@@ -1,10 +1,10 @@
 //! Spring's profiles: which documents and neighbouring files count, and in what order.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::ffi::OsStr;
 
-use super::entry::Entry;
-use super::formats::{self, Document, EXTENSIONS};
+use super::entry::{Entry, normal};
+use super::formats::{self, Document, EXTENSIONS, MAVEN_TOKEN, is_maven_token};
 use super::placeholders::Placeholders;
 use super::report::Warnings;
 use super::{ConfigError, Input, Result, Variables};
@@ -28,19 +28,17 @@ pub fn stack(
         Input::Text(format, text) => formats::read_bytes(formats::TEXT, *format, text.as_bytes()),
     });
     let files = files.collect::<Result<Vec<_>>>()?;
-    let active = active(&files, chosen, variables)?;
+    let mut activation = Activation::new(inputs, &files, variables, warnings);
+    let active = activation.active(chosen)?;
+    let unfilled = activation.unfilled;
 
     let (mut entries, mut layer, mut skipped) = (Vec::new(), 0, BTreeSet::new());
     for (input, mut documents) in inputs.iter().zip(files) {
-        if let Input::File(path) = input {
-            documents.extend(neighbours(path, &active)?);
+        for profile in &active {
+            documents.extend(neighbours(input, profile)?);
         }
         for document in documents {
-            let conditions = names(
-                document.iter().filter(|entry| is_condition(entry)),
-                &[],
-                variables,
-            )?;
+            let conditions = conditions(&document, variables)?;
             if !conditions.is_empty() && !conditions.iter().any(|text| holds(text, &active)) {
                 skipped.extend(conditions);
                 continue;
@@ -58,9 +56,10 @@ pub fn stack(
         }
     }
     let skipped: Vec<_> = skipped.into_iter().take(10).collect();
-    let hint = match skipped.is_empty() {
-        true => String::new(),
-        false => format!(
+    let hint = match unfilled {
+        Some(error) => format!("; {error}"),
+        None if skipped.is_empty() => String::new(),
+        None => format!(
             "; the documents for {} were skipped, so set SPRING_PROFILES_ACTIVE",
             skipped.join(", ")
         ),
@@ -68,79 +67,149 @@ pub fn stack(
     Ok(Stack { entries, hint })
 }
 
-fn active(
-    files: &[Vec<Document>],
-    chosen: &[String],
-    variables: &Variables,
-) -> Result<Vec<String>> {
-    let documents = files.iter().flatten();
-    let documents: Vec<_> = documents
-        .filter(|document| !document.iter().any(is_condition))
-        .collect();
-    // The last document that has the key decides.
-    let list = |levels: &[&str]| {
-        let has_key = |document: &&&Document| document.iter().any(|entry| entry.is_under(levels));
-        let document = documents
-            .iter()
-            .rfind(has_key)
-            .map_or(&[][..], |document| document);
-        names(
-            document.iter().filter(|entry| entry.is_under(levels)),
-            document,
-            variables,
-        )
-    };
-    let from_variable = variables.get("SPRING_PROFILES_ACTIVE");
-    let mut active = match (chosen, from_variable) {
-        ([], Some(names)) if !names.trim().is_empty() => split(names).collect(),
-        ([], _) => list(&["spring", "profiles", "active"])?,
-        _ => chosen.iter().flat_map(|names| split(names)).collect(),
-    };
-    if active.is_empty() {
-        active = list(&["spring", "profiles", "default"])?;
-        active.extend(active.is_empty().then(|| "default".into()));
-    }
-    active.splice(..0, list(&["spring", "profiles", "include"])?);
+/// Reads the keys under `spring.profiles`, which say what is active.
+struct Activation<'a> {
+    inputs: &'a [Input],
+    files: &'a [Vec<Document>],
+    variables: &'a Variables,
+    /// The documents that hold for every profile and then the variables, each as a layer.
+    base: Vec<Entry>,
+    warnings: &'a mut Warnings,
+    /// A profile's name is a Maven token, which is the likely cause if no source is found.
+    unfilled: Option<ConfigError>,
+}
 
-    let mut at = 0;
-    while let Some(profile) = active.get(at) {
-        if active.len() > MAX_PROFILES {
-            return Err(ConfigError::new("more than 100 Spring profiles are active"));
+impl<'a> Activation<'a> {
+    fn new(
+        inputs: &'a [Input],
+        files: &'a [Vec<Document>],
+        variables: &'a Variables,
+        warnings: &'a mut Warnings,
+    ) -> Self {
+        let documents = files.iter().flatten();
+        let documents = documents.filter(|document| !document.iter().any(is_condition));
+        let mut base = Vec::new();
+        for (layer, document) in documents.enumerate() {
+            let entries = document.iter().cloned();
+            base.extend(entries.map(|entry| Entry { layer, ..entry }));
         }
-        let mut members = list(&[
-            "spring",
-            "profiles",
-            "group",
-            &super::entry::normal(profile),
-        ])?;
-        members.retain(|member| !active.contains(member));
-        at += 1;
-        active.splice(at..at, members);
+        let overrides = Entry::from_variables("", variables).into_iter();
+        base.extend(overrides.filter(|it| it.is_under(&["spring"]) && !it.is_blank()));
+        Self {
+            inputs,
+            files,
+            variables,
+            base,
+            warnings,
+            unfilled: None,
+        }
     }
-    Ok(active)
+
+    /// In the order in which their files are stacked.
+    fn active(&mut self, chosen: &[String]) -> Result<Vec<String>> {
+        // Unlike the other lists, the includes of all layers add up, the highest first.
+        let mut includes = self.lists(&["include"]);
+        includes.reverse();
+        let mut pending = self.names(&includes.concat())?;
+        pending.extend(match chosen {
+            [] => self.highest(&["active"])?,
+            _ => chosen.iter().flat_map(|names| split(names)).collect(),
+        });
+        if pending.is_empty() {
+            pending = self.highest(&["default"])?;
+            pending.extend(pending.is_empty().then(|| "default".into()));
+        }
+
+        let mut active = Vec::new();
+        pending.reverse();
+        while let Some(profile) = pending.pop() {
+            if active.contains(&profile) {
+                continue;
+            }
+            if active.len() == MAX_PROFILES {
+                return Err(ConfigError::new("more than 100 Spring profiles are active"));
+            }
+            pending.extend(self.members(&profile)?.into_iter().rev());
+            active.push(profile);
+        }
+        Ok(active)
+    }
+
+    /// A profile's group, and what its own documents include, as they could before Spring Boot 2.4.
+    fn members(&mut self, profile: &str) -> Result<Vec<String>> {
+        let mut members = self.highest(&["group", &normal(profile)])?;
+        let is_include = |entry: &&Entry| is_list(entry, &["include"]);
+        let mut includes = Vec::new();
+        for document in self.files.iter().flatten() {
+            if conditions(document, self.variables)?.contains(&profile.into()) {
+                includes.extend(document.iter().filter(is_include).cloned());
+            }
+        }
+        for input in self.inputs {
+            let documents = neighbours(input, profile)?;
+            let documents = documents.iter().filter(|it| !it.iter().any(is_condition));
+            includes.extend(documents.flatten().filter(is_include).cloned());
+        }
+        members.extend(self.names(&includes)?);
+        Ok(members)
+    }
+
+    /// Each layer's list under this key, from the lowest.
+    fn lists(&self, key: &[&str]) -> Vec<Vec<Entry>> {
+        let items = self.base.iter().filter(|entry| is_list(entry, key));
+        let items: Vec<_> = items.cloned().collect();
+        let lists = items.chunk_by(|one, next| one.layer == next.layer);
+        lists.map(Into::into).collect()
+    }
+
+    fn highest(&mut self, key: &[&str]) -> Result<Vec<String>> {
+        self.names(&self.lists(key).pop().unwrap_or_default())
+    }
+
+    fn names(&mut self, list: &[Entry]) -> Result<Vec<String>> {
+        let (placeholders, mut all) = (Placeholders::new(&self.base, self.variables), Vec::new());
+        for entry in list {
+            let names = names(entry, &placeholders)?;
+            if names.iter().any(|name| is_maven_token(name)) {
+                self.warnings.add(entry, MAVEN_TOKEN);
+                self.unfilled = Some(entry.error(MAVEN_TOKEN));
+            }
+            all.extend(names);
+        }
+        Ok(all)
+    }
+}
+
+/// Whether it is this key under `spring.profiles`, or an item of that key's list.
+fn is_list(entry: &Entry, key: &[&str]) -> bool {
+    if !entry.is_under(&["spring", "profiles"]) {
+        return false;
+    }
+    let rest: String = entry.segments().skip(2).map(normal).collect();
+    let is_index = |segment: &str| segment.parse::<usize>().is_ok();
+    let index = entry.segments().last().filter(|last| is_index(last));
+    rest.strip_suffix(index.unwrap_or_default()) == Some(&key.concat())
 }
 
 /// `spring.config.activate.on-profile`, or the older `spring.profiles`.
 fn is_condition(entry: &Entry) -> bool {
-    let is_index = |segment: &str| segment.parse::<usize>().is_ok();
-    entry.is_under(&["spring", "config", "activate", "onprofile"])
-        || entry.is_under(&["spring", "profiles"]) && entry.segments().skip(2).all(is_index)
+    entry.is_under(&["spring", "config", "activate", "onprofile"]) || is_list(entry, &[])
 }
 
-fn names<'a>(
-    entries: impl Iterator<Item = &'a Entry>,
-    document: &[Entry],
-    variables: &Variables,
-) -> Result<Vec<String>> {
-    let (placeholders, mut names) = (Placeholders::new(document, variables), Vec::new());
-    for entry in entries {
-        let text = placeholders.text(entry)?;
-        if text.contains(['(', '/', '\\']) {
-            return Err(entry.error("a profile is a plain name, joined by `!`, `&` or `|` at most"));
-        }
-        names.extend(split(&text));
+fn conditions(document: &Document, variables: &Variables) -> Result<Vec<String>> {
+    let (placeholders, mut conditions) = (Placeholders::new(&[], variables), Vec::new());
+    for entry in document.iter().filter(|entry| is_condition(entry)) {
+        conditions.extend(names(entry, &placeholders)?);
     }
-    Ok(names)
+    Ok(conditions)
+}
+
+fn names(entry: &Entry, placeholders: &Placeholders<'_>) -> Result<Vec<String>> {
+    let text = placeholders.text(entry)?;
+    if text.contains(['(', '/', '\\']) {
+        return Err(entry.error("a profile is a plain name, joined by `!`, `&` or `|` at most"));
+    }
+    Ok(split(&text).collect())
 }
 
 fn split(names: &str) -> impl Iterator<Item = String> {
@@ -160,13 +229,11 @@ fn holds(expression: &str, active: &[String]) -> bool {
 }
 
 /// `application-prod.yml` beside `application.yml`.
-fn neighbours(path: &Path, active: &[String]) -> Result<Vec<Document>> {
-    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+fn neighbours(input: &Input, profile: &str) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     // As in Spring, only its own files have them.
-    for profile in active
-        .iter()
-        .filter(|_| stem == "application" || stem == "bootstrap")
+    if let Input::File(path) = input
+        && let Some(stem @ ("application" | "bootstrap")) = path.file_stem().and_then(OsStr::to_str)
     {
         for (extension, _) in EXTENSIONS {
             let neighbour = path.with_file_name(format!("{stem}-{profile}.{extension}"));
