@@ -173,7 +173,7 @@ fn what_we_lack_or_adjust_is_reported_by_name_until_it_is_acknowledged() {
         ("filters=stat,slf4j", "slf4j"),
         ("poolPreparedStatements=false", "poolPreparedStatements"),
         ("validationQueryTimeout=-1", "validationQueryTimeout"),
-        ("spring.datasource.hikari.maximum-pool-size=5", "hikari"),
+        ("spring.datasource.tomcat.max-active=5", "tomcat"),
         (
             "druid.filter.wall.config.multi-statement-allow=true",
             "filter.wall",

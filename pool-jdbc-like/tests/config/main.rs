@@ -2,8 +2,10 @@
 
 mod druid;
 mod files;
+mod hikari;
 mod limits;
 mod model;
+mod precedence;
 mod slips;
 mod sources;
 mod spellings;

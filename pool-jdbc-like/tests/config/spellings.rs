@@ -129,8 +129,7 @@ fn springs_variables_override_springs_files_only() {
             .main()
             .unwrap()
     };
-    let config =
-        read("spring.datasource.url=mysql://db\nspring.datasource.druid.password=${UNSET}");
+    let config = read("spring.datasource.url=mysql://db\nspring.datasource.password=${UNSET}");
     assert_eq!(setting(&config, "password"), " ${a} ");
     assert_eq!(setting(&config, "slow_sql_threshold"), "5ms");
     assert_eq!(config.init_sql, ["SELECT 1"]);
@@ -264,6 +263,7 @@ fn a_pool_setting_in_the_wrong_place_is_reported() {
         "driud.maxActive",
         "poool.max_active",
         "spring.druid.filters",
+        "spring.hikari.maximum-pool-size",
     ] {
         assert!(
             warnings(&format!("{key}=5")).contains("is not under"),

@@ -428,6 +428,31 @@ fn asking_for_tls_never_ends_in_plain_text() {
 
 #[test]
 #[ignore = "needs a server"]
+fn hikaris_settings_shape_the_session_and_the_url_keeps_its_tls() {
+    let url = jdbc_url("postgresql", secure::<Postgres>(), "sslmode=require");
+    let file = format!(
+        "spring.datasource:
+           url: {url}
+           hikari:
+             schema: books
+             read-only: true
+             connection-init-sql: SET work_mem = '7MB'
+             data-source-properties: {{sslmode: disable, ApplicationName: shop, cachePrepStmts: true}}"
+    );
+    let sources = ConfigLoader::new().text(ConfigFormat::Yaml, file).load();
+    let source = DataSource::new(sources.unwrap().main().unwrap()).unwrap();
+    let question = "SELECT concat_ws(' ', ssl, current_setting('search_path'), \
+        current_setting('transaction_read_only'), current_setting('work_mem'), \
+        current_setting('application_name')) FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
+    let row = source.get_connection().unwrap().query_one(question, ());
+    assert_eq!(
+        row.unwrap().get::<String>(0).unwrap(),
+        "t books on 7MB shop"
+    );
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn a_spring_file_opens_its_databases() {
     let (postgres, mysql) = (secure::<Postgres>(), secure::<Mysql>());
     let file = format!(

@@ -9,10 +9,10 @@ use super::convert::{Converted, convert, texts};
 use super::placeholders::Placeholders;
 use super::report::{Report, Warnings};
 use super::select::{Choices, Chosen, select};
-use super::setting::Setting;
+use super::setting::{Setting, java_class};
 use super::sources::Source;
 use super::vocabulary::{Kind, Meaning};
-use super::{ConfigError, Result, druid, hazards};
+use super::{ConfigError, Result, driver_url, druid, hazards, hikari, java_pool};
 use crate::DataSourceConfig;
 
 pub fn build(
@@ -23,7 +23,9 @@ pub fn build(
 ) -> Result<DataSourceConfig> {
     let is_inherited = |setting: &&Setting<'_>| {
         let is_login = setting.sets("username") || setting.sets("password");
-        source.is_default() || !(setting.sets("name") || is_login && source.has_own_login)
+        // Spring gives `spring.datasource.hikari` only to the pool of the unnamed URL.
+        let is_for_default = is_login || setting.is_hikaris() && !setting.entry.is_dynamic();
+        source.is_default() || !(setting.sets("name") || is_for_default && source.has_own_login)
     };
     let (mut settings, mut report) = (Vec::new(), Report::new(warnings));
     for setting in shared.iter().filter(is_inherited).chain(&source.settings) {
@@ -37,17 +39,17 @@ pub fn build(
         }
         settings.push(setting);
     }
+    let is_hikari = java_pool::is_hikari(&settings, placeholders);
+    let keys = java_pool::keys_of(is_hikari, &settings, &mut report);
+    let mut settings: Vec<_> = keys.iter().collect();
     let properties = ConnectionProperties::read(&settings, placeholders)?;
     settings.extend(&properties.settings);
 
     let mut choices = select(&settings, placeholders, &mut report);
     hazards::refuse(&choices, &mut report);
-    if let Some(url) = choices.get_mut("url") {
-        url.value = properties
-            .added_to(url.value.as_str().unwrap_or_default())
-            .into();
-    }
-    follow_druid(&mut choices, &mut report);
+    let driver = java_class(&settings, "driverclassname", placeholders);
+    driver_url::add_properties(&properties.for_driver, &driver, &mut choices, &mut report);
+    follow_java(&mut choices, &mut report);
     report.verdict()?;
 
     let blame = |error: ConfigError| {
@@ -62,7 +64,7 @@ pub fn build(
             .copied()
             .rfind(|setting| setting.sets("url"));
         let setting = chosen.or(url).expect("a source has a URL");
-        match setting.sets("url") && !properties.parameters.is_empty() {
+        match setting.sets("url") && !properties.for_driver.is_empty() {
             true => setting
                 .entry
                 .error(format!("with the connection properties: {error}")),
@@ -72,6 +74,9 @@ pub fn build(
     let mut config = model(&choices).map_err(blame)?;
     if config.pool.name.is_empty() && !source.is_default() {
         config.pool.name.clone_from(&source.name);
+    }
+    if is_hikari {
+        hikari::complete(&mut config.pool, &choices, &mut report);
     }
     make_room_for_keep_alive(&mut config, &choices, &mut report);
     config.effective().map_err(blame)?;
@@ -100,8 +105,8 @@ fn model(choices: &Choices<'_>) -> Result<DataSourceConfig> {
     Ok(config)
 }
 
-/// Druid's settings that act through another, or depend on one.
-fn follow_druid(choices: &mut Choices<'_>, report: &mut Report<'_>) {
+/// Java's settings that act through another, or depend on one.
+fn follow_java(choices: &mut Choices<'_>, report: &mut Report<'_>) {
     let url = choices.get("url").and_then(|url| url.value.as_str());
     let url = url.unwrap_or_default().to_ascii_lowercase();
     let driver = url.trim_start_matches("jdbc:");
@@ -117,6 +122,11 @@ fn follow_druid(choices: &mut Choices<'_>, report: &mut Report<'_>) {
     let has_password = choices
         .get("password")
         .is_some_and(|it| it.value.is_string());
+    // Java's other drivers have no schemas, while ours would change the database on MySQL.
+    let lacks_schemas = !driver.starts_with("postgres") && !url.contains("databaseterm=schema");
+    let has_hikaris_schema = choices
+        .get("schema")
+        .is_some_and(|it| it.setting.is_hikaris());
     let overridden = "the URL's parameter overrides it";
     #[rustfmt::skip]
     let without_effect = [
@@ -125,6 +135,7 @@ fn follow_druid(choices: &mut Choices<'_>, report: &mut Report<'_>) {
         ("password", has_password && driver.starts_with("sqlite:"),
             "SQLite has no login, and does not encrypt the file"),
         ("~catalog", !driver.starts_with('m'), "name the database in the URL"),
+        ("schema", has_hikaris_schema && lacks_schemas, "as in Java, the URL names the database"),
         ("~cache", is("~cache", false),
             "statements are always cached; behind PgBouncer, set transaction_pooler"),
         ("~merge", is("~merge", false),
@@ -150,11 +161,17 @@ fn follow_druid(choices: &mut Choices<'_>, report: &mut Report<'_>) {
                 .map(|chosen| choices.insert(ours, chosen));
         }
     }
-    for (name, ours, value) in [
-        ("~log_slow_sql", "slow_sql_threshold", Json::Null),
-        ("~throws", "lazy_start", Json::Bool(true)),
+    for (name, off, ours, value) in [
+        (
+            "~log_slow_sql",
+            json!(false),
+            "slow_sql_threshold",
+            Json::Null,
+        ),
+        ("~throws", json!(false), "lazy_start", json!(true)),
+        ("~fail_timeout", Json::Null, "lazy_start", json!(true)),
     ] {
-        if let Some(mut chosen) = choices.remove(name).filter(|chosen| chosen.value == false) {
+        if let Some(mut chosen) = choices.remove(name).filter(|chosen| chosen.value == off) {
             chosen.value = value;
             choices.insert(ours, chosen);
         }

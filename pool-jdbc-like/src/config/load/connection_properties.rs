@@ -1,9 +1,8 @@
-//! Druid's `connectionProperties`, which holds settings for Druid and parameters for the driver.
+//! The driver's properties: HikariCP's `dataSourceProperties`, and Druid's `connectionProperties`,
+//! which holds settings for Druid too.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::Result;
 use super::convert::bare;
@@ -12,13 +11,17 @@ use super::placeholders::Placeholders;
 use super::setting::{Rank, Setting, winners};
 use super::vocabulary::{self, Meaning};
 
-const QUERY_SYNTAX: &AsciiSet = &CONTROLS.add(b' ').add(b'%').add(b'&').add(b'+').add(b'=');
-
 #[derive(Default)]
 pub struct ConnectionProperties<'a> {
     pub settings: Vec<Setting<'a>>,
-    /// Each is `name=value`, escaped for a URL.
-    pub parameters: Vec<String>,
+    /// A later one overrides an earlier one of its name.
+    pub for_driver: Vec<Property<'a>>,
+}
+
+pub struct Property<'a> {
+    pub name: String,
+    pub value: String,
+    pub setting: &'a Setting<'a>,
 }
 
 impl<'a> ConnectionProperties<'a> {
@@ -48,16 +51,20 @@ impl<'a> ConnectionProperties<'a> {
                 properties.add(setting, name.trim(), value);
             }
         }
+        let standing = |it: &Property<'_>| (it.setting.is_named, it.setting.entry.layer);
+        properties.for_driver.sort_by_key(standing);
         Ok(properties)
     }
 
-    fn add(&mut self, parent: &Setting<'a>, name: &str, value: &str) {
+    fn add(&mut self, parent: &'a Setting<'a>, name: &str, value: &str) {
         let (for_druid, value) = (strip_prefix(name, "druid"), value.trim());
-        if for_druid.or(strip_prefix(name, "config")).is_none() {
-            let [escaped_name, escaped] =
-                [name, value].map(|it| utf8_percent_encode(it, QUERY_SYNTAX));
-            self.parameters
-                .extend((!value.is_empty()).then(|| format!("{escaped_name}={escaped}")));
+        if parent.is_hikaris() || for_druid.or(strip_prefix(name, "config")).is_none() {
+            self.for_driver
+                .extend((!value.is_empty()).then(|| Property {
+                    name: name.into(),
+                    value: value.into(),
+                    setting: parent,
+                }));
             return;
         }
         let name = plain_start(for_druid.unwrap_or(name)).trim_start_matches('.');
@@ -86,15 +93,6 @@ impl<'a> ConnectionProperties<'a> {
             ..Setting::new(Cow::Owned(entry), name, meaning, Rank::ConnectionProperty)
         });
     }
-
-    pub fn added_to(&self, url: &str) -> String {
-        let separator = match url.contains('?') {
-            _ if self.parameters.is_empty() => "",
-            true => "&",
-            false => "?",
-        };
-        [url, separator, &self.parameters.join("&")].concat()
-    }
 }
 
 /// What follows `connect-properties` in a key of its own.
@@ -103,7 +101,7 @@ fn property_name(setting: &Setting<'_>) -> String {
     let rest = &setting.name[start.unwrap_or_default()..];
     let (_, name) = rest.split_once(['.', '_']).unwrap_or_default();
     match setting.entry.is_variable() {
-        true => name.replace('_', ""),
+        true => name.replace('_', "").to_ascii_lowercase(),
         false => name.into(),
     }
 }

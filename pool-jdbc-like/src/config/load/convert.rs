@@ -153,8 +153,12 @@ fn time(word: &str, rule: Option<Rule>) -> Result<Converted, String> {
         }
         _ => (Duration::from_secs, NotPositive::Itself),
     };
-    if let Some(count) = integer(word) {
-        return counted(count, meaning, |count| text(unit(count)));
+    match integer(word) {
+        Some(0) if meaning == NotPositive::ZeroIsNever => {
+            return Ok(Converted::Value(text(Duration::MAX)));
+        }
+        Some(count) => return counted(count, meaning, |count| text(unit(count))),
+        None => {}
     }
     // In lower case, or `5M` would be five months.
     match humantime::parse_duration(&word.to_ascii_lowercase()) {
@@ -177,7 +181,7 @@ fn counted(
         )),
         (_, NotPositive::Itself) => return Err("it must not be negative".into()),
         (_, NotPositive::NoLimit) => Converted::Value(Json::Null),
-        (_, NotPositive::Unset) => Converted::Unset,
+        (_, NotPositive::Unset | NotPositive::ZeroIsNever) => Converted::Unset,
         (_, NotPositive::Unavailable) => Converted::Unavailable,
     })
 }

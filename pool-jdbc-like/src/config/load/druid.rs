@@ -3,7 +3,7 @@
 
 use super::vocabulary::Kind;
 
-/// How Druid reads a bare number.
+/// How a Java pool reads a bare number.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rule {
     /// It is only another name.
@@ -19,6 +19,8 @@ pub enum NotPositive {
     /// Zero is zero, and less is a mistake.
     Itself,
     NoLimit,
+    /// Zero is a time that never comes, and less leaves the setting alone.
+    ZeroIsNever,
     /// That the setting is left alone.
     Unset,
     /// Something that this pool does not do, so the default holds.
@@ -49,6 +51,7 @@ pub const FIELDS: &[(&str, Kind)] = &[
     ("~auto_commit", Kind::Flag),
     ("~log_slow_sql", Kind::Flag),
     ("~throws", Kind::Flag),
+    ("~fail_timeout", Kind::Time),
     ("~catalog", Kind::Word),
     ("~socket_timeout", Kind::Time),
     ("~open_statements", Kind::Number),
@@ -103,7 +106,7 @@ pub const SETTINGS: &[(&str, &str, Rule)] = &[
     ("poolPreparedStatements", "~cache", Same),
     ("filter.stat.merge-sql stat.mergeSql", "~merge", Same),
     ("passwordCallback passwordCallbackClassName userCallback userCallbackClassName", "~callback", Same),
-    ("defaultAutoCommit autoCommit hikari.auto-commit", "~auto_commit", Same),
+    ("defaultAutoCommit autoCommit", "~auto_commit", Same),
 ];
 
 /// Settings whose loss does no harm, and what happens here.
@@ -136,7 +139,7 @@ pub const LACKING: &[(&str, &str)] = &[
     ("clearFiltersEnable proxyFilters filter.*", "filters are added in code"),
     ("useOracleImplicitCache oracle", "there is no Oracle driver"),
     ("jndi-name", "there is no JNDI"),
-    ("hikari.* tomcat.* dbcp.* dbcp2.* oracleucp.* xa.*", "it belongs to another pool"),
+    ("tomcat.* dbcp.* dbcp2.* oracleucp.* xa.*", "it belongs to another pool"),
 ];
 
 /// Other pools' names, and ours.

@@ -94,10 +94,21 @@ impl Entry {
         })
     }
 
+    /// Whether it is under `spring.datasource`, in a file or as a variable.
+    pub fn is_springs(&self) -> bool {
+        normal(&self.key).starts_with("springdatasource")
+    }
+
+    /// Whether it is for dynamic-datasource, a Spring library for several sources.
+    pub fn is_dynamic(&self) -> bool {
+        normal(&self.key).starts_with("springdatasourcedynamic")
+    }
+
     /// Whether a name that Druid shares with us, such as `max_wait`, could be meant as Druid's.
     pub fn may_be_javas(&self) -> bool {
         let key = self.key.to_ascii_lowercase();
         key.contains("druid")
+            || key.contains("hikari")
             || key.starts_with("spring")
             || !(self.is_variable() || self.is_in(ConfigFormat::Toml))
     }

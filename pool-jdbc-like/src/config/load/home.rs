@@ -32,6 +32,10 @@ pub enum Home {
 
 impl Home {
     pub fn find(entries: &[Entry], placeholders: &Placeholders<'_>) -> Self {
+        // In HikariCP's own file, `dataSource.url` is the driver's and the pool's keys are bare.
+        if entries.iter().any(|it| it.key == "dataSourceClassName") {
+            return Self::Bare;
+        }
         let urls = entries.iter().filter(|entry| {
             !entry.is_variable()
                 && entry.key.len() <= MAX_KEY

@@ -6,15 +6,16 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use super::druid;
 use super::entry::{Entry, Value, is_spelt, normal, plain_start};
 use super::home::{self, Home, MAX_KEY, may_be_database};
 use super::placeholders::Placeholders;
-use super::setting::{Rank, Setting};
+use super::setting::{Rank, Section, Setting};
 use super::vocabulary::{self, Meaning};
+use super::{druid, hikari};
 
-const WRAPPERS: [&str; 6] = [
+const WRAPPERS: [&str; 7] = [
     "druid",
+    "hikari",
     "pool",
     "dynamic",
     "datasource",
@@ -33,7 +34,6 @@ pub struct Key<'a> {
     rank: Rank,
     /// It has no root, so it may well belong to other software.
     is_bare: bool,
-    in_druid: bool,
     in_pool: bool,
 }
 
@@ -54,7 +54,6 @@ impl<'a> Key<'a> {
             at: root.unwrap_or(0),
             rank: if is_stray { Rank::Stray } else { Rank::Plain },
             is_bare,
-            in_druid: entry.is_under(&["druid"]),
             in_pool: false,
         };
         key.skip_wrappers();
@@ -65,15 +64,31 @@ impl<'a> Key<'a> {
         &self.words[self.at..]
     }
 
+    fn section(&self) -> Option<Section> {
+        let mut levels = self.words[..self.at].iter().rev();
+        levels.find_map(|level| match &**level {
+            "druid" => Some(Section::Druid),
+            "hikari" => Some(Section::Hikari),
+            _ => None,
+        })
+    }
+
+    fn look_up(&self, words: &[String]) -> Option<Meaning> {
+        match self.section() {
+            Some(Section::Hikari) => vocabulary::look_up_hikari(words),
+            _ => vocabulary::look_up(words),
+        }
+    }
+
     fn skip_wrappers(&mut self) {
         while let [first, _, ..] = self.rest()
             && WRAPPERS.contains(&&**first)
-            && vocabulary::look_up(self.rest()).is_none()
-            && (!self.is_bare || first == "pool" || self.at > 0)
+            && self.look_up(self.rest()).is_none()
+            && (!self.is_bare || first == "pool" || first == "hikari" || self.at > 0)
         {
-            let (is_druid, is_pool) = (first == "druid", first == "pool");
-            if is_druid {
-                (self.in_druid, self.rank) = (true, Rank::Starter);
+            let (is_section, is_pool) = (first == "druid" || first == "hikari", first == "pool");
+            if is_section && self.rank != Rank::Stray {
+                self.rank = Rank::Starter;
             }
             self.in_pool |= is_pool;
             self.at += 1;
@@ -89,8 +104,10 @@ impl<'a> Key<'a> {
         }
         let is_url = home::is_url(&rest[rest.len() - 1]);
         // Druid has keys under `log` and `stat`, but a database may well be called that.
-        if vocabulary::look_up(rest).is_some() && !(is_url && ["log", "stat"].contains(&&*rest[0]))
-        {
+        if self.look_up(rest).is_some() && !(is_url && ["log", "stat"].contains(&&*rest[0])) {
+            return None;
+        }
+        if self.section() == Some(Section::Hikari) && !rest.concat().ends_with("jdbcurl") {
             return None;
         }
         let is_database = || !self.is_bare || may_be_database(self.entry, placeholders, false);
@@ -104,7 +121,11 @@ impl<'a> Key<'a> {
         } else {
             let is_setting = matches!(vocabulary::look_up(&rest[1..]), Some(Meaning::Sets(field, _)) if field.in_pool);
             let is_slip = vocabulary::closest(&rest.concat()).is_some();
-            (self.in_druid && is_setting && !is_slip && !self.entry.is_variable()).then_some(1)?
+            (self.section() == Some(Section::Druid)
+                && is_setting
+                && !is_slip
+                && !self.entry.is_variable())
+            .then_some(1)?
         };
         let name = self.spell(self.at + length);
         let name = plain_start(&name);
@@ -142,12 +163,14 @@ impl<'a> Key<'a> {
         }
         let meaning = match self.rank {
             Rank::Stray => self.stray_meaning(words, &name)?,
+            _ if self.section() == Some(Section::Hikari) => self.hikari_meaning(words),
             _ => self.meaning(words)?,
         };
         Some(Setting {
             index,
             is_named,
             in_pool: self.in_pool,
+            section: self.section(),
             ..Setting::new(Cow::Borrowed(self.entry), &name, meaning, self.rank)
         })
     }
@@ -161,6 +184,8 @@ impl<'a> Key<'a> {
                 None
             }
             Some(meaning) => Some(meaning),
+            // It gets its meaning if the source turns out to be HikariCP's.
+            None if vocabulary::look_up_hikari(words).is_some() => Some(Meaning::Unknown),
             None if is_exposed && words.len() > 1 => None,
             None if words.len() > 1 && is_near(&words[0], "druid") => {
                 Some(Meaning::Misspelt("druid"))
@@ -172,11 +197,22 @@ impl<'a> Key<'a> {
         }
     }
 
+    fn hikari_meaning(&self, words: &[String]) -> Meaning {
+        let name = words.concat();
+        let mut aliases = hikari::DYNAMIC_ALIASES.iter();
+        let meaning = match aliases.find(|(alias, _)| *alias == name && self.entry.is_dynamic()) {
+            Some(&(_, own)) => self.look_up(&[own.into()]),
+            None => self.look_up(words),
+        };
+        let slip = || vocabulary::closest_hikari(&name).map(Meaning::Misspelt);
+        (meaning.or_else(slip)).unwrap_or(Meaning::Lacking("HikariCP has no such setting"))
+    }
+
     /// Beside a source with a prefix, a bare key counts only if it could hardly be anyone else's.
     fn stray_meaning(&self, words: &[String], name: &str) -> Option<Meaning> {
         let is_common =
             |name: &str| (druid::COMMON.split_ascii_whitespace()).any(|it| is_spelt(name, it));
-        let is_plain = !self.in_pool && words.len() == 1;
+        let is_plain = self.at == 0 && words.len() == 1;
         let names_wall =
             matches!(&self.entry.value, Value::Text(text) if normal(text).contains("wall"));
         self.meaning(words).filter(|meaning| match meaning {
@@ -200,6 +236,7 @@ impl<'a> Key<'a> {
 pub fn astray(entry: &Entry) -> Option<Setting<'_>> {
     let is_root = |level: &str| {
         is_near(level, "druid")
+            || is_near(level, "hikari")
             || is_near(level, "pool") && !is_spelt(level, "pool")
             || is_near(level, "datasource") && entry.is_under(&["spring"])
     };
@@ -211,7 +248,12 @@ pub fn astray(entry: &Entry) -> Option<Setting<'_>> {
     if !is_another_source && !entry.segments().take(2).any(is_root) {
         return None;
     }
-    let is_setting = matches!(vocabulary::look_up(&[normal(name)])?, Meaning::Sets(..));
+    let words = [normal(name)];
+    let meanings = [
+        vocabulary::look_up(&words),
+        vocabulary::look_up_hikari(&words),
+    ];
+    let is_setting = (meanings.iter()).any(|it| matches!(it, Some(Meaning::Sets(..))));
     let meaning = Meaning::Lacking("it is not under `pool`, `druid` or `spring.datasource`");
     is_setting.then(|| Setting::new(Cow::Borrowed(entry), name, meaning, Rank::Stray))
 }

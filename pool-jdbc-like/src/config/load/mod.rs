@@ -5,18 +5,22 @@
 //! | Any format becomes documents of flat entries, whose values are text. | `formats` |
 //! | Spring's profiles choose among the documents and stack them. | `profiles` |
 //! | Each entry is given to a source, or left to other software. | `home`, `key`, `sources` |
-//! | Its name gets a meaning, ours or Druid's. | `vocabulary`, `druid`, `connection_properties` |
+//! | Its name gets a meaning: ours, Druid's or HikariCP's. | `vocabulary`, `druid`, `hikari`, `java_pool` |
 //! | The winning entries are expanded and converted. | `select`, `placeholders`, `convert` |
-//! | They fill the serde model, which is checked. | `build`, `hazards` |
+//! | The driver's properties join the URL. | `connection_properties`, `driver_url` |
+//! | The values fill the serde model, which is checked. | `build`, `hazards` |
 
 mod build;
 mod connection_properties;
 mod convert;
+mod driver_url;
 mod druid;
 mod entry;
 mod formats;
 mod hazards;
+mod hikari;
 mod home;
+mod java_pool;
 mod key;
 mod lookalikes;
 mod placeholders;
@@ -42,8 +46,8 @@ type Result<T, E = ConfigError> = std::result::Result<T, E>;
 type Variables = BTreeMap<String, String>;
 
 impl DataSourceConfig {
-    /// Reads the main source of a TOML, YAML, JSON or `.properties` file, in our spelling or in
-    /// Druid's. [`ConfigLoader`] has the options.
+    /// Reads the main source of a TOML, YAML, JSON or `.properties` file, in our spelling,
+    /// Druid's or HikariCP's. [`ConfigLoader`] has the options.
     ///
     /// # Errors
     ///

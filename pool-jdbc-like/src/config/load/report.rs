@@ -66,12 +66,14 @@ impl<'a> Report<'a> {
 
     /// By its whole key, its name, or a level that it is under.
     pub fn is_acknowledged(&self, setting: &Setting<'_>) -> bool {
-        let levels = setting
-            .name
-            .match_indices('.')
-            .map(|(at, _)| &setting.name[..at]);
-        let mut names = levels.chain([&*setting.name, &setting.entry.key]);
-        !self.acknowledged.is_empty() && names.any(|name| self.has_acknowledged(name))
+        let covers = |name: &str| {
+            let levels = name.match_indices('.').map(|(at, _)| &name[..at]);
+            levels.chain([name]).any(|name| self.has_acknowledged(name))
+        };
+        !self.acknowledged.is_empty()
+            && (self.has_acknowledged(&setting.entry.key)
+                || covers(&setting.name)
+                || setting.is_hikaris() && covers(&format!("hikari.{}", setting.name)))
     }
 
     pub fn warn(&mut self, setting: &Setting<'_>, message: impl fmt::Display) {

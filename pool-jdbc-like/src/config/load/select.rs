@@ -19,7 +19,7 @@ pub struct Chosen<'a> {
     pub value: Json,
     pub field: &'static Field,
     pub setting: &'a Setting<'a>,
-    /// It was read by one of Druid's rules.
+    /// It was read by a Java pool's rule.
     pub is_druids: bool,
 }
 
@@ -72,8 +72,9 @@ fn names_script(schema: String) -> bool {
 
 fn report_unused(setting: &Setting<'_>, report: &mut Report<'_>) {
     let (is_mistake, message) = match setting.meaning {
+        // Spring skips a key that HikariCP lacks, so files in use have them.
         Meaning::Misspelt(name) => (
-            true,
+            !setting.is_hikaris(),
             format!("there is no such setting: did you mean `{name}`?"),
         ),
         Meaning::Foreign(name) => (
@@ -107,9 +108,10 @@ impl Reader<'_, '_, '_> {
     ) -> Result<Option<Chosen<'s>>> {
         let mut winners = winners(group);
         let last = *winners.last().expect("a group has a member");
-        let is_beside =
-            |it: &&&Setting<'_>| (it.is_named, it.entry.layer) == (last.is_named, last.entry.layer);
-        for loser in group.iter().filter(is_beside) {
+        // That a later layer overrides an earlier one is no surprise, and needs no warning.
+        let is_not_earlier =
+            |it: &&&Setting<'_>| it.is_named == last.is_named && it.entry.layer >= last.entry.layer;
+        for loser in group.iter().filter(is_not_earlier) {
             if loser.rank < last.rank && !loser.entry.is_blank() && !last.entry.is_blank() {
                 self.report
                     .no_effect(loser, format!("{} overrides it", last.entry));
@@ -163,8 +165,9 @@ impl Reader<'_, '_, '_> {
     }
 
     fn rule(&self, setting: &Setting<'_>) -> Option<Rule> {
-        let is_ours =
-            setting.has_our_name() && (self.has_our_layout || !setting.entry.may_be_javas());
+        let is_ours = setting.has_our_name()
+            && !setting.is_hikaris()
+            && (self.has_our_layout || !setting.entry.may_be_javas());
         match setting.meaning {
             Meaning::Sets(_, rule) if !is_ours => rule,
             _ => None,

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use serde_json::{Value as Json, json};
 
-use super::druid;
 use super::entry::normal;
+use super::{druid, hikari};
 use crate::DataSourceConfig;
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
-    /// It sets a field of the model, or one that `build` knows. With a rule, as Druid does.
+    /// It sets a field of the model, or one that `build` knows. With a rule, as Java does.
     Sets(&'static Field, Option<druid::Rule>),
     /// `;`-separated pairs, for Druid or for the driver.
     ConnectionProperties,
@@ -123,23 +123,14 @@ impl Field {
 }
 
 /// By normal form: a name as its owner spells it, and its meaning.
-static NAMES: LazyLock<BTreeMap<String, (&str, Meaning)>> = LazyLock::new(|| {
-    let field = |name| {
-        FIELDS
-            .iter()
-            .find(|field| field.name == name)
-            .expect("it is a field")
-    };
+type Names = BTreeMap<String, (&'static str, Meaning)>;
+
+/// Ours and Druid's.
+static NAMES: LazyLock<Names> = LazyLock::new(|| {
     let ours = FIELDS
         .iter()
         .filter(|field| !field.name.starts_with(druid::HIDDEN));
     let ours = ours.map(|field| (&*field.name, Meaning::Sets(field, None)));
-    let druids = druid::SETTINGS
-        .iter()
-        .map(|&(names, name, rule)| (names, Meaning::Sets(field(name), Some(rule))));
-    let lacking = druid::LACKING
-        .iter()
-        .map(|&(names, instead)| (names, Meaning::Lacking(instead)));
     let foreign = druid::FOREIGN
         .iter()
         .map(|&(names, ours)| (names, Meaning::Foreign(ours)));
@@ -150,35 +141,69 @@ static NAMES: LazyLock<BTreeMap<String, (&str, Meaning)>> = LazyLock::new(|| {
             Meaning::ConnectionProperties,
         ),
     ];
-    let rows = ours
-        .chain(druids)
-        .chain(lacking)
-        .chain(foreign)
-        .chain(others);
+    let others = ours.chain(foreign).chain(others);
+    names(others, druid::SETTINGS, druid::LACKING)
+});
+
+static HIKARI_NAMES: LazyLock<Names> = LazyLock::new(|| {
+    let others = [
+        (hikari::IRRELEVANT, Meaning::Irrelevant),
+        ("dataSourceProperties", Meaning::ConnectionProperties),
+    ];
+    names(others.into_iter(), hikari::SETTINGS, hikari::LACKING)
+});
+
+/// A name in a pool's tables replaces the same name among the others.
+fn names(
+    others: impl Iterator<Item = (&'static str, Meaning)>,
+    settings: &[(&'static str, &str, druid::Rule)],
+    lacking: &[(&'static str, &'static str)],
+) -> Names {
+    let field = |name| {
+        FIELDS
+            .iter()
+            .find(|field| field.name == name)
+            .expect("it is a field")
+    };
+    let settings = settings
+        .iter()
+        .map(|&(names, name, rule)| (names, Meaning::Sets(field(name), Some(rule))));
+    let lacking = lacking
+        .iter()
+        .map(|&(names, instead)| (names, Meaning::Lacking(instead)));
+    let rows = others.chain(settings).chain(lacking);
     let names = rows.flat_map(|(names, meaning)| {
         let names = names.split_ascii_whitespace();
         names.map(move |name| (normal(name), (name, meaning)))
     });
     names.collect()
-});
+}
 
 /// The meaning of a key without its prefix, given as normal forms.
 pub fn look_up(words: &[String]) -> Option<Meaning> {
+    look_up_in(&NAMES, words)
+}
+
+pub fn look_up_hikari(words: &[String]) -> Option<Meaning> {
+    look_up_in(&HIKARI_NAMES, words)
+}
+
+fn look_up_in(names: &Names, words: &[String]) -> Option<Meaning> {
     let name = words.concat();
-    if let Some((_, meaning)) = NAMES.get(&name) {
+    if let Some((_, meaning)) = names.get(&name) {
         return Some(*meaning);
     }
     // A family has any number of keys under it.
     let family = (1..words.len().min(8)).rev().find_map(|length| {
         let start = words[..length].concat();
-        match NAMES.get(&format!("{start}*")).or(NAMES.get(&start))? {
+        match names.get(&format!("{start}*")).or(names.get(&start))? {
             (_, Meaning::ConnectionProperties) => Some(Meaning::ConnectionProperty),
             (name, meaning) => name.ends_with('*').then_some(*meaning),
         }
     })?;
     Some(match family {
         Meaning::Lacking(_) | Meaning::Irrelevant => {
-            closest(&name).map_or(family, Meaning::Misspelt)
+            closest_in(names, &name).map_or(family, Meaning::Misspelt)
         }
         _ => family,
     })
@@ -191,6 +216,14 @@ pub fn is_family(words: &[String]) -> bool {
 
 /// The setting that an unknown name is most likely a slip for.
 pub fn closest(name: &str) -> Option<&'static str> {
+    closest_in(&NAMES, name)
+}
+
+pub fn closest_hikari(name: &str) -> Option<&'static str> {
+    closest_in(&HIKARI_NAMES, name)
+}
+
+fn closest_in(names: &Names, name: &str) -> Option<&'static str> {
     let allowed = match name.len() {
         0..5 => return None,
         5..9 => 1,
@@ -199,7 +232,7 @@ pub fn closest(name: &str) -> Option<&'static str> {
     };
     let letters = |name: &str| name.bytes().fold(0_u64, |set, byte| set | 1 << (byte % 64));
     let own_letters = letters(name);
-    let settings = NAMES.iter().filter(|(known, (spelling, meaning))| {
+    let settings = names.iter().filter(|(known, (spelling, meaning))| {
         // The cheap tests first, since a file may have many keys of other software.
         known.len().abs_diff(name.len()) <= allowed
             && matches!(meaning, Meaning::Sets(..) | Meaning::ConnectionProperties)
