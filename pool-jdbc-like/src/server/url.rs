@@ -209,7 +209,9 @@ impl Url {
 
 impl Parameter {
     pub fn unknown(&self) -> FactoryError {
-        Url::invalid(&match self.may_be_secret {
+        // If the `=` after `password` was left out, the rest of the name is the password.
+        let starts_as_password = self.name.to_ascii_lowercase().starts_with("password");
+        Url::invalid(&match self.may_be_secret || starts_as_password {
             true => "unknown parameter, not shown because it may be part of a password".into(),
             false => format!("unknown parameter `{}`", self.name),
         })

@@ -119,6 +119,8 @@ fn each_setting_is_read_as_hikari_reads_it() {
         ("read-only=true", json!({"read_only": true})),
         ("schema=Books", json!({"schema": "Books"})),
         ("data-source-properties.socketTimeout=30", json!({"query_timeout": "30s"})),
+        ("data-source-properties.socketTimeout=\"30\" # s", json!({"query_timeout": "30s"})),
+        ("data-source-properties.password=\"a\" # b", json!({"password": "\"a\" # b"})),
         ("data-source-properties=connectTimeout=4;currentSchema=a", json!({"connect_timeout": "4s", "schema": "a"})),
     ];
     for (lines, expected) in rows {

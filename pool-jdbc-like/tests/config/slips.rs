@@ -103,6 +103,14 @@ fn a_password_that_runs_into_something_else_is_not_shown() {
             "url=jdbc:mysql://db/app;user=a;password=hunter2",
         ),
         (Properties, "url=mysql://db\ndruid.passwordhunter2=="),
+        (
+            Properties,
+            "jdbcUrl=mysql://db\ndataSource.passwordhunter2==",
+        ),
+        (
+            Properties,
+            "jdbcUrl=mysql://db\ndataSourceProperties=password=a;hunter2=b",
+        ),
         (Properties, "url=mysql://db\npassword=${hunter2}"),
         (Yaml, "url: mysql://db\nusername: a\n  password:hunter2"),
         (Yaml, "url: mysql://db/app\n  password:hunter2"),

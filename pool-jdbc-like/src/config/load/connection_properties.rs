@@ -4,12 +4,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::Result;
 use super::convert::bare;
 use super::entry::{Entry, Value, normal, plain_start, strip_prefix};
 use super::placeholders::Placeholders;
 use super::setting::{Rank, Setting, winners};
 use super::vocabulary::{self, Meaning};
+use super::{ConfigFormat, Result};
 
 #[derive(Default)]
 pub struct ConnectionProperties<'a> {
@@ -40,7 +40,11 @@ impl<'a> ConnectionProperties<'a> {
             let entry = &*setting.entry;
             let text = placeholders.text(entry)?;
             if let Meaning::ConnectionProperty = setting.meaning {
-                properties.add(setting, &property_name(setting), &text);
+                let name = property_name(setting);
+                // As in other values, only a password keeps its quotes and its comment.
+                let is_password = normal(&name).contains("password");
+                let is_exact = is_password || !entry.is_in(ConfigFormat::Properties);
+                properties.add(setting, &name, if is_exact { &text } else { bare(&text) });
                 continue;
             }
             let pairs = bare(&text).split([';', '\n']);
