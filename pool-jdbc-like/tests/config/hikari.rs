@@ -155,6 +155,8 @@ fn what_we_lack_or_correct_is_reported_until_it_is_acknowledged() {
         ("max-active=5", "HikariCP has no such setting"),
         ("url=mysql://other", "HikariCP has no such setting"),
         ("maximun-pool-size=5", "did you mean `maximumPoolSize`"),
+        ("pool-name=@artifactId@", "Maven"),
+        ("maximum-pool-size=${SIZE}", "`SIZE` is not set"),
         ("max-lifetime=1000", "under 30s"),
         ("minimum-idle=11", "the pool's size"),
         ("data-source-properties.cachePrepStmts=true", "unknown"),
@@ -262,4 +264,21 @@ fn a_section_reaches_the_sources_that_it_does_in_java() {
         datasource.one.url: mysql://a";
     let pool = load(Yaml, dynamic).pool;
     assert_eq!((pool.max_active, pool.min_idle), (3, 1));
+}
+
+#[test]
+fn a_value_that_hikari_could_not_read_is_an_error() {
+    for (line, words) in [
+        ("maximum-pool-size=many", "expected a whole number"),
+        ("maximum-pool-size=0", "greater than zero"),
+        ("minimum-idle=-1", "must not be negative"),
+        ("read-only=ture", "expected true or false"),
+        ("schema=${SCHEMA}", "`SCHEMA` is not set"),
+    ] {
+        let error = error(Properties, &spring(POSTGRES, line));
+        assert!(
+            error.starts_with("<text>:2: ") && error.contains(words),
+            "{error}"
+        );
+    }
 }

@@ -20,11 +20,14 @@ pub struct Warnings {
 
 impl Warnings {
     pub fn add(&mut self, entry: &Entry, message: impl fmt::Display) {
+        self.add_line(format!("{entry}: {message}"));
+    }
+
+    fn add_line(&mut self, line: String) {
         if self.lines.len() == MAX_WARNINGS {
             self.has_more = true;
             return;
         }
-        let line = format!("{entry}: {message}");
         if self.seen.insert(line.clone()) {
             self.lines.push(line);
         }
@@ -84,6 +87,13 @@ impl<'a> Report<'a> {
 
     pub fn no_effect(&mut self, setting: &Setting<'_>, reason: impl fmt::Display) {
         self.warn(setting, format_args!("no effect: {reason}"));
+    }
+
+    /// Turns an error into a warning.
+    pub fn keep_default(&mut self, setting: &Setting<'_>, error: &ConfigError) {
+        if !self.is_acknowledged(setting) {
+            (self.warnings).add_line(format!("{error}; until then its default holds"));
+        }
     }
 
     pub fn error(&mut self, setting: &Setting<'_>, cause: impl fmt::Display) {

@@ -185,7 +185,14 @@ impl Reader<'_, '_, '_> {
             // As in the model itself.
             return Ok((field.is_optional && setting.name == field.name).then_some(Json::Null));
         }
-        let text = self.placeholders.text(&self.uncommented(field, setting))?;
+        let text = match self.placeholders.text(&self.uncommented(field, setting)) {
+            // Only the Java build or its host may know it, and the pool works without.
+            Err(error) if setting.is_hikaris() && field.in_pool => {
+                self.report.keep_default(setting, &error);
+                return Ok(None);
+            }
+            text => text?,
+        };
         if field.kind != Kind::Password && is_maven_token(bare(&text)) {
             // In quotes it may be meant as a name, but never as a URL or a number.
             if field.name == "url" || matches!(field.kind, Kind::Flag | Kind::Number | Kind::Time) {
