@@ -2,6 +2,8 @@
 //!
 //! In Java the class path has a say. Here the file has to show it.
 
+use std::collections::HashSet;
+
 use super::entry::normal;
 use super::placeholders::Placeholders;
 use super::report::Report;
@@ -10,6 +12,7 @@ use super::vocabulary::{self, Meaning};
 
 /// What stands before the driver's properties in HikariCP's own file.
 const PROPERTY_PREFIX: &str = "dataSource.";
+const OWN_NAMES: [&str; 3] = ["maximumpoolsize", "minimumidle", "datasourceclassname"];
 
 pub fn is_hikari(settings: &[&Setting<'_>], placeholders: &Placeholders<'_>) -> bool {
     let given = settings.iter().copied();
@@ -33,32 +36,27 @@ pub fn is_hikari(settings: &[&Setting<'_>], placeholders: &Placeholders<'_>) -> 
     }
 
     // A source's own keys say more than shared ones. Druid's starter runs before Spring's default.
-    let votes = given.filter_map(|it| {
-        let section = it
-            .section
-            .or(shows_hikari(it, settings).then_some(Section::Hikari))?;
-        Some((it.is_named, section == Section::Druid))
-    });
-    votes.max().is_some_and(|(_, is_druid)| !is_druid)
+    let by_section = given.filter_map(|it| Some((it.is_named, it.section? == Section::Druid)));
+    let by_name = signs_of_hikari(settings).map(|it| (it.is_named, false));
+    let strongest = by_section.chain(by_name).max();
+    strongest.is_some_and(|(_, is_druid)| !is_druid)
 }
 
-/// Whether a key under neither `hikari` nor `druid` has a name that only HikariCP would want.
-fn shows_hikari(setting: &Setting<'_>, settings: &[&Setting<'_>]) -> bool {
-    match &*normal(&setting.name) {
-        _ if setting.rank == Rank::Stray => false,
-        "maximumpoolsize" | "minimumidle" | "datasourceclassname" => !setting.in_pool,
+/// The keys under neither `hikari` nor `druid` whose names only HikariCP would want.
+fn signs_of_hikari<'s, 'a>(settings: &'s [&Setting<'a>]) -> impl Iterator<Item = &'s Setting<'a>> {
+    let javas = settings.iter().copied();
+    let javas = javas.filter(|it| !it.in_pool && it.rank != Rank::Stray);
+    let druids = javas.clone().filter(|it| {
+        matches!(it.meaning, Meaning::Sets(field, _) if field.in_pool && field.name != "name")
+            && hikari_meaning(it).is_none()
+    });
+    let druids_layers: HashSet<_> = druids.map(|it| it.entry.layer).collect();
+    let plain = javas.filter(|it| it.section.is_none());
+    plain.filter(move |it| match &*it.name {
         // Druid takes this name too, but then with its own beside it.
-        "jdbcurl" if ["jdbcUrl", "jdbc-url"].contains(&&*setting.name) => {
-            !settings.iter().any(|it| {
-                it.entry.layer == setting.entry.layer
-                    && matches!(it.meaning, Meaning::Sets(field, _) if field.in_pool)
-                    && !it.in_pool
-                    && !it.sets("name")
-                    && hikari_meaning(it).is_none()
-            })
-        }
-        _ => false,
-    }
+        "jdbcUrl" | "jdbc-url" => !druids_layers.contains(&it.entry.layer),
+        name => OWN_NAMES.contains(&&*normal(name)),
+    })
 }
 
 /// The keys that this pool would read, with the meaning that they have to it.
@@ -72,8 +70,7 @@ pub fn keys_of<'a>(
         false => (Section::Hikari, "the source's pool is not HikariCP"),
     };
     let has_section = settings.iter().any(|it| it.is_hikaris());
-    let is_own_file =
-        (settings.iter()).any(|it| !it.entry.key.contains('.') && shows_hikari(it, settings));
+    let is_own_file = signs_of_hikari(settings).any(|it| !it.entry.key.contains('.'));
 
     let mut keys = Vec::new();
     for &setting in settings {
