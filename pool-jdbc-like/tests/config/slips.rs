@@ -50,6 +50,8 @@ fn any_other_is_an_error_that_names_it() {
         (Properties, "spring:\n  name: shop", "this is YAML"),
         (Yaml, "maxWait: −1", "typographic dash"),
         (Yaml, "password: @secret@", "Maven"),
+        (Yaml, "maxActive: '@db.cap@'", "Maven"),
+        (Yaml, "---\nurl: \"@db.url@\"", "Maven"),
         (Yaml, "password: #secret", "takes for a comment"),
         (Yaml, "password=a: b", "not followed by"),
         (Yaml, "// cap\nmaxActive: 2", "line 2 is not a comment"),
@@ -101,6 +103,14 @@ fn a_password_that_runs_into_something_else_is_not_shown() {
             "url=jdbc:mysql://db/app;user=a;password=hunter2",
         ),
         (Properties, "url=mysql://db\ndruid.passwordhunter2=="),
+        (
+            Properties,
+            "jdbcUrl=mysql://db\ndataSource.passwordhunter2==",
+        ),
+        (
+            Properties,
+            "jdbcUrl=mysql://db\ndataSourceProperties=password=a;hunter2=b",
+        ),
         (Properties, "url=mysql://db\npassword=${hunter2}"),
         (Yaml, "url: mysql://db\nusername: a\n  password:hunter2"),
         (Yaml, "url: mysql://db/app\n  password:hunter2"),

@@ -20,11 +20,14 @@ pub struct Warnings {
 
 impl Warnings {
     pub fn add(&mut self, entry: &Entry, message: impl fmt::Display) {
+        self.add_line(format!("{entry}: {message}"));
+    }
+
+    fn add_line(&mut self, line: String) {
         if self.lines.len() == MAX_WARNINGS {
             self.has_more = true;
             return;
         }
-        let line = format!("{entry}: {message}");
         if self.seen.insert(line.clone()) {
             self.lines.push(line);
         }
@@ -66,12 +69,14 @@ impl<'a> Report<'a> {
 
     /// By its whole key, its name, or a level that it is under.
     pub fn is_acknowledged(&self, setting: &Setting<'_>) -> bool {
-        let levels = setting
-            .name
-            .match_indices('.')
-            .map(|(at, _)| &setting.name[..at]);
-        let mut names = levels.chain([&*setting.name, &setting.entry.key]);
-        !self.acknowledged.is_empty() && names.any(|name| self.has_acknowledged(name))
+        let covers = |name: &str| {
+            let levels = name.match_indices('.').map(|(at, _)| &name[..at]);
+            levels.chain([name]).any(|name| self.has_acknowledged(name))
+        };
+        !self.acknowledged.is_empty()
+            && (self.has_acknowledged(&setting.entry.key)
+                || covers(&setting.name)
+                || setting.is_hikaris() && covers(&format!("hikari.{}", setting.name)))
     }
 
     pub fn warn(&mut self, setting: &Setting<'_>, message: impl fmt::Display) {
@@ -82,6 +87,13 @@ impl<'a> Report<'a> {
 
     pub fn no_effect(&mut self, setting: &Setting<'_>, reason: impl fmt::Display) {
         self.warn(setting, format_args!("no effect: {reason}"));
+    }
+
+    /// Turns an error into a warning.
+    pub fn keep_default(&mut self, setting: &Setting<'_>, error: &ConfigError) {
+        if !self.is_acknowledged(setting) {
+            (self.warnings).add_line(format!("{error}; until then its default holds"));
+        }
     }
 
     pub fn error(&mut self, setting: &Setting<'_>, cause: impl fmt::Display) {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value as Json;
 
-use super::convert::{Converted, bare, convert, flag, integer, without_comment};
+use super::convert::{Converted, bare, convert, integer, without_comment};
 use super::druid::Rule;
-use super::entry::{Entry, Value, normal};
+use super::entry::{Entry, Value};
+use super::formats::{MAVEN_TOKEN, is_maven_token};
 use super::placeholders::Placeholders;
 use super::report::Report;
 use super::setting::{Rank, Setting, winners};
@@ -18,7 +19,7 @@ pub struct Chosen<'a> {
     pub value: Json,
     pub field: &'static Field,
     pub setting: &'a Setting<'a>,
-    /// It was read by one of Druid's rules.
+    /// It was read by a Java pool's rule.
     pub is_druids: bool,
 }
 
@@ -33,9 +34,6 @@ pub fn select<'a>(
     let mut groups = BTreeMap::<_, (_, Vec<_>)>::new();
     for &setting in settings {
         match setting.meaning {
-            _ if only_loosens_the_wall(setting) => {
-                report.no_effect(setting, "there is no wall filter");
-            }
             _ if setting.sets("schema")
                 && placeholders.text(&setting.entry).is_ok_and(names_script) => {}
             Meaning::Sets(field, _) if field.name != "ignore_unsupported" => {
@@ -72,17 +70,11 @@ fn names_script(schema: String) -> bool {
     schema.contains(".sql") || schema.starts_with("classpath")
 }
 
-/// Such as `multi-statement-allow: true`, which many files have without the filter being on.
-fn only_loosens_the_wall(setting: &Setting<'_>) -> bool {
-    setting.sets("~wall_rule")
-        && normal(&setting.name).ends_with("allow")
-        && matches!(&setting.entry.value, Value::Text(text) if flag(bare(text)) == Some(true))
-}
-
 fn report_unused(setting: &Setting<'_>, report: &mut Report<'_>) {
     let (is_mistake, message) = match setting.meaning {
+        // Spring skips a key that HikariCP lacks, so files in use have them.
         Meaning::Misspelt(name) => (
-            true,
+            !setting.is_hikaris(),
             format!("there is no such setting: did you mean `{name}`?"),
         ),
         Meaning::Foreign(name) => (
@@ -116,9 +108,10 @@ impl Reader<'_, '_, '_> {
     ) -> Result<Option<Chosen<'s>>> {
         let mut winners = winners(group);
         let last = *winners.last().expect("a group has a member");
-        let is_beside =
-            |it: &&&Setting<'_>| (it.is_named, it.entry.layer) == (last.is_named, last.entry.layer);
-        for loser in group.iter().filter(is_beside) {
+        // That a later layer overrides an earlier one is no surprise, and needs no warning.
+        let is_not_earlier =
+            |it: &&&Setting<'_>| it.is_named == last.is_named && it.entry.layer >= last.entry.layer;
+        for loser in group.iter().filter(is_not_earlier) {
             if loser.rank < last.rank && !loser.entry.is_blank() && !last.entry.is_blank() {
                 self.report
                     .no_effect(loser, format!("{} overrides it", last.entry));
@@ -172,8 +165,9 @@ impl Reader<'_, '_, '_> {
     }
 
     fn rule(&self, setting: &Setting<'_>) -> Option<Rule> {
-        let is_ours =
-            setting.has_our_name() && (self.has_our_layout || !setting.entry.may_be_javas());
+        let is_ours = setting.has_our_name()
+            && !setting.is_hikaris()
+            && (self.has_our_layout || !setting.entry.may_be_javas());
         match setting.meaning {
             Meaning::Sets(_, rule) if !is_ours => rule,
             _ => None,
@@ -191,7 +185,21 @@ impl Reader<'_, '_, '_> {
             // As in the model itself.
             return Ok((field.is_optional && setting.name == field.name).then_some(Json::Null));
         }
-        let text = self.placeholders.text(&self.uncommented(field, setting))?;
+        let text = match self.placeholders.text(&self.uncommented(field, setting)) {
+            // Only the Java build or its host may know it, and the pool works without.
+            Err(error) if setting.is_hikaris() && field.in_pool => {
+                self.report.keep_default(setting, &error);
+                return Ok(None);
+            }
+            text => text?,
+        };
+        if field.kind != Kind::Password && is_maven_token(bare(&text)) {
+            // In quotes it may be meant as a name, but never as a URL or a number.
+            if field.name == "url" || matches!(field.kind, Kind::Flag | Kind::Number | Kind::Time) {
+                return Err(entry.error(MAVEN_TOKEN));
+            }
+            self.report.warn(setting, MAVEN_TOKEN);
+        }
         let rule = self.rule(setting);
         let value = match convert(&text, field, rule).map_err(|cause| entry.error(cause))? {
             Converted::Value(value) => value,
