@@ -4,7 +4,7 @@ use crate::sql::{Placeholder, Placeholders, Role};
 use crate::{Error, Result, Value};
 
 /// Checks that there is a value for each placeholder, and that it may stand there.
-#[inline]
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub fn check_parameters(placeholders: &Placeholders, params: &[Value<'_>]) -> Result<()> {
     Error::check_parameter_count(placeholders.count, params.len())?;
     let is_position =

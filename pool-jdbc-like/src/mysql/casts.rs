@@ -12,15 +12,19 @@ use crate::{Time, Value};
 const MAX_DIGITS: usize = 65;
 const MYSQL_MAX_SCALE: usize = 30;
 const MARIADB_MAX_SCALE: usize = 38;
-/// MySQL's syntax takes no expression for some of their arguments.
-const TAKE_COUNTS: &str = "ntile lag lead nth_value";
+/// A constant among their arguments decides the result's type, or is all that the syntax takes.
+const TAKE_CONSTANTS: &str = "round truncate ntile lag lead nth_value";
+/// Larger integers are not such constants, and each would be another statement to prepare.
+const MAX_CONSTANT: u64 = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Cast {
     /// The placeholder alone. A bulk command has one type for all of its values.
     None(Wire),
-    /// The literal `NULL`, and no parameter.
+    /// These three are written as literals, and take no parameter.
     Null,
+    Integer(i64),
+    Bool(bool),
     /// For these two, `CAST` would give a collation that competes with a column's.
     Text,
     Bytes,
@@ -47,17 +51,11 @@ impl Cast {
         value: &Value<'_>,
         server: &Origin,
     ) -> Result<Self, &'static str> {
-        let role = match placeholder.role {
-            Role::Argument
-                if matches!(value, Value::Int(_))
-                    && Token::Word(sql[placeholder.partner.clone()].as_bytes()).is(TAKE_COUNTS) =>
-            {
-                Role::Count
-            }
-            role => role,
-        };
+        let role = placeholder.role;
+        let function = || Token::Word(sql[placeholder.partner.clone()].as_bytes());
         // A column takes a string as it would the literal, and one statement then serves any scale.
         let is_stored = role == Role::Stored;
+        let is_beside_column = matches!(role, Role::Equated | Role::Compared | Role::Listed);
         let pin = |wire, cast| match server.infers_types && role != Role::Count {
             true => cast,
             false => Self::None(wire),
@@ -69,6 +67,16 @@ impl Cast {
         Ok(match value {
             Value::Null if is_stored || role == Role::Count => string,
             Value::Null => Self::Null,
+            // There it is a column's position.
+            &Value::Int(int) if role == Role::SortKey => Self::Integer(int),
+            &Value::Int(int)
+                if role == Role::Argument
+                    && int.unsigned_abs() <= MAX_CONSTANT
+                    && function().is(TAKE_CONSTANTS) =>
+            {
+                Self::Integer(int)
+            }
+            &Value::Bool(flag) if !is_stored && role != Role::Count => Self::Bool(flag),
             Value::Bool(_) | Value::Int(_) => pin(Wire::Signed, Self::To("SIGNED")),
             Value::BigInt(digits) if digits.parse::<u64>().is_ok() => {
                 pin(Wire::Unsigned, Self::To("UNSIGNED"))
@@ -77,6 +85,9 @@ impl Cast {
             Value::BigInt(_) | Value::Decimal(_) | Value::Date(_) if is_stored => string,
             Value::BigInt(digits) | Value::Decimal(digits) => Self::Decimal(scale(digits, server)?),
             Value::Json(_) if !server.is_mariadb && !is_stored => Self::To("JSON"),
+            Value::Text(text) if is_beside_column && needs_conversion(text) => {
+                Self::None(Wire::String)
+            }
             Value::Text(_) | Value::Uuid(_) | Value::Json(_) => string,
             Value::Bytes(_) | Value::Encoded(_) => Self::Bytes,
             Value::Date(_) => Self::To("DATE"),
@@ -89,16 +100,30 @@ impl Cast {
         })
     }
 
+    #[inline]
+    pub fn takes_parameter(self) -> bool {
+        !matches!(self, Self::Null | Self::Integer(_) | Self::Bool(_))
+    }
+
     pub fn write(self, text: &mut String) {
         _ = match self {
             Self::None(_) => write!(text, "?"),
             Self::Null => write!(text, "NULL"),
+            Self::Integer(int) => write!(text, "{int}"),
+            Self::Bool(flag) => write!(text, "{flag}"),
             Self::Text => write!(text, "CONCAT(?)"),
             Self::Bytes => write!(text, "CONCAT(?, _binary'')"),
             Self::To(ty) => write!(text, "CAST(? AS {ty})"),
             Self::Decimal(scale) => write!(text, "CAST(? AS DECIMAL({MAX_DIGITS}, {scale}))"),
         };
     }
+}
+
+/// Beside a `BIGINT` or `TIME` column MySQL converts a literal or a lone parameter to that type, and
+/// compares any other string as a float or as text. For a long number or a time, that differs.
+fn needs_conversion(text: &str) -> bool {
+    let is_numeric = |byte: u8| byte.is_ascii_digit() || b"+-.:".contains(&byte);
+    text.bytes().all(is_numeric) && (text.len() > f64::DIGITS as usize || text.contains(':'))
 }
 
 fn scale(digits: &str, server: &Origin) -> Result<usize, &'static str> {

@@ -13,7 +13,7 @@ use super::connection::AsyncMysqlConnection;
 use super::error::{code, translate};
 use super::values::{encode, read_column};
 use crate::datasource::Cached;
-use crate::datasource::refusals::{check_parameters, check_uuids, compared_uuids};
+use crate::datasource::refusals::{check_uuids, compared_uuids};
 use crate::row::{Cells, Columns};
 use crate::sql::{Dialect, Lexeme, Lexemes, Placeholders, Role, Syntax};
 use crate::{Error, Result, Row, Value};
@@ -139,7 +139,7 @@ impl Plan {
         for (at, value) in params.iter().enumerate() {
             if is_local && matches!(value, Value::TimestampUtc(..)) {
                 return Err(Error::parameter(at, crate::value::NOT_UTC));
-            } else if self.casts[at] != Cast::Null {
+            } else if self.casts[at].takes_parameter() {
                 natives.push(encode(value).map_err(|reason| Error::parameter(at, reason))?);
             }
         }
@@ -173,7 +173,7 @@ impl AsyncMysqlConnection {
     ) -> Result<&'s mut Plan> {
         let sql = Arc::clone(&cached.sql);
         let plan = self.plan(cached).await?;
-        check_parameters(&plan.placeholders, params)?;
+        Error::check_parameter_count(plan.placeholders.count, params.len())?;
         if !plan.fits(&sql, params, &self.origin) {
             let casts = params
                 .iter()

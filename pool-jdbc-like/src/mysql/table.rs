@@ -4,7 +4,7 @@ use mysql_async::Row;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::translate;
-use crate::sql::{Insert, Lexeme, Lexemes, Name, Names};
+use crate::sql::{Insert, Lexemes, Name, Names};
 use crate::{ErrorKind, Result};
 
 pub struct TableColumn {
@@ -65,15 +65,7 @@ impl AsyncMysqlConnection {
         insert: &Insert,
     ) -> Result<Vec<(TableColumn, Option<usize>)>> {
         let table = &sql[lexemes[insert.table.start].start..lexemes[insert.table.end - 1].end];
-        let name = |item: &[Lexeme<'_>]| {
-            let last = item.last().copied().unwrap_or(Lexeme::NONE);
-            Name::unquote(&sql[last.start..last.end]).to_ascii_lowercase()
-        };
-        let listed = insert
-            .columns
-            .clone()
-            .map(|list| Insert::items(&lexemes[list]).map(name));
-        let listed: Option<Vec<_>> = listed.map(Iterator::collect);
+        let listed = insert.column_names(sql, lexemes);
         let mut places = 0..;
         let place = |column: TableColumn| {
             let place = match &listed {

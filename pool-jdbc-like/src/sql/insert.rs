@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Lexeme, Lexemes};
+use super::{Lexeme, Lexemes, Name};
 
 /// Each range is of indexes into the statement's lexemes.
 pub struct Insert {
@@ -17,25 +17,15 @@ pub struct Insert {
 impl Insert {
     /// `None` for any other statement.
     pub fn parse(lexemes: &Lexemes<'_>) -> Option<Self> {
-        const MODIFIERS: &str = "insert replace low_priority delayed high_priority ignore into or \
-                                 abort fail rollback";
-
-        let mut outermost = lexemes.outermost();
-        let (verb, _) = outermost.find(|(_, it)| it.is("insert replace select update delete"))?;
-        lexemes[verb].is("insert replace").then_some(())?;
-        let start = (verb..lexemes.len()).find(|&at| !lexemes[at].is(MODIFIERS))?;
-        let length = if lexemes.near(start, 1).is_symbol(".") {
-            3
-        } else {
-            1
-        };
+        let table = lexemes.target_of("insert replace")?;
+        let outermost = lexemes.outermost().filter(move |&(at, _)| at >= table.end);
         let mut insert = Self {
-            table: start..lexemes.len().min(start + length),
+            table,
             columns: None,
             rows: Vec::new(),
         };
         let (mut open, mut in_values) = (0, false);
-        for (at, lexeme) in outermost.filter(|&(at, _)| at >= start + length) {
+        for (at, lexeme) in outermost {
             if lexeme.is_symbol("(") {
                 open = at;
             } else if lexeme.is_symbol(")") && in_values {
@@ -53,6 +43,19 @@ impl Insert {
             }
         }
         Some(insert)
+    }
+
+    /// The names in its list of columns, in lower case.
+    pub fn column_names(&self, sql: &str, lexemes: &Lexemes<'_>) -> Option<Vec<String>> {
+        let name = |item: &[Lexeme<'_>]| {
+            let last = item.last().copied().unwrap_or(Lexeme::NONE);
+            Name::unquote(&sql[last.start..last.end]).to_ascii_lowercase()
+        };
+        Some(
+            Self::items(&lexemes[self.columns.clone()?])
+                .map(name)
+                .collect(),
+        )
     }
 
     /// The items of a list of columns or values.

@@ -46,6 +46,25 @@ impl<'a> Lexemes<'a> {
             })
     }
 
+    /// The indexes of the name of the table that the statement writes to, if it has such a verb.
+    pub fn target_of(&self, verbs: &str) -> Option<std::ops::Range<usize>> {
+        const MODIFIERS: &str =
+            "low_priority delayed high_priority ignore into or replace abort fail rollback";
+
+        let is_verb = |(_, it): &(_, Lexeme<'_>)| it.is("insert replace select update delete");
+        let (verb, _) = self
+            .outermost()
+            .find(is_verb)
+            .filter(|(_, it)| it.is(verbs))?;
+        let start = (verb + 1..self.len()).find(|&at| !self[at].is(MODIFIERS))?;
+        let length = if self.near(start, 1).is_symbol(".") {
+            3
+        } else {
+            1
+        };
+        Some(start..self.len().min(start + length))
+    }
+
     pub fn has(&self, keywords: &str) -> bool {
         self.0.iter().any(|lexeme| lexeme.is(keywords))
     }

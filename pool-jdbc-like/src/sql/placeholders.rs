@@ -14,7 +14,7 @@ pub struct Placeholder {
     /// Which parameter it stands for, from 0.
     pub index: usize,
     pub role: Role,
-    /// The column that it is compared with, or the function that it is passed to.
+    /// The column that it is compared with or that `SET` gives it to, or the function that it is passed to.
     pub partner: Range<usize>,
 }
 
@@ -212,7 +212,7 @@ impl Level {
                 if ends("where from returning order limit when on")
                     && is_assigned(lexemes, first) =>
             {
-                Role::Stored
+                return (Role::Stored, lexemes.near(first, -2));
             }
             Clause::Sort
                 if (before.is("by") || before.is_symbol(","))
@@ -250,6 +250,11 @@ impl Level {
             {
                 return found;
             }
+            _ if let Some(column) =
+                bounded(lexemes, first).filter(|_| !after.is_symbol(OPERATOR)) =>
+            {
+                return (Role::Compared, column);
+            }
             _ if before.is_symbol(OPERATOR) || after.is_symbol(OPERATOR) => Role::Operand,
             _ if before.is("between and") || after.is("between") => Role::Operand,
             _ => Role::Other,
@@ -271,6 +276,18 @@ fn is_assigned(lexemes: &Lexemes<'_>, at: usize) -> bool {
     lexemes.near(at, -1).is_symbol("=")
         && lexemes.near(at, -2).name().is_some()
         && (start.is_symbol(",") || start.is("set update"))
+}
+
+/// The column of `column BETWEEN x AND y`, if `x` or `y` is at this index.
+fn bounded<'a>(lexemes: &Lexemes<'a>, at: usize) -> Option<Lexeme<'a>> {
+    let between = if lexemes.near(at, -1).is("and") {
+        -3
+    } else {
+        -1
+    };
+    let negated = isize::from(lexemes.near(at, between - 1).is("not"));
+    let column = lexemes.near(at, between - 1 - negated);
+    (lexemes.near(at, between).is("between") && column.name().is_some()).then_some(column)
 }
 
 /// The comparison with a lone column that starts beside this index, looking in one direction.

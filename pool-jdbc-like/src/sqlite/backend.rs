@@ -82,6 +82,7 @@ impl SqliteConnection {
     #[inline]
     pub(super) fn run_many(&self, cached: &mut Cached<Plan>, sets: Sets<'_>) -> Result<u64> {
         let (mut running, mut changed) = (None, 0);
+        cached.plan.parameters.is_schema_checked = false;
         for params in sets.iter() {
             if cached.plan.choose_text(&self.native, &cached.sql, params)? {
                 running = None;
@@ -208,6 +209,7 @@ impl SqliteConnection {
     /// The statement that runs with these values, ready for its first step.
     #[inline]
     fn start(&self, cached: &mut Cached<Plan>, params: &[Value<'_>]) -> Result<Running<'_>> {
+        cached.plan.parameters.is_schema_checked = false;
         cached.plan.choose_text(&self.native, &cached.sql, params)?;
         let mut running = self.admit(cached)?;
         bind(&mut running.statement, params)?;

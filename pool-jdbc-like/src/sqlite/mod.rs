@@ -2,6 +2,7 @@
 
 mod asynchronous;
 mod backend;
+mod columns;
 mod connection;
 mod factory;
 mod limits;

@@ -7,17 +7,15 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Statement};
 
 use super::backend::translate;
+use super::columns::{binary_columns, schema_version, stored_without_affinity};
 use crate::datasource::refusals::{check_parameters, check_uuids, compared_uuids};
-use crate::sql::{Dialect, Lexemes, Name, Names, Placeholder, Placeholders, Role, Syntax};
+use crate::sql::{Dialect, Lexemes, Placeholder, Placeholders, Role, Syntax};
 use crate::{Error, Result, Value};
 
 pub const SYNTAX: Syntax = Syntax {
     dialect: Dialect::Sqlite,
     backslash_escapes: false,
 };
-
-/// How many of a table's rows show whether a column holds UUIDs as bytes.
-const SAMPLE: usize = 20;
 
 /// What is known about one statement's parameters.
 #[derive(Clone, Default)]
@@ -27,6 +25,10 @@ pub struct Parameters {
     text: Option<Arc<str>>,
     /// Its tables have been seen to hold no UUIDs as bytes.
     has_no_binary_uuids: bool,
+    /// See [`stored_without_affinity`]. With the version of the schema that it holds for.
+    without_affinity: Option<(Arc<[usize]>, i64)>,
+    /// That version has been checked in this call.
+    pub is_schema_checked: bool,
 }
 
 struct Shape {
@@ -69,12 +71,28 @@ impl Parameters {
             check_uuids(sql, placeholders, params, &binary)?;
             self.has_no_binary_uuids = is_settled && binary.is_empty();
         }
-        let computes = |it: &Placeholder| {
-            it.role != Role::Stored && matches!(params[it.index], Value::Decimal(_))
+        let is_decimal = |it: &&Placeholder| matches!(params[it.index], Value::Decimal(_));
+        let decimals = || placeholders.list.iter().filter(is_decimal);
+        if !self.is_schema_checked && decimals().any(|it| it.role == Role::Stored) {
+            let version = schema_version(native).map_err(translate)?;
+            if self
+                .without_affinity
+                .as_ref()
+                .is_none_or(|it| it.1 != version)
+            {
+                let starts =
+                    stored_without_affinity(native, sql, placeholders).map_err(translate)?;
+                self.without_affinity = Some((starts.into(), version));
+            }
+            self.is_schema_checked = true;
+        }
+        let starts = self.without_affinity.as_ref().map_or(&[][..], |it| &it.0);
+        let is_number = |it: &Placeholder| {
+            it.role != Role::Stored || starts.binary_search(&it.span.start).is_ok()
         };
-        let text = match shape.is_in_order && !placeholders.list.iter().any(computes) {
+        let text = match shape.is_in_order && !decimals().any(is_number) {
             true => None,
-            false => Some(rewrite(sql, placeholders, params)?),
+            false => Some(rewrite(sql, placeholders, params, is_number)?),
         };
         let is_other = text.as_deref() != self.text();
         if is_other {
@@ -99,15 +117,20 @@ impl Shape {
     }
 }
 
-/// A decimal is bound as text, so that a column can keep all of its digits. But text is greater than
-/// any number, so wherever it is not simply stored it becomes one. A cast also has a column's text
+/// A decimal is bound as text, which a `TEXT` column keeps whole and a numeric one converts. But text
+/// is greater than any number, so everywhere else it is cast to one. A cast also has a column's text
 /// compared as a number.
-fn rewrite(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> Result<String> {
+fn rewrite(
+    sql: &str,
+    placeholders: &Placeholders,
+    params: &[Value<'_>],
+    is_number: impl Fn(&Placeholder) -> bool,
+) -> Result<String> {
     let mut rounded = None;
     let text = placeholders.rewrite(sql, |text, it| {
         let number = it.index + 1;
         let (ty, is_exact) = match &params[it.index] {
-            Value::Decimal(digits) if it.role != Role::Stored => numeric_type(digits),
+            Value::Decimal(digits) if is_number(it) => numeric_type(digits),
             _ => return *text += &format!("?{number}"),
         };
         _ = match it.role {
@@ -138,44 +161,6 @@ fn numeric_type(digits: &str) -> (&'static str, bool) {
         "REAL",
         significant.filter(u8::is_ascii_digit).count() <= f64::DIGITS as usize,
     )
-}
-
-/// The statement's columns that hold 16-byte blobs, and whether each table had rows to show it. A
-/// declared type cannot tell, as any column takes any value.
-#[cold]
-fn binary_columns(native: &Connection, sql: &str) -> rusqlite::Result<(Vec<String>, bool)> {
-    let names = Names::find(sql, &Lexemes::new(sql, SYNTAX));
-    let (mut binary, mut is_settled) = (Vec::new(), true);
-    for table @ Name { schema, name } in names.tables {
-        let path = table.path();
-        let Ok(mut sample) = native.prepare(&format!("SELECT * FROM {path} LIMIT {SAMPLE}")) else {
-            continue;
-        };
-        let columns = sample.columns().map(|column| {
-            let declared = column.decl_type().unwrap_or_default().to_ascii_lowercase();
-            let is_declared = declared.starts_with("blob") || declared.starts_with("binary");
-            (column.name().to_ascii_lowercase(), is_declared)
-        });
-        let mut columns: Vec<_> = columns.collect();
-        let schema = schema.map(Name::unquote);
-        // A view could take long to give its first rows.
-        if native.table_exists(schema.as_deref(), &Name::unquote(name))? {
-            columns.iter_mut().for_each(|column| column.1 = false);
-            let (mut rows, mut has_rows) = (sample.raw_query(), false);
-            while let Some(row) = rows.next()? {
-                has_rows = true;
-                for (at, (_, is_binary)) in columns.iter_mut().enumerate() {
-                    *is_binary |= matches!(row.get_ref(at)?, ValueRef::Blob(it) if it.len() == 16);
-                }
-            }
-            is_settled &= has_rows;
-        }
-        let found = columns
-            .into_iter()
-            .filter(|(name, is_binary)| *is_binary && names.words.contains(name));
-        binary.extend(found.map(|(name, _)| name));
-    }
-    Ok((binary, is_settled))
 }
 
 #[inline]

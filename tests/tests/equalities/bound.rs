@@ -70,10 +70,6 @@ fn compare(
         for values in [(); 2].map(|()| generator.values(rng, &statement)) {
             let (bound, literal) = (run(sql, &values), with_literals(db, sql, &values));
             let mut spellings = vec![literal.replace("::jsonb", "::json"), literal.clone()];
-            // A document that goes straight into a column keeps its text.
-            if !sql.starts_with("SELECT") && !sql.contains("CAST") {
-                spellings.push(literal.replace("CAST(", "(").replace(" AS JSON)", ")"));
-            }
             spellings.dedup();
             let answers = Vec::from_iter(spellings.iter().filter_map(|it| run(it, &[]).ok()));
             match &bound {
@@ -93,25 +89,27 @@ fn compare(
     });
 }
 
-/// Text bound to a PostgreSQL `bytea` is its own bytes. A SQLite `TEXT` column keeps a decimal's
-/// digits, and is compared with one as a number. MySQL compares a `TIME` column with a timestamp's
-/// time if that is a literal, and with all of it if it is any other expression.
+/// Where a bound value rightly keeps more than its literal, or the server treats a literal unlike
+/// any other expression of its type.
 fn is_exception(db: &Db, literal: &str, values: &[Value<'_>]) -> bool {
-    let mentions = |word| {
-        literal
-            .split(|c: char| !c.is_alphabetic())
-            .any(|it| it == word)
-    };
+    let words = Vec::from_iter(literal.split(|c: char| !c.is_alphabetic()));
+    let mentions = |word| words.contains(&word);
+    let is_mysql = db.pick(false, false, !Mysql::is_mariadb());
     values.iter().any(|value| match value {
+        // Text bound to a `bytea` is its own bytes.
         Value::Text(text) if text.contains('\\') => {
             db.pick(false, mentions("bytea") || mentions("bin"), false)
         }
+        // A `TEXT` column keeps a decimal's digits, and is compared with one as a number.
         Value::Decimal(_) => db.pick(mentions("s"), false, false),
-        Value::Timestamp(..) | Value::TimestampUtc(..) | Value::Date(_) => db.pick(
-            false,
-            false,
-            !Mysql::is_mariadb() && literal.contains("t.clock"),
-        ),
+        // A text column keeps a document's spaces.
+        Value::Json(text) if text.contains("  ") && !literal.starts_with("SELECT") => is_mysql,
+        // MySQL makes a time or an unsigned number of any literal beside such a column.
+        Value::Json(_) => is_mysql && (mentions("huge") || mentions("clock")),
+        Value::Text(text) => is_mysql && mentions("clock") && !text.contains(':'),
+        Value::Date(_) | Value::Timestamp(..) | Value::TimestampUtc(..) => {
+            is_mysql && mentions("clock")
+        }
         _ => false,
     })
 }

@@ -25,6 +25,14 @@ const KEEP_THEIR_TYPES: &str = r"
     s-m SELECT ? > ? <- 10.00 | 9.00 => 1
     -pm SELECT floor(? * ?) <- 4.35 | 100. => 435
     --m SELECT id FROM acct ORDER BY id LIMIT ? <- 18446744073709551615 => 1; 2
+    -pm DROP TABLE IF EXISTS shift; CREATE TABLE shift (id BIGINT, at TIME(6))
+    -pm INSERT INTO shift VALUES (9007199254740992, '10:30'), (9007199254740993, '08:00')
+    -pm SELECT id FROM shift WHERE id = ? <- '9007199254740993' => 9007199254740993
+    -pm SELECT id FROM shift WHERE at BETWEEN ? AND ? <- '9:00' | '10:30' => 9007199254740992
+    -pm SELECT id FROM acct ORDER BY ? DESC <- 1 => 2; 1 or error
+    s-- DROP TABLE IF EXISTS loose; CREATE TABLE loose (n)
+    s-- INSERT INTO loose VALUES (?), (?) <- 100.00 | 9.50 => 2
+    s-- SELECT max(n) FROM loose => 100
     s-- UPDATE acct SET total = ? WHERE id = 1 <- 9.00 => 1
     s-- UPDATE acct SET total = ? WHERE id = 2 <- 100.00 => 1
     s-- SELECT total FROM acct WHERE total > ? <- 50. => '100.00'";
