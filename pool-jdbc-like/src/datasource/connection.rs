@@ -98,6 +98,7 @@ macro_rules! connection {
             /// # Errors
             ///
             /// [`ErrorKind::NoRows`] if it inserted nothing, or on MySQL has no such column.
+            /// [`ErrorKind::Misuse`], before it runs, if MySQL could not say which key is the first.
             pub $($async)? fn insert<K: for<'a> FromValue<'a>>(
                 &mut self,
                 sql: &str,
@@ -280,8 +281,7 @@ pub struct Statement {
 }
 
 impl Statement {
-    /// The columns of its result, as of when it was prepared. With `transaction_pooler` nothing is
-    /// prepared ahead, so there are none.
+    /// The columns of its result, as of when it was prepared.
     pub fn columns(&self) -> &[Column] {
         &self.columns.list
     }

@@ -15,6 +15,7 @@ const ROUNDS: usize = 15;
 pub const READ: &str = "SELECT id, name, score FROM large";
 pub const INSERT: &str = "INSERT INTO sink VALUES (?, ?, ?)";
 pub const WIDE: &str = "SELECT * FROM wide WHERE id = ?";
+pub const NAMED: &str = "SELECT id FROM named WHERE name = ?";
 
 /// Two point queries of 8 KB, used in turn.
 pub static LONG: LazyLock<[String; 2]> = LazyLock::new(|| {
@@ -42,15 +43,22 @@ pub enum Job {
     Wide,
     /// [`ROWS`] queries.
     Long,
+    /// [`ROWS`] queries, which on PostgreSQL each have a schema check.
+    Named,
 }
 
-const JOBS: [(Job, &str); 5] = [
+const JOBS: [(Job, &str); 6] = [
     (Job::Read, "Read 100,000 rows"),
     (Job::Stream, "Stream 100,000 rows"),
     (Job::Insert, "Insert 100,000 rows"),
     (Job::Wide, "1,000 queries for a row of 60 columns"),
     (Job::Long, "1,000 queries of 8 KB"),
+    (Job::Named, "1,000 queries by a text key"),
 ];
+
+pub fn named() -> &'static [Item] {
+    &ITEMS[..ROWS as usize]
+}
 
 pub fn weigh(id: i64, name: &str, score: f64) -> i64 {
     id + name.len() as i64 + score as i64
@@ -70,11 +78,14 @@ pub fn set_up(url: &str) {
     let mut conn = DataSource::open(url).unwrap().get_connection().unwrap();
     conn.execute_batch(&format!(
         "CREATE TABLE t (id INTEGER PRIMARY KEY, n INT NOT NULL); CREATE TABLE large ({item});
+         CREATE TABLE named (id BIGINT, name VARCHAR(40) PRIMARY KEY, score DOUBLE PRECISION);
          CREATE TABLE sink ({item}); CREATE TABLE wide ({wide}); INSERT INTO wide (id) VALUES (0)"
     ))
     .unwrap();
     let doubles = (0..ROWS).map(|id| (id, 2 * id));
     conn.execute_many("INSERT INTO t VALUES (?, ?)", doubles)
+        .unwrap();
+    conn.execute_many(&INSERT.replace("sink", "named"), named())
         .unwrap();
     conn.execute_many(&INSERT.replace("sink", "large"), &*ITEMS)
         .unwrap();
@@ -115,6 +126,12 @@ macro_rules! ours {
                 for _ in 0..ROWS {
                     let mut conn = $db.get_connection()$(.$await)??;
                     sum += weigh_wide(&conn.query_one(WIDE, [0])$(.$await)??)?;
+                }
+            }
+            Job::Named => {
+                for (_, name, _) in named() {
+                    let mut conn = $db.get_connection()$(.$await)??;
+                    sum += conn.query_one(NAMED, [name])$(.$await)??.get::<i64>(0)?;
                 }
             }
             Job::Long => {

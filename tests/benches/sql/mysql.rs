@@ -17,13 +17,18 @@ const SQL: &str = POINT;
 pub fn run() {
     let server = Mysql::start(None);
     let url = &server.url();
+    let name = if Mysql::is_mariadb() {
+        "MariaDB"
+    } else {
+        "MySQL"
+    };
     jobs::set_up(url);
     if crate::has_part("point") {
-        compare("MariaDB, async", &asynchronous(url));
-        compare("MariaDB, blocking", &blocking(url));
+        compare(&format!("{name}, async"), &asynchronous(url));
+        compare(&format!("{name}, blocking"), &blocking(url));
     }
     if crate::has_part("jobs") {
-        jobs::compare_server::<Held>("MariaDB", url);
+        jobs::compare_server::<Held>(name, url);
     }
 }
 
@@ -121,6 +126,7 @@ fn blocking(url: &str) -> Vec<Contender> {
 struct Held {
     conn: Conn,
     wide: Statement,
+    named: Statement,
     long: Vec<Statement>,
 }
 
@@ -138,6 +144,7 @@ impl Bare for Held {
         let mut prepare = async |sql: &str| conn.prep(sql).await.unwrap();
         Self {
             wide: prepare(jobs::WIDE).await,
+            named: prepare(jobs::NAMED).await,
             long: vec![prepare(&jobs::LONG[0]).await, prepare(&jobs::LONG[1]).await],
             conn,
         }
@@ -171,6 +178,12 @@ impl Bare for Held {
                     let pair =
                         |at| row.get::<i64, _>(at).unwrap() + text(&row, at + 1).len() as i64;
                     sum += (0..WIDTH).step_by(2).map(pair).sum::<i64>();
+                }
+            }
+            Job::Named => {
+                for (_, name, _) in jobs::named() {
+                    let id = conn.exec_first::<i64, _, _>(&self.named, (name,));
+                    sum += id.await.unwrap().unwrap();
                 }
             }
             Job::Long => {

@@ -174,6 +174,7 @@ struct Held {
     read: Statement,
     insert: Statement,
     wide: Statement,
+    named: Statement,
     long: Vec<Statement>,
 }
 
@@ -186,6 +187,7 @@ impl Bare for Held {
             read: prepare(jobs::READ).await,
             insert: prepare("INSERT INTO sink VALUES ($1, $2, $3)").await,
             wide: prepare(jobs::WIDE).await,
+            named: prepare(jobs::NAMED).await,
             long: vec![prepare(&jobs::LONG[0]).await, prepare(&jobs::LONG[1]).await],
             client,
         }
@@ -225,6 +227,12 @@ impl Bare for Held {
                     let row = client.query_one(&self.wide, &[&0_i64]).await.unwrap();
                     let pair = |at| row.get::<_, i64>(at) + row.get::<_, &str>(at + 1).len() as i64;
                     sum += (0..WIDTH).step_by(2).map(pair).sum::<i64>();
+                }
+            }
+            Job::Named => {
+                for (_, name, _) in jobs::named() {
+                    let row = client.query_one(&self.named, &[name]).await;
+                    sum += row.unwrap().get::<_, i64>(0);
                 }
             }
             Job::Long => {

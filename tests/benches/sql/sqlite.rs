@@ -66,6 +66,12 @@ fn long(conn: &Connection, id: i32) -> i64 {
     point(conn, &LONG[id as usize % 2], id).into()
 }
 
+fn by_name(conn: &Connection, id: i32) -> Result<i64> {
+    let name = &named()[id as usize].1;
+    conn.prepare_cached(NAMED)?
+        .query_one([name], |row| row.get(0))
+}
+
 fn run_job(conn: &Connection, job: Job) -> Result<i64> {
     match job {
         Job::Read => {
@@ -90,12 +96,13 @@ fn run_job(conn: &Connection, job: Job) -> Result<i64> {
         }
         Job::Wide => (0..ROWS).map(|_| wide(conn)).sum(),
         Job::Long => Ok((0..ROWS).map(|id| long(conn, id)).sum()),
+        Job::Named => (0..ROWS).map(|id| by_name(conn, id)).sum(),
     }
 }
 
 /// One `spawn_blocking` for each statement, or for all of an insert's.
 async fn run_off_thread(shared: Arc<Mutex<Connection>>, job: Job) -> i64 {
-    let calls = if let Job::Wide | Job::Long = job {
+    let calls = if let Job::Wide | Job::Long | Job::Named = job {
         ROWS
     } else {
         1
@@ -106,6 +113,7 @@ async fn run_off_thread(shared: Arc<Mutex<Connection>>, job: Job) -> i64 {
         let call = move || match job {
             Job::Wide => wide(&shared.lock()).unwrap(),
             Job::Long => long(&shared.lock(), id),
+            Job::Named => by_name(&shared.lock(), id).unwrap(),
             _ => run_job(&shared.lock(), job).unwrap(),
         };
         sum += spawn_blocking(call).await.unwrap();
