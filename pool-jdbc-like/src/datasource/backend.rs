@@ -145,7 +145,7 @@ pub struct Sets<'a> {
 }
 
 impl<'a> Sets<'a> {
-    #[cfg(any(feature = "sqlite", feature = "mysql"))]
+    #[cfg(feature = "sqlite")]
     pub fn one(values: &'a [Value<'a>]) -> Self {
         Self {
             values,

@@ -13,8 +13,7 @@ use crate::sql::{Dialect, Lexemes, Script, Syntax, has_returning, with_returning
 use crate::value::{Values, bind};
 use crate::{Error, ErrorKind, Params, Result, Value};
 
-/// `execute_many` starts with this many sets, and then takes as many as fill [`CHUNK_BYTES`].
-const FIRST_CHUNK: usize = 64;
+/// `execute_many` takes sets until their values have this many bytes.
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// What a data source's pool holds.
@@ -91,25 +90,20 @@ impl<B: Backend> Session<B> {
             sql,
             &"many sets",
             |statement| async {
-                let (mut chunk, mut changed) = (Vec::from_iter(sets.next()), 0);
-                let (mut wanted, mut is_first) = (FIRST_CHUNK, true);
-                while !chunk.is_empty() {
-                    chunk.extend(sets.by_ref().take(wanted - 1));
-                    let next = sets.next();
-                    let values = bind_all(&chunk)?;
+                let (mut next, mut is_first, mut changed) = (sets.next(), true, 0);
+                while next.is_some() {
+                    let chunk = boxcar::Vec::new();
+                    let mut rest = next.take().into_iter().chain(&mut sets);
+                    let values = bind_chunk(&mut rest, &chunk, B::MAX_SETS)?;
+                    next = rest.next();
                     let sets = Sets {
                         values: &values,
-                        count: chunk.len(),
+                        count: chunk.count(),
                         is_first,
                         is_last: next.is_none(),
                     };
                     changed += self.backend.execute_many(statement, sets).await?;
-                    let bytes: usize = values.iter().map(Value::size).sum();
-                    wanted = (CHUNK_BYTES / (bytes / chunk.len()).max(1)).clamp(1, B::MAX_SETS);
                     is_first = false;
-                    drop(values);
-                    chunk.clear();
-                    chunk.extend(next);
                 }
                 Ok(changed)
             },
@@ -222,16 +216,24 @@ fn returning(sql: &str, key: &str, syntax: Syntax) -> Option<String> {
     Some(with_returning(sql, &lexemes, &column))
 }
 
-fn bind_all<P: Params>(sets: &[P]) -> Result<Values<'_>> {
-    let mut values = Values::new();
-    bind(&sets[0], &mut values)?;
-    let width = values.len();
-    values.reserve(width * (sets.len() - 1));
-    for (set, done) in sets[1..].iter().zip(2..) {
-        bind(set, &mut values)?;
-        if values.len() != done * width {
+/// Moves sets into `chunk` until it is full, and returns their values, which borrow from it.
+fn bind_chunk<P: Params>(
+    sets: impl Iterator<Item = P>,
+    chunk: &boxcar::Vec<P>,
+    most: usize,
+) -> Result<Values<'_>> {
+    let (mut values, mut width, mut bytes) = (Values::new(), None, 0);
+    for set in sets.take(most) {
+        let start = values.len();
+        bind(&chunk[chunk.push(set)], &mut values)?;
+        let bound = &values[start..];
+        if *width.get_or_insert(bound.len()) != bound.len() {
             let message = "the parameter sets differ in length";
             return Err(Error::new(ErrorKind::Misuse, message));
+        }
+        bytes += bound.iter().map(Value::size).sum::<usize>();
+        if bytes >= CHUNK_BYTES {
+            break;
         }
     }
     Ok(values)

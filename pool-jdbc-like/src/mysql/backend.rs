@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
-use mysql_async::prelude::{Protocol, Queryable};
+use mysql_async::prelude::Queryable;
 use mysql_async::{BinaryProtocol, Conn, Params, QueryResult, Statement, TextProtocol};
 use smallvec::SmallVec;
 use tokio::time::timeout;
@@ -37,25 +37,20 @@ impl Run {
 }
 
 /// The next row of any of the results that are left.
-#[inline]
-async fn next_row<P: Protocol>(conn: &mut Conn) -> mysql_async::Result<Option<mysql_async::Row>> {
-    let mut results = QueryResult::<P>::new(conn);
+#[inline(always)]
+async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
     loop {
-        match results.next().await? {
-            None if !results.is_empty() => {}
-            row => return Ok(row),
+        let row = match is_text {
+            true => Box::pin(QueryResult::<TextProtocol>::new(&mut *conn).next()).await?,
+            false => {
+                QueryResult::<BinaryProtocol>::new(&mut *conn)
+                    .next()
+                    .await?
+            }
+        };
+        if row.is_some() || QueryResult::<BinaryProtocol>::new(&mut *conn).is_empty() {
+            return Ok(row);
         }
-    }
-}
-
-#[inline]
-async fn next_row_of(
-    conn: &mut Conn,
-    is_text: bool,
-) -> mysql_async::Result<Option<mysql_async::Row>> {
-    match is_text {
-        true => Box::pin(next_row::<TextProtocol>(conn)).await,
-        false => next_row::<BinaryProtocol>(conn).await,
     }
 }
 
@@ -93,10 +88,10 @@ impl AsyncMysqlConnection {
     /// that is dropped loses nothing, and the link knows that rows are left.
     #[inline]
     async fn fetch(&mut self, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
-        let next = next_row_of(self.link.conn_mut()?, is_text);
+        let conn = self.link.conn_mut()?;
         let next = match self.query_timeout {
-            None => next.await,
-            Some(limit) => match Box::pin(timeout(limit, next)).await {
+            None => next_row(conn, is_text).await,
+            Some(limit) => match Box::pin(timeout(limit, next_row(conn, is_text))).await {
                 Ok(next) => next,
                 Err(_) => return Err(Box::pin(self.time_out(limit)).await),
             },
@@ -161,7 +156,7 @@ impl Backend for AsyncMysqlConnection {
             Box::pin(async move {
                 run.start(conn).await?;
                 let (mut rows, mut count) = (SmallVec::<[_; 1]>::new(), 0);
-                while let Some(row) = next_row_of(conn, is_text).await? {
+                while let Some(row) = next_row(conn, is_text).await? {
                     count += 1;
                     if rows.len() < keep {
                         rows.push(row);

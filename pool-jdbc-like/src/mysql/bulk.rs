@@ -60,7 +60,7 @@ impl AsyncMysqlConnection {
         if sets.is_first {
             let sql = cached.sql.clone();
             let plan = self.plan(cached).await?;
-            plan.method = match sets.count < MIN_SETS {
+            plan.method = match sets.count < MIN_SETS && sets.is_last {
                 true => Method::OneByOne,
                 false => self.choose_method(&sql, &plan.placeholders).await?,
             };

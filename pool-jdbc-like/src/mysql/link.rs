@@ -273,8 +273,9 @@ impl<T: Send + 'static> Drop for Flight<'_, T> {
 
 /// `read_only`, and InnoDB's read-only mode in two spellings.
 const REFUSED_WRITE: [u16; 3] = [1290, 1836, 1874];
-/// Shutting down, connection killed, and idle for too long.
-const DISCONNECTED: [u16; 3] = [1053, 1927, 4031];
+/// Shutting down, and connection killed. MySQL's 4031, for an idle client, is no reply: the driver
+/// finds it out of order. MariaDB's is a missing trigger.
+const DISCONNECTED: [u16; 2] = [1053, 1927];
 /// Too many connections, a blocked host, no thread, per-user limits, a lock timeout, a deadlock and
 /// an interruption.
 const OVERLOADED: [u16; 8] = [1040, 1129, 1135, 1203, 1226, 1205, 1213, 1317];

@@ -255,7 +255,7 @@ impl AsyncPostgresConnection {
             }
             Box::pin(self.cancel_token().cancel()).await.ok();
         }
-        work.await
+        work.await.map_err(|error| self.shared.pump.explain(error))
     }
 }
 
@@ -383,7 +383,7 @@ impl Backend for AsyncPostgresConnection {
 
     async fn status(&mut self) -> Result<Status> {
         let pump = &self.shared.pump;
-        pump.flush().map_err(lost)?;
+        pump.flush().map_err(|error| pump.explain(lost(error)))?;
         if pump.traffic().is_running() {
             self.quiesce().await?;
         }

@@ -5,6 +5,7 @@ use std::error::Error as _;
 use futures_util::FutureExt;
 use pool_core::BoxError;
 use tokio_postgres::config::SslMode;
+use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::{Config, NoTls};
 
 use crate::{Error, ErrorKind};
@@ -14,22 +15,30 @@ pub fn lost(reason: impl Into<BoxError>) -> Error {
     Error::wrap(ErrorKind::ConnectionLost, reason)
 }
 
-/// From an ErrorResponse. An error's source is the driver's own, which only the driver can make: so
+/// From the body of an ErrorResponse. An error's source is the driver's own, which only the driver can make: so
 /// it gets the message as the answer to a login in memory.
 #[cold]
-pub fn refusal(message: &[u8]) -> Error {
+pub fn refusal(body: &[u8]) -> Error {
+    let message = [b"E", &(body.len() as u32 + 4).to_be_bytes()[..], body].concat();
     let mut config = Config::new();
     config.user("").ssl_mode(SslMode::Disable);
-    let login = config.connect_raw(tokio::io::join(message, Vec::new()), NoTls);
-    match login.now_or_never() {
-        Some(Err(error)) => translate(error),
-        _ => malformed(),
-    }
+    let login = config.connect_raw(tokio::io::join(&message[..], Vec::new()), NoTls);
+    let error = login.now_or_never().and_then(Result::err);
+    error.map_or_else(malformed, translate)
 }
 
 #[cold]
 pub fn malformed() -> Error {
     Error::new(ErrorKind::Database, "the server sent a malformed message")
+}
+
+/// Only the severity tells: class 08 may be about another connection, such as a foreign table's. A
+/// pooler sends the translated severity alone, and calls a lost server a violation of the protocol.
+pub fn ends_session(error: &DbError) -> bool {
+    match error.parsed_severity() {
+        Some(severity) => matches!(severity, Severity::Fatal | Severity::Panic),
+        None => error.severity() == "FATAL" || error.code().code().starts_with("08"),
+    }
 }
 
 #[cold]
@@ -53,8 +62,7 @@ pub fn translate(error: tokio_postgres::Error) -> Error {
         "25P02" => ErrorKind::TransactionAborted,
         "25006" => ErrorKind::ReadOnly,
         "57014" | "55P03" => ErrorKind::Timeout,
-        _ if state.starts_with("08") || state.starts_with("57P") => ErrorKind::ConnectionLost,
-        _ if matches!(reply.severity(), "FATAL" | "PANIC") => ErrorKind::ConnectionLost,
+        _ if ends_session(reply) => ErrorKind::ConnectionLost,
         _ => ErrorKind::Database,
     };
     // Without the detail, which quotes the row.

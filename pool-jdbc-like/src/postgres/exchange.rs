@@ -8,6 +8,7 @@ use bytes::{Bytes, BytesMut};
 use super::channel::next_message;
 use super::connection::AsyncPostgresConnection;
 use super::error::{lost, refusal, translate};
+use super::framing::HEADER;
 use super::pump::Pump;
 use super::request::Request;
 use crate::{Error, ErrorKind, Result};
@@ -88,7 +89,7 @@ impl Exchange<'_> {
             match message[0] {
                 // ReadyForQuery
                 b'Z' => _ = self.end(true),
-                b'E' => self.failure = Some(refusal(&message)),
+                b'E' => self.failure = Some(refusal(&message[HEADER..])),
                 // A notification or a notice
                 b'A' | b'N' => pump.channel.lock().forward(&message),
                 // ParameterStatus, which the session has seen

@@ -14,8 +14,10 @@ use tokio::time::{Sleep, sleep};
 use tokio_postgres::{AsyncMessage, Connection, Notification};
 
 use super::channel::{Channel, Traffic};
+use super::error::refusal;
 use super::tap::Tap;
 use crate::server::{FactoryError, Lifeline, Result};
+use crate::{Error, ErrorKind};
 
 /// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
 const DIRECT_READS: u8 = 8;
@@ -83,6 +85,15 @@ impl Pump {
         self.take_turn(DIRECT_READS)
     }
 
+    /// The server's own error, if it ended the connection with one while no request was there to get it.
+    #[cold]
+    pub fn explain(&self, error: Error) -> Error {
+        match &self.traffic().session.fatal {
+            Some(body) if error.kind() == ErrorKind::ConnectionLost => refusal(body),
+            _ => error,
+        }
+    }
+
     pub fn set_listener(&self, listener: Option<UnboundedSender<Notification>>) {
         self.engine.lock().listener = listener;
     }
@@ -93,8 +104,8 @@ impl Pump {
         engine.turn();
         self.direct_reads.store(0, Relaxed);
         let traffic = self.traffic();
-        if let Some(words) = &traffic.session.fatal {
-            return Err(FactoryError::closed().caused_by(words.as_str()));
+        if let Some(body) = &traffic.session.fatal {
+            return Err(FactoryError::closed().caused_by(refusal(body).to_string()));
         }
         match engine.connection {
             Some(_) => Ok(()),

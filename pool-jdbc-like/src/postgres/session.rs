@@ -29,8 +29,8 @@ pub struct Session {
     pub copying_in: bool,
     pub scope: ScopeTracker,
     pub endings: Endings,
-    /// The server's words for an error that ends the connection.
-    pub fatal: Option<String>,
+    /// The body of an error that ends the connection.
+    pub fatal: Option<Box<[u8]>>,
 }
 
 #[derive(Default)]
@@ -202,8 +202,8 @@ impl Session {
             value.unwrap_or_default()
         };
         match (field(b'C'), field(b'V')) {
-            ([b'0', b'8', ..] | b"57P01" | b"57P02" | b"57P03", _) | (_, b"FATAL" | b"PANIC") => {
-                self.fatal = Some(String::from_utf8_lossy(field(b'M')).into_owned());
+            (_, b"FATAL" | b"PANIC") | ([b'0', b'8', ..] | [b'5', b'7', b'P', ..], b"") => {
+                self.fatal = Some(body.into());
             }
             (b"25006", _) => self.dirt |= ResetCause::RefusedWrite,
             // "cached plan must not change result type"

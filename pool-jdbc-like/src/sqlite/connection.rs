@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -173,13 +174,20 @@ impl SqliteConnection {
     pub(super) fn replace(&mut self, native: Connection) -> Result<Self> {
         let old = std::mem::replace(self, Self::watch(native, self.limits.rules.clone())?);
         self.interrupt = Arc::clone(&old.interrupt);
+        self.limits.is_stopped = Arc::clone(&old.limits.is_stopped);
         *self.interrupt.lock() = self.native.get_interrupt_handle();
         Ok(old)
     }
 
     pub(super) fn interrupter(&self) -> Interrupter {
-        let handle = Arc::clone(&self.interrupt);
-        Box::new(move || handle.lock().interrupt())
+        let (handle, is_stopped) = (
+            Arc::clone(&self.interrupt),
+            Arc::clone(&self.limits.is_stopped),
+        );
+        Box::new(move || {
+            is_stopped.store(true, Relaxed);
+            handle.lock().interrupt();
+        })
     }
 }
 

@@ -237,6 +237,7 @@ impl PooledObjectFactory for SqliteFactory {
             connection.forget_last_insert();
         }
         connection.limits.end(&connection.native);
+        connection.limits.is_stopped.store(false, Relaxed);
         Ok(if connection.native.is_busy() {
             // Only a leaked statement can still be running, and nothing can reach it to reset it.
             Condition::Broken

@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -28,6 +29,8 @@ pub struct Limits {
     patience: Duration,
     deadline: Arc<Mutex<Option<Instant>>>,
     has_turn: Cell<bool>,
+    /// The loan has been interrupted. SQLite's own flag misses a statement that has not started.
+    pub is_stopped: Arc<AtomicBool>,
     /// Until the transaction ends. `PRAGMA query_only` would expire every cached statement.
     pub is_read_only: Cell<bool>,
 }
@@ -49,6 +52,7 @@ impl Limits {
             rules,
             deadline,
             has_turn: false.into(),
+            is_stopped: Arc::default(),
             is_read_only: false.into(),
         })
     }
@@ -66,7 +70,7 @@ impl Limits {
         }
         // A transaction that began without a turn may hold a lock that the turn's owner needs.
         if !self.has_turn.get() && native.is_autocommit() {
-            if !self.rules.writers.enter(self.patience) {
+            if !self.rules.writers.enter(self.patience, &self.is_stopped) {
                 let message = format_args!("another writer kept the lock for {:?}", self.patience);
                 return Err(Error::new(ErrorKind::Timeout, message));
             }

@@ -4,6 +4,7 @@
 //! "database is locked". A factory's connections therefore take turns before they ask SQLite.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,8 @@ use parking_lot::Mutex;
 /// How long newcomers may overtake the first waiter. Waking a thread for every write would cost
 /// more than the write.
 const SLICE: Duration = Duration::from_millis(1);
+/// How often a waiter looks whether it has been stopped.
+const STOP_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
 pub struct Turnstile(Mutex<State>);
@@ -25,9 +28,9 @@ struct State {
 }
 
 impl Turnstile {
-    /// Returns false if the turn did not come in time.
+    /// Returns false if the turn did not come in time, or `is_stopped` was set first.
     #[inline]
-    pub fn enter(&self, patience: Duration) -> bool {
+    pub fn enter(&self, patience: Duration, is_stopped: &AtomicBool) -> bool {
         let mut state = self.0.lock();
         if !state.is_taken && !state.is_reserved {
             state.is_taken = true;
@@ -35,7 +38,7 @@ impl Turnstile {
         }
         state.waiters.push_back(thread::current());
         drop(state);
-        self.wait(Instant::now() + patience)
+        self.wait(Instant::now() + patience, is_stopped)
     }
 
     #[inline]
@@ -48,13 +51,13 @@ impl Turnstile {
     }
 
     #[cold]
-    fn wait(&self, deadline: Instant) -> bool {
+    fn wait(&self, deadline: Instant, is_stopped: &AtomicBool) -> bool {
         let me = thread::current().id();
         let mut slice_end = None;
         loop {
             let now = Instant::now();
             let mut state = self.0.lock();
-            let mut alarm = deadline;
+            let mut alarm = deadline.min(now + STOP_INTERVAL);
             let is_first = state.waiters[0].id() == me;
             if is_first {
                 let slice_end = *slice_end.get_or_insert(now + SLICE);
@@ -64,7 +67,9 @@ impl Turnstile {
                 }
             }
             let has_turn = is_first && state.is_reserved && !state.is_taken;
-            if has_turn || now >= deadline {
+            let is_stopped = is_stopped.load(Relaxed);
+            if has_turn || is_stopped || now >= deadline {
+                let has_turn = has_turn && !is_stopped;
                 state.is_taken |= has_turn;
                 state.waiters.retain(|waiter| waiter.id() != me);
                 if is_first {

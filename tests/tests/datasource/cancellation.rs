@@ -134,6 +134,23 @@ fn an_abandoned_query_does_not_hold_up_the_next_borrower(fixture: &Fixture) {
     });
 }
 
+#[test]
+fn sqlite_write_that_is_abandoned_while_it_waits_for_the_lock_never_runs() {
+    let fixture = Fixture::new(Kind::Sqlite);
+    let config = fixture.config().pool(pool_of(2)).busy_timeout(2 * PATIENCE);
+    let db = open_with(config.abandoned_query_grace(Duration::ZERO));
+    let (mut holder, mut conn) = (db.get_connection().done(), db.get_connection().done());
+    let lock = holder.transaction().done();
+    let write = async { timeout(Duration::from_millis(50), conn.execute(INSERT, [1])).await };
+    RUNTIME.block_on(write).unwrap_err();
+    drop(conn);
+
+    let conn = &mut db.get_connection().done();
+    lock.commit().done();
+    conn.execute(INSERT, [2]).done();
+    assert_eq!(ids(conn), [2]);
+}
+
 fn every_call_can_be_spawned(fixture: &Fixture) {
     let db = open(fixture);
     let task = RUNTIME.spawn(async move {

@@ -8,6 +8,7 @@
 mod cancellation;
 mod fixture;
 mod particular;
+mod protocol;
 mod sessions;
 
 use std::sync::LazyLock;

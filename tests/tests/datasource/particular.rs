@@ -269,6 +269,32 @@ fn mysql_native_statements_do_not_break_cached_ones() {
 
 #[test]
 #[ignore = "needs a server"]
+fn mysql_tells_a_missing_trigger_from_an_idle_timeout() {
+    let fixture = Fixture::new(Kind::Mysql);
+    let (conn, other) = (
+        &mut connect(&fixture),
+        DataSource::new(fixture.config()).done(),
+    );
+    let trigger = "CREATE TRIGGER a BEFORE INSERT ON t FOR EACH ROW FOLLOWS absent SET NEW.id = 1";
+    conn.execute_batch(trigger).fails(ErrorKind::Database);
+
+    let id = number(conn, "SELECT connection_id()");
+    conn.execute_batch("SET wait_timeout = 1").done();
+    pool_tests::wait_until("it is closed", || {
+        let sessions = other
+            .get_connection()
+            .done()
+            .query("SHOW PROCESSLIST", ())
+            .done();
+        sessions
+            .iter()
+            .all(|row| row.get::<i64>("Id").unwrap() != id)
+    });
+    conn.execute_batch("DO 0").fails(ErrorKind::ConnectionLost);
+}
+
+#[test]
+#[ignore = "needs a server"]
 fn mysql_takes_many_sets_in_few_round_trips() {
     let (proxy, config) = Fixture::new(Kind::Mysql).proxied().unwrap();
     let conn = &mut open_with(config).get_connection().done();
