@@ -1,5 +1,6 @@
 //! MySQL's answers to a data source.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream};
@@ -7,7 +8,6 @@ use futures_util::{StreamExt, TryStreamExt};
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinaryProtocol, Conn, Params, QueryResult, Statement, TextProtocol};
 use smallvec::SmallVec;
-use tokio::time::timeout;
 
 use super::classify::{Classified, MayEnd};
 use super::connection::AsyncMysqlConnection;
@@ -61,8 +61,14 @@ impl AsyncMysqlConnection {
         if !self.link.is_running() {
             return Ok(());
         }
-        let lost = |error| Error::wrap(ErrorKind::ConnectionLost, error);
-        Box::pin(self.link.settle()).await.map_err(lost)
+        let settled = self
+            .silence
+            .watch(Box::pin(self.link.settle()).as_mut(), None)
+            .await;
+        match settled {
+            Ok(settled) => settled.map_err(|error| Error::wrap(ErrorKind::ConnectionLost, error)),
+            Err(overdue) => Err(translate(Box::pin(self.give_up(overdue)).await)),
+        }
     }
 
     pub(super) fn is_local(&self) -> bool {
@@ -88,13 +94,13 @@ impl AsyncMysqlConnection {
     /// that is dropped loses nothing, and the link knows that rows are left.
     #[inline]
     async fn fetch(&mut self, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
-        let conn = self.link.conn_mut()?;
-        let next = match self.query_timeout {
-            None => next_row(conn, is_text).await,
-            Some(limit) => match Box::pin(timeout(limit, next_row(conn, is_text))).await {
-                Ok(next) => next,
-                Err(_) => return Err(Box::pin(self.time_out(limit)).await),
-            },
+        let next = {
+            let work = pin!(next_row(self.link.conn_mut()?, is_text));
+            self.silence.watch(work, self.query_timeout).await
+        };
+        let next = match next {
+            Ok(next) => next,
+            Err(overdue) => return Err(Box::pin(self.give_up(overdue)).await),
         };
         if let Ok(Some(_)) = next {
             return next;
@@ -241,7 +247,14 @@ impl Backend for AsyncMysqlConnection {
 
     async fn status(&mut self) -> Result<Status> {
         self.catch_up().await?;
-        self.link.learn_status().await.map_err(translate)?;
+        let learnt = self
+            .silence
+            .watch(pin!(self.link.learn_status()), None)
+            .await;
+        match learnt {
+            Ok(learnt) => learnt.map_err(translate)?,
+            Err(overdue) => return Err(translate(Box::pin(self.give_up(overdue)).await)),
+        }
         Ok(Status {
             state: match self.link.in_transaction {
                 true => TransactionState::Open,

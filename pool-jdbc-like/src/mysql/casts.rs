@@ -65,10 +65,12 @@ impl Cast {
         };
         let string = pin(Wire::String, Self::Text);
         Ok(match value {
-            Value::Null if is_stored || role == Role::Count => string,
+            Value::Null if is_stored => string,
             Value::Null => Self::Null,
-            // There it is a column's position.
-            &Value::Int(int) if role == Role::SortKey => Self::Integer(int),
+            // A sort key is then a column's position.
+            &Value::Int(int) if matches!(role, Role::SortKey | Role::FrameBound) => {
+                Self::Integer(int)
+            }
             &Value::Int(int)
                 if role == Role::Argument
                     && int.unsigned_abs() <= MAX_CONSTANT

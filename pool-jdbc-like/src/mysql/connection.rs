@@ -1,6 +1,7 @@
 //! What an async borrower gets.
 
 use std::ops::{Deref, DerefMut};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
@@ -13,9 +14,10 @@ use tokio::time::timeout;
 use super::classify::{Classified, MayEnd, classify};
 use super::connect::Origin;
 use super::link::Link;
+use super::silence::{Overdue, Silence};
 use super::text::Reading;
 use crate::CancelToken;
-use crate::server::{BoxFuture, Driver, Ledger, Settings};
+use crate::server::{BoxFuture, Driver, Ledger, SILENT, Settings};
 
 /// How long a statement that has timed out gets to be killed.
 const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
@@ -29,6 +31,7 @@ pub struct AsyncMysqlConnection {
     pub(super) link: Link,
     pub(super) ledger: Ledger,
     pub(super) origin: Origin,
+    pub(super) silence: Silence,
     pub(super) guard: Guard,
     /// Beside the driver's cache of the same statements, so that each is classified once.
     texts: LruCache<Arc<str>, (Arc<str>, Classified)>,
@@ -53,6 +56,7 @@ impl AsyncMysqlConnection {
             link,
             ledger,
             origin,
+            silence: Silence::default(),
             guard: Guard::None,
             texts: LruCache::new(settings.statement_cache_size),
             reading: Reading::default(),
@@ -155,7 +159,7 @@ impl AsyncMysqlConnection {
         if self.guard == Guard::Open {
             return Err(DriverError::NestedTransaction.into());
         }
-        self.roll_back_dropped().await?;
+        roll_back_dropped(&mut self.link, &mut self.guard).await?;
         let level = options.isolation_level();
         let level = level.map(|level| format!("SET TRANSACTION ISOLATION LEVEL {level}; "));
         let modes = [
@@ -194,7 +198,7 @@ impl AsyncMysqlConnection {
     /// `query_timeout`, dropping one of its futures costs the connection, and its `Debug` prints the
     /// password.
     pub async fn native(&mut self) -> Result<&mut Conn> {
-        self.roll_back_dropped().await?;
+        roll_back_dropped(&mut self.link, &mut self.guard).await?;
         self.link.finish_orphan().await;
         self.link.watch_for(MayEnd::EITHER_WAY).await?;
         self.mark_dirty();
@@ -256,25 +260,35 @@ impl AsyncMysqlConnection {
         T: Send + 'static,
         F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
     {
-        let limit = self.query_timeout;
-        let work = async {
-            self.roll_back_dropped().await?;
-            if let Some(may_end) = may_end.filter(|&it| self.link.needs_watching(it)) {
-                Box::pin(self.link.watch_for(may_end)).await?;
-            }
-            self.link.run(sql, command).await
+        let (link, guard) = (&mut self.link, &mut self.guard);
+        let outcome = {
+            let work = pin!(async {
+                roll_back_dropped(link, guard).await?;
+                if let Some(may_end) = may_end.filter(|&it| link.needs_watching(it)) {
+                    Box::pin(link.watch_for(may_end)).await?;
+                }
+                link.run(sql, command).await
+            });
+            self.silence.watch(work, self.query_timeout).await
         };
-        let Some(limit) = limit else {
-            return work.await;
-        };
-        match timeout(limit, work).await {
+        match outcome {
             Ok(outcome) => outcome,
-            Err(_) => Err(self.time_out(limit).await),
+            Err(overdue) => Err(Box::pin(self.give_up(overdue)).await),
+        }
+    }
+
+    pub(super) async fn give_up(&mut self, overdue: Overdue) -> Error {
+        match overdue {
+            Overdue::TimedOut(limit) => self.time_out(limit).await,
+            Overdue::Silent => {
+                self.link.cut_short(SILENT);
+                io::Error::new(io::ErrorKind::ConnectionAborted, SILENT).into()
+            }
         }
     }
 
     /// MySQL's own limit covers only `SELECT`, so the client keeps the time.
-    pub(super) async fn time_out(&mut self, limit: Duration) -> Error {
+    async fn time_out(&mut self, limit: Duration) -> Error {
         let message = format!("the statement took longer than {limit:?} (query_timeout)");
         let kill = async {
             self.cancel_token().cancel().await.ok();
@@ -285,16 +299,14 @@ impl AsyncMysqlConnection {
         }
         io::Error::new(io::ErrorKind::TimedOut, message).into()
     }
+}
 
-    async fn roll_back_dropped(&mut self) -> Result<()> {
-        if self.guard == Guard::Dropped {
-            let sql = Some(self.classify(Self::ROLLBACK));
-            let rollback = self.link.run(sql, |conn| conn.query_drop(Self::ROLLBACK));
-            rollback.await?;
-            self.guard = Guard::None;
-        }
-        Ok(())
+async fn roll_back_dropped(link: &mut Link, guard: &mut Guard) -> Result<()> {
+    if *guard == Guard::Dropped {
+        link.run_own(AsyncMysqlConnection::ROLLBACK).await?;
+        *guard = Guard::None;
     }
+    Ok(())
 }
 
 fn convert<T: FromRow>(row: Row) -> Result<T> {

@@ -1,8 +1,10 @@
 //! MySQL's answers to the lifecycle.
 
+use std::collections::HashSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
-use mysql_async::Conn;
+use mysql_async::{Conn, Row};
 use pool_core::Interrupter;
 
 use super::connect::connect;
@@ -12,7 +14,9 @@ use super::link::grade;
 use super::target::Target;
 use crate::datasource;
 use crate::reset::Dirt;
-use crate::server::{Driver, Flavour, Ledger, Lifeline, Result, Settings};
+use crate::server::{
+    Driver, Flavour, Ledger, Lifeline, Monitored, Result, SessionId, Settings, Watchdog,
+};
 
 impl Flavour for AsyncMysqlConnection {
     type Driver = Self;
@@ -24,6 +28,8 @@ impl Driver for AsyncMysqlConnection {
 
     const SET_READ_ONLY: &str = "SET SESSION TRANSACTION READ ONLY";
     const ROLLBACK: &str = "ROLLBACK AND NO CHAIN NO RELEASE";
+    /// The server speaks first.
+    const GREETING: &[u8] = &[];
 
     fn parse(url: &str, settings: &mut Settings) -> Result<Target> {
         Target::parse(url, settings)
@@ -117,6 +123,43 @@ impl Driver for AsyncMysqlConnection {
         // MariaDB 12 reports `read_only` as a word.
         self.ask("SELECT CONCAT(@@read_only, @@innodb_read_only) NOT IN ('00', 'OFF0', 'OFFOFF')")
             .await
+    }
+
+    fn peer(&self) -> Option<SocketAddr> {
+        self.link.lifeline.as_ref()?.peer()
+    }
+
+    /// A user sees only its own sessions, so it is part of what identifies the server.
+    async fn session_id(&mut self) -> Result<Option<SessionId>> {
+        let question = "SELECT CONNECTION_ID(), \
+                        CONCAT_WS(' ', @@hostname, @@port, @@server_id, CURRENT_USER()) LIMIT 1";
+        let (number, server) = self
+            .query_first(question)
+            .await
+            .and_then(one)
+            .map_err(grade)?;
+        let is_own = self
+            .link
+            .conn()
+            .is_some_and(|conn| u64::from(conn.id()) == number);
+        Ok(is_own.then_some(SessionId { server, number }))
+    }
+
+    /// A session that is being sent a command sleeps too, but has a state.
+    async fn working_sessions(&mut self) -> Result<HashSet<u64>> {
+        let sessions: Vec<Row> = self.query("SHOW PROCESSLIST").await.map_err(grade)?;
+        let is_working = |session: &&Row| {
+            let field = |name| session.get_opt::<String, _>(name)?.ok();
+            let state = field("State").unwrap_or_default();
+            !matches!(&*state, "Writing to net" | "Sending to client")
+                && !(state.is_empty() && field("Command").is_some_and(|it| it == "Sleep"))
+        };
+        let working = sessions.iter().filter(is_working);
+        Ok(working.filter_map(|it| it.get_opt("Id")?.ok()).collect())
+    }
+
+    fn watch(&mut self, monitored: Monitored) {
+        self.silence.watchdog = Some(Watchdog::new(monitored));
     }
 
     async fn close(self) {

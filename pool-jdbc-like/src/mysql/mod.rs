@@ -18,6 +18,7 @@ mod jdbc;
 mod key;
 mod link;
 mod plan;
+mod silence;
 mod socket;
 mod table;
 mod target;

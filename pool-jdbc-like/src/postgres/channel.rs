@@ -8,7 +8,7 @@ use std::time::Instant;
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
-use super::framing::{Framer, message_length};
+use super::framing::{Framer, frame, message_length};
 use super::session::Session;
 
 /// The least and the most room that a read is given, unless one message needs more.
@@ -31,6 +31,8 @@ pub struct Traffic {
     read_backlog: bool,
     /// Grows whenever bytes move.
     pub progress: u64,
+    /// The bytes that have been sent since the server last sent any.
+    pub unanswered_bytes: u64,
     /// When the server last sent something.
     pub heard_at: Option<Instant>,
 }
@@ -62,7 +64,7 @@ pub struct Channel {
     pub stream: Box<dyn Stream>,
     pub traffic: Traffic,
     /// The driver's task keeps the time, so it has to hear whenever an exchange starts to wait.
-    pub has_watchdog: bool,
+    pub has_timeout: bool,
     requests: Framer,
     replies: Framer,
     /// What is left to send of a request that is not the driver's.
@@ -81,7 +83,7 @@ impl Channel {
         Self {
             stream,
             traffic: Traffic::default(),
-            has_watchdog: false,
+            has_timeout: false,
             requests: Framer::for_client(),
             replies: Framer::default(),
             outgoing: BytesMut::new(),
@@ -123,7 +125,7 @@ impl Channel {
         let polled = self.poll_fill(context, incoming);
         if polled.is_pending() {
             self.exchange_waker.clone_from(context.waker());
-            if self.has_watchdog {
+            if self.has_timeout {
                 self.driver_waker.wake_by_ref();
             }
         }
@@ -150,6 +152,15 @@ impl Channel {
         if !is_answered || !incoming.try_reclaim(2 * MAX_READ + 1) {
             self.incoming = incoming;
         }
+    }
+
+    /// Ends the session as the server would, so that whoever waits is told why.
+    pub fn fail(&mut self, reason: &str) {
+        let body = format!("SFATAL\0VFATAL\0C08006\0M{reason}\0\0");
+        if self.traffic.turn != Turn::Driver || self.replies.is_between_messages() {
+            self.forward(&frame(b'E', body.as_bytes()));
+        }
+        self.traffic.session.fatal = Some(body.as_bytes().into());
     }
 
     /// The driver has ended, and so must an exchange.
@@ -268,6 +279,7 @@ impl Channel {
         };
         let traffic = &mut self.traffic;
         traffic.progress += written.len() as u64;
+        traffic.unanswered_bytes += written.len() as u64;
         let report = |tag, body: &[u8]| traffic.session.on_request(tag, body);
         self.requests.feed(written, Session::request_prefix, report);
         traffic.write_backlog = written.len() < bytes.len() || !self.requests.is_between_messages();
@@ -289,7 +301,7 @@ impl AsyncRead for Channel {
         traffic.read_backlog = !bytes.is_empty();
         traffic.progress += bytes.len() as u64;
         if !bytes.is_empty() {
-            traffic.heard_at = Some(Instant::now());
+            (traffic.heard_at, traffic.unanswered_bytes) = (Some(Instant::now()), 0);
         }
         let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
         channel.replies.feed(bytes, Session::reply_prefix, report);

@@ -1,6 +1,8 @@
 //! PostgreSQL's answers to the lifecycle.
 
+use std::collections::HashSet;
 use std::error::Error as _;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +14,9 @@ use super::connection::AsyncPostgresConnection;
 use super::target::Target;
 use crate::ResetCause;
 use crate::reset::Dirt;
-use crate::server::{Driver, FactoryError, Flavour, Ledger, Result, Settings};
+use crate::server::{
+    Driver, FactoryError, Flavour, Ledger, Monitored, Result, SessionId, Settings,
+};
 
 /// `DISCARD ALL`, but for the driver's prepared statements and their plans. Its one result with
 /// text in it is the SQL that drops the statements made by `PREPARE`.
@@ -24,6 +28,13 @@ const WIPE: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CL
 /// `reset_val` is what the server, not this session, has set.
 const IS_REPLICA: &str = "SELECT pg_catalog.pg_is_in_recovery() OR reset_val = 'on' \
     FROM pg_catalog.pg_settings WHERE name = 'default_transaction_read_only'";
+
+const SESSION_ID: &str = "SELECT pg_catalog.pg_backend_pid() || ' ' || \
+    extract(epoch FROM pg_catalog.pg_postmaster_start_time())";
+
+/// By what they wait for, since `state` is `idle` while a Describe waits for a lock.
+const WORKING_SESSIONS: &str = "SELECT pid || ' ' FROM pg_catalog.pg_stat_activity \
+    WHERE wait_event_type IS DISTINCT FROM 'Client'";
 
 /// News of a close takes longer than this to cross any network, so a reply this recent says as much
 /// as a look at the socket would. It saves a busy pool a system call for each loan.
@@ -39,6 +50,8 @@ impl Driver for AsyncPostgresConnection {
 
     const SET_READ_ONLY: &str = "SET default_transaction_read_only = on";
     const ROLLBACK: &str = "ROLLBACK";
+    /// SSLRequest.
+    const GREETING: &[u8] = &[0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
     fn parse(url: &str, settings: &mut Settings) -> Result<Target> {
         Target::parse(url, settings)
@@ -152,6 +165,31 @@ impl Driver for AsyncPostgresConnection {
 
     async fn is_replica(&mut self) -> Result<bool> {
         self.ask(IS_REPLICA).await
+    }
+
+    fn peer(&self) -> Option<SocketAddr> {
+        self.shared.pump.lifeline.peer()
+    }
+
+    async fn session_id(&mut self) -> Result<Option<SessionId>> {
+        let answer = self.first_column(SESSION_ID).await?;
+        let (process, server) = answer.split_once(' ').unwrap_or_default();
+        let named = self.shared.pump.traffic().session.process;
+        Ok(named
+            .filter(|named| process.parse() == Ok(*named))
+            .map(|number| SessionId {
+                server: server.into(),
+                number: number.into(),
+            }))
+    }
+
+    async fn working_sessions(&mut self) -> Result<HashSet<u64>> {
+        let list = self.first_column(WORKING_SESSIONS).await?;
+        Ok(list.split(' ').flat_map(str::parse).collect())
+    }
+
+    fn watch(&mut self, monitored: Monitored) {
+        self.shared.pump.watch(monitored);
     }
 
     async fn close(self) {}

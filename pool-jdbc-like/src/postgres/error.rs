@@ -8,6 +8,7 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::{Config, NoTls};
 
+use super::framing::frame;
 use crate::{Error, ErrorKind};
 
 #[cold]
@@ -19,7 +20,7 @@ pub fn lost(reason: impl Into<BoxError>) -> Error {
 /// it gets the message as the answer to a login in memory.
 #[cold]
 pub fn refusal(body: &[u8]) -> Error {
-    let message = [b"E", &(body.len() as u32 + 4).to_be_bytes()[..], body].concat();
+    let message = frame(b'E', body);
     let mut config = Config::new();
     config.user("").ssl_mode(SslMode::Disable);
     let login = config.connect_raw(tokio::io::join(&message[..], Vec::new()), NoTls);

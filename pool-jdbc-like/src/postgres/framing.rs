@@ -66,6 +66,10 @@ pub fn message_length(bytes: &[u8]) -> Option<usize> {
     Some((u32::from_be_bytes(length) as usize + 1).max(HEADER))
 }
 
+pub fn frame(tag: u8, body: &[u8]) -> Vec<u8> {
+    [&[tag], &(body.len() as u32 + 4).to_be_bytes()[..], body].concat()
+}
+
 fn take<'a>(bytes: &mut &'a [u8], at_most: usize) -> &'a [u8] {
     let (taken, rest) = bytes.split_at(at_most.min(bytes.len()));
     *bytes = rest;

@@ -27,6 +27,7 @@ mod row;
 mod schema_check;
 mod scope;
 mod session;
+mod silence;
 mod tap;
 mod target;
 mod tls;

@@ -109,6 +109,30 @@ fn may_become(literal: &Type, ty: &Type) -> bool {
     }
 }
 
+/// What to declare instead of each literal's type.
+type Fallback = fn(&Type) -> Oid;
+
+/// They are tried in turn, while the server refuses the types.
+const FALLBACKS: &[Fallback] = &[
+    |literal| {
+        if *literal == Type::JSON {
+            Type::JSONB.oid()
+        } else {
+            literal.oid()
+        }
+    },
+    // An `i64` is no `smallint`, for one.
+    |_| INFER,
+    // Nor is an array of small ones a `bigint[]`.
+    |literal| {
+        if *literal == Type::INT4 {
+            Type::INT8.oid()
+        } else {
+            literal.oid()
+        }
+    },
+];
+
 /// One parameter of a prepared statement.
 pub struct Slot {
     place: Place,
@@ -147,7 +171,7 @@ impl Slot {
 /// A statement's parameters, while their types are agreed with the server and afterwards.
 pub struct Slots {
     list: Vec<Slot>,
-    is_loosened: bool,
+    fallbacks: std::slice::Iter<'static, Fallback>,
 }
 
 impl Slots {
@@ -170,7 +194,7 @@ impl Slots {
         };
         Self {
             list: places.iter().zip(params).map(slot).collect(),
-            is_loosened: false,
+            fallbacks: FALLBACKS.iter(),
         }
     }
 
@@ -224,18 +248,22 @@ impl Slots {
                 };
                 true
             }
-            // No function, operator or cast takes them. An `i64` is no `smallint`, for one.
-            Some("42883" | "42725" | "42804" | "42846") if !self.is_loosened => {
-                let json = self
-                    .list
-                    .iter_mut()
-                    .filter(|it| it.declared == Type::JSON.oid());
-                if json.map(|slot| slot.declared = Type::JSONB.oid()).count() > 0 {
-                    return true;
+            // No function, operator or cast takes them.
+            Some("42883" | "42725" | "42804" | "42846") => {
+                for fallback in self.fallbacks.by_ref() {
+                    let typed = self.list.iter_mut().filter(|slot| slot.is_typed());
+                    let is_other = |slot: &mut Slot| {
+                        let declared = fallback(&slot.literal);
+                        std::mem::replace(&mut slot.declared, declared) != declared
+                    };
+                    if typed
+                        .map(is_other)
+                        .fold(false, |any, is_other| any | is_other)
+                    {
+                        return true;
+                    }
                 }
-                let typed = self.list.iter_mut().filter(|slot| slot.is_typed());
-                self.is_loosened = typed.map(|slot| slot.declared = INFER).count() > 0;
-                self.is_loosened
+                false
             }
             _ => false,
         }

@@ -44,10 +44,10 @@ impl Shape {
                                 show lock notify listen unlisten truncate";
 
         let lexemes = Lexemes::new(sql, syntax);
-        let placeholders = match has_params {
-            true => Placeholders::find(sql, &lexemes, syntax.dialect),
-            false => Placeholders::default(),
-        };
+        let mut placeholders = Placeholders::find(sql, &lexemes, syntax.dialect);
+        if !has_params {
+            (placeholders.list, placeholders.count) = (Vec::new(), 0);
+        }
         let verb = lexemes.first().copied().unwrap_or(Lexeme::NONE);
         let reuse = match () {
             () if verb.is(COMMANDS) => Reuse::Always,

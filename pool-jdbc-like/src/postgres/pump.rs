@@ -1,7 +1,6 @@
 //! Driving the half of tokio-postgres that does the I/O.
 
 use std::future::poll_fn;
-use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
@@ -10,13 +9,13 @@ use std::time::Duration;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::task::AbortHandle;
-use tokio::time::{Sleep, sleep};
 use tokio_postgres::{AsyncMessage, Connection, Notification};
 
 use super::channel::{Channel, Traffic};
 use super::error::refusal;
+use super::silence::{Silence, Verdict};
 use super::tap::Tap;
-use crate::server::{FactoryError, Lifeline, Result};
+use crate::server::{FactoryError, Lifeline, Monitored, Result, SILENT};
 use crate::{Error, ErrorKind};
 
 /// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
@@ -39,29 +38,29 @@ struct Engine {
     waker: Waker,
     listener: Option<UnboundedSender<Notification>>,
     failure: Option<FactoryError>,
+    silence: Silence,
 }
 
 impl Pump {
-    /// The connection is given up if the server owes a reply and is silent for `max_silence`.
+    /// `max_silence` is how long a reply can take under the query timeout.
     pub fn start(
         connection: Connection<Tap, Tap>,
         channel: Arc<Mutex<Channel>>,
         (lifeline, direct_reads): (Lifeline, Arc<AtomicU8>),
         max_silence: Option<Duration>,
     ) -> Self {
+        // The server's own error always crosses a Unix socket.
+        let max_silence = max_silence.filter(|_| lifeline.peer().is_some());
         let engine = Arc::new(Mutex::new(Engine {
             connection: Some(connection),
             waker: Waker::noop().clone(),
             listener: None,
             failure: None,
+            silence: Silence::new(&lifeline, max_silence),
         }));
-        channel.lock().has_watchdog = max_silence.is_some();
-        let watchdog = max_silence.map(|limit| Watchdog {
-            limit,
-            channel: Arc::clone(&channel),
-            alarm: None,
-        });
-        let task = tokio::spawn(run(Running(Arc::clone(&engine)), watchdog)).abort_handle();
+        channel.lock().has_timeout = max_silence.is_some();
+        let task =
+            tokio::spawn(run(Running(Arc::clone(&engine)), Arc::clone(&channel))).abort_handle();
         Self {
             engine,
             channel,
@@ -69,6 +68,12 @@ impl Pump {
             task,
             lifeline,
         }
+    }
+
+    pub fn watch(&self, monitored: Monitored) {
+        let mut engine = self.engine.lock();
+        engine.silence.watch(monitored);
+        engine.waker.wake_by_ref();
     }
 
     pub fn traffic(&self) -> MappedMutexGuard<'_, Traffic> {
@@ -166,13 +171,22 @@ impl Drop for Running {
     }
 }
 
-async fn run(running: Running, mut watchdog: Option<Watchdog>) {
+async fn run(running: Running, channel: Arc<Mutex<Channel>>) {
     poll_fn(|context| {
         let mut engine = running.0.lock();
         engine.waker.clone_from(context.waker());
         engine.turn();
-        if watchdog.as_mut().is_some_and(|dog| dog.barks(context)) {
-            engine.end(FactoryError::fatal("no answer within query_timeout"));
+        let verdict = engine.silence.poll(context, &channel.lock().traffic);
+        match verdict {
+            Poll::Pending => {}
+            Poll::Ready(Verdict::TimedOut) => {
+                engine.end(FactoryError::fatal("no answer within query_timeout"));
+            }
+            Poll::Ready(Verdict::Silent) => {
+                channel.lock().fail(SILENT);
+                engine.turn();
+                engine.end(FactoryError::fatal(SILENT));
+            }
         }
         match engine.connection {
             Some(_) => Poll::Pending,
@@ -180,30 +194,4 @@ async fn run(running: Running, mut watchdog: Option<Watchdog>) {
         }
     })
     .await;
-}
-
-/// The server enforces the query timeout, but its verdict cannot cross a dead network.
-struct Watchdog {
-    limit: Duration,
-    channel: Arc<Mutex<Channel>>,
-    /// With the progress at which it was set.
-    alarm: Option<(u64, Pin<Box<Sleep>>)>,
-}
-
-impl Watchdog {
-    fn barks(&mut self, context: &mut Context<'_>) -> bool {
-        let traffic = &self.channel.lock().traffic;
-        let is_waiting = traffic.awaits_server();
-        self.alarm
-            .take_if(|(progress, _)| !is_waiting || *progress != traffic.progress);
-        let new = || (traffic.progress, Box::pin(sleep(self.limit)));
-        is_waiting
-            && self
-                .alarm
-                .get_or_insert_with(new)
-                .1
-                .as_mut()
-                .poll(context)
-                .is_ready()
-    }
 }

@@ -27,6 +27,8 @@ pub struct Session {
     settings: HashMap<Vec<u8>, Vec<u8>>,
     /// The server waits for the client's COPY data.
     pub copying_in: bool,
+    /// The process that a cancel request would name.
+    pub process: Option<u32>,
     pub scope: ScopeTracker,
     pub endings: Endings,
     /// The body of an error that ends the connection.
@@ -131,7 +133,7 @@ impl Session {
     /// How much of a server's message [`on_reply`](Self::on_reply) reads.
     pub fn reply_prefix(tag: u8) -> usize {
         match tag {
-            b'Z' | b'E' | b'S' => 64 * 1024,
+            b'Z' | b'E' | b'S' | b'K' => 64 * 1024,
             b'C' => b"ROLLBACK".len(),
             _ => 0,
         }
@@ -161,6 +163,8 @@ impl Session {
                 self.copying_in = self.unanswered.is_empty();
                 self.unsynced.has_work |= self.copying_in;
             }
+            // BackendKeyData
+            b'K' => self.process = body.first_chunk().copied().map(u32::from_be_bytes),
             b'E' => self.on_error(body),
             b'S' => self.on_setting(two_strings(body)),
             _ => {}

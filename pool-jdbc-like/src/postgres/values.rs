@@ -7,7 +7,7 @@ use bytes::BytesMut;
 use pool_core::BoxError;
 use tokio_postgres::types::Type;
 
-use crate::{Date, Time, Value};
+use crate::{Date, FromValue, Time, Value};
 
 pub enum Param<'a> {
     Null,
@@ -24,15 +24,17 @@ pub fn encode<'a>(
     ty: &Type,
     is_in_utc: impl Fn() -> bool,
 ) -> Option<Param<'a>> {
-    let int = |int: i64, size, fits: bool| fits.then_some(Param::Number(int.to_be_bytes(), size));
     match (value, ty) {
         (Value::Null, _) => Some(Param::Null),
-        (&Value::Int(n), &Type::INT8) => int(n, 8, true),
-        (&Value::Int(n), &Type::INT4) => int(n, 4, i32::try_from(n).is_ok()),
-        (&Value::Int(n), &Type::INT2) => int(n, 2, i16::try_from(n).is_ok()),
+        (&Value::Int(n), &Type::INT2 | &Type::INT4 | &Type::INT8) => integer(n, ty),
+        (Value::Float(_) | Value::Decimal(_), &Type::INT2 | &Type::INT4 | &Type::INT8) => {
+            integer(i64::from_value(value.clone()).ok()?, ty)
+        }
         (&Value::Int(n), &Type::FLOAT8) if n as f64 as i128 != n.into() => None,
         (&Value::Int(n), &Type::FLOAT4) if n as f32 as i128 != n.into() => None,
-        (&Value::Bool(value), &Type::BOOL) => int(value.into(), 1, true),
+        (&Value::Bool(value), &Type::BOOL) => {
+            Some(Param::Number(i64::from(value).to_be_bytes(), 1))
+        }
         (&Value::Float(float), &Type::FLOAT8) => Some(Param::Number(float.to_be_bytes(), 8)),
         (Value::Bytes(bytes), &Type::BYTEA) | (Value::Encoded(bytes), _) => {
             Some(Param::Binary(bytes))
@@ -55,6 +57,16 @@ pub fn encode<'a>(
         }
         _ => Some(Param::Text(value)),
     }
+}
+
+#[inline]
+fn integer(int: i64, ty: &Type) -> Option<Param<'static>> {
+    let (size, fits) = match *ty {
+        Type::INT2 => (2, i16::try_from(int).is_ok()),
+        Type::INT4 => (4, i32::try_from(int).is_ok()),
+        _ => (8, true),
+    };
+    fits.then_some(Param::Number(int.to_be_bytes(), size))
 }
 
 impl Param<'_> {

@@ -1,13 +1,15 @@
 //! What a database has to supply. Nothing here can be named outside the crate.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use pool_core::Interrupter;
 
 use super::lifecycle::Birth;
-use super::{Cancel, CancelToken, Result, Settings};
+use super::{Cancel, CancelToken, Monitored, Result, SessionId, Settings};
 use crate::ResetCause;
 use crate::reset::Dirt;
 
@@ -27,6 +29,8 @@ pub trait Driver: Sized + Send + 'static {
     const SET_READ_ONLY: &str;
     /// Ends any transaction, and succeeds if there is none.
     const ROLLBACK: &str;
+    /// What makes the server send its first byte on a new connection.
+    const GREETING: &[u8];
 
     /// Reads a URL, whose parameters may also change the settings.
     fn parse(url: &str, settings: &mut Settings) -> Result<Self::Target>;
@@ -76,6 +80,18 @@ pub trait Driver: Sized + Send + 'static {
 
     /// Whether the server refuses writes, whatever this session has set.
     fn is_replica(&mut self) -> impl Future<Output = Result<bool>> + Send;
+
+    /// The server's address, unless the socket is a local one, which cannot go silent.
+    fn peer(&self) -> Option<SocketAddr>;
+
+    /// `None` if something between here and the server has sessions of its own.
+    fn session_id(&mut self) -> impl Future<Output = Result<Option<SessionId>>> + Send;
+
+    /// The numbers of the server's sessions that are not known to wait for their clients.
+    fn working_sessions(&mut self) -> impl Future<Output = Result<HashSet<u64>>> + Send;
+
+    /// From now on, gives the connection up if it goes silent.
+    fn watch(&mut self, monitored: Monitored);
 
     /// Says goodbye, if the connection is in a state to.
     fn close(self) -> impl Future<Output = ()> + Send;

@@ -1,13 +1,14 @@
 //! The rules of a connection's life, for every database and flavour.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use pool_core::{BoxError, Condition};
 use tokio::time::timeout;
 
-use super::{BoxFuture, Driver, FactoryError, Result, Settings};
+use super::monitor::Monitor;
+use super::{BoxFuture, Driver, FactoryError, Monitored, Result, Settings};
 use crate::reset::{Dirt, ResetCounter};
 use crate::{ResetCause, SessionReset};
 
@@ -26,6 +27,8 @@ pub struct Lifecycle<D: Driver> {
     pub settings: Arc<Settings>,
     pub after_connect: Option<AfterConnect<D::Native>>,
     pub resets: ResetCounter,
+    /// Made with the first connection, when the settings are final.
+    monitor: OnceLock<Arc<Monitor>>,
     has_seen_primary: AtomicBool,
     /// How many times a primary has been found read-only.
     demotions: AtomicU64,
@@ -62,6 +65,7 @@ impl<D: Driver> Lifecycle<D> {
             settings: Arc::new(settings),
             after_connect: None,
             resets: ResetCounter::default(),
+            monitor: OnceLock::new(),
             has_seen_primary: AtomicBool::new(false),
             demotions: AtomicU64::new(0),
         })
@@ -76,6 +80,7 @@ impl<D: Driver> Lifecycle<D> {
         birth.on_primary = !connection.is_replica().await?;
         birth.round_trip = birth.time.elapsed();
         self.has_seen_primary.fetch_or(birth.on_primary, Relaxed);
+        self.watch(&mut connection).await?;
 
         let dirt = self.set_up(&mut connection).await?;
         birth.has_temporary_objects = dirt.has(ResetCause::TemporaryObject);
@@ -161,6 +166,27 @@ impl<D: Driver> Lifecycle<D> {
             }
         }
         connection.close().await;
+    }
+
+    async fn watch(&self, connection: &mut D) -> Result<()> {
+        let Some(address) = connection.peer() else {
+            return Ok(());
+        };
+        let session = match connection.session_id().await {
+            Err(error) if error.is_fatal() => return Err(error),
+            // A server that only speaks the same protocol may lack what is asked for.
+            session => session
+                .ok()
+                .flatten()
+                .filter(|_| !self.settings.transaction_pooler),
+        };
+        let new = || Arc::new(Monitor::new::<D>(&self.target, &self.settings));
+        connection.watch(Monitored {
+            monitor: Arc::clone(self.monitor.get_or_init(new)),
+            address,
+            session,
+        });
+        Ok(())
     }
 
     fn dirt(&self, connection: &mut D) -> Result<Dirt> {

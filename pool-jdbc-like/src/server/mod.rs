@@ -11,9 +11,11 @@ mod driver;
 mod error;
 mod factory;
 mod lifecycle;
+mod monitor;
 mod socket;
 mod tls;
 mod url;
+mod watchdog;
 
 pub use blocking::Blocking;
 pub(crate) use blocking::{PrivateRuntime, blocking_methods};
@@ -22,11 +24,17 @@ pub use cancel::CancelToken;
 pub(crate) use driver::{Driver, Effect, Flavour, Ledger};
 pub use error::FactoryError;
 pub use factory::ServerFactory;
+#[cfg(feature = "postgres")]
+pub(crate) use monitor::Activity;
+pub(crate) use monitor::{Monitored, SessionId};
 pub(crate) use socket::Lifeline;
+#[cfg(feature = "postgres")]
+pub(crate) use socket::is_silent;
 #[cfg(feature = "mysql")]
 pub(crate) use tls::is_bad_certificate;
 pub(crate) use tls::{crypto_provider, tls_error};
 pub(crate) use url::Url;
+pub(crate) use watchdog::{SILENT, Watchdog};
 
 pub(crate) use crate::settings::{BoxFuture, Credentials, Isolation, Settings};
 

@@ -1,7 +1,7 @@
 //! A second handle on a connection's socket, beside the driver's.
 
 use std::mem::MaybeUninit;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 use std::{io, ops};
@@ -25,10 +25,13 @@ impl Lifeline {
         Ok(Self(Arc::new(socket)))
     }
 
-    /// Whether the socket is open and has nothing to read.
     pub fn is_silent(&self) -> bool {
-        let peeked = self.0.peek(&mut [MaybeUninit::uninit()]);
-        peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+        is_silent(&self.0)
+    }
+
+    /// `None` for a Unix socket.
+    pub fn peer(&self) -> Option<SocketAddr> {
+        self.0.peer_addr().ok()?.as_socket()
     }
 
     pub fn interrupter(&self) -> Interrupter {
@@ -53,6 +56,12 @@ impl Drop for Lifeline {
     fn drop(&mut self) {
         self.0.shutdown(Shutdown::Both).ok();
     }
+}
+
+/// Whether a socket is open and has nothing to read.
+pub fn is_silent(socket: &Socket) -> bool {
+    let peeked = socket.peek(&mut [MaybeUninit::uninit()]);
+    peeked.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
 }
 
 fn tune(socket: &Socket, settings: &Settings) -> io::Result<()> {

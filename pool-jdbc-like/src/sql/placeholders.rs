@@ -36,6 +36,8 @@ pub enum Role {
     NullTest,
     /// A number of rows, as in `LIMIT ?`. MySQL takes no expression there.
     Count,
+    /// `? PRECEDING` in a window's frame, where MariaDB takes only a literal.
+    FrameBound,
     /// A whole item of `ORDER BY` or `GROUP BY`, where a literal integer means a column.
     SortKey,
     Other,
@@ -221,11 +223,8 @@ impl Level {
                 Role::SortKey
             }
             Clause::Limit if before.is_symbol(",") => Role::Count,
-            _ if before.is("limit offset first next examined")
-                || after.is("preceding following") =>
-            {
-                Role::Count
-            }
+            _ if before.is("limit offset first next examined") => Role::Count,
+            _ if after.is("preceding following") => Role::FrameBound,
             _ if is_item && opener.is("in") => {
                 let negated = isize::from(lexemes.near(self.open, -2).is("not"));
                 return (Role::Listed, lexemes.near(self.open, -2 - negated));

@@ -3,7 +3,7 @@
 use pool_jdbc_like::ConfigFormat::{Properties, Toml};
 use pool_jdbc_like::ConfigLoader;
 
-use crate::{error, load, loader, setting};
+use crate::{error, load, loader, setting, with_url};
 
 /// The main source's URL, and the warnings.
 fn url(loader: &ConfigLoader) -> (String, String) {
@@ -129,4 +129,38 @@ fn a_pools_section_beats_spring_datasource_in_any_layer() {
             assert_eq!(url(&winner), ("mysql://later".into(), String::new()));
         }
     }
+}
+
+#[test]
+fn springs_files_of_one_name_are_read_together_and_properties_win() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name, text| std::fs::write(folder.path().join(name), text).unwrap();
+    write(
+        "application.yml",
+        "spring.datasource: {url: 'jdbc:mysql://db/app', username: app}",
+    );
+    write("application.properties", "spring.datasource.username=other");
+    for name in ["application.yml", "application.properties"] {
+        let config = loader(&[])
+            .file(folder.path().join(name))
+            .load()
+            .unwrap()
+            .main()
+            .unwrap();
+        assert_eq!(config.username.as_deref(), Some("other"), "{name}");
+    }
+}
+
+#[test]
+fn springs_list_of_init_sql_is_split_at_its_commas() {
+    let line = "connectionInitSqls=SET NAMES utf8mb4,SET @a = ',set ', @b = 2, set @c = 3";
+    let config = load(Properties, &with_url(line));
+    assert_eq!(
+        config.init_sql,
+        [
+            "SET NAMES utf8mb4",
+            "SET @a = ',set ', @b = 2",
+            "set @c = 3"
+        ]
+    );
 }

@@ -48,6 +48,8 @@ macro_rules! suite {
         mod errors;
         #[path = "every/harness.rs"]
         pub mod harness;
+        #[path = "every/silence.rs"]
+        mod silence;
         #[path = "every/source.rs"]
         mod source;
         #[path = "every/statements.rs"]

@@ -1,7 +1,7 @@
 //! Spring's profiles: which documents and neighbouring files count, and in what order.
 
 use std::collections::BTreeSet;
-use std::ffi::OsStr;
+use std::path::Path;
 
 use super::entry::{Entry, normal};
 use super::formats::{self, Document, EXTENSIONS, MAVEN_TOKEN, is_maven_token};
@@ -24,7 +24,7 @@ pub fn stack(
     warnings: &mut Warnings,
 ) -> Result<Stack> {
     let files = inputs.iter().map(|input| match input {
-        Input::File(path) => formats::read_file(path),
+        Input::File(path) => read_with_siblings(path, inputs),
         Input::Text(format, text) => formats::read_bytes(formats::TEXT, *format, text.as_bytes()),
     });
     let files = files.collect::<Result<Vec<_>>>()?;
@@ -228,12 +228,38 @@ fn holds(expression: &str, active: &[String]) -> bool {
         .any(|terms| terms.split('&').all(term))
 }
 
+/// Spring reads `application.yaml`, `.yml` and `.properties` as one, and the last wins.
+fn read_with_siblings(path: &Path, inputs: &[Input]) -> Result<Vec<Document>> {
+    let paths = ["yaml", "yml", "properties"].map(|extension| path.with_extension(extension));
+    if springs_stem(path).is_none() || !paths.iter().any(|it| it == path) {
+        return formats::read_file(path);
+    }
+    let is_input = |it: &Path| {
+        inputs
+            .iter()
+            .any(|input| matches!(input, Input::File(given) if given == it))
+    };
+    let mut documents = Vec::new();
+    for sibling in paths
+        .iter()
+        .filter(|&it| it == path || it.is_file() && !is_input(it))
+    {
+        documents.extend(formats::read_file(sibling)?);
+    }
+    Ok(documents)
+}
+
+fn springs_stem(path: &Path) -> Option<&str> {
+    let stem = path.file_stem()?.to_str();
+    stem.filter(|stem| ["application", "bootstrap"].contains(stem))
+}
+
 /// `application-prod.yml` beside `application.yml`.
 fn neighbours(input: &Input, profile: &str) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
     // As in Spring, only its own files have them.
     if let Input::File(path) = input
-        && let Some(stem @ ("application" | "bootstrap")) = path.file_stem().and_then(OsStr::to_str)
+        && let Some(stem) = springs_stem(path)
     {
         for (extension, _) in EXTENSIONS {
             let neighbour = path.with_file_name(format!("{stem}-{profile}.{extension}"));

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::expect;
 use crate::client::{Db, End};
 
-const KEEP_THEIR_TYPES: &str = r"
+const KEEP_THEIR_TYPES: &str = r#"
     spm DROP TABLE IF EXISTS acct; CREATE TABLE acct (id INT, bal DECIMAL(9, 2), total TEXT)
     spm INSERT INTO acct VALUES (1, 100, NULL), (2, 250, NULL)
     spm SELECT id FROM acct GROUP BY id HAVING sum(bal) > ? ORDER BY id <- 10.00 => 1; 2
@@ -30,12 +30,16 @@ const KEEP_THEIR_TYPES: &str = r"
     -pm SELECT id FROM shift WHERE id = ? <- '9007199254740993' => 9007199254740993
     -pm SELECT id FROM shift WHERE at BETWEEN ? AND ? <- '9:00' | '10:30' => 9007199254740992
     -pm SELECT id FROM acct ORDER BY ? DESC <- 1 => 2; 1 or error
+    spm SELECT sum(id) OVER (ORDER BY id ROWS ? PRECEDING) FROM acct <- 1 => 1; 3
+    -p- SELECT '{5}'::bigint[] @> ARRAY[?] <- 5 => true
+    -p- SELECT '{"a": 1}'::jsonb ?? 'a' => true
+    -p- UPDATE acct SET id = ? WHERE id = 2 <- 2.00 => 1
     s-- DROP TABLE IF EXISTS loose; CREATE TABLE loose (n)
     s-- INSERT INTO loose VALUES (?), (?) <- 100.00 | 9.50 => 2
     s-- SELECT max(n) FROM loose => 100
     s-- UPDATE acct SET total = ? WHERE id = 1 <- 9.00 => 1
     s-- UPDATE acct SET total = ? WHERE id = 2 <- 100.00 => 1
-    s-- SELECT total FROM acct WHERE total > ? <- 50. => '100.00'";
+    s-- SELECT total FROM acct WHERE total > ? <- 50. => '100.00'"#;
 
 const FIT_WHERE_THEY_DID: &str = r"
     -p- DROP TABLE IF EXISTS t; CREATE TABLE t (u uuid, j jsonb, a int[], n smallint)
@@ -50,8 +54,9 @@ const FIT_WHERE_THEY_DID: &str = r"
 /// A pooler changes none of these.
 const ARE_NOT_ALTERED: &str = r"
     -p- CREATE EXTENSION IF NOT EXISTS ltree
-    -p- DROP TABLE IF EXISTS t; CREATE TABLE t (d date, r real, b bytea)
+    -p- DROP TABLE IF EXISTS t; CREATE TABLE t (d date, n int, r real, b bytea)
     -p- INSERT INTO t (d) VALUES (?) <- timestamp'2024-01-01 10:30:00' => error
+    -p- INSERT INTO t (n) VALUES (?) <- 2.5 => error
     -p- INSERT INTO t (r) VALUES (?) <- 16777217 => error
     -p- INSERT INTO t (b) VALUES (?) <- '\x41' => 1
     -p- SELECT b FROM t WHERE b IS NOT NULL => x'5c783431'

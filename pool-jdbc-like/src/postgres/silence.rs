@@ -1,0 +1,90 @@
+//! When to stop waiting for a reply.
+
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use socket2::Socket;
+use tokio::time::sleep;
+
+use super::channel::Traffic;
+use crate::server::{Activity, BoxFuture, Lifeline, Monitored, Watchdog, is_silent};
+
+/// The slowest that a request is taken to travel, in bytes a second. The server waits for all of it.
+const MIN_UPLOAD_RATE: u64 = 64 * 1024;
+
+pub enum Verdict {
+    TimedOut,
+    Silent,
+}
+
+pub struct Silence {
+    socket: Arc<Socket>,
+    monitored: Option<Monitored>,
+    watchdog: Option<Watchdog>,
+    /// The server enforces the query timeout, but its error cannot cross a dead network.
+    limit: Option<Duration>,
+    /// With the progress at which it was set.
+    alarm: Option<(u64, BoxFuture<'static, ()>)>,
+}
+
+impl Silence {
+    pub fn new(lifeline: &Lifeline, limit: Option<Duration>) -> Self {
+        Self {
+            socket: Arc::clone(lifeline),
+            monitored: None,
+            watchdog: None,
+            limit,
+            alarm: None,
+        }
+    }
+
+    pub fn watch(&mut self, monitored: Monitored) {
+        self.watchdog = Some(Watchdog::new(monitored.clone()));
+        self.monitored = Some(monitored);
+    }
+
+    pub fn poll(&mut self, context: &mut Context<'_>, traffic: &Traffic) -> Poll<Verdict> {
+        let progress = traffic.awaits_server().then_some(traffic.progress);
+        self.alarm.take_if(|(since, _)| Some(*since) != progress);
+        if let (Some(limit), Some(progress)) = (self.limit, progress) {
+            let new = || {
+                (
+                    progress,
+                    Box::pin(overdue(limit, self.monitored.clone())) as _,
+                )
+            };
+            if self
+                .alarm
+                .get_or_insert_with(new)
+                .1
+                .as_mut()
+                .poll(context)
+                .is_ready()
+            {
+                return Poll::Ready(Verdict::TimedOut);
+            }
+        }
+        let allowance = Duration::from_secs(traffic.unanswered_bytes / MIN_UPLOAD_RATE);
+        match self
+            .watchdog
+            .as_mut()
+            .map(|it| it.poll(context, progress, allowance))
+        {
+            // The reply may be there, for a caller that is busy elsewhere.
+            Some(Poll::Ready(())) if is_silent(&self.socket) => Poll::Ready(Verdict::Silent),
+            _ => Poll::Pending,
+        }
+    }
+}
+
+/// The borrower may have raised the server's limit, and a script has it for each statement.
+async fn overdue(limit: Duration, monitored: Option<Monitored>) {
+    sleep(limit).await;
+    if let Some(connection) = monitored.filter(|it| it.session.is_some())
+        && connection.activity(Instant::now()).await.0 == Activity::Working
+    {
+        // From here on it is the watchdog's.
+        std::future::pending().await
+    }
+}
