@@ -9,11 +9,14 @@ mod cache;
 mod connection;
 mod factory;
 mod nesting;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
 pub(crate) mod refusals;
 mod session;
 mod source;
 mod stream;
 mod transaction;
+#[cfg(any(feature = "mysql", feature = "sqlite"))]
+pub(crate) mod uuids;
 
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};

@@ -96,7 +96,7 @@ impl AsyncMysqlConnection {
         while let Some(set) = rest.next_if(|set| {
             bytes += size(set);
             let may_join = width > 0 && bytes <= MAX_BYTES && kind.is_some();
-            may_join && plan.fits(&sql, set, &self.origin) && group_of(set) == kind
+            may_join && plan.fits(&sql, set) && group_of(set) == kind
         }) {
             group.push(plan.bind(set, self.is_local())?);
         }

@@ -6,14 +6,14 @@ use mysql_async::Statement;
 use mysql_async::prelude::Queryable;
 
 use super::bulk::Method;
-use super::casts::{Cast, Wire};
+use super::casts::{Cast, Typing};
 use super::classify::Classified;
 use super::connect::Origin;
 use super::connection::AsyncMysqlConnection;
 use super::error::{code, translate};
 use super::values::{encode, read_column};
 use crate::datasource::Cached;
-use crate::datasource::refusals::{check_uuids, compared_uuids};
+use crate::datasource::uuids::{NamedColumn, check_uuids, compared_uuids};
 use crate::row::{Cells, Columns};
 use crate::sql::{Dialect, Lexeme, Lexemes, Placeholders, Role, Syntax};
 use crate::{Error, Result, Row, Value};
@@ -27,15 +27,15 @@ pub struct Plan {
     syntax: Syntax,
     pub placeholders: Placeholders,
     pub classified: Classified,
-    /// A `?` may stand for an `OUT` parameter, so it stays one even for NULL.
-    is_call: bool,
+    typing: Typing,
     /// It runs as plain text.
     pub is_unprepared: bool,
     /// For each placeholder, as of the latest values.
     pub casts: Vec<Cast>,
     /// With the link's epoch: while that is the same, the driver has not closed the statement.
     prepared: Option<(Statement, u64)>,
-    has_no_binary_uuids: bool,
+    /// They are asked for again after a refusal.
+    columns_for_uuids: Option<Vec<NamedColumn>>,
     pub method: Method,
     pub layout: Layout,
 }
@@ -74,7 +74,7 @@ impl Layout {
 }
 
 impl Plan {
-    fn new(sql: &str, syntax: Syntax, classified: Classified) -> Self {
+    fn new(sql: &str, syntax: Syntax, classified: Classified, server: &Origin) -> Self {
         let lexemes = Lexemes::new(sql, syntax);
         let verb = lexemes.first().copied().unwrap_or(Lexeme::NONE);
         let is_alone = !lexemes.windows(2).any(|pair| pair[0].is_symbol(";"));
@@ -82,13 +82,13 @@ impl Plan {
             syntax,
             placeholders: Placeholders::find(sql, &lexemes, Dialect::Mysql),
             classified,
-            is_call: verb.is("call"),
+            typing: Typing::of(&lexemes, server),
             // Even to prepare these would clear what they are to show.
             is_unprepared: is_alone
                 && (verb.is("get") || verb.is("show") && lexemes.has("warnings errors")),
             casts: Vec::new(),
             prepared: None,
-            has_no_binary_uuids: false,
+            columns_for_uuids: None,
             method: Method::OneByOne,
             layout: Layout::default(),
         }
@@ -103,22 +103,21 @@ impl Plan {
 
     /// What the placeholder at this index needs for this value.
     #[inline]
-    fn cast(&self, sql: &str, at: usize, value: &Value<'_>, server: &Origin) -> Result<Cast> {
+    fn cast(&self, sql: &str, at: usize, value: &Value<'_>) -> Result<Cast> {
         let placeholder = &self.placeholders.list[at];
         match (value, self.casts.get(at)) {
             // NULL is the same to a column, whatever its type.
-            (Value::Null, Some(&cast)) if placeholder.role == Role::Stored => Ok(cast),
-            (Value::Null, _) if self.is_call => Ok(Cast::None(Wire::String)),
-            _ => Cast::choose(sql, placeholder, value, server)
+            (Value::Null, Some(cast)) if placeholder.role == Role::Stored => Ok(cast.clone()),
+            _ => Cast::choose(sql, placeholder, value, self.typing)
                 .map_err(|why| Error::parameter(at, why)),
         }
     }
 
     /// Whether these values can use the text of the latest.
     #[inline]
-    pub fn fits(&self, sql: &str, params: &[Value<'_>], server: &Origin) -> bool {
+    pub fn fits(&self, sql: &str, params: &[Value<'_>]) -> bool {
         let is_same = |(at, value)| {
-            self.cast(sql, at, value, server)
+            self.cast(sql, at, value)
                 .is_ok_and(|it| it == self.casts[at])
         };
         self.casts.len() == params.len() && params.iter().enumerate().all(is_same)
@@ -156,7 +155,14 @@ impl AsyncMysqlConnection {
         self.catch_up().await?;
         let syntax = self.link.reading.syntax();
         cached.plan.take_if(|plan| plan.syntax != syntax);
-        let new = || Plan::new(&cached.sql, syntax, self.classify(&cached.sql));
+        let new = || {
+            Plan::new(
+                &cached.sql,
+                syntax,
+                self.classify(&cached.sql),
+                &self.origin,
+            )
+        };
         let plan = cached.plan.get_or_insert_with(new);
         if self.link.is_utc.is_none() && !plan.is_unprepared {
             Box::pin(self.learn_zone()).await.map_err(translate)?;
@@ -174,22 +180,24 @@ impl AsyncMysqlConnection {
         let sql = Arc::clone(&cached.sql);
         let plan = self.plan(cached).await?;
         Error::check_parameter_count(plan.placeholders.count, params.len())?;
-        if !plan.fits(&sql, params, &self.origin) {
+        if !plan.fits(&sql, params) {
             let casts = params
                 .iter()
                 .enumerate()
-                .map(|(at, value)| plan.cast(&sql, at, value, &self.origin));
+                .map(|(at, value)| plan.cast(&sql, at, value));
             plan.casts = casts.collect::<Result<_>>()?;
             plan.prepared
                 .iter_mut()
                 .for_each(|(_, epoch)| *epoch = u64::MAX);
         }
         let plan = self.prepared(cached).await?;
-        if !plan.has_no_binary_uuids && compared_uuids(&plan.placeholders, params).next().is_some()
-        {
-            let binary = Box::pin(self.binary_uuid_columns(&sql)).await?;
-            check_uuids(&sql, &plan.placeholders, params, &binary)?;
-            plan.has_no_binary_uuids = binary.is_empty();
+        if compared_uuids(&plan.placeholders, params).next().is_some() {
+            let columns = match plan.columns_for_uuids.take() {
+                Some(columns) => columns,
+                None => Box::pin(self.named_columns(&sql)).await?,
+            };
+            check_uuids(&sql, &plan.placeholders, params, &columns)?;
+            plan.columns_for_uuids = Some(columns);
         }
         Ok(plan)
     }
@@ -234,7 +242,7 @@ impl AsyncMysqlConnection {
             .statement()
             .is_some_and(|old| old.id() == statement.id());
         self.link.epoch -= u64::from(is_same);
-        plan.has_no_binary_uuids &= is_same;
+        plan.columns_for_uuids.take_if(|_| !is_same);
         plan.prepared = Some((statement, self.link.epoch));
         Ok(is_same)
     }

@@ -4,6 +4,8 @@ use mysql_async::Row;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::translate;
+use super::text::hex_literal;
+use crate::datasource::uuids::NamedColumn;
 use crate::sql::{Insert, Lexemes, Name, Names};
 use crate::{ErrorKind, Result};
 
@@ -45,16 +47,21 @@ impl AsyncMysqlConnection {
         Ok(rows.into_iter().map(read).collect())
     }
 
-    /// The columns of a statement that could hold a UUID's bytes.
-    pub(super) async fn binary_uuid_columns(&mut self, sql: &str) -> Result<Vec<String>> {
+    /// The columns of a statement's tables that it names.
+    pub(super) async fn named_columns(&mut self, sql: &str) -> Result<Vec<NamedColumn>> {
         let names = Names::find(sql, &Lexemes::new(sql, self.link.reading.syntax()));
-        let mut binary = Vec::new();
+        let mut named = Vec::new();
         for table in &names.tables {
-            let columns = self.table_columns(&table.path()).await?.into_iter();
-            let named = columns.filter(|it| it.is_binary_uuid && names.words.contains(&it.name));
-            binary.extend(named.map(|it| it.name));
+            for column in self.table_columns(&table.path()).await? {
+                named.extend(NamedColumn::of(
+                    &names,
+                    table,
+                    column.name,
+                    column.is_binary_uuid,
+                ));
+            }
         }
-        Ok(binary)
+        Ok(named)
     }
 
     /// Each column of an `INSERT`'s table, with its place in a row of values if it has one.
@@ -85,13 +92,7 @@ impl AsyncMysqlConnection {
 
     /// Whether a statement that fails halfway through this table's rows is undone.
     pub(super) async fn has_transactions(&mut self, table: Name<'_>) -> Result<bool> {
-        let text = |name: &str| {
-            let digits: String = Name::unquote(name)
-                .bytes()
-                .map(|byte| format!("{byte:02x}"))
-                .collect();
-            format!("_utf8mb4 X'{digits}'")
-        };
+        let text = |name: &str| hex_literal(&Name::unquote(name));
         let (schema, name) = (
             table.schema.map_or("DATABASE()".into(), text),
             text(table.name),

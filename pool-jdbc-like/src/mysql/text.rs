@@ -77,6 +77,12 @@ impl Reading {
     }
 }
 
+/// A literal that stays text in any mode and character set.
+pub fn hex_literal(text: &str) -> String {
+    let digits: String = text.bytes().map(|byte| format!("{byte:02x}")).collect();
+    format!("_utf8mb4 X'{digits}'")
+}
+
 fn has_names(sql: &str) -> bool {
     !ParsedNamedParams::parse(sql.as_bytes()).is_ok_and(|parsed| parsed.params().is_empty())
 }

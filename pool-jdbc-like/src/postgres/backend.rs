@@ -3,6 +3,7 @@
 use std::iter::Peekable;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
@@ -152,7 +153,7 @@ impl AsyncPostgresConnection {
         cached: &mut Cached<Plans>,
         params: &[Value<'_>],
     ) -> Result<Exchange<'_>> {
-        self.quiesce().await?;
+        self.catch_up().await?;
         if self.find_plan(cached, params) {
             let error = match self.send_run(cached.plan.latest(), params, true).await {
                 Ok(reply) => return Ok(reply),
@@ -301,14 +302,19 @@ impl Backend for AsyncPostgresConnection {
 
     async fn script(&mut self, sql: &str) -> Result<()> {
         self.admit(sql)?;
-        let work = async { self.client.batch_execute(sql).await.map_err(translate) };
+        let work = async {
+            if self.preparer.is_at_savepoint.load(Relaxed) {
+                self.catch_up().await?;
+            }
+            self.client.batch_execute(sql).await.map_err(translate)
+        };
         self.timed(work).await
     }
 
     /// Without values, each parameter counts as text. Nothing says yet whether a `?` is a
     /// placeholder either, so the likelier reading goes first.
     async fn describe(&mut self, cached: &mut Cached<Plans>) -> Result<Arc<Columns>> {
-        self.quiesce().await?;
+        self.catch_up().await?;
         let count = Shape::new(&cached.sql, self.syntax(), true)
             .placeholders
             .count;
@@ -333,7 +339,7 @@ impl Backend for AsyncPostgresConnection {
             cached.plan.clear();
         }
         let work = async {
-            self.quiesce().await?;
+            self.catch_up().await?;
             let (mut sets, mut changed) = (sets.iter().peekable(), 0);
             while sets.peek().is_some() {
                 changed += self.run_sets(cached, &mut sets).await?;
@@ -384,8 +390,8 @@ impl Backend for AsyncPostgresConnection {
     async fn status(&mut self) -> Result<Status> {
         let pump = &self.shared.pump;
         pump.flush().map_err(|error| pump.explain(lost(error)))?;
-        if pump.traffic().is_running() {
-            self.quiesce().await?;
+        if pump.traffic().is_running() || self.preparer.is_at_savepoint.load(Relaxed) {
+            self.catch_up().await?;
         }
         let session = &mut pump.traffic().session;
         Ok(Status {
@@ -400,6 +406,7 @@ impl Backend for AsyncPostgresConnection {
         let traffic = self.shared.pump.traffic();
         is_open
             && !traffic.is_running()
+            && !self.preparer.is_at_savepoint.load(Relaxed)
             && traffic.session.transaction != TransactionState::Idle
             && traffic.session.endings == Endings::default()
     }

@@ -131,6 +131,7 @@ impl Driver for AsyncPostgresConnection {
 
     fn end_loan(&mut self) {
         self.shared.pump.set_listener(None);
+        *self.preparer.is_at_savepoint.get_mut() = false;
     }
 
     /// The server answers in order.

@@ -3,15 +3,18 @@
 //! Text is left to the server, as a quoted literal is. So is a value that goes straight into a
 //! column: one statement then serves every value, and one that the column would change is refused.
 
+use std::collections::HashMap;
+use std::error::Error as _;
 use std::fmt::Write;
 
 use postgres_protocol::Oid;
 use smallvec::SmallVec;
+use tokio_postgres::error::ErrorPosition;
 use tokio_postgres::types::Type;
 
 use super::types::TypeInfo;
 use super::values::{Param, encode};
-use crate::sql::{Placeholders, Role};
+use crate::sql::{Lexemes, Placeholder, Placeholders, Role, Syntax, Token};
 use crate::{Error, Result, Value};
 
 /// Leaves a parameter's type to the server.
@@ -22,35 +25,28 @@ const TAKE_ANYTHING: &str = "concat concat_ws format num_nulls num_nonnulls json
     json_build_array jsonb_build_object jsonb_build_array";
 
 /// Where a parameter stands, as far as its type depends on that.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Place {
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
     Stored,
+    Compared,
     Operand,
-    /// Text is `text` there.
+    /// In these two, text is `text`.
+    NullTest,
     Untyped,
     Other,
 }
 
 impl Place {
-    /// For each parameter.
-    pub fn all(sql: &str, placeholders: &Placeholders) -> Vec<Self> {
-        let mut places = vec![None; placeholders.count];
-        for it in &placeholders.list {
-            let function = crate::sql::Token::Word(sql[it.partner.clone()].as_bytes());
-            let place = match it.role {
-                Role::Stored => Self::Stored,
-                Role::Equated | Role::Compared | Role::Listed | Role::Operand => Self::Operand,
-                Role::NullTest => Self::Untyped,
-                Role::Argument if function.is(TAKE_ANYTHING) => Self::Untyped,
-                _ => Self::Other,
-            };
-            let known = &mut places[it.index];
-            *known = Some(if known.is_none() { place } else { Self::Other });
+    fn of(sql: &str, placeholder: &Placeholder) -> Self {
+        let function = Token::Word(sql[placeholder.partner.clone()].as_bytes());
+        match placeholder.role {
+            Role::Stored => Self::Stored,
+            Role::Equated | Role::Compared | Role::Listed => Self::Compared,
+            Role::Operand => Self::Operand,
+            Role::NullTest => Self::NullTest,
+            Role::Argument if function.is(TAKE_ANYTHING) => Self::Untyped,
+            _ => Self::Other,
         }
-        places
-            .into_iter()
-            .map(|it| it.unwrap_or(Self::Untyped))
-            .collect()
     }
 
     /// The type of this value's literal. That of text is `UNKNOWN`, and NULL's is `VOID`.
@@ -71,7 +67,7 @@ impl Place {
             Value::TimestampUtc(..) => Type::TIMESTAMPTZ,
             Value::Uuid(_) => Type::UUID,
             // Only `jsonb` has most operators, and only `json` keeps a document's text.
-            Value::Json(_) if self == Self::Operand => Type::JSONB,
+            Value::Json(_) if matches!(self, Self::Compared | Self::Operand) => Type::JSONB,
             Value::Json(_) => Type::JSON,
         }
     }
@@ -110,47 +106,57 @@ fn may_become(literal: &Type, ty: &Type) -> bool {
 }
 
 /// What to declare instead of each literal's type.
-type Fallback = fn(&Type) -> Oid;
+type Fallback = fn(&Type) -> Option<Oid>;
 
 /// They are tried in turn, while the server refuses the types.
 const FALLBACKS: &[Fallback] = &[
-    |literal| {
-        if *literal == Type::JSON {
-            Type::JSONB.oid()
-        } else {
-            literal.oid()
-        }
-    },
+    |literal| (*literal == Type::JSON).then(|| Type::JSONB.oid()),
     // An `i64` is no `smallint`, for one.
-    |_| INFER,
+    |_| Some(INFER),
     // Nor is an array of small ones a `bigint[]`.
-    |literal| {
-        if *literal == Type::INT4 {
-            Type::INT8.oid()
-        } else {
-            literal.oid()
-        }
-    },
+    |literal| (*literal == Type::INT4).then(|| Type::INT8.oid()),
 ];
 
+/// After this many refusals of single expressions, all parameters fall back together. Each refusal
+/// takes time in proportion to the statement.
+const MAX_REFUSALS: usize = 16;
+
 /// One parameter of a prepared statement.
-pub struct Slot {
+struct Slot {
+    /// Which of the borrower's values it takes.
+    index: usize,
     place: Place,
     literal: Type,
     declared: Oid,
     /// What the server has made of that.
-    pub oid: Oid,
+    oid: Oid,
     ty: Option<TypeInfo>,
+    /// How many of the [`FALLBACKS`] it has had.
+    fallbacks: usize,
 }
 
 impl Slot {
     #[inline]
     fn fits(&self, value: &Value<'_>) -> bool {
         match (self.place, &self.ty) {
-            (Place::Stored, _) if *value == Value::Null => true,
+            // There its type could change nothing, so one plan serves with and without NULLs.
+            (Place::Stored | Place::Compared | Place::NullTest, _) if *value == Value::Null => true,
+            _ if *value == Value::Null && self.is_inferred() && !self.is_typed() => true,
             (Place::Stored, Some(column)) if self.is_inferred() => !needs_cast(value, &column.base),
             _ => self.place.literal_type(value) == self.literal,
         }
+    }
+
+    /// Declares the next type that there is to try, and says whether there was one.
+    fn fall_back(&mut self) -> bool {
+        while let Some(fallback) = FALLBACKS.get(self.fallbacks).filter(|_| self.is_typed()) {
+            self.fallbacks += 1;
+            if let Some(declared) = fallback(&self.literal).filter(|&it| it != self.declared) {
+                self.declared = declared;
+                return true;
+            }
+        }
+        false
     }
 
     fn is_inferred(&self) -> bool {
@@ -171,39 +177,64 @@ impl Slot {
 /// A statement's parameters, while their types are agreed with the server and afterwards.
 pub struct Slots {
     list: Vec<Slot>,
-    fallbacks: std::slice::Iter<'static, Fallback>,
+    /// How many values the borrower gives.
+    count: usize,
+    refusals: usize,
 }
 
 impl Slots {
-    pub fn new(places: &[Place], params: &[Value<'_>]) -> Self {
-        let slot = |(&place, value): (&Place, _)| {
-            let literal = place.literal_type(value);
+    /// With the statement in the server's spelling.
+    ///
+    /// A `$1` that stands in several places becomes several parameters, since each literal would get
+    /// a type of its own. Like places share one, so that `GROUP BY` finds its expression again.
+    pub fn new(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> (Self, String) {
+        let (mut list, mut numbers) = (Vec::new(), HashMap::new());
+        let text = placeholders.rewrite(sql, |text, it| {
+            let place = Place::of(sql, it);
+            let literal = place.literal_type(&params[it.index]);
             let declared = match (place, &literal) {
                 (Place::Stored, _) => INFER,
-                (_, &Type::VOID) | (Place::Untyped, &Type::UNKNOWN) => Type::TEXT.oid(),
+                (_, &Type::VOID) | (Place::NullTest | Place::Untyped, &Type::UNKNOWN) => {
+                    Type::TEXT.oid()
+                }
                 (_, &Type::UNKNOWN) => INFER,
                 _ => literal.oid(),
             };
-            Slot {
+            let slot = Slot {
+                index: it.index,
                 place,
                 literal,
                 declared,
                 oid: declared,
                 ty: None,
+                fallbacks: 0,
+            };
+            let is_null = slot.is_null();
+            let partner = sql[it.partner.clone()].to_ascii_lowercase();
+            let key = (
+                it.index,
+                place,
+                partner,
+                (place == Place::Stored).then_some(it.span.start),
+            );
+            let number = *numbers.entry(key).or_insert_with(|| {
+                list.push(slot);
+                list.len()
+            });
+            match is_null {
+                true => text.push_str("(NULL)"),
+                false => _ = write!(text, "${number}"),
             }
-        };
-        Self {
-            list: places.iter().zip(params).map(slot).collect(),
-            fallbacks: FALLBACKS.iter(),
-        }
-    }
-
-    /// The statement in the server's spelling.
-    pub fn text(&self, sql: &str, placeholders: &Placeholders) -> String {
-        placeholders.rewrite(sql, |text, it| match self.list[it.index].is_null() {
-            true => text.push_str("(NULL)"),
-            false => _ = write!(text, "${}", it.index + 1),
-        })
+        });
+        let (count, refusals) = (params.len(), 0);
+        (
+            Self {
+                list,
+                count,
+                refusals,
+            },
+            text,
+        )
     }
 
     pub fn declared(&self) -> impl Iterator<Item = Oid> {
@@ -221,16 +252,11 @@ impl Slots {
 
     #[inline]
     pub fn fit(&self, params: &[Value<'_>]) -> bool {
-        self.list.len() == params.len()
-            && self
-                .list
-                .iter()
-                .zip(params)
-                .all(|(slot, value)| slot.fits(value))
+        self.count == params.len() && self.list.iter().all(|slot| slot.fits(&params[slot.index]))
     }
 
     /// After the server has refused the types. Says whether there are others to try.
-    pub fn adjust(&mut self, error: &Error) -> bool {
+    pub fn adjust(&mut self, error: &Error, text: &str, syntax: Syntax) -> bool {
         match error.sql_state() {
             // It could not infer a type for the parameter that it names.
             Some("42P18" | "42P08") => {
@@ -250,20 +276,32 @@ impl Slots {
             }
             // No function, operator or cast takes them.
             Some("42883" | "42725" | "42804" | "42846") => {
-                for fallback in self.fallbacks.by_ref() {
-                    let typed = self.list.iter_mut().filter(|slot| slot.is_typed());
-                    let is_other = |slot: &mut Slot| {
-                        let declared = fallback(&slot.literal);
-                        std::mem::replace(&mut slot.declared, declared) != declared
-                    };
-                    if typed
-                        .map(is_other)
-                        .fold(false, |any, is_other| any | is_other)
-                    {
-                        return true;
-                    }
+                self.refusals += 1;
+                let lexemes = Lexemes::new(text, syntax);
+                let expression = position(error, text)
+                    .filter(|_| self.refusals <= MAX_REFUSALS)
+                    .map(|offset| lexemes.expression_at(offset));
+                let mut is_in_it = vec![false; self.list.len()];
+                for it in Placeholders::find(text, &lexemes, syntax.dialect).list {
+                    is_in_it[it.index] |= expression
+                        .as_ref()
+                        .is_none_or(|span| span.contains(&it.span.start));
                 }
-                false
+                // Its operands may come from elsewhere, as from a subquery.
+                let has_suspects = self
+                    .list
+                    .iter()
+                    .zip(&is_in_it)
+                    .any(|(slot, &it)| it && slot.is_typed());
+                let suspects = self
+                    .list
+                    .iter_mut()
+                    .zip(is_in_it)
+                    .filter(|it| it.1 || !has_suspects);
+                suspects
+                    .filter_map(|(slot, _)| slot.fall_back().then_some(()))
+                    .count()
+                    > 0
             }
             _ => false,
         }
@@ -272,10 +310,10 @@ impl Slots {
     /// Takes the types that the server describes. Says whether they will do, or else declares others.
     pub fn accept(&mut self, described: Vec<(Oid, TypeInfo)>, params: &[Value<'_>]) -> bool {
         let mut will_do = true;
-        for ((slot, (oid, ty)), value) in self.list.iter_mut().zip(described).zip(params) {
+        for (slot, (oid, ty)) in self.list.iter_mut().zip(described) {
             let is_wrong = match slot.place {
                 _ if !slot.is_inferred() => false,
-                Place::Stored => needs_cast(value, &ty.base),
+                Place::Stored => needs_cast(&params[slot.index], &ty.base),
                 _ => {
                     slot.is_typed()
                         && ty.base != slot.literal
@@ -297,8 +335,12 @@ impl Slots {
         is_in_utc: impl Fn() -> bool,
     ) -> Result<SmallVec<[Param<'a>; 8]>> {
         let mut encoded = SmallVec::with_capacity(params.len());
-        let types = self.list.iter().filter_map(|slot| slot.ty.as_ref());
-        for (at, (value, ty)) in params.iter().zip(types).enumerate() {
+        for (at, ty) in self
+            .list
+            .iter()
+            .filter_map(|slot| Some((slot.index, slot.ty.as_ref()?)))
+        {
+            let value = &params[at];
             let Some(param) = encode(value, &ty.base, &is_in_utc) else {
                 return Err(misfit(at, value, ty, is_in_utc()));
             };
@@ -306,6 +348,19 @@ impl Slots {
         }
         Ok(encoded)
     }
+}
+
+/// The offset in the text at which the server's error points.
+fn position(error: &Error, text: &str) -> Option<usize> {
+    let source: &tokio_postgres::Error = error.source()?.downcast_ref()?;
+    let &ErrorPosition::Original(position) = source.as_db_error()?.position()? else {
+        return None;
+    };
+    Some(
+        text.char_indices()
+            .nth(position.checked_sub(1)? as usize)?
+            .0,
+    )
 }
 
 #[cold]

@@ -11,8 +11,8 @@ use super::scope::{Scope, reads_the_clock};
 use crate::sql::{Lexeme, Lexemes, Placeholders, Syntax};
 use crate::{Result, Value};
 
-/// The most plans of one text. One with four optional filters has as many.
-const MAX_PLANS: usize = 16;
+/// The most plans of one text. One with six optional values can have as many.
+const MAX_PLANS: usize = 64;
 /// After a stale plan has failed a transaction, the text is prepared for each run until this many
 /// in a row have agreed. Its meaning may change out of sight, as when a function sets the search path.
 const RUNS_TO_TRUST: u32 = 100;

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bytes::BytesMut;
 use parking_lot::Mutex;
@@ -12,7 +12,7 @@ use postgres_protocol::message::frontend;
 use super::connection::AsyncPostgresConnection;
 use super::exchange::{DATA_ROW, NO_DATA, PARAMETER_DESCRIPTION, ROW_DESCRIPTION};
 use super::framing::HEADER;
-use super::parameters::{Place, Slots};
+use super::parameters::Slots;
 use super::plan::{Plan, Reuse, Shape};
 use super::request::{BINARY, Request, UNNAMED};
 use super::row::{Fields, Layout};
@@ -26,6 +26,8 @@ use crate::{Error, ErrorKind, Result, Value};
 #[derive(Default)]
 pub struct Preparer {
     pub types: Mutex<Types>,
+    /// An attempt in a transaction is under way, or was when its future was dropped.
+    pub is_at_savepoint: AtomicBool,
     names: AtomicU64,
     dropped: Arc<Mutex<Vec<Box<str>>>>,
     /// [`LOOK_UP`], with the session's losses when it was prepared.
@@ -98,8 +100,7 @@ impl AsyncPostgresConnection {
             let session = &self.shared.pump.traffic().session;
             (session.scope.current(), session.transaction)
         };
-        let mut slots = Slots::new(&Place::all(sql, &shape.placeholders), params);
-        let text = slots.text(sql, &shape.placeholders);
+        let (mut slots, text) = Slots::new(sql, &shape.placeholders, params);
         let is_checked = matches!(shape.reuse, Reuse::Checked | Reuse::Reparsed);
         let mut subjects = is_checked
             .then(|| Subjects::of(sql, shape.syntax))
@@ -133,12 +134,16 @@ impl AsyncPostgresConnection {
             }
 
             let mut description = Description::default();
+            self.preparer
+                .is_at_savepoint
+                .store(first == Savepoint::Make, Relaxed);
             if let Err(error) = self.read_description(request, &mut description).await {
                 let is_refusal = error.kind() == ErrorKind::Database;
                 if is_refusal && description.fields.is_some() && subjects.take().is_some() {
                     // This server's catalog cannot be asked, so the plan serves one run.
                     is_reusable = false;
-                } else if !slots.adjust(&error) {
+                } else if !slots.adjust(&error, &text, shape.syntax) {
+                    self.preparer.is_at_savepoint.store(false, Relaxed);
                     return Err(first_error.filter(|_| is_refusal).unwrap_or(error));
                 } else if !matches!(error.sql_state(), Some("42P18" | "42P08")) {
                     first_error.get_or_insert(error);
@@ -149,6 +154,7 @@ impl AsyncPostgresConnection {
                 continue;
             }
             savepoint = first;
+            self.preparer.is_at_savepoint.store(false, Relaxed);
             if let Some(name) = look_up {
                 *self.preparer.look_up.lock() = Some((name, scope.losses));
             }
@@ -158,7 +164,7 @@ impl AsyncPostgresConnection {
                 fields,
                 check,
             } = description;
-            Error::check_parameter_count(parameters.len(), params.len())?;
+            Error::check_parameter_count(parameters.len(), slots.declared().count())?;
             let fields = fields.unwrap_or_default();
             self.look_up_types(fields.types().chain(parameters.clone()).collect())
                 .await?;
@@ -183,6 +189,22 @@ impl AsyncPostgresConnection {
                 });
             }
         }
+    }
+
+    /// Waits for the server, and undoes a refused attempt that nobody followed up.
+    #[inline]
+    pub(super) async fn catch_up(&self) -> Result<()> {
+        self.quiesce().await?;
+        if self.preparer.is_at_savepoint.load(Relaxed) {
+            let has_failed =
+                self.shared.pump.traffic().session.transaction == TransactionState::Failed;
+            let undo = "ROLLBACK TO SAVEPOINT pool_prepare; RELEASE SAVEPOINT pool_prepare";
+            if has_failed {
+                Box::pin(self.client.batch_execute(undo)).await.ok();
+            }
+            self.preparer.is_at_savepoint.store(false, Relaxed);
+        }
+        Ok(())
     }
 
     /// Takes the prepared [`LOOK_UP`], to be put back once the request has shown that it exists.

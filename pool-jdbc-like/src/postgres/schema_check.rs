@@ -16,7 +16,7 @@ use super::prepare::Named;
 use super::request::{Request, TEXT, UNNAMED};
 use super::row::texts;
 use super::values::Param;
-use crate::sql::{Insert, Lexemes, Names, Syntax};
+use crate::sql::{Insert, Lexeme, Lexemes, Names, Syntax, Token};
 use crate::{Error, ErrorKind, Result};
 
 pub const LOOK_UP: &str = include_str!("schema_check.sql");
@@ -29,6 +29,7 @@ pub struct Subjects {
     kinds: Vec<&'static str>,
     words: Vec<String>,
     is_positional: bool,
+    literals: String,
 }
 
 impl Subjects {
@@ -36,9 +37,18 @@ impl Subjects {
         let lexemes = Lexemes::new(sql, syntax);
         let names = Names::find(sql, &lexemes);
         let names_columns = Insert::parse(&lexemes).is_some_and(|insert| insert.columns.is_some());
+        let literal = |it: &Lexeme<'_>| {
+            matches!(it.token, Token::Text(_)).then(|| &sql[it.start + 1..it.end])
+        };
         let mut subjects = Self {
             words: names.words.into_iter().collect(),
             is_positional: lexemes.has("insert") && !names_columns,
+            literals: lexemes
+                .iter()
+                .filter_map(literal)
+                .collect::<Vec<_>>()
+                .join(" ")
+                .replace("''", "'"),
             ..Self::default()
         };
         for (kind, names) in [
@@ -55,17 +65,18 @@ impl Subjects {
         (!subjects.paths.is_empty()).then_some(subjects)
     }
 
-    /// Runs [`LOOK_UP`], which has this name. Columns matter only if types were inferred from them.
+    /// Runs [`LOOK_UP`], which has this name.
     pub fn ask(&self, request: &mut Request, name: &str, has_inferred: bool) -> Result<()> {
-        let words = if has_inferred { &self.words[..] } else { &[] };
-        let arguments: [(&dyn ToSql, _); 5] = [
+        let arguments: [(&dyn ToSql, _); 7] = [
             (&self.paths, Type::TEXT_ARRAY),
             (&self.schemas, Type::TEXT_ARRAY),
             (&self.kinds, Type::TEXT_ARRAY),
-            (&words, Type::TEXT_ARRAY),
-            (&(self.is_positional && has_inferred), Type::BOOL),
+            (&self.words, Type::TEXT_ARRAY),
+            (&self.is_positional, Type::BOOL),
+            (&has_inferred, Type::BOOL),
+            (&self.literals, Type::TEXT),
         ];
-        let mut encoded = [(); 5].map(|()| BytesMut::new());
+        let mut encoded = [(); 7].map(|()| BytesMut::new());
         for ((argument, ty), out) in arguments.into_iter().zip(&mut encoded) {
             argument.to_sql_checked(&ty, out).map_err(|_| malformed())?;
         }

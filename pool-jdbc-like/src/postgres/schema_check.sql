@@ -2,6 +2,8 @@
 --   $1, $2, $3  the names as written, their schemas, and whether each is a table, function or type
 --   $4          the words that may name columns
 --   $5          whether columns are filled by their positions
+--   $6          whether the server has inferred a parameter's type
+--   $7          the statement's string literals, joined
 -- `OFFSET 0` and the subqueries around parameters keep one plan, of index scans, good for all.
 WITH named AS (
     SELECT path, schema, kind,
@@ -22,6 +24,15 @@ WITH named AS (
         OFFSET 0
     ) AS c
     WHERE kind = 'table'
+), types AS (
+    SELECT schema, name, t.* FROM named, LATERAL (
+        SELECT oid FROM pg_catalog.pg_type
+        WHERE typname = name AND typtype IN ('e', 'd')
+            AND CASE WHEN schema IS NULL THEN pg_catalog.pg_type_is_visible(oid)
+                ELSE typnamespace = pg_catalog.to_regnamespace(schema) END
+        OFFSET 0
+    ) AS t
+    WHERE kind = 'type'
 )
 
 -- Each column has its type: two arrays compare only if their elements have exactly the same one.
@@ -40,9 +51,9 @@ FROM tables, LATERAL (
         ), ' AND ' ORDER BY attnum)
     FROM pg_catalog.pg_attribute
     WHERE attrelid = tables.oid AND attnum > 0 AND NOT attisdropped
-        AND ($5 OR pg_catalog.lower(attname::text COLLATE "C") = ANY ((SELECT $4::text[])::text[]))
+        AND ($5 OR pg_catalog.lower(attname::text COLLATE "C") = ANY ((SELECT $4::text[]::name[])::text[]))
 ) AS columns (aliases, types)
-WHERE types IS NOT NULL
+WHERE $6 AND types IS NOT NULL
 
 -- A table that is not in the first schema of the search path has not been shadowed.
 UNION ALL
@@ -69,15 +80,30 @@ FROM named, LATERAL (
 ) AS p (overloads)
 WHERE kind = 'function'
 
--- So does the name of an enum, whose literals are kept as references to its labels.
+-- So does the name of an enum or a domain.
 UNION ALL
 SELECT pg_catalog.format('pg_catalog.to_regtype(%L) = %s::oid',
     pg_catalog.concat(schema || '.', pg_catalog.quote_ident(name)), oid), true
-FROM named, LATERAL (
-    SELECT oid FROM pg_catalog.pg_type
-    WHERE typname = name AND typtype = 'e'
-        AND CASE WHEN schema IS NULL THEN pg_catalog.pg_type_is_visible(oid)
-            ELSE typnamespace = pg_catalog.to_regnamespace(schema) END
+FROM types
+
+-- An enum's label that may be among the literals has not been renamed. Its hash is that of its OID.
+UNION ALL
+SELECT DISTINCT pg_catalog.format('pg_catalog.hashenum(%L::text::%s) = %s',
+    enumlabel, pg_catalog.format_type(enumtypid, -1), pg_catalog.hashoid(e.oid)), true
+FROM (
+    SELECT oid FROM types
+    UNION ALL
+    SELECT atttypid FROM tables, LATERAL (
+        SELECT atttypid FROM pg_catalog.pg_attribute
+        WHERE attrelid = tables.oid AND atttypid >= 16384 AND NOT attisdropped
+            AND ($5 OR pg_catalog.lower(attname::text COLLATE "C") = ANY ((SELECT $4::text[]::name[])::text[]))
+        OFFSET 0
+    ) AS a
+) AS used, LATERAL (
+    SELECT e.* FROM pg_catalog.pg_type AS t JOIN pg_catalog.pg_enum AS e
+        ON enumtypid = COALESCE(NULLIF(typelem, 0), NULLIF(typbasetype, 0), t.oid)
+    WHERE t.oid = used.oid AND pg_catalog.has_schema_privilege(typnamespace, 'USAGE')
+        AND pg_catalog.strpos($7, enumlabel::text) > 0
     OFFSET 0
-) AS t
-WHERE kind = 'type'
+) AS e
+WHERE $7::text <> ''

@@ -65,6 +65,45 @@ impl<'a> Lexemes<'a> {
         Some(start..self.len().min(start + length))
     }
 
+    /// What stands before the dot before this one, or [`Lexeme::NONE`].
+    pub fn qualifier_of(&self, lexeme: Lexeme<'_>) -> Lexeme<'a> {
+        let at = self.partition_point(|it| it.start < lexeme.start);
+        match self.near(at, -1).is_symbol(".") {
+            true => self.near(at, -2),
+            false => Lexeme::NONE,
+        }
+    }
+
+    /// The text of the term that this offset is in, from the offset on if a call starts there.
+    pub fn expression_at(&self, offset: usize) -> std::ops::Range<usize> {
+        const BOUNDS: &str =
+            "select from where and or on set having returning by limit when then else union";
+
+        let at = self.partition_point(|it| it.start < offset);
+        let edge = |first: isize, step: isize| {
+            let mut depth = 0;
+            let places = std::iter::successors(Some(first), |place| Some(place + step));
+            let is_edge = |lexeme: &Lexeme<'_>| {
+                depth += step as i32 * lexeme.nesting();
+                let is_bound = lexeme.is_symbol(",") || lexeme.is(BOUNDS);
+                depth < 0 || lexeme.is_symbol(";") || depth == 0 && is_bound
+            };
+            places
+                .map(|place| self.near(at, place))
+                .find(is_edge)
+                .filter(|it| it.end > 0)
+        };
+        let is_call = self.near(at, 0).name().is_some()
+            && self.near(at, 1).is_symbol("(")
+            && !self.near(at, 0).is("in");
+        let start = if is_call {
+            offset
+        } else {
+            edge(-1, -1).map_or(0, |it| it.end)
+        };
+        start..edge(0, 1).map_or(usize::MAX, |it| it.start)
+    }
+
     pub fn has(&self, keywords: &str) -> bool {
         self.0.iter().any(|lexeme| lexeme.is(keywords))
     }

@@ -17,6 +17,8 @@ pub struct Names<'a> {
     pub tables: BTreeSet<Name<'a>>,
     pub functions: BTreeSet<Name<'a>>,
     pub types: BTreeSet<Name<'a>>,
+    /// The word after each table's name, in lower case, which may be its alias.
+    pub aliases: BTreeSet<(Name<'a>, String)>,
     /// Every name, without quotes and in lower case.
     pub words: BTreeSet<String>,
 }
@@ -38,10 +40,11 @@ impl<'a> Names<'a> {
                 _ => {}
             }
             let after = lexemes.near(at, 1);
-            let Some(word) = lexeme.name().filter(|_| !after.is_symbol(".")) else {
+            if lexeme.name().is_none() || after.is_symbol(".") {
                 continue;
-            };
-            names.words.insert(sql[word].to_ascii_lowercase());
+            }
+            let word = |lexeme| Name::unquote(text(lexeme)).to_ascii_lowercase();
+            names.words.insert(word(lexeme));
             let is_qualified = lexemes.near(at, -1).is_symbol(".");
             let schema = lexemes.near(at, -2);
             let name = Name {
@@ -53,6 +56,10 @@ impl<'a> Names<'a> {
                 || lists_tables && before.is_symbol(",(")
             {
                 names.tables.insert(name);
+                names.aliases.insert((
+                    name,
+                    word(lexemes.near(at, 1 + isize::from(after.is("as")))),
+                ));
             }
             let is_cast = before.is_symbol(":") || before.is("as") && after.is_symbol(")[");
             if is_cast || matches!(after.token, Token::Text(_)) {

@@ -16,6 +16,10 @@ pub struct Placeholder {
     pub role: Role,
     /// The column that it is compared with or that `SET` gives it to, or the function that it is passed to.
     pub partner: Range<usize>,
+    /// What stands before that name's dot.
+    pub qualifier: Range<usize>,
+    /// How many brackets are around it.
+    pub depth: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -133,6 +137,8 @@ impl Placeholders {
                     index,
                     role,
                     partner: partner.name().unwrap_or_default(),
+                    qualifier: lexemes.qualifier_of(partner).name().unwrap_or_default(),
+                    depth: outer.len(),
                 });
             }
             at = last + 1;

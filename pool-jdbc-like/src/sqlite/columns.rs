@@ -1,21 +1,24 @@
 //! What a statement's columns hold, where that decides how to bind a value.
 
+use std::sync::Arc;
+
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Result};
 
 use super::parameters::SYNTAX;
+use crate::datasource::uuids::NamedColumn;
 use crate::sql::{Insert, Lexemes, Name, Names, Placeholders, Role};
 
 /// How many of a table's rows show whether a column holds UUIDs as bytes.
 const SAMPLE: usize = 20;
 
-/// The statement's columns that hold 16-byte blobs, and whether each table had rows to show it. A
+/// The statement's columns, and whether each table had rows to show which hold 16-byte blobs. A
 /// declared type cannot tell, as any column takes any value.
 #[cold]
-pub fn binary_columns(native: &Connection, sql: &str) -> Result<(Vec<String>, bool)> {
+pub fn named_columns(native: &Connection, sql: &str) -> Result<(Arc<[NamedColumn]>, bool)> {
     let names = Names::find(sql, &Lexemes::new(sql, SYNTAX));
-    let (mut binary, mut is_settled) = (Vec::new(), true);
-    for table @ Name { schema, name } in names.tables {
+    let (mut named, mut is_settled) = (Vec::new(), true);
+    for table @ &Name { schema, name } in &names.tables {
         let path = table.path();
         let Ok(mut sample) = native.prepare(&format!("SELECT * FROM {path} LIMIT {SAMPLE}")) else {
             continue;
@@ -39,12 +42,12 @@ pub fn binary_columns(native: &Connection, sql: &str) -> Result<(Vec<String>, bo
             }
             is_settled &= has_rows;
         }
-        let found = columns
-            .into_iter()
-            .filter(|(name, is_binary)| *is_binary && names.words.contains(name));
-        binary.extend(found.map(|(name, _)| name));
+        let columns = columns.into_iter();
+        named.extend(
+            columns.filter_map(|(name, is_binary)| NamedColumn::of(&names, table, name, is_binary)),
+        );
     }
-    Ok((binary, is_settled))
+    Ok((named.into(), is_settled))
 }
 
 #[inline]

@@ -7,8 +7,9 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Statement};
 
 use super::backend::translate;
-use super::columns::{binary_columns, schema_version, stored_without_affinity};
-use crate::datasource::refusals::{check_parameters, check_uuids, compared_uuids};
+use super::columns::{named_columns, schema_version, stored_without_affinity};
+use crate::datasource::refusals::check_parameters;
+use crate::datasource::uuids::{NamedColumn, check_uuids, compared_uuids};
 use crate::sql::{Dialect, Lexemes, Placeholder, Placeholders, Role, Syntax};
 use crate::{Error, Result, Value};
 
@@ -23,8 +24,8 @@ pub struct Parameters {
     shape: Option<Arc<Shape>>,
     /// What the latest values run on, unless that is the borrower's own text.
     text: Option<Arc<str>>,
-    /// Its tables have been seen to hold no UUIDs as bytes.
-    has_no_binary_uuids: bool,
+    /// They are looked at again after a refusal.
+    columns_for_uuids: Option<Arc<[NamedColumn]>>,
     /// See [`stored_without_affinity`]. With the version of the schema that it holds for.
     without_affinity: Option<(Arc<[usize]>, i64)>,
     /// That version has been checked in this call.
@@ -66,10 +67,13 @@ impl Parameters {
         let shape = self.shape.get_or_insert_with(|| Arc::new(Shape::of(sql)));
         let placeholders = &shape.placeholders;
         check_parameters(placeholders, params)?;
-        if !self.has_no_binary_uuids && compared_uuids(placeholders, params).next().is_some() {
-            let (binary, is_settled) = binary_columns(native, sql).map_err(translate)?;
-            check_uuids(sql, placeholders, params, &binary)?;
-            self.has_no_binary_uuids = is_settled && binary.is_empty();
+        if compared_uuids(placeholders, params).next().is_some() {
+            let (columns, is_settled) = match self.columns_for_uuids.take() {
+                Some(columns) => (columns, true),
+                None => named_columns(native, sql).map_err(translate)?,
+            };
+            check_uuids(sql, placeholders, params, &columns)?;
+            self.columns_for_uuids = is_settled.then_some(columns);
         }
         let is_decimal = |it: &&Placeholder| matches!(params[it.index], Value::Decimal(_));
         let decimals = || placeholders.list.iter().filter(is_decimal);

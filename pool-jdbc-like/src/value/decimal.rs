@@ -23,6 +23,11 @@ impl FromValue<'_> for Decimal {
         // A column's scale may be more than the type holds, and yet only zeros.
         Self::from_str_exact(&digits)
             .or_else(|_| Self::from_str_exact(without_trailing_zeros(&digits)))
+            // SQLite writes a small float into a `TEXT` column with an exponent.
+            .or_else(|error| match digits.contains('e') {
+                true => Self::from_scientific(&digits),
+                false => Err(error),
+            })
             .map_err(|_| INEXACT.into())
     }
 }

@@ -159,3 +159,20 @@ fn postgres_says_why_it_closed_an_idle_connection() {
         assert_eq!(error.sql_state(), Some("25P03"), "{error}");
     }
 }
+
+/// The server refuses a float there, so the statement takes a second attempt.
+#[test]
+#[ignore = "needs a server"]
+fn postgres_a_prepare_that_is_dropped_between_its_attempts_leaves_the_transaction_whole() {
+    let _runtime = RUNTIME.enter();
+    let conn = &mut connect(&Fixture::new(Kind::Postgres));
+    for id in 0..20 {
+        let mut transaction = conn.transaction().done();
+        transaction
+            .query(&format!("SELECT round(?, {id})"), [1.5])
+            .now_or_never();
+        transaction.execute(INSERT, [id]).done();
+        transaction.commit().done();
+    }
+    assert_eq!(ids(conn).len(), 20);
+}

@@ -55,6 +55,7 @@ const STATEMENTS: &str = r#"
     spm INSERT INTO t (v, id) VALUES (?, 2)
     spm INSERT INTO t (id, v) VALUES (2, '2024-01-02')
     spm SELECT count(*) FROM t WHERE v >= '2024-01-01'
+    -p- INSERT INTO t (id, v) VALUES (2, 'sad')
     -p- SELECT f(?)
     -p- SELECT f(1)
     -p- SELECT 'sad'::mood < 'ok', current_user
@@ -73,6 +74,7 @@ const SCHEMA_CHANGES: &str = "
     spm DROP TABLE $home.t; CREATE TABLE $home.t (v $type, id INT, w INT); INSERT INTO $home.t VALUES ($text, 1, 7)
     -p- DROP TABLE IF EXISTS admin.t, public.t; DROP TYPE mood; CREATE TYPE public.mood AS ENUM ('ok', 'sad'); CREATE TABLE public.t AS SELECT 1 AS id, 'ok'::mood AS v
     -p- DROP TABLE IF EXISTS admin.t; CREATE TABLE admin.t AS SELECT 1 AS id, $text::$type AS v
+    -p- ALTER TYPE public.mood RENAME VALUE 'sad' TO 'was'; ALTER TYPE public.mood RENAME VALUE 'ok' TO 'sad'; ALTER TYPE public.mood RENAME VALUE 'was' TO 'ok'
     -p- DROP FUNCTION public.f(numeric); CREATE FUNCTION public.f(numeric) RETURNS int RETURN 7
     -p- CREATE OR REPLACE FUNCTION public.f(int) RETURNS text RETURN 'int'
     -p- CREATE OR REPLACE FUNCTION public.f(text) RETURNS text RETURN 'text'

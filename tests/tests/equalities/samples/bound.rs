@@ -1,6 +1,7 @@
 //! A bound value acts as a literal of its type.
 
 use pool_jdbc_like::{DataSource, Value};
+use pool_tests::Mysql;
 use uuid::Uuid;
 
 use super::expect;
@@ -101,4 +102,68 @@ fn a_uuid_that_is_read_from_bytes_finds_its_row_or_fails(db: &Db) {
         Ok(count) => assert_eq!(count, "1"),
         Err(error) => assert!(error.to_string().contains("bytes"), "{error}"),
     }
+}
+
+crate::on!(postgres, pgbouncer: one_parameter_does_not_change_anothers_type);
+fn one_parameter_does_not_change_anothers_type(db: &Db) {
+    let table = r#"
+        -p- DROP TABLE IF EXISTS t; CREATE TABLE t (r real, u text, n smallint, d date, at timestamp, j json, b jsonb)
+        -p- INSERT INTO t VALUES (0.1, '0a0b0c0d-0000-4000-8000-00000000000f', 200, '2024-01-01', '2024-01-01 10:00')
+        -p- SELECT n * ? FROM t WHERE r > ? AND u = ? <- 200 | 1e-1 | uuid'0a0b0c0d-0000-4000-8000-00000000000f' => 40000
+        -p- SELECT count(*) FROM t WHERE d <= $1 AND at <= $1 <- '2024-01-01 12:00' => 1
+        -p- SELECT count(*) FROM t WHERE $1 IS NULL OR d = $1 <- '2024-01-01' => 1
+        -p- SELECT n / $1 FROM t GROUP BY n / $1 <- 2 => 100
+        -p- UPDATE t SET j = ?::json, b = jsonb_strip_nulls(?) <- json'{"b":1,  "a":2}' | json'[]' => 1
+        -p- SELECT j FROM t => '{"b":1,  "a":2}'"#;
+    in_and_outside_transactions(db, table);
+}
+
+crate::on!(mysql: a_function_or_a_procedure_takes_what_its_syntax_needs);
+fn a_function_or_a_procedure_takes_what_its_syntax_needs(db: &Db) {
+    let table = "
+        --m CREATE PROCEDURE doubles(INOUT n INT, s TEXT) SET n = n * 2 + length(s)
+        --m CALL doubles(?, concat(?, ?)) <- 5 | 'a' | NULL => NULL
+        --m CALL doubles(?, ?) <- 5 | 'a' => 11
+        --m SELECT lag(1, ?) OVER (ORDER BY 1 + 1), STR_TO_DATE(?, ?) <- 1440 | '10:00' | '%H:%i' => NULL, time'10:00:00'
+        --m CREATE TABLE t (at TIME, n INT); INSERT INTO t VALUES ('10:00', 1)
+        --m SELECT n FROM t WHERE (at, n) = (?, ?) AND at > (?) <- '10:00' | 1 | '9:30' => 1";
+    expect(db, &mut *db.connect(), None, table);
+}
+
+crate::on!(mysql: a_temporary_table_has_room_for_a_long_value);
+fn a_temporary_table_has_room_for_a_long_value(db: &Db) {
+    let mut conn = db.connect();
+    let mut sources = vec!["SELECT ? AS v", "SELECT ? AS v UNION ALL SELECT NULL"];
+    sources.extend(Mysql::is_mariadb().then_some("SELECT NULL AS v UNION ALL VALUES (?), ('b')"));
+    for length in [5, 65_536, 3_000_000] {
+        let text = Value::Text("x".repeat(length).into());
+        for (column, value) in [
+            ("LONGTEXT", text),
+            ("LONGBLOB", Value::Bytes(vec![0xff; length].into())),
+        ] {
+            for source in &sources {
+                conn.run(&format!(
+                    "DROP TABLE IF EXISTS t; CREATE TABLE t (v {column})"
+                ));
+                let insert = format!("INSERT INTO t SELECT * FROM ({source}) AS s");
+                conn.execute(&insert, std::slice::from_ref(&value)).unwrap();
+                assert_eq!(
+                    conn.read("SELECT max(length(v)) FROM t"),
+                    length.to_string(),
+                    "{insert}"
+                );
+            }
+        }
+    }
+}
+
+crate::on!(sqlite, mysql: a_uuid_is_refused_only_where_it_may_meet_bytes);
+fn a_uuid_is_refused_only_where_it_may_meet_bytes(db: &Db) {
+    let table = "
+        s-m CREATE TABLE a (id BINARY(16)); CREATE TABLE b (id CHAR(36))
+        s-m INSERT INTO a VALUES (X'ffffffffffffffffffffffffffffffff'); INSERT INTO b VALUES ('ffffffff-ffff-ffff-ffff-ffffffffffff')
+        s-m SELECT count(*) FROM a JOIN b AS x WHERE x.id = ? <- uuid'ffffffff-ffff-ffff-ffff-ffffffffffff' => 1
+        s-m SELECT count(*) FROM a JOIN b AS x WHERE a.id = ? <- uuid'ffffffff-ffff-ffff-ffff-ffffffffffff' => error
+        s-m SELECT k FROM (SELECT id AS k FROM a) q WHERE k = ? <- uuid'ffffffff-ffff-ffff-ffff-ffffffffffff' => error";
+    expect(db, &mut *db.connect(), None, table);
 }

@@ -93,3 +93,29 @@ fn transactions_may_alternate_between_schemas(db: &Db) {
         assert_eq!(state.unwrap(), format!("'{name}'"));
     }
 }
+
+crate::on!(postgres: a_literal_follows_its_label_and_a_parameter_its_oddly_named_column);
+fn a_literal_follows_its_label_and_a_parameter_its_oddly_named_column(db: &Db) {
+    let (mut conn, mut other, long) = (db.connect(), db.connect(), "n".repeat(70));
+    other.run(&format!(
+        r#"CREATE TYPE state AS ENUM ('new'); CREATE TABLE job (s state);
+           CREATE TABLE a ({long} int); CREATE TABLE b ("x""y" int)"#
+    ));
+    let mut insert = || {
+        conn.read("INSERT INTO job VALUES ('new')");
+        for sql in [
+            &format!("INSERT INTO a ({long}) VALUES (?)"),
+            r#"INSERT INTO b ("x""y") VALUES (?)"#,
+        ] {
+            conn.execute(sql, &[Value::Text("01".into())]).unwrap();
+        }
+    };
+    insert();
+    other.run(&format!(
+        r#"ALTER TYPE state RENAME VALUE 'new' TO 'old'; ALTER TYPE state ADD VALUE 'new';
+           ALTER TABLE a ALTER {long} TYPE text; ALTER TABLE b ALTER "x""y" TYPE text;
+           TRUNCATE job, a, b"#
+    ));
+    insert();
+    assert_eq!(other.read("SELECT * FROM job, a, b"), "'new', '01', '01'");
+}
