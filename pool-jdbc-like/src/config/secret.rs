@@ -4,7 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::DataSourceConfig;
+use super::{DataSourceConfig, Database};
+#[cfg(feature = "_server")]
+use crate::server::{Driver, Settings};
 
 /// What is shown in place of a secret.
 pub const MASK: &str = "***";
@@ -43,10 +45,39 @@ impl ConnectionUrl {
         url.strip_prefix("jdbc:").unwrap_or(url).split_once(':')
     }
 
-    fn masked(&self) -> String {
+    /// It reads none of the files that the URL names, because printing must not touch the disk.
+    fn is_valid(&self) -> bool {
+        #[cfg(feature = "_server")]
+        type Target<D> = <D as Driver>::Target;
         // Some parameters need a transaction pooler, and some exclude it.
-        let config = |is_pooled| DataSourceConfig::new(&*self.0).transaction_pooler(is_pooled);
-        if config(false).effective().is_ok() || config(true).effective().is_ok() {
+        #[cfg(feature = "_server")]
+        let passes = |check: fn(&str, &mut Settings) -> bool| {
+            [false, true].into_iter().any(|transaction_pooler| {
+                let mut settings = Settings {
+                    portable: true,
+                    transaction_pooler,
+                    ..Settings::default()
+                };
+                check(self.0.trim(), &mut settings)
+            })
+        };
+        let config = DataSourceConfig::new(&*self.0);
+        config.database().is_ok_and(|database| match database {
+            #[cfg(feature = "sqlite")]
+            Database::Sqlite => config.effective().is_ok(),
+            #[cfg(feature = "postgres")]
+            Database::Postgres => passes(|url, settings| {
+                Target::<crate::AsyncPostgresConnection>::check(url, settings).is_ok()
+            }),
+            #[cfg(feature = "mysql")]
+            Database::Mysql => passes(|url, settings| {
+                Target::<crate::AsyncMysqlConnection>::check(url, settings).is_ok()
+            }),
+        })
+    }
+
+    fn masked(&self) -> String {
+        if self.is_valid() {
             return mask_valid_url(&self.0);
         }
         match self.split() {
@@ -78,7 +109,10 @@ fn mask_valid_url(url: &str) -> String {
             .unwrap_or_default()
             .to_ascii_lowercase();
         let sets_variables = name.ends_with("options") || name.ends_with("variables");
-        let is_secret = sets_password(&decoded) || sets_variables && may_hold_secret(&decoded);
+        // A key may have been pasted where its path belongs.
+        let is_secret = sets_password(&decoded)
+            || decoded.contains("-----BEGIN")
+            || sets_variables && may_hold_secret(&decoded);
         match pair.split_once('=') {
             Some((name, _)) if is_secret => masked += &format!("{name}={MASK}"),
             _ => masked += pair,

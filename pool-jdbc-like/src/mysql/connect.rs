@@ -15,7 +15,7 @@ use super::socket::lifeline;
 use super::target::{Learnt, SslMode, Target};
 use crate::server::{
     BoxFuture, Cancel, Credentials, FactoryError, Ledger, Result, Settings, crypto_provider,
-    tls_error,
+    explain_tls, tls_error,
 };
 
 /// How long `PREFERRED` goes without asking a server that had no TLS again.
@@ -77,7 +77,8 @@ async fn log_in(
     let attempt = |learnt: Learnt| {
         let lacks_tls = learnt.no_tls.is_some_and(|at| at.elapsed() < NO_TLS_MEMORY);
         let tls = (target.ssl_mode != SslMode::Disabled && !lacks_tls).then(|| {
-            // The driver takes the process's default, and panics if features leave that open.
+            // The driver cannot be given a provider. It installs a default for the process if there
+            // is none, and panics if features leave the choice open.
             if CryptoProvider::get_default().is_none() {
                 crypto_provider().install_default().ok();
             }
@@ -98,7 +99,10 @@ async fn log_in(
         }
         connected => connected,
     };
-    outcome.map_err(grade)
+    outcome.map_err(|error| match explain_tls(&error) {
+        Some(explained) => explained.caused_by(error),
+        None => grade(error),
+    })
 }
 
 /// The driver implements neither `PREFERRED` nor, on current rustls, `VERIFY_CA`. Each takes a second

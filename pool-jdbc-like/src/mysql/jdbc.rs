@@ -1,4 +1,4 @@
-//! The URL parameters of MySQL's and MariaDB's JDBC drivers, turned into ours and into settings.
+//! The URL parameters of the JDBC drivers and other clients, turned into ours and into settings.
 
 use std::time::Duration;
 
@@ -11,27 +11,101 @@ const STRICT: &str = "sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_
 
 /// They tune the Java drivers' caches, logs, metadata, types or reconnection. The character set is
 /// among them: text always travels as utf8mb4, and the server converts it.
-const WITHOUT_EFFECT: &str = "alwaysSendSetIsolation autoDeserialize autoReconnect \
-    autoReconnectForPools cacheCallableStmts cachePrepStmts cacheResultSetMetadata \
+const WITHOUT_EFFECT: &str = "allowMasterDownConnections allowNanAndInf \
+    allowReplicaDownConnections allowSlaveDownConnections allowSourceDownConnections \
+    alwaysSendSetIsolation autoClosePStmtStreams autoDeserialize autoGenerateTestcaseScript \
+    autoReconnect autoReconnectForPools autoSlowLog blobsAreStrings blobSendChunkSize \
+    cacheCallableStmts cacheDefaultTimeZone cachePrepStmts cacheResultSetMetadata \
     cacheServerConfiguration callableStmtCacheSize characterEncoding characterSetResults charset \
-    connectionAttributes createDatabaseIfNotExist databaseTerm defaultFetchSize \
-    dontTrackOpenResources dumpQueriesOnException elideSetAutoCommits emulateLocators \
-    failOverReadOnly gatherPerfMetrics generateSimpleParameterMetadata ha.enableJMX \
-    includeInnodbStatusInDeadlockExceptions initialTimeout interactiveClient \
-    loadBalanceConnectionGroup loadBalanceEnableJMX logger logSlowQueries maintainTimeStats \
-    maxQuerySizeToLog maxReconnects netTimeoutForStreamingResults noAccessToProcedureBodies \
+    clientInfoProvider clobberStreamingResults clobCharacterEncoding connectionAttributes \
+    continueBatchOnError createDatabaseIfNotExist databaseTerm defaultFetchSize \
+    detectCustomCollations dontCheckOnDuplicateKeyUpdateInSQL dontTrackOpenResources \
+    dumpQueriesOnException elideSetAutoCommits emptyStringsConvertToZero emulateLocators \
+    emulateUnsupportedPstmts enableEscapeProcessing enablePacketDebug enableQueryTimeouts \
+    explainSlowQueries failOverReadOnly functionsNeverReturnBlobs gatherPerfMetrics \
+    generateSimpleParameterMetadata getProceduresReturnsFunctions ha.enableJMX \
+    holdResultsOpenOverStatementClose ignoreNonTxTables includeInnodbStatusInDeadlockExceptions \
+    includeThreadDumpInDeadlockExceptions includeThreadNamesAsStatementComment initialTimeout \
+    interactiveClient largeRowSizeThreshold loadBalanceConnectionGroup loadBalanceEnableJMX \
+    locatorFetchBufferSize logger logSlowQueries logXaCommands maintainTimeStats maxQuerySizeToLog \
+    maxReconnects metadataCacheSize netTimeoutForStreamingResults noAccessToProcedureBodies \
     noDatetimeStringSync nullCatalogMeansCurrent nullDatabaseMeansCurrent \
-    nullNamePatternMatchesAll permitMysqlScheme pinGlobalTxToPhysicalConnection \
-    prepStmtCacheSqlLimit preserveInstants profileSQL queriesBeforeRetryMaster \
-    queriesBeforeRetrySource remarks retriesAllDown rewriteBatchedStatements \
-    secondsBeforeRetryMaster secondsBeforeRetrySource slowQueryThresholdMillis tcpRcvBuf \
-    tcpSndBuf tinyInt1isBit transformedBitIsBoolean treatUtilDateAsTimestamp useBulkStmts \
-    useCursorFetch useInformationSchema useJDBCCompliantTimezoneShift useLegacyDatetimeCode \
-    useLocalSessionState useLocalTransactionState useOldAliasMetadataBehavior useReadAheadInput \
-    useServerPrepStmts useTimezone useUnbufferedInput useUnicode yearIsDateType \
-    zeroDateTimeBehavior";
+    nullNamePatternMatchesAll openTelemetry overrideSupportsIntegrityEnhancementFacility \
+    packetDebugBufferSize parseInfoCacheFactory pedantic permitMysqlScheme \
+    pinGlobalTxToPhysicalConnection populateInsertRowWithDefaultValues prepStmtCacheSqlLimit \
+    preserveInstants processEscapeCodesForPrepStmts profilerEventHandler profileSQL \
+    queriesBeforeRetryMaster queriesBeforeRetrySource queryInfoCacheFactory \
+    queryTimeoutKillsConnection readFromMasterWhenNoSlaves readFromSourceWhenNoReplicas \
+    readOnlyPropagatesToServer reconnectAtTxEnd remarks reportMetricsIntervalMillis resourceId \
+    resultSetSizeThreshold retriesAllDown rewriteBatchedStatements rollbackOnPooledClose \
+    scrollTolerantForwardOnly secondsBeforeRetryMaster secondsBeforeRetrySource \
+    selfDestructOnPingMaxOperations selfDestructOnPingSecondsLifetime serverConfigCacheFactory \
+    slowQueryThresholdMillis slowQueryThresholdNanos strictUpdates tcpRcvBuf tcpSndBuf \
+    tcpTrafficClass tinyInt1isBit traceProtocol trackSessionState transformedBitIsBoolean \
+    treatUtilDateAsTimestamp ultraDevHack useBulkStmts useColumnNamesInFindColumn useCursorFetch \
+    useHostsInPrivileges useInformationSchema useJDBCCompliantTimezoneShift useLegacyDatetimeCode \
+    useLocalSessionState useLocalTransactionState useNanosForElapsedTime \
+    useOldAliasMetadataBehavior useOnlyServerErrorMessages useReadAheadInput useServerPrepStmts \
+    useStreamLengthsInPrepStmts useTimezone useUnbufferedInput useUnicode useUsageAdvisor \
+    yearIsDateType zeroDateTimeBehavior";
 
-const REFUSED: [(&str, &str); 5] = [
+/// Go's and Rails's, about their own types and the character set.
+const OTHERS_WITHOUT_EFFECT: &str = "encoding interpolateParams parseTime";
+
+/// Each row is a name, the values that describe what happens anyway, and why no other can be had.
+const FIXED: [(&str, &str, &str); 9] = [
+    (
+        "compensateOnDuplicateKeyUpdateCounts",
+        "false",
+        "row counts are the server's",
+    ),
+    (
+        "disconnectOnExpiredPasswords",
+        "true",
+        "an expired password fails the login",
+    ),
+    (
+        "dnsSrv",
+        "false",
+        "SRV records are not looked up; name the host",
+    ),
+    (
+        "fallbackToSystemKeyStore",
+        "false",
+        "name a client certificate in ssl-cert and ssl-key",
+    ),
+    (
+        "fallbackToSystemTrustStore",
+        "true",
+        "remove it, and name the only authority to trust in ssl-ca",
+    ),
+    ("maxRows", "-1 0", "put a LIMIT in the query"),
+    (
+        "padCharsWithSpace",
+        "false",
+        "text is returned as the server sends it",
+    ),
+    (
+        "paranoid",
+        "false",
+        "errors name the host, and hold the server's words",
+    ),
+    (
+        "passwordCharacterEncoding",
+        "UTF-8 UTF8",
+        "the password is sent as UTF-8",
+    ),
+];
+
+const REFUSED: [(&str, &str); 7] = [
+    (
+        "allowLoadLocalInfileInPath",
+        "the server is never sent a local file",
+    ),
+    (
+        "socksProxyHost socksProxyPort socksProxyRemoteDns localSocketAddress",
+        "connections are made directly, by the system's route",
+    ),
     (
         "trustCertificateKeyStoreUrl trustCertificateKeyStorePassword trustCertificateKeyStoreType \
          trustStore trustStorePassword trustStoreType",
@@ -39,7 +113,8 @@ const REFUSED: [(&str, &str); 5] = [
     ),
     (
         "clientCertificateKeyStoreUrl clientCertificateKeyStorePassword \
-         clientCertificateKeyStoreType keyStore keyStorePassword keyStoreType keyPassword",
+         clientCertificateKeyStoreType keyStore keyStorePassword keyStoreType keyPassword \
+         sslidentity sslpassword",
         "export the certificate and its key as PEM, and name them in ssl-cert and ssl-key",
     ),
     (
@@ -60,10 +135,21 @@ const REFUSED: [(&str, &str); 5] = [
 
 pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     url.take_unchecked(WITHOUT_EFFECT)?;
+    url.take_unchecked(OTHERS_WITHOUT_EFFECT)?;
     url.refuse(&REFUSED)?;
+    for (name, values, advice) in FIXED {
+        url.allow_only(name, values, advice)?;
+    }
     url.rename("localSocket", "socket");
     url.rename("maxAllowedPacket", "max_allowed_packet");
-    url.rename("serverSslCert", "ssl-ca");
+    // To Prisma, `sslcert` is the authority's certificate.
+    url.rename("serverSslCert sslca ssl_ca sslcert", "ssl-ca");
+    url.rename("ssl_cert", "ssl-cert");
+    url.rename("ssl_key", "ssl-key");
+    if let Some(seconds @ 1..) = url.take_number("connect_timeout")? {
+        settings.connect_timeout = Duration::from_secs(seconds.into());
+    }
+    url.take_pool_parameters(settings)?;
     url.take_timeouts(MILLISECOND, settings)?;
     url.take_cache_size("prepStmtCacheSize", settings)?;
 
@@ -85,6 +171,7 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     let fractions =
         "fractions of a second are sent, and the server rounds them: cut them off first";
     url.allow_only("sendFractionalSeconds", "true", fractions)?;
+    url.allow_only("sendFractionalSecondsForTime", "true", fractions)?;
     let bundles = "write out the parameters that it stands for";
     url.allow_only(
         "useConfigs",
@@ -173,14 +260,14 @@ fn time_zone(name: &str) -> Option<String> {
 
 /// The mode that the URL asks for, in any of the drivers' ways.
 pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
-    let named = url.take("ssl-mode sslMode");
+    let named = url.take("ssl-mode sslMode ssl_mode");
     let named = named.map(|mode| SslMode::parse(&mode.value).ok_or_else(|| mode.bad_value()));
     let named = named.transpose()?;
     let (uses, requires) = (url.take_flag("useSSL")?, url.take_flag("requireSSL")?);
     let verifies = url.take_flag("verifyServerCertificate")?;
     let trusts = url.take_flag("trustServerCertificate")?;
     let skips_name = url.take_flag("disableSslHostnameVerification")?;
-    let has_root = url.parameters.iter().any(|given| given.name == "ssl-ca");
+    let has_root = url.has("ssl-ca");
 
     let demanded = match (uses, requires, verifies) {
         (Some(false), Some(true), _) => Some(SslMode::Required),
@@ -207,7 +294,13 @@ pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
              keep only sslMode",
         ));
     }
-    let mode = named.or(demanded);
+    let (mode, others) = (named.or(demanded), other_clients_mode(url)?);
+    if mode == Some(SslMode::Disabled) && others > mode {
+        return Err(Url::invalid(
+            "it turns TLS both off and on: keep only ssl-mode",
+        ));
+    }
+    let mode = mode.max(others);
 
     let is_encrypted = mode.map_or(has_root, |mode| mode >= SslMode::Required);
     if url.take_flag("allowPublicKeyRetrieval")? == Some(false) && !is_encrypted {
@@ -220,6 +313,31 @@ pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
         && !versions.value.contains("TLSv1.2")
     {
         return Err(versions.unsupported("TLS 1.2 and 1.3 are always offered, and no others"));
+    }
+    Ok(mode)
+}
+
+/// The strictest mode that the parameters of Prisma, Node's mysql2, Go and PyMySQL ask for.
+fn other_clients_mode(url: &mut Url) -> Result<Option<SslMode>> {
+    let mut mode = url.take_sslaccept()?.map(|is_strict| match is_strict {
+        true => SslMode::VerifyIdentity,
+        false => SslMode::Required,
+    });
+    for given in [url.take("ssl"), url.take("tls")].into_iter().flatten() {
+        let value = given.value.to_ascii_lowercase().replace([' ', '"'], "");
+        mode = mode.max(Some(match &*value {
+            "true" | "1" | "{rejectunauthorized:true}" => SslMode::VerifyIdentity,
+            "skip-verify" | "{rejectunauthorized:false}" => SslMode::Required,
+            "preferred" => SslMode::Preferred,
+            "false" | "0" => SslMode::Disabled,
+            _ => return Err(given.bad_value()),
+        }));
+    }
+    for (name, asked) in [
+        ("ssl_verify_cert", SslMode::VerifyCa),
+        ("ssl_verify_identity", SslMode::VerifyIdentity),
+    ] {
+        mode = mode.max((url.take_flag(name)? == Some(true)).then_some(asked));
     }
     Ok(mode)
 }

@@ -1,7 +1,7 @@
 //! Where to connect, from a URL.
 
-use std::fmt;
 use std::time::Instant;
+use std::{fmt, io};
 
 use mysql_async::{ClientIdentity, Opts, OptsBuilder, SslOpts};
 use parking_lot::Mutex;
@@ -38,7 +38,7 @@ pub struct Learnt {
     pub certified_name: Option<String>,
 }
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum SslMode {
     Disabled,
     Preferred,
@@ -48,12 +48,12 @@ pub enum SslMode {
 }
 
 impl SslMode {
-    /// In MySQL's words or MariaDB's.
+    /// In MySQL's words, MariaDB's or libpq's.
     pub fn parse(name: &str) -> Option<Self> {
         Some(match &*name.to_ascii_uppercase().replace('-', "_") {
             "DISABLED" | "DISABLE" => Self::Disabled,
-            "PREFERRED" => Self::Preferred,
-            "REQUIRED" | "TRUST" => Self::Required,
+            "PREFERRED" | "PREFER" => Self::Preferred,
+            "REQUIRED" | "REQUIRE" | "TRUST" => Self::Required,
             "VERIFY_CA" => Self::VerifyCa,
             "VERIFY_IDENTITY" | "VERIFY_FULL" => Self::VerifyIdentity,
             _ => return None,
@@ -63,6 +63,19 @@ impl SslMode {
 
 impl Target {
     pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
+        Self::build(text, settings, |path| std::fs::read(path))
+    }
+
+    /// Does all that needs no file.
+    pub fn check(text: &str, settings: &mut Settings) -> Result<()> {
+        Self::build(text, settings, |_| Ok(Vec::new())).map(drop)
+    }
+
+    fn build(
+        text: &str,
+        settings: &mut Settings,
+        read: fn(&str) -> io::Result<Vec<u8>>,
+    ) -> Result<Self> {
         let mut url = Url::parse(text, ["mysql", "mariadb"])?;
         url.move_login(settings);
         jdbc::translate(&mut url, settings)?;
@@ -72,7 +85,7 @@ impl Target {
         for parameter in &url.parameters {
             let value = &*parameter.value;
             let unreadable = FactoryError::permanent(format!("could not use {}", parameter.name));
-            let file = || std::fs::read(value).map_err(|error| unreadable.caused_by(error));
+            let file = || read(value).map_err(|error| unreadable.caused_by(error));
             match &*parameter.name {
                 "ssl-ca" => root = Some(file()?),
                 "ssl-cert" => certificate = Some(file()?),

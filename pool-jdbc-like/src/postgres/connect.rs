@@ -10,7 +10,7 @@ use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
-use tokio_postgres::error::SqlState;
+use tokio_postgres::error::{DbError, SqlState};
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres::{CancelToken, Config};
 
@@ -18,11 +18,12 @@ use super::channel::Stream;
 use super::connection::AsyncPostgresConnection;
 use super::driver::grade;
 use super::pump::Pump;
+use super::require_auth::ForbiddenMethod;
 use super::tap::{Negotiated, Tap, Wire};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
 use crate::server::{
-    BoxFuture, Cancel, Credentials, Driver, FactoryError, Lifeline, Result, Settings, tls_error,
+    BoxFuture, Cancel, Credentials, Driver, FactoryError, Lifeline, Result, Settings, explain_tls,
 };
 
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
@@ -32,6 +33,17 @@ const VERDICT_ALLOWANCE: Duration = Duration::from_secs(1);
 /// What a data source's results would otherwise take from the server's defaults. Sent with the login,
 /// they outlast any reset, and a pooler keeps them for each client.
 const PORTABLE_SETTINGS: [(&str, &str); 2] = [("TimeZone", "UTC"), ("DateStyle", "ISO, MDY")];
+
+/// PgBouncer gives every error the code 08P01, also when it is only full or its server is down, so
+/// only the words tell a refusal.
+const POOLER_REFUSALS: [&str; 6] = [
+    "login rejected",
+    "no such database",
+    "no such user",
+    "not allowed",
+    "SSL required",
+    "unsupported startup parameter",
+];
 
 /// Tries the hosts in turn, as libpq does.
 pub async fn connect(
@@ -48,6 +60,7 @@ pub async fn connect(
     }
     let rounds: &[_] = match target.wanted {
         Wanted::PreferStandby => &[Wanted::Standby, Wanted::Any],
+        Wanted::PreferPrimary => &[Wanted::ReadWrite, Wanted::Any],
         wanted => &[wanted],
     };
     let mut failure: Option<FactoryError> = None;
@@ -65,7 +78,7 @@ pub async fn connect(
             Ok(connection) => return Ok(connection),
             Err(error) => error.context(format_args!("could not connect to {host}")),
         };
-        if error.is_permanent() && sql_state(&error).is_some() {
+        if error.is_permanent() && server_error(&error).is_some() {
             return Err(error);
         }
         failure = Some(match failure {
@@ -78,7 +91,7 @@ pub async fn connect(
 
 async fn check_role(connection: &mut AsyncPostgresConnection, wanted: Wanted) -> Result<()> {
     let is_wanted = match wanted {
-        Wanted::Any | Wanted::PreferStandby => true,
+        Wanted::Any | Wanted::PreferStandby | Wanted::PreferPrimary => true,
         Wanted::ReadWrite => !connection.is_replica().await?,
         Wanted::ReadOnly => connection.is_replica().await?,
         Wanted::Primary | Wanted::Standby => {
@@ -92,9 +105,32 @@ async fn check_role(connection: &mut AsyncPostgresConnection, wanted: Wanted) ->
     is_wanted.then_some(()).ok_or_else(unwanted)
 }
 
-fn sql_state(error: &FactoryError) -> Option<&SqlState> {
+/// Finds the failures of a login that would only recur, although they look like a lost connection.
+fn grade_login(error: tokio_postgres::Error) -> FactoryError {
+    let is_refused_by_pooler = error.as_db_error().is_some_and(|refusal| {
+        let words = refusal.message();
+        *refusal.code() == SqlState::PROTOCOL_VIOLATION
+            && (words.ends_with("authentication failed")
+                || POOLER_REFUSALS.iter().any(|start| words.starts_with(start)))
+    });
+    let io_error = error
+        .source()
+        .and_then(|it| it.downcast_ref::<std::io::Error>());
+    let is_forbidden = io_error
+        .and_then(|it| it.get_ref())
+        .is_some_and(|it| it.is::<ForbiddenMethod>());
+    match explain_tls(&error) {
+        Some(explained) => explained.caused_by(error),
+        None if is_refused_by_pooler || is_forbidden => {
+            FactoryError::permanent("").caused_by(error)
+        }
+        None => grade(error),
+    }
+}
+
+fn server_error(error: &FactoryError) -> Option<&DbError> {
     let driver_error: &tokio_postgres::Error = error.source()?.downcast_ref()?;
-    driver_error.code()
+    driver_error.as_db_error()
 }
 
 /// The way to one server, kept so that a cancel request reaches the same one.
@@ -130,16 +166,19 @@ impl Route {
         })
     }
 
-    /// `prefer` and `allow` try the other way if the server's rules or its TLS refuse the first.
+    /// `prefer` and `allow` try the other way if the server's rules refuse the first. A failure of
+    /// TLS is no such reason, because libpq may well encrypt where rustls cannot.
     async fn log_in(mut self, login: &Config) -> Result<AsyncPostgresConnection> {
         let first = self.try_log_in(login).await;
         let Err(error) = &first else { return first };
-        let is_refused = sql_state(error) == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION);
-        let io_error = error.source().and_then(|source| source.downcast_ref());
-        let is_tls_failure = io_error.and_then(tls_error).is_some();
+        let is_refused = server_error(error).is_some_and(|refusal| {
+            // PgBouncer has no code of its own for this.
+            *refusal.code() == SqlState::INVALID_AUTHORIZATION_SPECIFICATION
+                || refusal.message() == "SSL required"
+        });
         let has_other_way = match self.target.ssl_mode {
             SslMode::Allow => is_refused && !self.host.is_unix(),
-            SslMode::Prefer => self.encrypt && (is_refused || is_tls_failure),
+            SslMode::Prefer => is_refused && self.encrypt,
             _ => false,
         };
         if !has_other_way {
@@ -162,7 +201,10 @@ impl Route {
                 .collect()
         });
         let channel = Arc::clone(&tap.channel);
-        let (client, connection) = login.connect_raw(tap, Negotiated).await.map_err(grade)?;
+        let (client, connection) = login
+            .connect_raw(tap, Negotiated)
+            .await
+            .map_err(grade_login)?;
         let query_timeout = self.settings.query_timeout;
         let max_silence = query_timeout.map(|limit| limit.saturating_add(VERDICT_ALLOWANCE));
         let pump = Pump::start(connection, channel, socket, max_silence);
@@ -194,16 +236,25 @@ impl Route {
                 _ => return Err(FactoryError::fatal("the server failed before the login")),
             };
         }
-        let tap = if self.encrypt {
+        let (mut stream, binding): (Box<dyn Stream>, _) = if self.encrypt {
             let mut tls = self.target.tls.clone();
             let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
-            let stream = tls.connect(wire).await.map_err(FactoryError::io)?;
+            let stream = tls
+                .connect(wire)
+                .await
+                .map_err(|error| match explain_tls(&error) {
+                    Some(explained) => explained.caused_by(error),
+                    None => FactoryError::io(error),
+                })?;
             let binding = stream.channel_binding();
-            Tap::new(Box::new(stream), Some(binding))
+            (Box::new(stream), Some(binding))
         } else {
-            Tap::new(Box::new(wire), None)
+            (Box::new(wire), None)
         };
-        Ok((tap, (lifeline, direct_reads)))
+        if let Some(allowed) = &self.target.allowed_methods {
+            stream = allowed.enforce(stream);
+        }
+        Ok((Tap::new(stream, binding), (lifeline, direct_reads)))
     }
 
     async fn dial(&mut self) -> std::io::Result<(Box<dyn Stream>, Lifeline)> {

@@ -1,4 +1,4 @@
-//! The JDBC driver's URL parameters, turned into libpq's and into settings.
+//! The URL parameters of the JDBC driver and other clients, turned into ours and into settings.
 
 use std::time::Duration;
 
@@ -9,13 +9,20 @@ const SECOND: Duration = Duration::from_secs(1);
 /// They tune the Java driver's buffers, logs, metadata or types.
 const WITHOUT_EFFECT: &str = "adaptiveFetch adaptiveFetchMaximum adaptiveFetchMinimum \
     allowEncodingChanges assumeMinServerVersion binaryTransfer binaryTransferDisable \
-    binaryTransferEnable cancelSignalTimeout charSet cleanupSavepoints client_encoding \
+    binaryTransferEnable cancelSignalTimeout charSet classLoaderStrategy cleanupSavepoints \
+    client_encoding connectExecutor connectExecutorArg convertBooleanToNumeric \
     databaseMetadataCacheFields databaseMetadataCacheFieldsMiB defaultRowFetchSize \
-    disableColumnSanitiser escapeSyntaxCallMode hideUnprivilegedObjects hostRecheckSeconds \
-    loggerFile loggerLevel logLevel logUnclosedConnections maxSendBufferSize preferQueryMode \
-    preparedStatementCacheSizeMiB protocolVersion quoteReturningIdentifiers receiveBufferSize \
-    recvBufferSize reWriteBatchedInserts sendBufferSize sslResponseTimeout stringtype tcpNoDelay \
-    unknownLength";
+    disableColumnSanitiser escapeSyntaxCallMode groupStartupParameters gssResponseTimeout \
+    hideUnprivilegedObjects hostRecheckSeconds loggerFile loggerLevel logLevel \
+    logUnclosedConnections maxSendBufferSize preferQueryMode preparedStatementCacheSizeMiB \
+    protocolVersion quoteReturningIdentifiers receiveBufferSize recvBufferSize \
+    reWriteBatchedInserts reWriteBatchedInsertsSize sendBufferSize sslResponseTimeout stringtype \
+    tcpNoDelay unknownLength xmlFactoryFactory";
+
+/// Supabase's and Vercel's labels, and options of libpq, node-postgres and Rails that change nothing
+/// here: TLS is never compressed, the protocol is 3.0 and text is UTF-8.
+const OTHERS_WITHOUT_EFFECT: &str =
+    "supa workaround sslcompression max_protocol_version uselibpqcompat encoding";
 
 /// MySQL's, which stay in a URL when a project changes database. The Java driver ignores them.
 const LEFT_OVER: &str = "allowMultiQueries allowPublicKeyRetrieval autoReconnect characterEncoding \
@@ -24,7 +31,30 @@ const LEFT_OVER: &str = "allowMultiQueries allowPublicKeyRetrieval autoReconnect
     useLegacyDatetimeCode useUnicode zeroDateTimeBehavior";
 
 const NO_CLASS: &str = "no Java class can run here; use sslmode and sslrootcert";
-const REFUSED: [(&str, &str); 6] = [
+const REFUSED: [(&str, &str); 13] = [
+    (
+        "service passfile",
+        "no such file is read; put its values in the URL or the settings",
+    ),
+    ("sslcrl sslcrldir", "revocation lists are not checked"),
+    (
+        "sslidentity",
+        "export the certificate and its key as PEM, and name them in sslcert and sslkey",
+    ),
+    ("sslkeylogfile", "session keys are never written out"),
+    (
+        "requirepeer",
+        "the owner of a socket is not checked; keep it in a folder that only the server can write to",
+    ),
+    (
+        "scramMaxIterations",
+        "use sslmode=verify-full to be sure of the server",
+    ),
+    (
+        "oauth_issuer oauth_client_id oauth_client_secret oauth_scope scram_client_key \
+         scram_server_key",
+        "a login takes a password or a client certificate",
+    ),
     (
         "maxResultBuffer",
         "a result has no limit of size; stream a large one",
@@ -46,7 +76,8 @@ const REFUSED: [(&str, &str); 6] = [
         "no Java class can run here; use the credentials callback",
     ),
     (
-        "gsslib jaasApplicationName jaasLogin kerberosServerName sspiServiceClass useSpnego",
+        "gsslib jaasApplicationName jaasLogin kerberosServerName sspiServiceClass useSpnego \
+         gssUseDefaultCreds krbsrvname",
         "there is no Kerberos or SSPI login",
     ),
 ];
@@ -54,12 +85,17 @@ const REFUSED: [(&str, &str); 6] = [
 pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     url.take_unchecked(WITHOUT_EFFECT)?;
     url.take_unchecked(LEFT_OVER)?;
+    url.take_unchecked(OTHERS_WITHOUT_EFFECT)?;
     url.refuse(&REFUSED)?;
+    url.rename("requireAuth", "require_auth");
     url.rename("ApplicationName", "application_name");
+    url.rename("fallback_application_name", "application_name");
     url.rename("channelBinding", "channel_binding");
     url.rename("sslNegotiation", "sslnegotiation");
     url.take_timeouts(SECOND, settings)?;
     url.take_cache_size("preparedStatementCacheQueries", settings)?;
+    url.take_pool_parameters(settings)?;
+    prisma(url, settings)?;
     let mode = url.take_unchecked("readOnlyMode")?;
     let is_ignored = mode.is_some_and(|mode| mode.value.eq_ignore_ascii_case("ignore"));
     settings.read_only |= url.take_flag("readOnly")? == Some(true) && !is_ignored;
@@ -68,6 +104,17 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     url.allow_only("autosave", "never conservative", no_savepoints)?;
     let no_gss = "use sslmode to encrypt";
     url.allow_only("gssEncMode", "disable allow prefer", no_gss)?;
+    url.allow_only("gssdelegation", "0", "there is no Kerberos login")?;
+    url.allow_only(
+        "min_protocol_version",
+        "3.0",
+        "the driver speaks protocol 3.0",
+    )?;
+    url.allow_only(
+        "replication",
+        "false off no 0",
+        "a replication session cannot be pooled",
+    )?;
     let details = "the server's errors are passed on whole, with any values in them";
     url.allow_only("logServerErrorDetail", "true", details)?;
     if let Some(threshold) = url.take("prepareThreshold")
@@ -87,6 +134,7 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
             "any" => "any",
             "primary" | "master" => "read-write",
             "secondary" | "slave" => "read-only",
+            "preferprimary" => "prefer-primary",
             "prefersecondary" | "preferslave" => "prefer-standby",
             _ => return Err(kind.bad_value()),
         };
@@ -96,6 +144,25 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
         search_path(path.value.trim(), url, settings);
     }
     tls(url)
+}
+
+fn prisma(url: &mut Url, settings: &mut Settings) -> Result<()> {
+    if url.take_flag("pgbouncer")? == Some(true) {
+        if !settings.portable {
+            return Err(Url::invalid(
+                "`pgbouncer` cannot be honoured: a factory's connections use named statements, so \
+                 use a data source, or remove it if the pooler tracks them",
+            ));
+        }
+        settings.transaction_pooler = true;
+    }
+    // Prisma writes `schema=public` into every new URL. A pooler's sessions start with it anyway.
+    if let Some(schema) = url.take_unchecked("schema")?
+        && !(settings.transaction_pooler && schema.value == "public")
+    {
+        settings.schema = Some(schema.value).filter(|name| !name.is_empty());
+    }
+    Ok(())
 }
 
 /// The value is a search path in SQL, so a name without quotes folds to lower case.
@@ -118,9 +185,9 @@ fn search_path(path: &str, url: &mut Url, settings: &mut Settings) {
 
 fn tls(url: &mut Url) -> Result<()> {
     // `useSSL` is MySQL's, and often copied over. Whoever turns it on expects encryption.
-    let is_asked_for = url.take_flag("ssl")? == Some(true);
-    let mut implied = (url.take_flag("useSSL")? == Some(true)).then_some("require");
-    if is_asked_for {
+    let asks = [url.take_flag("useSSL")?, url.take_flag("requiressl")?];
+    let mut implied = asks.contains(&Some(true)).then_some("require");
+    if url.take_flag("ssl")? == Some(true) {
         implied = Some("verify-full");
     }
     if let Some(factory) = url.take("sslfactory") {
@@ -134,16 +201,33 @@ fn tls(url: &mut Url) -> Result<()> {
             _ => return Err(factory.unsupported(NO_CLASS)),
         }
     }
-    match (url.take("sslmode"), implied) {
-        (Some(mode), _) => {
-            let value = mode.value.to_ascii_lowercase();
-            if implied.is_some() && ["disable", "allow", "prefer"].contains(&&*value) {
-                return Err(Url::invalid("ssl=true contradicts sslmode: remove one"));
-            }
-            url.set("sslmode", &value);
+    let named = url
+        .take("sslmode ssl-mode")
+        .map(|mode| mode.value.to_ascii_lowercase());
+    let mut mode = match (named.as_deref(), implied) {
+        (Some("disable" | "allow" | "prefer"), Some(_)) => {
+            return Err(Url::invalid("ssl=true contradicts sslmode: remove one"));
         }
-        (None, Some(mode)) => url.set("sslmode", mode),
-        (None, None) => {}
+        // This is node-postgres's word.
+        (Some("no-verify"), _) => Some("require"),
+        (named, implied) => named.or(implied),
+    };
+    if let Some(is_strict) = url.take_sslaccept()? {
+        // To Prisma, `sslcert` is the authority's certificate.
+        if !url.has("sslkey") && !url.has("sslrootcert") {
+            url.rename("sslcert", "sslrootcert");
+        }
+        match mode {
+            _ if !is_strict => {}
+            Some("disable") => {
+                return Err(Url::invalid("sslaccept contradicts sslmode: remove one"));
+            }
+            None | Some("allow" | "prefer" | "require" | "verify-ca") => mode = Some("verify-full"),
+            Some(_) => {}
+        }
+    }
+    if let Some(mode) = mode {
+        url.set("sslmode", mode);
     }
     Ok(())
 }

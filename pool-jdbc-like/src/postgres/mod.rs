@@ -23,6 +23,7 @@ mod plan;
 mod prepare;
 mod pump;
 mod request;
+mod require_auth;
 mod row;
 mod schema_check;
 mod scope;
@@ -32,6 +33,7 @@ mod target;
 mod tls;
 mod types;
 mod values;
+mod verifier;
 
 pub use row::PostgresRow;
 

@@ -8,18 +8,21 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{SslMode, TlsOptions};
+use super::require_auth::AllowedMethods;
+use super::tls::{SslMode, TlsOptions, minor_version};
 use crate::server::{Result, Settings, Url};
 
-pub struct Target {
+/// `Tls` is the URL's options until their files have been read.
+pub struct Target<Tls = MakeRustlsConnect> {
     pub hosts: Vec<Host>,
     pub shuffle_hosts: bool,
     pub wanted: Wanted,
     /// Only what the login needs: the adapter makes the socket and does the TLS.
     pub login: Config,
+    pub allowed_methods: Option<AllowedMethods>,
     pub ssl_mode: SslMode,
     pub direct_tls: bool,
-    pub tls: MakeRustlsConnect,
+    pub tls: Tls,
 }
 
 #[derive(Clone)]
@@ -40,11 +43,29 @@ pub enum Wanted {
     Primary,
     Standby,
     PreferStandby,
+    PreferPrimary,
 }
 
 impl Target {
     pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
+        let target = Self::check(text, settings)?;
+        Ok(Self {
+            tls: target.tls.load(target.ssl_mode)?,
+            hosts: target.hosts,
+            shuffle_hosts: target.shuffle_hosts,
+            wanted: target.wanted,
+            login: target.login,
+            allowed_methods: target.allowed_methods,
+            ssl_mode: target.ssl_mode,
+            direct_tls: target.direct_tls,
+        })
+    }
+
+    /// Does all that needs no file.
+    pub fn check(text: &str, settings: &mut Settings) -> Result<Target<TlsOptions>> {
         let mut url = match text.split_once(':') {
+            // An unset variable must not lead to the local server.
+            _ if text.trim().is_empty() => return Err(Url::invalid("it is empty")),
             Some((scheme, _)) if !scheme.contains('=') => {
                 Url::parse(text, ["postgres", "postgresql"])?
             }
@@ -77,12 +98,22 @@ struct Draft {
     shuffle_hosts: bool,
     wanted: Option<Wanted>,
     login: Config,
+    allowed_methods: Option<AllowedMethods>,
     tls: TlsOptions,
     direct_tls: bool,
     no_keepalive: bool,
 }
 
 const DEFAULT_PORT: u16 = 5432;
+/// Where each system's usual build of libpq looks. Linux does not try `/tmp` too, because any user
+/// could put a socket there and be sent the password.
+const DEFAULT_HOST: &str = if cfg!(target_os = "linux") {
+    "/var/run/postgresql"
+} else if cfg!(unix) {
+    "/tmp"
+} else {
+    "localhost"
+};
 
 impl Draft {
     fn new(url: &Url, settings: &Settings) -> Self {
@@ -128,6 +159,7 @@ impl Draft {
                     "primary" => Wanted::Primary,
                     "standby" => Wanted::Standby,
                     "prefer-standby" => Wanted::PreferStandby,
+                    "prefer-primary" => Wanted::PreferPrimary,
                     _ => return None,
                 });
             }
@@ -135,6 +167,11 @@ impl Draft {
             "sslrootcert" => self.tls.root = Some(value.into()),
             "sslcert" => self.tls.certificate = Some(value.into()),
             "sslkey" => self.tls.key = Some(value.into()),
+            "sslcertmode" => self.tls.withholds_certificate = either("allow", "disable")?,
+            "sslsni" => self.tls.withholds_name = either("1", "0")?,
+            "ssl_min_protocol_version" => self.tls.min_version = Some(minor_version(value)?),
+            "ssl_max_protocol_version" => self.tls.max_version = Some(minor_version(value)?),
+            "require_auth" => self.allowed_methods = Some(AllowedMethods::parse(value)?),
             "sslnegotiation" => self.direct_tls = either("postgres", "direct")?,
             "connect_timeout" => settings.connect_timeout = seconds()?.unwrap_or(Duration::MAX),
             "keepalives" => self.no_keepalive = positive()?.is_none(),
@@ -156,24 +193,25 @@ impl Draft {
         Some(true)
     }
 
-    fn finish(mut self, settings: &mut Settings) -> Result<Target> {
+    fn finish(mut self, settings: &mut Settings) -> Result<Target<TlsOptions>> {
         if self.names.is_empty() {
-            self.names = self.addresses.iter().map(IpAddr::to_string).collect();
+            self.names = vec![String::new(); self.addresses.len().max(1)];
         }
         let count = self.names.len();
-        if count == 0 {
-            return Err(Url::invalid("it names no host"));
-        }
         if ![0, count].contains(&self.addresses.len()) || ![0, 1, count].contains(&self.ports.len())
         {
             return Err(Url::invalid("host, hostaddr and port differ in length"));
         }
         let hosts = self.names.into_iter().enumerate().map(|(at, name)| Host {
-            name,
+            name: match self.addresses.get(at) {
+                _ if !name.is_empty() => name,
+                Some(address) => address.to_string(),
+                None => DEFAULT_HOST.into(),
+            },
             address: self.addresses.get(at).copied(),
             port: *(self.ports.get(at).or(self.ports.first())).unwrap_or(&DEFAULT_PORT),
         });
-        let (ssl_mode, tls) = self.tls.build()?;
+        let ssl_mode = self.tls.check()?;
         if self.direct_tls && ssl_mode < SslMode::Require {
             return Err(Url::invalid("sslnegotiation=direct needs sslmode=require"));
         }
@@ -188,9 +226,10 @@ impl Draft {
             shuffle_hosts: self.shuffle_hosts,
             wanted: self.wanted.unwrap_or(Wanted::Any),
             login: self.login,
+            allowed_methods: self.allowed_methods,
             ssl_mode,
             direct_tls: self.direct_tls,
-            tls,
+            tls: self.tls,
         })
     }
 }

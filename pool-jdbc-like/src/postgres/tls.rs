@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use pool_core::BoxError;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{self, WebPkiSupportedAlgorithms};
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::version::{TLS12, TLS13};
+use rustls::{ClientConfig, SupportedProtocolVersion};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::verifier::{Roots, Verifier, public_key};
 use crate::server::{FactoryError, Result, Url, crypto_provider};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -38,6 +38,12 @@ impl SslMode {
     }
 }
 
+/// The number after the dot in libpq's name for a TLS version.
+pub fn minor_version(name: &str) -> Option<usize> {
+    let names = ["TLSv1", "TLSv1.1", "TLSv1.2", "TLSv1.3"];
+    names.iter().position(|it| it.eq_ignore_ascii_case(name))
+}
+
 /// The URL's TLS parameters.
 #[derive(Default)]
 pub struct TlsOptions {
@@ -45,24 +51,42 @@ pub struct TlsOptions {
     pub root: Option<String>,
     pub certificate: Option<String>,
     pub key: Option<String>,
+    pub withholds_certificate: bool,
+    pub withholds_name: bool,
+    pub min_version: Option<usize>,
+    pub max_version: Option<usize>,
 }
 
 impl TlsOptions {
-    pub fn build(self) -> Result<(SslMode, MakeRustlsConnect)> {
-        let root = self.root.as_deref();
-        let mode = match (self.mode, root) {
-            (None | Some(SslMode::VerifyFull), Some("system")) => SslMode::VerifyFull,
+    /// Checks that the options agree with each other, and says which mode they mean.
+    pub fn check(&self) -> Result<SslMode> {
+        if self.certificate.is_some() != self.key.is_some() {
+            return Err(Url::invalid(
+                "sslcert and sslkey need each other (an authority's certificate goes in sslrootcert)",
+            ));
+        }
+        if self.versions().is_empty() {
+            return Err(Url::invalid(
+                "ssl_min_protocol_version and ssl_max_protocol_version must allow TLSv1.2 or TLSv1.3",
+            ));
+        }
+        match (self.mode, self.root.as_deref()) {
+            (None | Some(SslMode::VerifyFull), Some("system")) => Ok(SslMode::VerifyFull),
             // Anyone can get a certificate that a public authority has signed.
             (Some(_), Some("system")) => {
-                return Err(Url::invalid("sslrootcert=system needs sslmode=verify-full"));
+                Err(Url::invalid("sslrootcert=system needs sslmode=verify-full"))
             }
             (Some(SslMode::VerifyCa), None) => {
-                return Err(Url::invalid("sslmode=verify-ca needs sslrootcert"));
+                Err(Url::invalid("sslmode=verify-ca needs sslrootcert"))
             }
-            (mode, _) => mode.unwrap_or(SslMode::Prefer),
-        };
+            (mode, _) => Ok(mode.unwrap_or(SslMode::Prefer)),
+        }
+    }
+
+    /// Reads the files that the options name.
+    pub fn load(&self, mode: SslMode) -> Result<MakeRustlsConnect> {
         let checks_name = mode == SslMode::VerifyFull;
-        let root = root.or(checks_name.then_some("system"));
+        let root = self.root.as_deref().or(checks_name.then_some("system"));
         let root = root.filter(|_| mode != SslMode::Disable);
         let roots = root.map(load_roots).transpose();
 
@@ -72,23 +96,29 @@ impl TlsOptions {
             checks_name,
             algorithms: provider.signature_verification_algorithms,
         };
-        let builder = ClientConfig::builder_with_provider(provider)
-            .with_safe_default_protocol_versions()
-            .expect("ring supports the default versions")
+        let builder = ClientConfig::builder_with_provider(Arc::clone(&provider))
+            .with_protocol_versions(&self.versions())
+            .expect("ring supports both versions")
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match (&self.certificate, &self.key) {
-            (None, None) => builder.with_no_client_auth(),
-            (Some(certificate), Some(key)) => {
-                let chain = load_certificates(certificate).map_err(unusable("sslcert"))?;
-                let key = PrivateKeyDer::from_pem_file(key).map_err(unusable("sslkey"))?;
-                let config = builder.with_client_auth_cert(chain, key);
-                config.map_err(unusable("sslkey"))?
+            (Some(certificate), Some(key)) if !self.withholds_certificate => {
+                let identity = load_identity(certificate, key, &provider)?;
+                builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(identity)))
             }
-            _ => return Err(Url::invalid("sslcert and sslkey need each other")),
+            _ => builder.with_no_client_auth(),
         };
         config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok((mode, MakeRustlsConnect::new(config)))
+        config.enable_sni = !self.withholds_name;
+        Ok(MakeRustlsConnect::new(config))
+    }
+
+    fn versions(&self) -> Vec<&'static SupportedProtocolVersion> {
+        let allowed = self.min_version.unwrap_or(2)..=self.max_version.unwrap_or(3);
+        let known = [(3, &TLS13), (2, &TLS12)].into_iter();
+        known
+            .filter_map(|(minor, version)| allowed.contains(&minor).then_some(version))
+            .collect()
     }
 }
 
@@ -101,65 +131,26 @@ fn load_certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, BoxErro
     Ok(certificates.collect::<Result<_, _>>()?)
 }
 
-fn load_roots(source: &str) -> Result<RootCertStore, BoxError> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match source {
+fn load_roots(source: &str) -> Result<Roots, BoxError> {
+    let certificates = match source {
         "system" => rustls_native_certs::load_native_certs().certs,
         path => load_certificates(path)?,
-    });
-    if roots.is_empty() {
-        return Err("it holds no certificate".into());
-    }
-    Ok(roots)
+    };
+    Ok(Roots::new(certificates).ok_or("it holds no certificate")?)
 }
 
-/// Checks the chain whenever there are roots, as libpq does, and the name under verify-full.
-#[derive(Debug)]
-struct Verifier {
-    roots: Option<RootCertStore>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        if let Some(roots) = &self.roots {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            let all = self.algorithms.all;
-            verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, all)?;
-            if self.checks_name {
-                verify_server_name(&parsed, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
+/// rustls's own way to pair a key with its certificate refuses X.509 version 1.
+fn load_identity(certificate: &str, key: &str, provider: &CryptoProvider) -> Result<CertifiedKey> {
+    let chain = load_certificates(certificate).map_err(unusable("sslcert"))?;
+    let first = chain.first().ok_or("it holds no certificate");
+    let certified = public_key(first.map_err(unusable("sslcert"))?).map_err(unusable("sslcert"))?;
+    let key = PrivateKeyDer::from_pem_file(key).map_err(unusable("sslkey"))?;
+    let key = provider
+        .key_provider
+        .load_private_key(key)
+        .map_err(unusable("sslkey"))?;
+    if key.public_key().is_some_and(|public| public != certified) {
+        return Err(unusable("sslkey")("it is not the key of sslcert"));
     }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    Ok(CertifiedKey::new(chain, key))
 }

@@ -23,9 +23,9 @@ pub(crate) use driver::{Driver, Effect, Flavour, Ledger};
 pub use error::FactoryError;
 pub use factory::ServerFactory;
 pub(crate) use socket::Lifeline;
+pub(crate) use tls::{crypto_provider, explain_tls};
 #[cfg(feature = "mysql")]
-pub(crate) use tls::is_bad_certificate;
-pub(crate) use tls::{crypto_provider, tls_error};
+pub(crate) use tls::{is_bad_certificate, tls_error};
 pub(crate) use url::Url;
 
 pub(crate) use crate::settings::{BoxFuture, Credentials, Isolation, Settings};

@@ -6,6 +6,13 @@ use percent_encoding::percent_decode_str;
 
 use super::{FactoryError, Result, Settings};
 
+const SECOND: Duration = Duration::from_secs(1);
+
+/// They set up the pools of Prisma, pgx and Rails. This pool has a configuration of its own.
+const OTHER_POOLS: &str = "connection_limit pool_timeout max_connection_lifetime \
+    max_idle_connection_lifetime pool_max_conns pool_min_conns pool_max_conn_lifetime \
+    pool_max_conn_idle_time pool_health_check_period pool reconnect";
+
 /// `scheme://user:password@host:port,host:port/database?name=value`, decoded.
 #[derive(Default)]
 pub struct Url {
@@ -143,17 +150,23 @@ impl Url {
         flag.transpose()
     }
 
-    /// JDBC's limits on time, which each driver counts in its own unit. Zero means none.
+    /// JDBC's and Prisma's limits on time. Each JDBC driver has its own `unit`. Zero means none.
     pub fn take_timeouts(&mut self, unit: Duration, settings: &mut Settings) -> Result<()> {
         let mut limit = |name, unit| -> Result<_> {
             let count = self.take_number(name)?.filter(|count| *count > 0);
             Ok(count.map(|count| unit * count))
         };
         let connect = limit("connectTimeout", unit)?;
-        let login = limit("loginTimeout", Duration::from_secs(1))?;
+        let login = limit("loginTimeout", SECOND)?;
         let shorter = connect.into_iter().chain(login).min();
         settings.connect_timeout = shorter.unwrap_or(settings.connect_timeout);
-        settings.query_timeout = limit("socketTimeout", unit)?.or(settings.query_timeout);
+        let limits = [
+            limit("socketTimeout", unit)?,
+            limit("socket_timeout", SECOND)?,
+            limit("queryTimeout", SECOND)?,
+        ];
+        let shortest = limits.into_iter().flatten().min();
+        settings.query_timeout = shortest.or(settings.query_timeout);
         if self.take_flag("tcpKeepAlive")? == Some(false) {
             settings.tcp_keepalive = None;
         }
@@ -167,7 +180,27 @@ impl Url {
         Ok(())
     }
 
-    fn take_number(&mut self, name: &str) -> Result<Option<u32>> {
+    /// What the pools of other clients read from a URL, on either database.
+    pub fn take_pool_parameters(&mut self, settings: &mut Settings) -> Result<()> {
+        self.take_unchecked(OTHER_POOLS)?;
+        self.take_cache_size("statement_cache_size statement-cache-capacity", settings)
+    }
+
+    /// Whether Prisma's `sslaccept` asks for the certificate to be checked.
+    pub fn take_sslaccept(&mut self) -> Result<Option<bool>> {
+        let is_strict = self.take("sslaccept").map(|given| match &*given.value {
+            "strict" => Ok(true),
+            "accept_invalid_certs" => Ok(false),
+            _ => Err(given.bad_value()),
+        });
+        is_strict.transpose()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.parameters.iter().any(|given| given.name == name)
+    }
+
+    pub fn take_number(&mut self, name: &str) -> Result<Option<u32>> {
         let number = |given: Parameter| given.value.trim().parse().map_err(|_| given.bad_value());
         self.take(name).map(number).transpose()
     }

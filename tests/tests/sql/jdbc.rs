@@ -153,10 +153,19 @@ fn a_printed_url_keeps_all_but_its_password() {
     }
 }
 
+/// Whether the session is encrypted.
+pub fn is_encrypted(url: &str) -> Result<bool, String> {
+    let question = match url.starts_with("postgres") {
+        true => "SELECT coalesce(cipher, '') FROM pg_stat_ssl WHERE pid = pg_backend_pid()",
+        false => "SHOW STATUS LIKE 'Ssl_cipher'",
+    };
+    ask(url, question).map(|cipher| !cipher.is_empty())
+}
+
 /// With TLS on offer, for the name `localhost`.
 struct Secure<S>(S);
 
-fn secure<S: SqlServer>() -> u16 {
+pub fn secure<S: SqlServer>() -> u16 {
     shared_server(|| Secure(S::start(Some(&CERTIFICATES))))
         .0
         .server()
@@ -175,9 +184,9 @@ fn jdbc_url(scheme: &str, port: u16, parameters: &str) -> String {
 }
 
 /// The last column of the first row, as text.
-fn ask(url: &str, sql: &str) -> Result<String, String> {
+pub fn ask(url: &str, sql: &str) -> Result<String, String> {
     let answer = || -> Result<_, Box<dyn std::error::Error>> {
-        if url.starts_with("jdbc:postgresql") {
+        if url.trim_start_matches("jdbc:").starts_with("postgres") {
             let mut connection = PostgresFactory::new(url)?.create()?;
             return Ok(connection.query_one(sql, &[])?.get(0));
         }

@@ -5,7 +5,10 @@
 
 #![allow(clippy::duplicate_mod)]
 
+mod certificates;
+mod hosted;
 mod jdbc;
+mod logins;
 mod mysql_only;
 mod postgres_only;
 mod urls;

@@ -1,6 +1,6 @@
 //! URLs, which need no server.
 
-use pool_jdbc_like::{MysqlFactory, PostgresFactory};
+use pool_jdbc_like::{DataSourceConfig, MysqlFactory, PostgresFactory};
 
 use crate::report;
 
@@ -67,7 +67,7 @@ fn hosts_and_ports_are_read_in_every_form() {
 #[test]
 fn a_bad_url_gets_an_error_that_names_the_cause() {
     for (url, words) in [
-        ("postgres:///app", "no host"),
+        (" ", "it is empty"),
         ("postgres://db?sslmod=require", "unknown parameter `sslmod`"),
         ("postgres://db?sslmode=sure", "invalid value for `sslmode`"),
         ("postgres://db?sslmode=verify-ca", "needs sslrootcert"),
@@ -103,4 +103,43 @@ fn a_bad_url_gets_an_error_that_names_the_cause() {
         let error = outcome(url).unwrap_err();
         assert!(error.contains(words), "{url}: {error}");
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_postgres_url_without_a_host_means_the_usual_socket() {
+    for (url, hosts) in [
+        ("postgresql:///app", "/var/run/postgresql:5432"),
+        ("postgresql://", "/var/run/postgresql:5432"),
+        ("postgres://u@:5433/app", "/var/run/postgresql:5433"),
+        ("dbname=app", "/var/run/postgresql:5432"),
+        ("host=,db port=1", "/var/run/postgresql:1, db:1"),
+        ("host='' hostaddr=::1", "::1:5432"),
+    ] {
+        let shown = outcome(url).unwrap();
+        assert!(shown.ends_with(&format!(" at {hosts})")), "{url}: {shown}");
+    }
+}
+
+#[test]
+fn printing_a_url_does_not_depend_on_its_files() {
+    for url in [
+        "postgres://u:hunter2@db?sslmode=verify-ca&sslrootcert=/no/root&sslcert=/no/a&sslkey=/no/b",
+        "mysql://u:hunter2@db?ssl-ca=/no/root&ssl-cert=/no/a&ssl-key=/no/b",
+    ] {
+        let config = DataSourceConfig::new(url);
+        let masked = format!("{:?}", url.replace("hunter2", "***"));
+        assert_eq!(format!("{:?}", config.url), masked);
+        assert_eq!(serde_json::to_string(&config.url).unwrap(), masked);
+        assert!(
+            config
+                .effective()
+                .unwrap_err()
+                .to_string()
+                .contains("could not use")
+        );
+    }
+    let pasted = "postgres://db?sslcert=/a&sslkey=-----BEGIN%20PRIVATE%20KEY-----hunter2";
+    let shown = format!("{:?}", DataSourceConfig::new(pasted).url);
+    assert_eq!(shown, "\"postgres://db?sslcert=/a&sslkey=***\"");
 }
