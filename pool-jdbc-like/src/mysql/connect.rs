@@ -21,6 +21,10 @@ use crate::server::{
 /// How long `PREFERRED` goes without asking a server that had no TLS again.
 const NO_TLS_MEMORY: Duration = Duration::from_secs(60);
 
+/// The driver forgives a wrong name only if the error's text has this word. rustls no longer writes
+/// it, but it does quote the name that was asked for, once the chain has passed.
+const UNCHECKED_NAME: &str = "NotValidForName";
+
 /// The parts of a new session that `COM_RESET_CONNECTION` does not bring back.
 pub struct Origin {
     pub user: Option<String>,
@@ -82,7 +86,8 @@ async fn log_in(
             if CryptoProvider::get_default().is_none() {
                 crypto_provider().install_default().ok();
             }
-            (target.tls.clone()).with_danger_tls_hostname_override(learnt.certified_name)
+            let name = learnt.has_other_name.then_some(UNCHECKED_NAME);
+            (target.tls.clone()).with_danger_tls_hostname_override(name)
         });
         Conn::new(options.clone().ssl_opts(tls))
     };
@@ -114,19 +119,13 @@ fn lesson(error: &Error, mode: SslMode) -> Option<Learnt> {
             learnt.no_tls = Some(Instant::now());
         }
         (Error::Io(IoError::Io(error)), SslMode::VerifyCa) => {
-            // Any name will do, so ask for one that the certificate has. Its chain is checked again.
             let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
-                presented,
                 ..
             }) = tls_error(error)?
             else {
                 return None;
             };
-            let name = presented.iter().find_map(|name| {
-                let dns = name.strip_prefix("DnsName(\"");
-                dns.or(name.strip_prefix("IpAddress("))
-            })?;
-            learnt.certified_name = Some(name.trim_end_matches(['"', ')']).replace('*', "any"));
+            learnt.has_other_name = true;
         }
         _ => return None,
     }

@@ -34,8 +34,8 @@ pub struct Target {
 pub struct Learnt {
     /// When the server last turned out to have no TLS.
     pub no_tls: Option<Instant>,
-    /// A name on its certificate.
-    pub certified_name: Option<String>,
+    /// Its certificate is not for the name in the URL, which `VERIFY_CA` allows.
+    pub has_other_name: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -7,7 +7,7 @@ use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 
 use crate::{Server, find_program};
 
-/// An authority, and a certificate that it has signed for the name `localhost` only. All in PEM.
+/// An authority, and a certificate that it has signed, by default for `localhost` only. All in PEM.
 pub struct Certificates {
     /// The authority's certificate.
     pub root: String,
@@ -20,6 +20,18 @@ pub struct Certificates {
 impl Certificates {
     /// Makes new keys and certificates.
     pub fn generate() -> Self {
+        Self::issue(CertificateParams::new(["localhost".to_owned()]).expect("a valid name"))
+    }
+
+    /// A certificate without alternative names, like those that MySQL generates for itself.
+    pub fn with_common_name(name: &str) -> Self {
+        let mut leaf = CertificateParams::default();
+        leaf.distinguished_name.push(DnType::CommonName, name);
+        leaf.is_ca = IsCa::ExplicitNoCa;
+        Self::issue(leaf)
+    }
+
+    fn issue(leaf: CertificateParams) -> Self {
         let generate = || {
             let mut authority = CertificateParams::default();
             authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -27,7 +39,6 @@ impl Certificates {
             name.push(DnType::CommonName, "test authority");
             let (root_key, key) = (KeyPair::generate()?, KeyPair::generate()?);
             let root = authority.self_signed(&root_key)?;
-            let leaf = CertificateParams::new(["localhost".to_owned()])?;
             let certificate = leaf.signed_by(&key, &Issuer::new(authority, root_key))?;
             Ok::<_, rcgen::Error>(Self {
                 root: root.pem(),

@@ -1,11 +1,14 @@
 //! Certificates that OpenSSL takes and rustls does not: the session is encrypted, or there is none.
 
-use pool_core::PooledObjectFactory;
+use std::io::Read;
+use std::net::TcpListener;
+
 use pool_jdbc_like::{MysqlFactory, PostgresFactory};
 use pool_tests::{Certificates, Mysql, Postgres, Server, SqlServer};
 
+use crate::CERTIFICATES;
 use crate::jdbc::{ask, is_encrypted, secure};
-use crate::{CERTIFICATES, logins::permanent_error};
+use crate::logins::permanent_error;
 
 fn by_name(server: &impl SqlServer) -> String {
     server.url().replace("127.0.0.1", "localhost")
@@ -95,9 +98,9 @@ fn postgres_is_shown_a_version_1_client_certificate() {
 
     let mismatch = PostgresFactory::new(&url(&certificate, &strangers_key)).unwrap_err();
     assert!(mismatch.to_string().contains("not the key of sslcert"));
-    // The server's alert races with its reset of the socket, so only the refusal itself is certain.
-    let untrusted = PostgresFactory::new(&url(&stranger, &strangers_key)).unwrap();
-    assert!(untrusted.create().is_err());
+    // In TLS 1.2 the server's verdict is part of the handshake, so no write can fail before it.
+    let untrusted = url(&stranger, &strangers_key) + "&ssl_max_protocol_version=TLSv1.2";
+    assert_refused(&untrusted, "a client certificate that it trusts");
 }
 
 #[test]
@@ -127,4 +130,59 @@ fn mysql_says_what_to_do_about_a_certificate_that_its_driver_refuses() {
     let mysql = Mysql::start(Some(&own_root));
     assert_eq!(is_encrypted(&mysql.url()), Ok(true));
     assert_refused(&format!("{}?ssl-ca={root}", mysql.url()), "CA:FALSE");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_certificate_needs_no_alternative_name() {
+    let (certificates, folder, elsewhere) = (
+        Certificates::with_common_name("*.example.test"),
+        Server::new(),
+        Server::new(),
+    );
+    let [root, ..] = certificates.install(&folder);
+    let [stranger, ..] = CERTIFICATES.install(&elsewhere);
+
+    let postgres = Postgres::start(Some(&certificates));
+    let url = |host| {
+        format!(
+            "{}?hostaddr=127.0.0.1&host={host}&sslmode=verify-full&sslrootcert={root}",
+            postgres.url()
+        )
+    };
+    assert_eq!(is_encrypted(&url("DB.example.test")), Ok(true));
+    for host in ["example.test", "a.db.example.test", "db.other.test"] {
+        assert_refused(&url(host), "not valid for name");
+    }
+
+    let mysql = Mysql::start(Some(&certificates));
+    let url = |mode, root| format!("{}?ssl-mode={mode}&ssl-ca={root}", mysql.url());
+    assert_eq!(is_encrypted(&url("VERIFY_CA", &root)), Ok(true));
+    assert_refused(&url("VERIFY_CA", &stranger), "invalid peer certificate");
+    assert_refused(&url("VERIFY_IDENTITY", &root), "subjectAltName");
+}
+
+#[test]
+fn sslsni_decides_whether_the_host_is_named_in_the_clear() {
+    for (sslsni, is_named) in [(1, true), (0, false)] {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let url = format!(
+            "postgres://db.example.test:{port}?hostaddr=127.0.0.1&sslmode=require\
+             &sslnegotiation=direct&connect_timeout=1&sslsni={sslsni}"
+        );
+        // Nothing answers, so the greeting is all that waits to be read.
+        ask(&url, "").unwrap_err();
+        listener.set_nonblocking(true).unwrap();
+        let mut hello = Vec::new();
+        listener
+            .accept()
+            .unwrap()
+            .0
+            .read_to_end(&mut hello)
+            .unwrap();
+        let hello = String::from_utf8_lossy(&hello);
+        assert!(hello.contains("postgresql"));
+        assert_eq!(hello.contains("db.example.test"), is_named);
+    }
 }
