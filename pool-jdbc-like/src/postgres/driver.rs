@@ -51,7 +51,7 @@ impl Driver for AsyncPostgresConnection {
     const SET_READ_ONLY: &str = "SET default_transaction_read_only = on";
     const ROLLBACK: &str = "ROLLBACK";
     /// SSLRequest.
-    const GREETING: &[u8] = &[0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
+    const GREETING: &[u8] = &super::connect::SSL_REQUEST;
 
     fn parse(url: &str, settings: &mut Settings) -> Result<Target> {
         Target::parse(url, settings)

@@ -30,9 +30,9 @@ pub(crate) use monitor::{Monitored, SessionId};
 pub(crate) use socket::Lifeline;
 #[cfg(feature = "postgres")]
 pub(crate) use socket::is_silent;
+pub(crate) use tls::{crypto_provider, explain_tls};
 #[cfg(feature = "mysql")]
-pub(crate) use tls::is_bad_certificate;
-pub(crate) use tls::{crypto_provider, tls_error};
+pub(crate) use tls::{is_bad_certificate, tls_error};
 pub(crate) use url::Url;
 pub(crate) use watchdog::{SILENT, Watchdog};
 
