@@ -215,6 +215,8 @@ impl Level {
         let ends = |keywords| after.is_symbol(",);") || after.is(keywords);
         let opener = lexemes.near(self.open, -1);
         let role = match self.clause {
+            // A cast binds tighter than whatever stands before it.
+            _ if after.is_symbol(":") => Role::Other,
             _ if is_item && self.is_row_of_values => Role::Stored,
             Clause::Set
                 if ends("where from returning order limit when on")
