@@ -7,7 +7,7 @@ mod sql;
 mod wait;
 
 pub use proxy::Proxy;
-pub use redis::{Redis, RedisCluster, RedisSentinels, redis_command};
+pub use redis::{Redis, RedisCluster, RedisSentinels, Twemproxy, redis_command};
 pub use server::{Server, find_program};
 pub use sql::{Certificates, Mysql, PgBouncer, Postgres, SqlServer};
 pub use wait::{PATIENCE, wait_until};

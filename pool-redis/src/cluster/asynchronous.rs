@@ -10,10 +10,9 @@ use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
 
 use super::node::Node;
 use super::{Cluster, Tracked, constructors};
-use crate::probe::Probe;
 use crate::session::Shape;
 use crate::transport::Tokio;
-use crate::{RedisConfig, immediate_methods};
+use crate::{RedisConfig, immediate_methods, probe};
 
 /// Makes async connections to a Redis or Valkey cluster, for an
 /// [`AsyncPool`](pool_core::AsyncPool) on tokio.
@@ -35,8 +34,7 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
     }
 
     async fn validate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<()> {
-        let probe = Probe::new();
-        probe.check(connection.req_packed_command(&probe.command()).await)
+        probe::check(connection.req_packed_command(&redis::cmd("PING")).await)
     }
 
     async fn reset(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<Condition> {

@@ -9,9 +9,8 @@ use redis::{ConnectionLike, ErrorKind, RedisError, RedisResult, Value};
 
 use super::node::Node;
 use super::{Cluster, Tracked, constructors};
-use crate::probe::Probe;
 use crate::session::Shape;
-use crate::{RedisConfig, immediate_methods};
+use crate::{RedisConfig, immediate_methods, probe};
 
 type Client = ClusterConnection<Node<redis::Connection>>;
 
@@ -74,8 +73,7 @@ impl RedisClusterConnection {
     }
 
     fn probe(&mut self) -> RedisResult<()> {
-        let probe = Probe::new();
-        probe.check(self.req_command(&probe.command()))
+        probe::check(self.req_command(&redis::cmd("PING")))
     }
 }
 

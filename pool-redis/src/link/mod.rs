@@ -11,11 +11,10 @@ use redis::{
     ServerErrorKind, Value,
 };
 
-use crate::error;
-use crate::probe::Probe;
 use crate::session::Session;
 use crate::transport::Transport;
 use crate::transport::tls::Tls;
+use crate::{error, probe};
 
 /// A reply this recent says as much as a look at the socket would, since news of a close takes longer
 /// to cross any network. It saves a busy pool the system call.
@@ -68,19 +67,30 @@ impl<T: Transport> Link<T> {
         if login.db() != 0 {
             greeting.cmd("SELECT").arg(login.db());
         }
-        self.run_and_probe(greeting).await
+        match self.run_and_ping(greeting).await?.extract_error() {
+            // The borrower would rather wait for the data than be refused.
+            Err(refusal) if refusal.code() == Some("LOADING") => Err(refusal),
+            // A server that turns the connection away says why and hangs up. One that only refuses
+            // PING will answer again.
+            Err(refusal) => self.ping().await.map_err(|_| refusal),
+            reply => probe::check(reply),
+        }
     }
 
-    /// Runs the pool's own commands and, in the same round trip, proves that the link is in step.
-    async fn run_and_probe(&mut self, mut commands: Pipeline) -> RedisResult<()> {
-        let probe = Probe::new();
+    /// Runs the pool's own commands and a PING in one round trip, and returns the PING's reply.
+    async fn run_and_ping(&mut self, mut commands: Pipeline) -> RedisResult<Value> {
         let count = commands.len();
-        commands.add_command(probe.command());
+        // Twemproxy hangs up on a PING that has an argument.
+        commands.cmd("PING");
         self.begin(&commands.get_packed_pipeline()).await?;
         for _ in 0..count {
             self.reply(self.timeout).await?.extract_error()?;
         }
-        probe.check(self.reply(self.timeout).await)
+        self.reply(self.timeout).await
+    }
+
+    pub async fn ping(&mut self) -> RedisResult<()> {
+        probe::check(self.run_and_ping(Pipeline::new()).await)
     }
 
     pub async fn command(&mut self, command: &Cmd) -> RedisResult<Value> {
@@ -138,10 +148,20 @@ impl<T: Transport> Link<T> {
 
     fn check_usable(&mut self) -> RedisResult<()> {
         self.session.check_open()?;
-        match self.is_sending || self.session.is_blocked() {
-            true => Err(self.fail(error::abandoned())),
-            false => Ok(()),
+        if self.is_abandoned() {
+            // This is not noted as a failure, which would cast doubt on the other connections.
+            self.transport.hang_up();
+            return Err(error::abandoned());
         }
+        Ok(())
+    }
+
+    fn is_abandoned(&self) -> bool {
+        self.is_sending || self.session.is_blocked()
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.session.check_open().is_ok() && !self.is_abandoned()
     }
 
     async fn send(&mut self, packed: &[u8]) -> RedisResult<()> {
@@ -186,7 +206,21 @@ impl<T: Transport> Link<T> {
     }
 
     pub async fn validate(&mut self) -> RedisResult<()> {
-        self.run_and_probe(Pipeline::new()).await
+        self.check_in_step()?;
+        self.ping().await?;
+        self.check_in_step()
+    }
+
+    /// Every reply has been read by now, so one more would go to the wrong command.
+    fn check_in_step(&mut self) -> RedisResult<()> {
+        if self.transport.has_buffered_input() {
+            return Err((
+                ErrorKind::Parse,
+                "the server sent a reply that nobody asked for",
+            )
+                .into());
+        }
+        Ok(self.transport.check_silent()?)
     }
 
     /// Ends a loan. A link that cannot be restored is hung up now and not when it is destroyed, so
@@ -202,7 +236,8 @@ impl<T: Transport> Link<T> {
 
     pub async fn reset(&mut self) -> RedisResult<Condition> {
         self.catch_up().await?;
-        self.run_and_probe(self.session.undo()).await?;
+        probe::check(self.run_and_ping(self.session.undo()).await)?;
+        self.check_in_step()?;
         self.session.condition()
     }
 

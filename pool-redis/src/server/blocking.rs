@@ -79,11 +79,11 @@ impl ConnectionLike for RedisConnection {
     }
 
     fn check_connection(&mut self) -> bool {
-        block_on(self.0.link.validate()).is_ok()
+        block_on(self.0.link.ping()).is_ok()
     }
 
     fn is_open(&self) -> bool {
-        self.0.link.session.check_open().is_ok()
+        self.0.link.is_open()
     }
 }
 

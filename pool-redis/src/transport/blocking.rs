@@ -82,6 +82,20 @@ impl Transport for Blocking {
     fn socket(&self) -> &Arc<Socket> {
         &self.socket
     }
+
+    fn has_buffered_input(&mut self) -> bool {
+        // The parser hides its buffer, but gives what is in there before it reads.
+        !self.stream.buffer().is_empty() || self.parser.parse_value(NothingYet).is_ok()
+    }
+}
+
+/// An empty reader would tell the parser that the stream has ended.
+struct NothingYet;
+
+impl Read for NothingYet {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::ErrorKind::WouldBlock.into())
+    }
 }
 
 /// Unix reports a timeout as "resource temporarily unavailable".

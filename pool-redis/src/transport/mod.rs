@@ -46,6 +46,9 @@ pub(crate) trait Transport: Send + Sized {
 
     fn socket(&self) -> &Arc<Socket>;
 
+    /// Whether more has been taken from the socket than was received. If so, some of it may be lost.
+    fn has_buffered_input(&mut self) -> bool;
+
     /// Fails if the server has hung up or spoken unasked. One system call, which does not wait.
     fn check_silent(&self) -> io::Result<()> {
         let mut socket = [PollFd::new(self.socket(), PollFlags::IN)];

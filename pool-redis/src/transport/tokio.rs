@@ -90,4 +90,8 @@ impl Transport for Tokio {
     fn socket(&self) -> &Arc<Socket> {
         &self.socket
     }
+
+    fn has_buffered_input(&mut self) -> bool {
+        !self.stream.buffer().is_empty() || !self.decoder.buffer().is_empty()
+    }
 }

@@ -1,7 +1,8 @@
-//! Throw-away Redis servers: one alone, a Sentinel set and a cluster.
+//! Throw-away Redis servers: one alone, a Sentinel set, a cluster and a proxy.
 
 mod cluster;
 mod sentinels;
+mod twemproxy;
 
 use std::ops::Deref;
 
@@ -11,6 +12,7 @@ use crate::{PATIENCE, Server, find_program, wait_until};
 
 pub use cluster::RedisCluster;
 pub use sentinels::RedisSentinels;
+pub use twemproxy::Twemproxy;
 
 /// A Redis server that stores nothing on disk.
 pub struct Redis {
@@ -57,7 +59,10 @@ impl Redis {
 
     /// The plain port opens before the TLS port and the Unix socket do.
     fn wait_for_answer(&self) {
-        wait_until("Redis answers", || self.try_ask::<()>("PING").is_ok());
+        wait_until("Redis answers", || {
+            let info = self.try_ask::<String>("INFO");
+            info.is_ok_and(|info| !info.contains("loading:1"))
+        });
     }
 
     /// The server's URL, without a login.

@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use pool_tests::{Proxy, Redis, redis_command};
 
-use crate::harness::{Flavour, Loan, config, finish, full, pipeline, through};
+use crate::harness::{Flavour, Loan, TestPool, config, finish, full, pipeline, through};
 
 for_each_flavour!(
     a_late_reply_never_reaches_the_next_borrower,
     an_unread_reply_is_skipped,
     an_abandoned_blocking_command_swallows_nothing,
+    reusing_an_abandoned_connection_casts_no_doubt_on_the_others,
     a_blocking_command_outlasts_the_response_timeout,
 );
 
@@ -101,6 +102,30 @@ fn an_abandoned_blocking_command_swallows_nothing(flavour: Flavour) {
     redis.wait_for_blocked(0);
 }
 
+fn reusing_an_abandoned_connection_casts_no_doubt_on_the_others(flavour: Flavour) {
+    let redis = Redis::start();
+    let pool = flavour.pool_with(config(redis.url()), full(3));
+    let mut loan = pool.borrow();
+    match flavour {
+        Flavour::Blocking => loan.fire("BLPOP jobs 0"),
+        Flavour::Async => abandon(&mut loan, &redis_command("BLPOP jobs 0"), 1),
+    }
+    assert_only_this_loan_is_lost(&pool, loan);
+}
+
+pub fn assert_only_this_loan_is_lost(pool: &TestPool, mut loan: Loan) {
+    for _ in 0..2 {
+        let error = loan.try_ask::<()>("GET k").unwrap_err();
+        assert!(error.to_string().contains("abandoned"), "{error}");
+    }
+    drop(loan);
+    assert_eq!(pool.ask::<Option<String>>("GET k"), None);
+    pool.wait_until_quiet();
+    let stats = pool.stats();
+    assert_eq!((stats.fatal_errors, stats.validations), (0, 0));
+    assert_eq!(stats.destroyed.broken, 1);
+}
+
 fn a_blocking_command_outlasts_the_response_timeout(flavour: Flavour) {
     let redis = Redis::start();
     let timeout = Duration::from_secs(2);
@@ -141,4 +166,14 @@ fn half_a_command_costs_the_connection() {
     assert_eq!(proxy.connections(), 2);
     assert_eq!((pool.stats().resets, pool.stats().fatal_errors), (0, 0));
     assert!(!redis.ask::<bool>("EXISTS huge"));
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn reusing_a_connection_after_half_a_command_casts_no_doubt_on_the_others() {
+    let redis = Redis::start();
+    let pool = Flavour::Async.pool_with(config(redis.url()), full(3));
+    let (mut loan, mut huge) = (pool.borrow(), redis_command("SET huge"));
+    abandon(&mut loan, huge.arg(vec![0_u8; 64 << 20]), 1);
+    assert_only_this_loan_is_lost(&pool, loan);
 }

@@ -6,7 +6,7 @@ use pool_redis::RedisConfig;
 use pool_tests::{Proxy, RedisCluster, Server, redis_command};
 use redis::AsyncTypedCommands;
 
-use crate::abandoned::{abandon, poll_once};
+use crate::abandoned::{abandon, assert_only_this_loan_is_lost, poll_once};
 use crate::connecting::SECRET;
 use crate::harness::{
     Flavour, Loan, PROTOCOLS, config, fingerprint, finish, full, full_text, pipeline,
@@ -160,4 +160,14 @@ fn a_failed_node_costs_at_most_one_request_and_no_repeat(flavour: Flavour) {
     proxy.black_hole();
     let error = pool.borrow().try_ask::<()>("GET a").unwrap_err();
     assert!(error.is_timeout(), "{error}");
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn reusing_an_abandoned_connection_casts_no_doubt_on_the_others() {
+    let cluster = start();
+    let pool = Flavour::Async.cluster_pool(seed(&cluster, ""), full(3));
+    let mut loan = pool.borrow();
+    abandon(&mut loan, &redis_command("BLPOP jobs 0"), 1);
+    assert_only_this_loan_is_lost(&pool, loan);
 }

@@ -21,6 +21,7 @@ macro_rules! for_each_flavour {
 
 mod abandoned;
 mod api;
+mod checks;
 mod cluster;
 mod connecting;
 mod failover;

@@ -1,6 +1,5 @@
-//! Restarts, dead links and servers that answer wrongly.
+//! Restarts and dead links.
 
-use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::thread;
 use std::time::Duration;
@@ -20,11 +19,10 @@ for_each_flavour!(
     a_command_whose_reply_is_lost_is_not_sent_again,
     a_borrower_waits_out_an_outage,
     a_server_that_never_answers_fails_the_connect,
-    a_stale_pong_or_queued_does_not_pass_for_an_answer,
     a_reclaimed_loan_is_cut_off,
 );
 
-const IDLE_CHECK: Duration = Duration::from_secs(1);
+pub const IDLE_CHECK: Duration = Duration::from_secs(1);
 const VALIDATION_TIMEOUT: Duration = Duration::from_secs(2);
 
 fn a_restart_costs_no_request(flavour: Flavour) {
@@ -114,38 +112,13 @@ fn a_server_that_never_answers_fails_the_connect(flavour: Flavour) {
     assert!(first_create_error(&pool).contains("within 50ms"));
 }
 
-fn first_create_error(pool: &TestPool) -> String {
+pub fn first_create_error(pool: &TestPool) -> String {
     thread::scope(|scope| {
         let borrower = scope.spawn(|| pool.try_borrow().err().expect("no connection"));
         wait_until("a connect fails", || pool.stats().create_errors > 0);
         pool.advance(PATIENCE);
         full_text(&borrower.join().unwrap())
     })
-}
-
-/// The mock echoes the token of the first PING, which is the greeting, but not of the second.
-fn a_stale_pong_or_queued_does_not_pass_for_an_answer(flavour: Flavour) {
-    for stale in [Some("+PONG\r\n"), Some("+QUEUED\r\n"), None] {
-        let mock = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (redis, proxy) = (Redis::start(), Proxy::new(mock.local_addr().unwrap()));
-        let server = thread::spawn(move || {
-            let (mut client, _) = mock.accept().unwrap();
-            let mut ping = [0; 37];
-            client.read_exact(&mut ping).unwrap();
-            let token = ping.strip_prefix(b"*2\r\n$4\r\nPING\r\n").unwrap().to_vec();
-            client.write_all(&token).unwrap();
-            client.read_exact(&mut ping).unwrap();
-            let answer = stale.map_or(&token[..], str::as_bytes);
-            client.write_all(answer).unwrap();
-            client
-        });
-        let pool = flavour.pool_with(through(&proxy), full(1));
-        proxy.retarget(redis.address());
-        pool.advance(IDLE_CHECK);
-        assert_eq!(pool.ask::<String>("ECHO real"), "real");
-        assert_eq!(pool.stats().destroyed.invalid, 1);
-        server.join().unwrap();
-    }
 }
 
 fn a_reclaimed_loan_is_cut_off(flavour: Flavour) {
