@@ -58,6 +58,7 @@ mod config;
 mod engine;
 mod error;
 mod factory;
+mod lock;
 mod pool;
 mod runtime;
 mod stats;

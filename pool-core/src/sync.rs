@@ -3,7 +3,7 @@
 
 #[cfg(not(pool_loom))]
 pub(crate) use {
-    crossbeam_utils::atomic::AtomicCell, parking_lot::Mutex, std::sync::atomic::AtomicU64,
+    crate::lock::Mutex, crossbeam_utils::atomic::AtomicCell, std::sync::atomic::AtomicU64,
 };
 #[cfg(pool_loom)]
 pub(crate) use {
@@ -31,7 +31,7 @@ mod twins {
     /// so the table adds no synchronisation to the model.
     pub(crate) struct AtomicCell<T> {
         index: loom::sync::atomic::AtomicUsize,
-        values: parking_lot::Mutex<slab::Slab<T>>,
+        values: crate::lock::Mutex<slab::Slab<T>>,
     }
 
     impl<T: Default> Default for AtomicCell<T> {
@@ -39,7 +39,7 @@ mod twins {
             let mut values = slab::Slab::new();
             Self {
                 index: values.insert(T::default()).into(),
-                values: values.into(),
+                values: crate::lock::Mutex::new(values),
             }
         }
     }

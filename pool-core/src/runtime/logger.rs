@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tracing::{debug, info, warn};
 
 use crate::PoolStats;
 use crate::engine::Event;
+use crate::lock::Mutex;
 use crate::time::{Nanos, SECOND};
 
 /// An outage repeats its events, so each kind is logged once in this time, with a count.

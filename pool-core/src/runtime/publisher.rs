@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use metrics::{Label, Unit, counter, gauge, histogram};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
-use parking_lot::Mutex;
 
 use super::Clock;
 use super::job::contain;
 use super::shared::WholePool;
 use super::timer::Alarm;
+use crate::lock::Mutex;
 use crate::time::{NEVER, Nanos, SECOND};
 use crate::{Histogram, PoolStats};
 

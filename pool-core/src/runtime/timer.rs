@@ -2,13 +2,12 @@
 //! while an alarm is set, and needs no async runtime.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Condvar, Weak};
 use std::time::Instant;
 use std::{io, thread};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::job::contain;
+use crate::lock::{Mutex, wait};
 use crate::time::{NEVER, Nanos, between, nanos};
 
 /// What the timer calls.
@@ -89,10 +88,12 @@ impl Timer {
         while let Some((&(next, _), _)) = schedule.alarms.first_key_value() {
             let now = nanos(origin.elapsed());
             if next <= now {
-                MutexGuard::unlocked(&mut schedule, || self.ring_next(now));
+                drop(schedule);
+                self.ring_next(now);
+                schedule = self.schedule.lock();
             } else {
                 schedule.wakes_at = next;
-                self.changed.wait_for(&mut schedule, between(now, next));
+                (schedule, _) = wait(&self.changed, schedule, between(now, next));
             }
         }
         schedule.has_thread = false;

@@ -3,13 +3,13 @@
 use std::sync::Weak;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::shared::WholePool;
 use super::{Job, Spawner};
 use crate::engine::Lifeline;
+use crate::lock::Mutex;
 
 /// Runs every job on this one runtime, whichever runtime the borrower is on.
 impl Spawner for Handle {

@@ -4,18 +4,17 @@
 //! a time, and it calls the next, so a burst of quick jobs is done by a few threads.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Condvar, MutexGuard};
 use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::Job;
 use super::block_on::spin_until;
 use super::job::contain;
+use crate::lock::{Mutex, wait};
 
 /// How long an idle worker waits for another job, and how many may do so.
 const LINGER: Duration = Duration::from_millis(250);
@@ -101,7 +100,7 @@ impl Crew {
                 return None;
             }
             queue.asleep += 1;
-            has_lingered = self.wake.wait_for(&mut queue, LINGER).timed_out();
+            (queue, has_lingered) = wait(&self.wake, queue, LINGER);
             queue.asleep -= 1;
         }
     }

@@ -4,9 +4,8 @@ mod sentinel;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
-
-use parking_lot::Mutex;
 
 pub(crate) use sentinel::Sentinels;
 
@@ -34,7 +33,7 @@ impl Terms {
     /// Ends the term in the hope that the address now leads to a new primary. It may as well be a
     /// replica on purpose, so the pause between such tries keeps doubling.
     pub fn doubt(&self, term: u64, now: Instant) {
-        let mut last_doubt = self.last_doubt.lock();
+        let mut last_doubt = (self.last_doubt.lock()).unwrap_or_else(PoisonError::into_inner);
         if term != self.current() {
             return;
         }

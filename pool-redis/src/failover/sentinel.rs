@@ -4,11 +4,10 @@
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use redis::{
     ConnectionAddr, ConnectionInfo, ErrorKind, RedisConnectionInfo, RedisResult, Role, Value,
 };
@@ -135,7 +134,7 @@ impl Sentinels {
 
     /// Takes note of where the primary is, and returns its term.
     fn follow(self: &Arc<Self>, address: ConnectionAddr) -> RedisResult<u64> {
-        let mut primary = self.primary.lock();
+        let mut primary = self.primary.lock().unwrap_or_else(PoisonError::into_inner);
         match &*primary {
             Some(known) if *known == address => {}
             Some(known) => {
