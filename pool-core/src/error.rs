@@ -84,6 +84,10 @@ pub enum PoolError {
     #[error("the pool is closed")]
     Closed,
 
+    /// The pool was made before a `fork()`, and the caller is in the child.
+    #[error("the pool belongs to the parent process: make a new one after fork()")]
+    Forked,
+
     /// The pool is closed, but some objects were not destroyed in time. They still will be.
     #[error("timed out after {waited:.1?} waiting for the pool to close; {usage}")]
     #[non_exhaustive]

@@ -74,7 +74,7 @@ impl<F: PooledObjectFactory> Pool<F> {
     ///
     /// A timeout that says why: [`PoolError::Exhausted`], [`PoolError::Unavailable`] or
     /// [`PoolError::Stalled`]. Without waiting: [`PoolError::Create`],
-    /// [`PoolError::TooManyWaiters`] or [`PoolError::Closed`].
+    /// [`PoolError::TooManyWaiters`], [`PoolError::Closed`] or [`PoolError::Forked`].
     #[track_caller]
     #[inline]
     pub fn get(&self) -> Result<Pooled<F::Object>, PoolError> {

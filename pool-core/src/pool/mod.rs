@@ -20,7 +20,7 @@ macro_rules! common_methods {
         ///
         /// # Errors
         ///
-        /// [`PoolError::Closed`].
+        /// [`PoolError::Closed`] and [`PoolError::Forked`].
         #[track_caller]
         pub fn try_get(&self) -> Result<Option<Pooled<F::Object>>, PoolError> {
             self.shared.try_get(Location::caller())
@@ -33,12 +33,14 @@ macro_rules! common_methods {
 
         /// The current loans with their call sites, the longest held first.
         pub fn loans(&self) -> Vec<crate::Loan> {
-            self.shared.update(|engine| engine.loans())
+            let loans = self.shared.try_update(|engine| engine.loans());
+            loans.unwrap_or_default()
         }
 
         /// The idle objects, the longest idle first.
         pub fn idle_objects(&self) -> Vec<crate::IdleObject> {
-            self.shared.update(Engine::idle_objects)
+            let idle = self.shared.try_update(Engine::idle_objects);
+            idle.unwrap_or_default()
         }
 
         /// Changes `max_active`. Idle objects over the new cap are destroyed now, and lent ones
@@ -48,18 +50,18 @@ macro_rules! common_methods {
         ///
         /// [`PoolError::Config`] for zero, and [`PoolError::Closed`].
         pub fn resize(&self, max_active: usize) -> Result<(), PoolError> {
-            self.shared.update(|engine| engine.resize(max_active))
+            self.shared.try_update(|engine| engine.resize(max_active))?
         }
 
         /// Destroys the idle objects beyond `min_idle`, oldest first, whatever their age.
         pub fn shrink(&self) {
-            self.shared.update(Engine::shrink);
+            self.shared.try_update(Engine::shrink).ok();
         }
 
         /// Replaces every object, for example after a failover. Idle ones are destroyed now. Lent
         /// ones stay usable, and are destroyed when they return.
         pub fn retire_all(&self) {
-            self.shared.update(Engine::retire_all);
+            self.shared.try_update(Engine::retire_all).ok();
         }
     };
 }

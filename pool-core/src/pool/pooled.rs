@@ -33,6 +33,12 @@ impl<T> Pooled<T> {
     pub fn detach(mut this: Self) -> T {
         detach(this.loan.take().expect(LENT))
     }
+
+    /// Whether the loan began before a `fork()` and the caller is in the child. The object is then
+    /// the parent's, so a wrapper that uses it when dropped should leave it alone.
+    pub fn is_inherited(this: &Self) -> bool {
+        this.loan.as_ref().expect(LENT).object.is_inherited()
+    }
 }
 
 impl<T> Drop for Pooled<T> {

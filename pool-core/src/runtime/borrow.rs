@@ -67,6 +67,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
     /// Goes from one object to the next until the factory accepts one, within the one deadline.
     #[inline(never)]
     fn poll_queue(&mut self, waker: &Waker) -> Poll<Result<Pooled<T>, PoolError>> {
+        self.pool.process.check()?;
         loop {
             let entry = std::task::ready!(match self.ticket {
                 None => self.arrive(waker),
@@ -158,7 +159,7 @@ impl<T> Drop for Borrow<'_, T> {
 
 #[cold]
 fn cancel<T>(pool: &Shared<T>, ticket: Ticket) {
-    pool.update(|engine| engine.cancel(ticket));
+    pool.try_update(|engine| engine.cancel(ticket)).ok();
 }
 
 impl<T> fmt::Debug for Borrow<'_, T> {

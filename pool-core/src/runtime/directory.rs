@@ -4,6 +4,7 @@ use std::borrow::Borrow as Lookup;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::hash::Hash;
+use std::mem;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, PoisonError, Weak};
@@ -12,6 +13,7 @@ use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteG
 
 use super::fast_path::lend_if_ready;
 use super::group::{Group, Membership};
+use super::process::Process;
 use super::shared::Resident;
 use super::{Borrow, Environment, Shared, budget};
 use crate::engine::{Lanes, Site};
@@ -27,6 +29,8 @@ type Open<K, T> = dyn Fn(&K, &PoolConfig, Environment, Membership<T>) -> Result<
 
 /// Dropping it closes the pool.
 pub(crate) struct Directory<K, T> {
+    /// Also in `group`, which a hit does not read.
+    process: Process,
     /// A reader locks only its own thread's shard, so hits on different threads share no write.
     keys: ShardedLock<Keys<K, T>>,
     group: Arc<Group<T>>,
@@ -72,6 +76,7 @@ where
         };
         let name = config.each_key.name_or_number();
         Ok(Arc::new_cyclic(|this| Self {
+            process: Process::current(),
             keys: ShardedLock::new(Keys {
                 members: HashMap::default(),
                 closed: false,
@@ -122,7 +127,7 @@ where
         K: Lookup<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        self.read().members.get(key).cloned()
+        self.read()?.members.get(key).cloned()
     }
 
     pub fn find_or_open<Q>(&self, key: &Q) -> Result<Member<T>, PoolError>
@@ -135,7 +140,7 @@ where
     }
 
     pub fn keys(&self) -> Vec<K> {
-        self.read().members.keys().cloned().collect()
+        (self.read()).map_or_else(Vec::new, |keys| keys.members.keys().cloned().collect())
     }
 
     /// Asks each key for a list, and joins the lists.
@@ -155,14 +160,14 @@ where
         Q: Hash + Eq + ?Sized,
     {
         let take = |member: &Member<T>| member.lanes.take().or_else(|| member.search());
-        let entry = self.read().members.get(key).and_then(take)?;
+        let entry = self.read()?.members.get(key).and_then(take)?;
         lend_if_ready(entry, site, Resident::activate)
     }
 
     /// Runs the user's functions outside the lock, so two first borrowers may both get here.
     #[cold]
     fn open(&self, key: K) -> Result<Member<T>, PoolError> {
-        if self.read().closed {
+        if self.read().ok_or(PoolError::Forked)?.closed {
             return Err(PoolError::Closed);
         }
         let number = self.opened.fetch_add(1, Relaxed) + 1;
@@ -223,7 +228,10 @@ impl<K, T> Directory<K, T> {
     }
 
     pub fn stats(&self) -> PoolStats {
-        self.group.stats()
+        match self.process.is_ancestor() {
+            true => PoolStats::inherited(&self.name),
+            false => self.group.stats(),
+        }
     }
 
     pub fn members(&self) -> Vec<Arc<Shared<T>>> {
@@ -231,14 +239,21 @@ impl<K, T> Directory<K, T> {
     }
 
     pub fn close(&self) {
+        if self.process.is_ancestor() {
+            return mem::forget(self.this.upgrade());
+        }
         self.write().closed = true;
         self.group.close();
     }
 
-    // Only a key's own `Hash` or `Eq` can panic under the lock, and that leaves the map sound.
+    /// Returns `None` in a forked child.
     #[inline(always)]
-    fn read(&self) -> ShardedLockReadGuard<'_, Keys<K, T>> {
-        self.keys.read().unwrap_or_else(PoisonError::into_inner)
+    fn read(&self) -> Option<ShardedLockReadGuard<'_, Keys<K, T>>> {
+        if self.process.is_ancestor() {
+            return None;
+        }
+        // Only a key's own `Hash` or `Eq` can panic under the lock, and that leaves the map sound.
+        Some(self.keys.read().unwrap_or_else(PoisonError::into_inner))
     }
 
     fn write(&self) -> ShardedLockWriteGuard<'_, Keys<K, T>> {

@@ -3,7 +3,7 @@
 
 use std::hint::cold_path;
 use std::sync::Arc;
-use std::thread;
+use std::{mem, thread};
 
 use super::job::Factory;
 use super::lane_cache::with_lanes;
@@ -31,6 +31,9 @@ impl<T: 'static> Shared<T> {
         factory: &(impl Factory<T> + ?Sized),
         site: Site,
     ) -> Option<Pooled<T>> {
+        if self.process.is_ancestor() {
+            return None;
+        }
         let entry = self.lanes.take().or_else(|| self.search())?;
         lend_if_ready(entry, site, |it| factory.activate(&mut it.object))
     }
@@ -38,6 +41,7 @@ impl<T: 'static> Shared<T> {
     pub fn try_get(&self, site: Site) -> Result<Option<Pooled<T>>, PoolError> {
         let mut lent = self.lend_at_once(&*self.factory, site);
         while lent.is_none() {
+            self.process.check()?;
             self.enlist_runtime();
             let Some(entry) = self.update(|engine| engine.try_borrow())? else {
                 break;
@@ -106,6 +110,11 @@ fn begin_loan<T: 'static>(
 
 impl<T> Resident<T> {
     #[inline(always)]
+    pub fn is_inherited(&self) -> bool {
+        self.pool.process.is_ancestor()
+    }
+
+    #[inline(always)]
     pub(super) fn activate(&mut self) -> Result<(), Box<Fault>> {
         self.pool.factory.activate(&mut self.object)
     }
@@ -114,6 +123,9 @@ impl<T> Resident<T> {
 /// Ends a loan: Druid's `recycle`.
 #[inline(always)]
 pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, parting: Parting) {
+    if entry.object.is_inherited() {
+        return mem::forget(entry);
+    }
     let pool = &entry.object.pool;
     let wall = pool.clock.wall();
     entry.last_used = wall;
@@ -141,7 +153,10 @@ pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, parting: Parting) {
 pub(crate) fn detach<T>(entry: BoxedEntry<T>) -> T {
     let pool = &entry.object.pool;
     let reclaimed = !entry.end_loan(pool.clock.wall(), &pool.rules);
-    pool.update(|engine| engine.detach(&entry, reclaimed));
+    let detached = pool.try_update(|engine| engine.detach(&entry, reclaimed));
+    if detached.is_err() {
+        pool.leak();
+    }
     entry.object.object
 }
 

@@ -9,6 +9,7 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
+use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
 use super::shared::{Decided, Resident, WholePool};
@@ -23,6 +24,7 @@ const NO_KEY: KeyId = KeyId::MAX;
 pub(crate) struct Group<T> {
     /// One clock, timer and runner for all keys.
     pub environment: Environment,
+    process: Process,
     roster: Mutex<Roster<T>>,
     #[cfg(feature = "metrics")]
     publisher: Arc<Publisher>,
@@ -58,6 +60,7 @@ impl<T: Send + 'static> Group<T> {
             #[cfg(feature = "metrics")]
             publisher: Publisher::new(&environment.clock, 0),
             environment,
+            process: Process::current(),
             roster: Mutex::new(Roster {
                 broker: Broker::new(max_total),
                 members: Vec::new(),
@@ -113,6 +116,9 @@ impl<T> Group<T> {
     }
 
     pub fn members(&self) -> Vec<Arc<Shared<T>>> {
+        if self.process.is_ancestor() {
+            return Vec::new();
+        }
         self.roster
             .lock()
             .members

@@ -23,13 +23,17 @@ impl<T> Shared<T> {
     }
 
     pub async fn fill(&self, target: usize) -> Result<usize, PoolError> {
+        self.process.check()?;
         self.enlist_runtime();
         let fill = self.update(|engine| engine.begin_fill(target))?;
         let filled = self.watch(NEVER, |engine| engine.poll_fill(&fill));
-        filled.await.expect("there is no deadline")
+        filled.await.unwrap_or(Err(PoolError::Forked))
     }
 
     pub fn close(&self) {
+        if self.process.is_ancestor() {
+            return self.leak();
+        }
         self.update(Engine::close);
         #[cfg(feature = "metrics")]
         if let Some(publisher) = &self.publisher {
@@ -40,11 +44,11 @@ impl<T> Shared<T> {
     /// Waits until every loan of these closed pools has returned and every object is destroyed.
     pub async fn drain(pools: &[Arc<Self>], timeout: Duration) -> Result<(), PoolError> {
         match Self::await_all(pools, nanos(timeout), Engine::is_drained).await {
-            None => Ok(()),
-            Some(late) => Err(PoolError::CloseTimedOut {
+            Some(late) if !late.process.is_ancestor() => Err(PoolError::CloseTimedOut {
                 waited: timeout,
                 usage: late.update(|engine| engine.usage()),
             }),
+            _ => Ok(()),
         }
     }
 
@@ -74,13 +78,16 @@ impl<T> Shared<T> {
         None
     }
 
-    /// Waits until `check` has an answer, or until `deadline`.
+    /// Waits until `check` has an answer, or until `deadline`. A forked child does not wait.
     async fn watch<R>(
         &self,
         deadline: Nanos,
         mut check: impl FnMut(&mut Engine<Resident<T>>) -> Option<R>,
     ) -> Option<R> {
         poll_fn(|context| {
+            if self.process.is_ancestor() {
+                return Poll::Ready(None);
+            }
             let (mut waker, now) = (Some(context.waker().clone()), self.clock.mono());
             self.update_at(now, |engine| match check(engine) {
                 None if now < deadline => {

@@ -13,6 +13,7 @@ mod lifecycle;
 mod logger;
 #[cfg(all(test, pool_loom))]
 mod models;
+mod process;
 #[cfg(feature = "metrics")]
 mod publisher;
 mod runner;

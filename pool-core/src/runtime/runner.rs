@@ -51,9 +51,9 @@ impl<T> super::Shared<T> {
     pub(super) fn spawn(&self, job: Job) {
         match &*self.runner {
             Runner::Threads(workers) => workers.spawn(job),
-            Runner::Spawner(spawner) => spawner.spawn(job),
+            Runner::Spawner(spawner) => spawner.spawn(self.process.confine(job)),
             #[cfg(feature = "tokio")]
-            Runner::Tokio(runtimes) => runtimes.spawn(job, &self.whole),
+            Runner::Tokio(runtimes) => runtimes.spawn(self.process.confine(job), &self.whole),
         }
     }
 

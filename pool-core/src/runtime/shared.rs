@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 use super::group::Membership;
 use super::job::{Factory, Work, contain};
 use super::logger::Logger;
+use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
 use super::timer::Alarm;
@@ -66,6 +67,7 @@ pub(crate) struct Resident<T> {
 /// What a hit reads comes first.
 #[repr(C)]
 pub(crate) struct Shared<T> {
+    pub(super) process: Process,
     pub(super) lanes: Arc<Lanes<Resident<T>>>,
     pub(super) factory: Box<dyn Factory<T>>,
     pub(super) clock: Clock,
@@ -106,6 +108,7 @@ impl<T: Send + 'static> Shared<T> {
         let engine = Engine::new(Arc::clone(&name), rules, lanes.clone(), now, seed);
         let armed = engine.alarm();
         let shared = Arc::new_cyclic(|this: &Weak<Self>| Self {
+            process: Process::current(),
             lanes,
             #[cfg(feature = "metrics")]
             publisher: (membership.is_none())
@@ -141,6 +144,20 @@ impl<T> Shared<T> {
     /// Decides under the lock, then acts outside it.
     pub fn update<R>(&self, decide: impl FnOnce(&mut Engine<Resident<T>>) -> R) -> R {
         self.update_at(self.clock.mono(), decide)
+    }
+
+    /// [`update`](Self::update), for a caller that may be in a forked child.
+    pub fn try_update<R>(
+        &self,
+        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+    ) -> Result<R, PoolError> {
+        self.process.check()?;
+        Ok(self.update(decide))
+    }
+
+    /// Keeps the pool, its objects and its factory from ever being dropped.
+    pub(super) fn leak(&self) {
+        mem::forget(self.this.upgrade());
     }
 
     /// [`update`](Self::update), for a caller that has just read the clock.
@@ -210,7 +227,10 @@ impl<T> Shared<T> {
     }
 
     pub fn stats(&self) -> PoolStats {
-        let (mut stats, error) = self.update(|engine| (engine.stats(), engine.last_create_error()));
+        let read = self.try_update(|engine| (engine.stats(), engine.last_create_error()));
+        let Ok((mut stats, error)) = read else {
+            return PoolStats::inherited(self.name());
+        };
         stats.last_create_error = error.map(|error| error.to_string());
         stats
     }
@@ -230,6 +250,6 @@ impl<T: Send> WholePool for Shared<T> {
 
     #[cfg(feature = "tokio")]
     fn runtime_ended(&self) {
-        self.update(Engine::review);
+        self.try_update(Engine::review).ok();
     }
 }

@@ -97,6 +97,15 @@ pub struct PoolStats {
 }
 
 impl PoolStats {
+    /// What a forked child sees of its parent's pool.
+    pub(crate) fn inherited(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            closed: true,
+            ..Self::default()
+        }
+    }
+
     /// The objects that count towards `max_active`.
     pub fn total(&self) -> usize {
         let in_jobs = self.creating + self.validating + self.resetting + self.destroying;

@@ -17,6 +17,16 @@ use crate::{AsyncPooledObjectFactory, BoxError, Key, KeyedPoolConfig, PoolError,
 /// Clones are handles to the same pool. Dropping the last one [closes](Self::close) it.
 pub struct AsyncKeyedPool<K, F: AsyncPooledObjectFactory> {
     directory: Arc<Directory<K, F::Object>>,
+    owner: Arc<Owner<K, F::Object>>,
+}
+
+/// What only handles hold, so that it is dropped with the last of them.
+struct Owner<K, T>(Arc<Directory<K, T>>);
+
+impl<K, T> Drop for Owner<K, T> {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }
 
 impl<K, F> AsyncKeyedPool<K, F>
@@ -60,7 +70,8 @@ where
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let directory = Directory::new(factory, config, cancellable, environment)?;
-        Ok(Self { directory })
+        let owner = Arc::new(Owner(Arc::clone(&directory)));
+        Ok(Self { directory, owner })
     }
 
     /// Borrows an object for this key, waiting up to its `max_wait`. The future can be dropped at
@@ -112,8 +123,10 @@ where
 
 impl<K, F: AsyncPooledObjectFactory> Clone for AsyncKeyedPool<K, F> {
     fn clone(&self) -> Self {
-        let directory = Arc::clone(&self.directory);
-        Self { directory }
+        Self {
+            directory: Arc::clone(&self.directory),
+            owner: Arc::clone(&self.owner),
+        }
     }
 }
 

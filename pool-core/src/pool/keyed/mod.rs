@@ -22,7 +22,8 @@ macro_rules! common_methods {
         ///
         /// # Errors
         ///
-        /// [`PoolError::Key`], [`PoolError::Config`] and [`PoolError::Closed`].
+        /// [`PoolError::Key`], [`PoolError::Config`], [`PoolError::Closed`] and
+        /// [`PoolError::Forked`].
         #[track_caller]
         pub fn try_get<Q>(&self, key: &Q) -> Result<Option<Pooled<F::Object>>, PoolError>
         where

@@ -1,0 +1,67 @@
+//! Telling the process that made a pool from a child of it.
+//!
+//! After `fork()` the child has a copy of the pool, but none of its threads, and perhaps a lock that
+//! one of them held. Its sockets are still the parent's. So the child takes none of the pool's locks,
+//! runs none of the factory's code, and leaks whatever it would have dropped.
+
+use std::mem;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::Job;
+use crate::PoolError;
+
+/// The process that a pool belongs to.
+#[derive(Clone)]
+pub(crate) struct Process(forkguard::Guard);
+
+impl Process {
+    pub fn current() -> Self {
+        Self(forkguard::new())
+    }
+
+    /// Whether the caller is in a descendant of this process. It costs one relaxed load.
+    #[inline(always)]
+    pub fn is_ancestor(&self) -> bool {
+        // A guard reports each fork only once, so a copy is asked.
+        self.0.clone().detected_fork()
+    }
+
+    pub fn check(&self) -> Result<(), PoolError> {
+        match self.is_ancestor() {
+            true => Err(PoolError::Forked),
+            false => Ok(()),
+        }
+    }
+
+    /// Keeps a job from going on in a child, which may poll or drop the executor that it inherits.
+    pub fn confine(&self, job: Job) -> Job {
+        let (process, job) = (self.clone(), Some(job));
+        Box::pin(Confined { process, job })
+    }
+}
+
+struct Confined {
+    process: Process,
+    job: Option<Job>,
+}
+
+impl Future for Confined {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
+        let Self { process, job } = self.get_mut();
+        match job {
+            Some(job) if !process.is_ancestor() => job.as_mut().poll(context),
+            _ => Poll::Ready(()),
+        }
+    }
+}
+
+impl Drop for Confined {
+    fn drop(&mut self) {
+        if self.process.is_ancestor() {
+            mem::forget(self.job.take());
+        }
+    }
+}
