@@ -131,7 +131,9 @@ impl From<PoolError> for Error {
             PoolError::Exhausted { .. } | PoolError::TooManyWaiters { .. } => {
                 ErrorKind::PoolExhausted
             }
-            PoolError::Closed | PoolError::CloseTimedOut { .. } => ErrorKind::Closed,
+            PoolError::Closed | PoolError::CloseTimedOut { .. } | PoolError::Forked => {
+                ErrorKind::Closed
+            }
             _ => ErrorKind::Unavailable,
         };
         Self::wrap(kind, error)

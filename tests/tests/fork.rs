@@ -360,6 +360,14 @@ macro_rules! assert_postgres_stays {
         let begin = "BEGIN; CREATE TEMPORARY TABLE mine (n INT)";
         $wait!(runtime, loan.execute_batch(begin)).unwrap();
 
+        let mut guarded = $wait!(runtime, source.get_connection()).unwrap();
+        let mut guard = $wait!(runtime, guarded.transaction()).unwrap();
+        $wait!(runtime, guard.execute_batch("CREATE TABLE kept (n INT)")).unwrap();
+        let guard = in_a_child(guard, |guard| new_runtime().block_on(async { drop(guard) }));
+        $wait!(runtime, guard.commit()).unwrap();
+        $wait!(runtime, guarded.execute("INSERT INTO kept VALUES (1)", ())).unwrap();
+        drop(guarded);
+
         let (source, mut loan) = in_a_child((source, loan), |inherited| {
             let runtime = new_runtime();
             let error = $wait!(runtime, inherited.0.get_connection()).err().unwrap();

@@ -3,6 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::{fmt, thread};
 
+use pool_core::Pooled;
+
 use super::connection::{AsyncLoan, Loan};
 use super::nesting::Level;
 use super::{AsyncConnection, Connection, dispatch, finish, poll_once};
@@ -98,7 +100,12 @@ macro_rules! transaction {
 
             /// Rolls back as far as it can without awaiting.
             fn start_rollback(&mut self) {
-                dispatch!(&mut self.connection.0, $loan(session) => drop(poll_once(session.undo())))
+                dispatch!(&mut self.connection.0, $loan(session) => {
+                    // In a forked child, the transaction is still the parent's.
+                    if !Pooled::is_inherited(session) {
+                        drop(poll_once(session.undo()));
+                    }
+                })
             }
         }
 
