@@ -151,8 +151,11 @@ impl Driver for AsyncMysqlConnection {
         let is_working = |session: &&Row| {
             let field = |name| session.get_opt::<String, _>(name)?.ok();
             let state = field("State").unwrap_or_default();
-            !matches!(&*state, "Writing to net" | "Sending to client")
-                && !(state.is_empty() && field("Command").is_some_and(|it| it == "Sleep"))
+            match &*state {
+                "Writing to net" | "Sending to client" => false,
+                "" => field("Command").is_none_or(|it| it != "Sleep"),
+                _ => true,
+            }
         };
         let working = sessions.iter().filter(is_working);
         Ok(working.filter_map(|it| it.get_opt("Id")?.ok()).collect())

@@ -48,13 +48,14 @@ enum Survey {
 
 /// A server's address and, unless a pooler is in the way, its identity.
 type Server = (SocketAddr, Option<String>);
+type Pending = watch::Receiver<Option<Survey>>;
 type Surveyor = dyn Fn(Server) -> BoxFuture<'static, Survey> + Send + Sync;
 
 /// One pool's surveys. They run one at a time.
 pub struct Monitor {
     surveyor: Box<Surveyor>,
     /// Each server's latest, with when it started.
-    surveys: Mutex<Vec<(Server, Instant, watch::Receiver<Option<Survey>>)>>,
+    surveys: Mutex<Vec<(Server, Instant, Pending)>>,
 }
 
 impl Monitor {
@@ -74,11 +75,7 @@ impl Monitor {
     }
 
     /// The survey to wait for, and when it started if it will do as the answer.
-    fn survey_since(
-        &self,
-        server: &Server,
-        since: Instant,
-    ) -> (watch::Receiver<Option<Survey>>, Option<Instant>) {
+    fn survey_since(&self, server: &Server, since: Instant) -> (Pending, Option<Instant>) {
         let mut surveys = self.surveys.lock();
         if let Some((_, start, survey)) = surveys.iter().find(|it| it.0 == *server && it.1 >= since)
         {
