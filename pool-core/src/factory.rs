@@ -16,6 +16,9 @@ pub enum Condition {
     Ready,
     /// Dirty: the pool runs `reset` in the background before it lends the object again.
     NeedsReset,
+    /// In doubt: after a loan, the pool runs `validate` in the background before it lends the object
+    /// again.
+    NeedsValidation,
     /// Unusable: the pool destroys it.
     Broken,
 }

@@ -15,7 +15,7 @@ pub enum SessionReset {
     /// When the borrower may have changed it.
     #[default]
     WhenDirty,
-    /// After every loan: for stored functions and triggers that change it out of sight.
+    /// After every loan.
     Always,
     /// Never, so one borrower's settings reach the next.
     Never,
@@ -52,6 +52,8 @@ pub enum ResetCause {
     PreparedStatement,
     /// `CALL`, `DO`, or another statement that could do anything.
     Unclassified,
+    /// A function, trigger, view or other stored code, which had the other causes or cannot be read.
+    StoredCode,
     /// `mark_dirty`, or access to the driver that the adapter cannot observe.
     Marked,
     /// [`SessionReset::Always`].
@@ -74,6 +76,7 @@ const CAUSES: [ResetCause; ResetCause::Always as usize + 1] = {
         Listen,
         PreparedStatement,
         Unclassified,
+        StoredCode,
         Marked,
         Always,
     ]
@@ -99,6 +102,10 @@ impl Dirt {
     /// Adds the cause if the condition holds.
     pub fn with(self, cause: ResetCause, condition: bool) -> Self {
         if condition { self | cause } else { self }
+    }
+
+    pub fn without(self, causes: &[ResetCause]) -> Self {
+        Self((causes.iter()).fold(self.0, |rest, &cause| rest & !Self::from(cause).0))
     }
 
     pub fn touches_session(self) -> bool {

@@ -54,6 +54,13 @@ impl<T> Engine<T> {
         }
     }
 
+    /// It is counted apart, since it says nothing about the health of the pool's objects.
+    pub(super) fn start_requested_validation(&mut self, entry: Box<Entry<T>>) {
+        let job = self.new_job(Kind::Check, Some(&entry));
+        self.counters.stats.requested_validations += 1;
+        self.launch(job, Task::Validate(entry));
+    }
+
     pub(super) fn destroy(&mut self, entry: Box<Entry<T>>, reason: Reason) {
         self.start_destroy(entry, reason, false);
     }

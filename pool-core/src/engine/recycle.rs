@@ -10,6 +10,7 @@ use crate::stats::Reason;
 pub(crate) enum Verdict {
     Clean,
     Dirty,
+    Doubtful,
     Unfit(Reason, Option<Box<Fault>>),
     /// The destroyer had already written the loan off.
     Reclaimed,
@@ -26,7 +27,7 @@ pub(super) struct Generations {
 impl<T> Engine<T> {
     pub fn recycle(&mut self, mut entry: Box<Entry<T>>, verdict: Verdict) {
         match verdict {
-            Verdict::Clean | Verdict::Dirty if self.owes_a_slot() => {
+            Verdict::Clean | Verdict::Dirty | Verdict::Doubtful if self.owes_a_slot() => {
                 self.destroy(entry, Reason::Displaced);
             }
             Verdict::Clean if self.rules.test_on_return => self.prepare(Kind::Check, entry),
@@ -39,6 +40,10 @@ impl<T> Engine<T> {
                 }
             }
             Verdict::Dirty => self.prepare(Kind::Reset, entry),
+            Verdict::Doubtful => match self.reason_to_destroy(&entry) {
+                Some(reason) => self.destroy(entry, reason),
+                None => self.start_requested_validation(entry),
+            },
             Verdict::Unfit(reason, fault) => self.reject(entry, reason, fault),
             Verdict::Reclaimed => self.destroy_written_off(entry, Reason::Abandoned),
         }

@@ -144,6 +144,7 @@ pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, parting: Parting) {
         }
         Ok(Condition::Ready) => return park(entry),
         Ok(Condition::NeedsReset) => Verdict::Dirty,
+        Ok(Condition::NeedsValidation) => Verdict::Doubtful,
         Ok(Condition::Broken) => Verdict::Unfit(Reason::Broken, None),
         Err(fault) => Verdict::Unfit(Reason::Broken, Some(fault)),
     };

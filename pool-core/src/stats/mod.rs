@@ -75,10 +75,12 @@ pub struct PoolStats {
     pub destroyed: DestroyCounts,
     /// Objects that borrowers took for good.
     pub detached: u64,
-    /// Validations started, for whichever reason.
+    /// Validations that the pool has started, for whichever reason of its own.
     pub validations: u64,
     /// Those of the validations that were keep-alive checks.
     pub keep_alive_checks: u64,
+    /// Further validations, which the factory asked for after a loan.
+    pub requested_validations: u64,
     /// Resets started.
     pub resets: u64,
     /// Times that a fatal error put all older objects under suspicion.
@@ -150,6 +152,7 @@ impl fmt::Display for PoolStats {
             (self.create_errors, "failed to create"),
             (self.validations, "validated"),
             (self.keep_alive_checks, "of them for keep-alive"),
+            (self.requested_validations, "validated on request"),
             (self.resets, "reset"),
             (self.fatal_errors, "fatal"),
             (self.overdue_calls, "overdue"),

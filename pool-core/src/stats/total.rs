@@ -54,6 +54,7 @@ impl PoolStats {
             (&mut self.detached, key.detached),
             (&mut self.validations, key.validations),
             (&mut self.keep_alive_checks, key.keep_alive_checks),
+            (&mut self.requested_validations, key.requested_validations),
             (&mut self.resets, key.resets),
             (&mut self.fatal_errors, key.fatal_errors),
             (&mut self.overdue_calls, key.overdue_calls),

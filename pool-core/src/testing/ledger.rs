@@ -180,12 +180,13 @@ impl Drop for Call<'_> {
             _ if is_late => "timed out",
             (_, Some(Condition::Ready)) => "says it is fine",
             (Method::Passivate, Some(Condition::NeedsReset)) => "asks for a reset",
+            (Method::Passivate, Some(Condition::NeedsValidation)) => "asks for a check",
             _ => "failed",
         };
         match (method, self.condition.filter(|_| !is_late)) {
             (Method::Destroy, _) => books.destroyed += 1,
             (Method::Activate, Some(Condition::Ready)) => return,
-            (Method::Passivate, Some(Condition::Ready)) => {}
+            (Method::Passivate, Some(Condition::Ready | Condition::NeedsValidation)) => {}
             (Method::Passivate, Some(Condition::NeedsReset)) => account.needs_reset = true,
             (Method::Reset, Some(Condition::Ready)) => {
                 (account.needs_reset, account.last_sound) = (false, now);

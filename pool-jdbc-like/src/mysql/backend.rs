@@ -158,7 +158,8 @@ impl Backend for AsyncMysqlConnection {
     ) -> Result<Found> {
         let (run, plan) = self.run_for(cached, params).await?;
         let is_text = plan.is_unprepared;
-        let ran = self.call(Some(plan.classified), move |conn| {
+        let found = self.link.expose(plan.classified, &mut plan.stored);
+        let ran = self.call(Some(found), move |conn| {
             Box::pin(async move {
                 run.start(conn).await?;
                 let (mut rows, mut count) = (SmallVec::<[_; 1]>::new(), 0);
@@ -202,7 +203,8 @@ impl Backend for AsyncMysqlConnection {
         params: &[Value<'_>],
     ) -> Result<Self::Rows<'a>> {
         let (run, plan) = self.run_for(cached, params).await?;
-        let started = self.call(Some(plan.classified), |conn| Box::pin(run.start(conn)));
+        let found = self.link.expose(plan.classified, &mut plan.stored);
+        let started = self.call(Some(found), |conn| Box::pin(run.start(conn)));
         started.await.map_err(translate)?;
         let (mut layout, is_text, is_local) =
             (plan.layout.clone(), plan.is_unprepared, self.is_local());

@@ -85,6 +85,8 @@ impl AsyncMysqlConnection {
         rest: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
     ) -> Result<u64> {
         let sql = cached.sql.clone();
+        // The first set does not show whether another has an instant.
+        self.link.is_utc.take_if(|_| self.link.doubts_zone);
         let plan = self.plan_for(cached, first).await?;
         let group_of = |set: &[Value<'_>]| match method {
             Method::Insert(columns) => columns.generates_key(set),
@@ -100,7 +102,9 @@ impl AsyncMysqlConnection {
         }) {
             group.push(plan.bind(set, self.is_local())?);
         }
-        let (classified, text) = (Some(plan.classified), plan.text(&sql));
+        let mut found = self.link.expose(plan.classified, &mut plan.stored);
+        found.hides_keys |= found.inserts;
+        let (classified, text) = (Some(found), plan.text(&sql));
         // MariaDB's command reserves keys ahead, and loses those that it does not use.
         let repeats_row = !self.origin.is_mariadb || kind == Some(true);
 

@@ -1,5 +1,6 @@
 //! What a MySQL statement may leave in its session.
 
+use super::traces::Asks;
 use crate::ResetCause::{self, *};
 use crate::server::Effect;
 use crate::sql::Token::{self, Symbol, Word};
@@ -43,11 +44,22 @@ pub struct Classified {
     /// It may change how the server reads later statements, as `USE` and `SET sql_mode` do.
     pub may_change_meaning: bool,
     pub has_returning: bool,
+    /// False for the pool's own statements.
+    pub is_borrowers: bool,
+    pub asks: Asks,
+    pub inserts: bool,
+    /// It is a query, and so sets `FOUND_ROWS()`.
+    pub finds_rows: bool,
+    /// Its reply may not tell of every key that it generates, or of every warning.
+    pub hides_keys: bool,
+    pub hides_warnings: bool,
 }
 
 pub fn classify(sql: &str, syntax: Syntax) -> Classified {
     let mut found = Classified::default();
+    let mut is_first = true;
     Script::visit(sql, syntax, |statement| {
+        found.hides_warnings |= !std::mem::take(&mut is_first);
         let (by_commit, by_rollback) = may_end(statement);
         found.may_end.by_commit |= by_commit;
         found.may_end.by_rollback |= by_rollback;
@@ -76,6 +88,12 @@ pub fn classify(sql: &str, syntax: Syntax) -> Classified {
             || tokens[0].is("use create alter drop rename")
             || tokens[0].is("set") && !sets_only_user_variables(tokens);
         found.has_returning |= !tokens[0].is("select with") && has("returning");
+        found.asks |= Asks::of(tokens);
+        found.asks.key |= runs_anything;
+        found.finds_rows |= tokens[0].is("select with table values") || tokens[0] == Symbol(b'(');
+        found.inserts |= tokens[0].is("insert replace");
+        found.hides_keys |=
+            runs_anything || found.inserts && (found.has_returning || found.hides_warnings);
         let inner = (0..tokens.len()).filter_map(|at| by_token(&tokens[at..]));
         for cause in cause.into_iter().chain(inner) {
             found.effect.dirt |= cause;
@@ -118,6 +136,10 @@ fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
         [verb, noun, ..] if verb.is("drop") && noun.is("database schema") => Some(Schema),
         [verb, ..] if verb.is(PLAIN) => None,
         [verb, noun, ..] if verb.is("set") && noun.is("role") => Some(Role),
+        // MariaDB keeps the profiles through a reset.
+        [verb, ..] if verb.is("set") && tokens.iter().any(|it| it.is("profiling")) => {
+            Some(Irreversible)
+        }
         [verb, ..] if verb.is("set") => Some(Variable),
         [verb, ..] if verb.is("use") => Some(Schema),
         [verb, ..] if verb.is("lock unlock") => Some(Lock),
@@ -127,11 +149,18 @@ fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
     }
 }
 
-fn by_token(from: &[Token<'_>]) -> Option<ResetCause> {
+pub fn by_token(from: &[Token<'_>]) -> Option<ResetCause> {
     match *from {
         [Token::Opaque, ..] => Some(Unclassified),
         [Symbol(b':'), Symbol(b'='), ..] => Some(Variable),
         [into, Symbol(b'@'), ..] if into.is("into") => Some(Variable),
+        // Only a reset makes MariaDB forget the last value of a sequence.
+        [next, value, to, ..] if next.is("next") && value.is("value") && to.is("for") => {
+            Some(Variable)
+        }
+        [Symbol(b'.'), function, ..] | [function, Symbol(b'('), ..] if function.is("nextval") => {
+            Some(Variable)
+        }
         [function, Symbol(b'('), first, ..] => match () {
             () if function.is("get_lock release_lock release_all_locks") => Some(Lock),
             () if function.is("last_insert_id") && first != Symbol(b')') => Some(Variable),

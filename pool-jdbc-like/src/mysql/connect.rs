@@ -34,6 +34,8 @@ pub struct Origin {
     pub is_mariadb: bool,
     /// The server types a parameter by what stands around it, and not by its value.
     pub infers_types: bool,
+    /// The server lists a table's triggers, without their bodies, to whoever may write to it.
+    pub lists_hidden_triggers: bool,
     pub is_portable: bool,
     /// The server ran its `init_connect`, which only a new connection repeats.
     pub has_init_connect: bool,
@@ -176,6 +178,7 @@ async fn set_origin(conn: &mut Conn, settings: &Settings) -> mysql_async::Result
         has_database: database.is_some(),
         is_mariadb,
         infers_types: !is_mariadb && conn.server_version() >= (8, 0, 22),
+        lists_hidden_triggers: is_mariadb && conn.server_version() >= (10, 11, 0),
         is_portable: settings.portable,
         has_init_connect,
     })

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use hashlink::LruCache;
 use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement, TxOpts};
 use tokio::time::timeout;
@@ -15,9 +14,11 @@ use super::classify::{Classified, MayEnd, classify};
 use super::connect::Origin;
 use super::link::Link;
 use super::silence::{Overdue, Silence};
-use super::text::Reading;
+use super::texts::Texts;
+use super::traces::{Asks, Warned};
 use crate::CancelToken;
-use crate::server::{BoxFuture, Driver, Ledger, SILENT, Settings};
+use crate::server::{self, BoxFuture, Driver, Ledger, SILENT, Settings};
+use crate::sql::Dialect;
 
 /// How long a statement that has timed out gets to be killed.
 const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
@@ -33,10 +34,7 @@ pub struct AsyncMysqlConnection {
     pub(super) origin: Origin,
     pub(super) silence: Silence,
     pub(super) guard: Guard,
-    /// Beside the driver's cache of the same statements, so that each is classified once.
-    texts: LruCache<Arc<str>, (Arc<str>, Classified)>,
-    /// What those texts were made for.
-    reading: Reading,
+    texts: Texts,
     /// The one large statement that a data source keeps prepared.
     pub(super) large: Option<Statement>,
     pub(super) query_timeout: Option<Duration>,
@@ -58,8 +56,7 @@ impl AsyncMysqlConnection {
             origin,
             silence: Silence::default(),
             guard: Guard::None,
-            texts: LruCache::new(settings.statement_cache_size),
-            reading: Reading::default(),
+            texts: Texts::new(settings.statement_cache_size),
             large: None,
             query_timeout: settings.query_timeout,
         }
@@ -72,21 +69,21 @@ impl AsyncMysqlConnection {
     /// The driver's, here and in the other methods. `query_timeout` gives an I/O error of kind
     /// `TimedOut`.
     pub async fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
-        let (sql, found) = (sql.as_ref().to_owned(), self.classify(sql.as_ref()));
+        let (sql, found) = self.observe(sql.as_ref());
         let rows: Vec<_> = self.call(Some(found), |conn| conn.query(sql)).await?;
         rows.into_iter().map(convert).collect()
     }
 
     /// Runs text, and returns its first row.
     pub async fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
-        let (sql, found) = (sql.as_ref().to_owned(), self.classify(sql.as_ref()));
+        let (sql, found) = self.observe(sql.as_ref());
         let row = self.call(Some(found), |conn| conn.query_first(sql)).await?;
         row.map(convert).transpose()
     }
 
     /// Runs text, which may hold several statements, and discards the results.
     pub async fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
-        let (sql, found) = (sql.as_ref().to_owned(), self.classify(sql.as_ref()));
+        let (sql, found) = self.observe(sql.as_ref());
         self.call(Some(found), |conn| conn.query_drop(sql)).await
     }
 
@@ -140,7 +137,7 @@ impl AsyncMysqlConnection {
 
     /// Prepares a statement, unless it is among this connection's most recently used.
     pub async fn prepare_cached(&mut self, sql: &str) -> Result<MysqlStatement> {
-        let (sql, _) = self.intern(sql);
+        let sql = Arc::clone(&self.texts.get(sql, &mut self.link).0);
         let text = Arc::clone(&sql);
         let native = self.call(None, |conn| conn.prep(text)).await?;
         Ok(MysqlStatement { sql, native })
@@ -184,12 +181,12 @@ impl AsyncMysqlConnection {
 
     /// The id that the last statement generated.
     pub fn last_insert_id(&self) -> Option<u64> {
-        self.link.conn()?.last_insert_id()
+        self.last_reply()?.last_insert_id()
     }
 
     /// How many rows the last statement changed.
     pub fn affected_rows(&self) -> u64 {
-        self.link.conn().map_or(0, Conn::affected_rows)
+        self.last_reply().map_or(0, Conn::affected_rows)
     }
 
     /// The driver's own connection, for streams, several results and the rest of its API.
@@ -201,6 +198,8 @@ impl AsyncMysqlConnection {
         roll_back_dropped(&mut self.link, &mut self.guard).await?;
         self.link.finish_orphan().await;
         self.link.watch_for(MayEnd::EITHER_WAY).await?;
+        self.link.clear_traces(Asks::ALL).await?;
+        self.link.traces.note_statement(None, true, Warned::Maybe);
         self.mark_dirty();
         self.link.reading.moves = self.link.reading.moves.wrapping_add(1);
         self.link.is_utc = None;
@@ -213,22 +212,29 @@ impl AsyncMysqlConnection {
         self.ledger.cancel_token()
     }
 
-    /// Has the session reset when this loan ends, as after a stored function has changed it.
+    /// Has the session reset when this loan ends.
     pub fn mark_dirty(&self) {
         self.ledger.mark_dirty();
     }
 
+    fn last_reply(&self) -> Option<&Conn> {
+        let is_own = !self.link.traces.is_last_statement_old();
+        self.link.conn().filter(|_| is_own)
+    }
+
+    /// For text that is about to run as a prepared statement.
     fn intern(&mut self, sql: &str) -> (Arc<str>, Classified) {
-        self.link.epoch += 1;
-        if std::mem::replace(&mut self.reading, self.link.reading) != self.reading {
-            self.texts.clear();
-        }
-        if let Some(known) = self.texts.get(sql) {
-            return known.clone();
-        }
-        let entry = (self.reading.text_with_names(sql).into(), self.classify(sql));
-        self.texts.insert(sql.into(), entry.clone());
-        entry
+        let (text, found, statement) = self.texts.get(sql, &mut self.link);
+        (Arc::clone(text), self.link.expose(*found, statement))
+    }
+
+    /// For text that is about to run as it is.
+    fn observe(&mut self, sql: &str) -> (String, Classified) {
+        let mut statement = server::Statement::new(sql.as_bytes(), Dialect::Mysql);
+        (
+            sql.into(),
+            self.link.expose(self.classify(sql), &mut statement),
+        )
     }
 
     pub(super) fn classify(&self, sql: &str) -> Classified {
@@ -266,6 +272,9 @@ impl AsyncMysqlConnection {
                 roll_back_dropped(link, guard).await?;
                 if let Some(may_end) = may_end.filter(|&it| link.needs_watching(it)) {
                     Box::pin(link.watch_for(may_end)).await?;
+                }
+                if let Some(sql) = sql.filter(|sql| sql.asks != Asks::default()) {
+                    Box::pin(link.clear_traces(sql.asks)).await?;
                 }
                 link.run(sql, command).await
             });

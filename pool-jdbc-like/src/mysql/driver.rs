@@ -4,18 +4,22 @@ use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
 use pool_core::Interrupter;
 
+use super::classify::Classified;
 use super::connect::connect;
 use super::connection::{AsyncMysqlConnection, Guard, one};
 use super::endings::Watch;
 use super::link::grade;
 use super::target::Target;
+use super::traces::Traces;
 use crate::datasource;
 use crate::reset::Dirt;
 use crate::server::{
-    Driver, Flavour, Ledger, Lifeline, Monitored, Result, SessionId, Settings, Watchdog,
+    Driver, Exposure, Flavour, Ledger, Lifeline, Listing, Monitored, Result, SessionId, Settings,
+    Watchdog,
 };
 
 impl Flavour for AsyncMysqlConnection {
@@ -76,6 +80,11 @@ impl Driver for AsyncMysqlConnection {
         self.link.accept_state();
     }
 
+    /// A trigger's or a function's key is forgotten when it ends, so there is nothing to doubt.
+    fn begin_loan(&mut self, _: bool) {
+        self.link.traces.begin_loan();
+    }
+
     /// From here on the server's status decides whether to roll back.
     fn end_loan(&mut self) {
         self.guard = Guard::None;
@@ -113,10 +122,23 @@ impl Driver for AsyncMysqlConnection {
         if !reset.await.map_err(grade)? {
             return Ok(false);
         }
+        self.link.traces = Traces::default();
         self.run(&self.origin.restore.clone()).await?;
         (self.link.reading.moves, self.link.is_utc, self.large) = (0, None, None);
         // No statement takes a session back to having no database.
         Ok(self.origin.has_database || self.ask("SELECT DATABASE() IS NULL").await?)
+    }
+
+    fn exposure<T>(&mut self, look: impl FnOnce(&mut Exposure) -> T) -> T {
+        look(&mut self.link.exposure)
+    }
+
+    async fn catalog_version(&mut self) -> Result<String> {
+        self.version().await.map_err(grade)
+    }
+
+    async fn list_stored_code(&mut self, qualifiers: &[String]) -> Result<Listing> {
+        self.list(qualifiers).await.map_err(grade)
     }
 
     async fn is_replica(&mut self) -> Result<bool> {
@@ -175,7 +197,11 @@ impl AsyncMysqlConnection {
     pub(super) async fn learn_zone(&mut self) -> mysql_async::Result<()> {
         let question = "SELECT UNIX_TIMESTAMP('2024-01-01') = 1704067200 \
                         AND UNIX_TIMESTAMP('2024-07-01') = 1719792000";
-        self.link.is_utc = Some(one(self.query_first(question).await?)?);
+        let own = Some(Classified::default());
+        let answer = self
+            .call(own, move |conn| conn.query_first(question))
+            .await?;
+        (self.link.is_utc, self.link.doubts_zone) = (Some(one(answer)?), false);
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 
 use mysql_async::consts::StatusFlags;
-use mysql_async::prelude::Queryable;
+use mysql_async::prelude::{AsQuery, Queryable};
 use mysql_async::{
     BinaryProtocol, Conn, DriverError, Error, IoError, QueryResult, Result, ServerError,
 };
@@ -12,9 +12,10 @@ use mysql_async::{
 use super::classify::Classified;
 use super::endings::Watch;
 use super::text::Reading;
+use super::traces::{Asks, Traces, Warned};
 use crate::ResetCause;
 use crate::reset::Dirt;
-use crate::server::{self, BoxFuture, FactoryError, Lifeline};
+use crate::server::{self, BoxFuture, Exposure, FactoryError, Lifeline, Statement};
 
 /// A command owns the connection while it runs, and so does not depend on its caller.
 type Command<T> = BoxFuture<'static, (Conn, Result<T>)>;
@@ -34,7 +35,11 @@ pub struct Link {
     pub reading: Reading,
     /// Whether the session's time zone is UTC, if that is known.
     pub is_utc: Option<bool>,
+    /// Stored code may have changed the zone since.
+    pub doubts_zone: bool,
     pub watch: Watch,
+    pub exposure: Exposure,
+    pub traces: Traces,
     is_primed: bool,
     pub autocommit: bool,
     clean_autocommit: bool,
@@ -58,7 +63,10 @@ impl Link {
             epoch: 0,
             reading: Reading::default(),
             is_utc: None,
+            doubts_zone: false,
             watch: Watch::default(),
+            exposure: Exposure::default(),
+            traces: Traces::default(),
             is_primed: false,
             autocommit: true,
             clean_autocommit: true,
@@ -81,6 +89,35 @@ impl Link {
     #[inline]
     pub fn conn_mut(&mut self) -> Result<&mut Conn> {
         (self.conn.as_mut()).ok_or_else(|| DriverError::ConnectionClosed.into())
+    }
+
+    /// Adds what stored code may do to what the text of a statement says, before it runs.
+    #[inline]
+    pub fn expose(&mut self, mut found: Classified, statement: &mut Statement) -> Classified {
+        let stored = self.exposure.note(statement);
+        self.dirt |= stored.dirt;
+        self.doubts_zone |=
+            stored.dirt.has(ResetCause::Variable) || stored.dirt.has(ResetCause::Unclassified);
+        found.asks.key |= stored.reads_trace;
+        if found.hides_warnings {
+            found.asks |= self.traces.before_script();
+        }
+        found.is_borrowers = true;
+        found
+    }
+
+    /// Keeps a statement that asks these from being told what an earlier loan has left.
+    pub async fn clear_traces(&mut self, asks: Asks) -> Result<()> {
+        self.finish_orphan().await;
+        match self
+            .exposure
+            .code
+            .as_ref()
+            .and_then(|_| self.traces.clear_for(asks))
+        {
+            Some(sql) => self.run_own(sql).await,
+            None => Ok(()),
+        }
     }
 
     /// Runs a command. `sql` describes what it executes, if anything.
@@ -125,7 +162,7 @@ impl Link {
     }
 
     /// Runs text that leaves nothing for the pool to clean.
-    pub async fn run_own(&mut self, sql: &'static str) -> Result<()> {
+    pub async fn run_own(&mut self, sql: impl AsQuery + 'static) -> Result<()> {
         let harmless = Some(Classified::default());
         self.run(harmless, move |conn| conn.query_drop(sql)).await
     }
@@ -216,6 +253,21 @@ impl Link {
             self.is_status_guessed = true;
             self.watch.note_failure();
         }
+        let warned = match error.is_some() || conn.get_warnings() > 0 {
+            true => Warned::Yes,
+            false if has_unread || sql.is_some_and(|sql| sql.hides_warnings) => Warned::Maybe,
+            false => Warned::No,
+        };
+        match sql.filter(|sql| sql.is_borrowers) {
+            Some(sql) => {
+                // An insert that fails halfway may still have generated a key.
+                let hides_keys = sql.hides_keys || sql.inserts && error.is_some();
+                let key = (!hides_keys).then(|| conn.last_insert_id().unwrap_or(0));
+                (self.traces).note_statement(key, sql.finds_rows && error.is_none(), warned);
+            }
+            None if error.is_some() => self.traces.note_warnings(warned),
+            None => {}
+        }
         match (sql, status, error) {
             (Some(_), _, None) if has_unread => self.is_unobserved = true,
             (Some(sql), Some(status), None) => {
@@ -237,6 +289,10 @@ impl Link {
                     effect.may_begin || !effect.dirt.is_empty() || !self.autocommit;
             }
             (None, ..) => {}
+        }
+        // The server commits DDL by itself.
+        if sql.is_some_and(|sql| sql.is_borrowers) {
+            self.exposure.note_idle();
         }
         match error {
             Some(error) if is_fatal(error) => {

@@ -6,14 +6,17 @@
 
 mod backend;
 mod blocking;
+mod body;
 mod bulk;
 mod casts;
+mod catalog;
 mod classify;
 mod connect;
 mod connection;
 mod driver;
 mod endings;
 mod error;
+mod grants;
 mod jdbc;
 mod key;
 mod link;
@@ -23,6 +26,8 @@ mod socket;
 mod table;
 mod target;
 mod text;
+mod texts;
+mod traces;
 mod values;
 
 pub use values::decode;

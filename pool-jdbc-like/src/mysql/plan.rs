@@ -15,7 +15,8 @@ use super::values::{encode, read_column};
 use crate::datasource::Cached;
 use crate::datasource::uuids::{NamedColumn, check_uuids, compared_uuids};
 use crate::row::{Cells, Columns};
-use crate::sql::{Dialect, Lexeme, Lexemes, Placeholders, Role, Syntax};
+use crate::server;
+use crate::sql::{Dialect, Lexemes, Placeholders, Role, Syntax};
 use crate::{Error, Result, Row, Value};
 
 const CANNOT_BE_PREPARED: u16 = 1295;
@@ -27,6 +28,7 @@ pub struct Plan {
     syntax: Syntax,
     pub placeholders: Placeholders,
     pub classified: Classified,
+    pub stored: server::Statement,
     typing: Typing,
     /// It runs as plain text.
     pub is_unprepared: bool,
@@ -76,16 +78,18 @@ impl Layout {
 impl Plan {
     fn new(sql: &str, syntax: Syntax, classified: Classified, server: &Origin) -> Self {
         let lexemes = Lexemes::new(sql, syntax);
-        let verb = lexemes.first().copied().unwrap_or(Lexeme::NONE);
+        let placeholders = Placeholders::find(sql, &lexemes, Dialect::Mysql);
         let is_alone = !lexemes.windows(2).any(|pair| pair[0].is_symbol(";"));
+        // Even to prepare it would change what it is to show.
+        let is_unprepared =
+            is_alone && placeholders.count == 0 && classified.asks.is_about_last_statement();
         Self {
             syntax,
-            placeholders: Placeholders::find(sql, &lexemes, Dialect::Mysql),
+            placeholders,
             classified,
+            stored: server::Statement::new(sql.as_bytes(), Dialect::Mysql),
             typing: Typing::of(&lexemes, server),
-            // Even to prepare these would clear what they are to show.
-            is_unprepared: is_alone
-                && (verb.is("get") || verb.is("show") && lexemes.has("warnings errors")),
+            is_unprepared,
             casts: Vec::new(),
             prepared: None,
             columns_for_uuids: None,
@@ -99,6 +103,25 @@ impl Plan {
         self.prepared
             .as_ref()
             .map(|(statement, _)| statement.clone())
+    }
+
+    /// Whether the session's zone decides if these values can be bound, or its columns read.
+    fn needs_zone(&self, params: &[Value<'_>]) -> bool {
+        let is_time = |column: &mysql_async::Column| {
+            use mysql_async::consts::ColumnType::{MYSQL_TYPE_DATETIME, MYSQL_TYPE_TIMESTAMP};
+            matches!(
+                column.column_type(),
+                MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP
+            )
+        };
+        let columns = self.statement().map(|it| it.columns()).unwrap_or_default();
+        // Only when they run do these say what their columns are.
+        self.classified.has_returning
+            || self.classified.may_change_zone
+            || columns.iter().any(is_time)
+            || params
+                .iter()
+                .any(|it| matches!(it, Value::TimestampUtc(..)))
     }
 
     /// What the placeholder at this index needs for this value.
@@ -191,6 +214,9 @@ impl AsyncMysqlConnection {
                 .for_each(|(_, epoch)| *epoch = u64::MAX);
         }
         let plan = self.prepared(cached).await?;
+        if self.link.doubts_zone && plan.needs_zone(params) {
+            Box::pin(self.learn_zone()).await.map_err(translate)?;
+        }
         if compared_uuids(&plan.placeholders, params).next().is_some() {
             let columns = match plan.columns_for_uuids.take() {
                 Some(columns) => columns,

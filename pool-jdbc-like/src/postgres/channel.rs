@@ -10,10 +10,13 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::framing::{Framer, frame, message_length};
 use super::session::Session;
+use crate::reset::Dirt;
 
 /// The least and the most room that a read is given, unless one message needs more.
 const MIN_READ: usize = 2 * 1024;
 const MAX_READ: usize = 64 * 1024;
+/// The most of a request that is copied, to be written together with a wipe.
+const MAX_AFTER_CLEANUP: usize = 8 * 1024;
 /// How many reads of an abandoned reply one turn of the driver makes.
 const READS_PER_TURN: usize = 8;
 
@@ -69,6 +72,10 @@ pub struct Channel {
     replies: Framer,
     /// What is left to send of a request that is not the driver's.
     outgoing: BytesMut,
+    /// What is left to send of a wipe, and of the bytes that it was put ahead of. The session has seen it.
+    wipe: BytesMut,
+    /// The message that is being read answers a wipe.
+    is_hiding: bool,
     /// An exchange's buffer, while no caller has it.
     incoming: BytesMut,
     /// What an exchange has read that belongs to the driver.
@@ -87,6 +94,8 @@ impl Channel {
             requests: Framer::for_client(),
             replies: Framer::default(),
             outgoing: BytesMut::new(),
+            wipe: BytesMut::new(),
+            is_hiding: false,
             incoming: BytesMut::new(),
             for_driver: BytesMut::new(),
             driver_waker: Waker::noop().clone(),
@@ -104,6 +113,11 @@ impl Channel {
 
     pub fn queue(&mut self, request: BytesMut) {
         self.outgoing = request;
+    }
+
+    /// See [`Driver::wipe_ahead`](crate::server::Driver::wipe_ahead). The driver has to be polled next.
+    pub fn wipe_ahead(&mut self, dirt: Dirt) -> bool {
+        self.traffic.session.wipe_ahead(dirt, &mut self.wipe)
     }
 
     /// Takes the turn for a request that ends with its only Sync, and gives a buffer for the reply.
@@ -268,10 +282,63 @@ impl Channel {
                 return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
             }
         }
+        ready!(self.poll_send_wipe(context))?;
         Pin::new(&mut self.stream).poll_flush(context)
     }
 
+    #[inline]
+    fn poll_send_wipe(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.wipe.is_empty() {
+            self.traffic.write_backlog = true;
+            match ready!(Pin::new(&mut self.stream).poll_write(context, &self.wipe))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                length => self.wipe.advance(length),
+            }
+            self.traffic.write_backlog = !self.requests.is_between_messages();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Takes the start of a request, to leave in one write with the clean-up that is owed.
+    fn write_after_cleanup(&mut self, bytes: &[u8]) -> usize {
+        let bytes = &bytes[..bytes.len().min(MAX_AFTER_CLEANUP)];
+        self.traffic.session.clean_ahead(&mut self.wipe, |session| {
+            let report = |tag, body: &[u8]| session.on_request(tag, body);
+            self.requests.feed(bytes, Session::request_prefix, report);
+        });
+        self.wipe.extend_from_slice(bytes);
+        self.traffic.progress += bytes.len() as u64;
+        self.traffic.write_backlog = true;
+        bytes.len()
+    }
+
+    /// Shows the session these bytes, and moves those that are not hidden to their front.
+    fn keep_visible(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let (mut at, mut kept, session) = (0, 0, &mut self.traffic.session);
+        while at < bytes.len() {
+            if self.replies.is_between_messages() {
+                self.is_hiding = session.hides(bytes[at]);
+            }
+            let end = bytes.len().min(at + self.replies.room());
+            let report = |tag, body: &[u8]| session.on_reply(tag, body);
+            (self.replies).feed(&bytes[at..end], Session::reply_prefix, report);
+            if !self.is_hiding {
+                bytes.copy_within(at..end, kept);
+                kept += end - at;
+            } else if session.fatal.is_some() {
+                return Err(io::Error::other("the session could not be reset"));
+            }
+            at = end;
+        }
+        self.is_hiding &= !self.replies.is_between_messages();
+        Ok(kept)
+    }
+
     fn poll_write(&mut self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        ready!(self.poll_send_wipe(context))?;
+        if self.traffic.session.owes_cleanup() && self.requests.is_between_messages() {
+            return Poll::Ready(Ok(self.write_after_cleanup(bytes)));
+        }
         let poll = Pin::new(&mut self.stream).poll_write(context, bytes);
         let written = match poll {
             Poll::Ready(Ok(length)) => &bytes[..length],
@@ -295,17 +362,28 @@ impl AsyncRead for Channel {
     ) -> Poll<io::Result<()>> {
         let channel = self.get_mut();
         let start = buffer.filled().len();
-        let poll = Pin::new(&mut channel.stream).poll_read(context, buffer);
-        let bytes = &buffer.filled()[start..];
-        let traffic = &mut channel.traffic;
-        traffic.read_backlog = !bytes.is_empty();
-        traffic.progress += bytes.len() as u64;
-        if !bytes.is_empty() {
+        loop {
+            let poll = Pin::new(&mut channel.stream).poll_read(context, buffer);
+            let bytes = &mut buffer.filled_mut()[start..];
+            let traffic = &mut channel.traffic;
+            traffic.read_backlog = !bytes.is_empty();
+            if bytes.is_empty() {
+                return poll;
+            }
+            traffic.progress += bytes.len() as u64;
             (traffic.heard_at, traffic.unanswered_bytes) = (Some(Instant::now()), 0);
+            if !channel.is_hiding && !traffic.session.has_hidden_replies() {
+                let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
+                channel.replies.feed(bytes, Session::reply_prefix, report);
+                return poll;
+            }
+            let kept = channel.keep_visible(bytes)?;
+            buffer.set_filled(start + kept);
+            // A read that gives nothing would mean the end of the stream.
+            if kept > 0 {
+                return poll;
+            }
         }
-        let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
-        channel.replies.feed(bytes, Session::reply_prefix, report);
-        poll
     }
 }
 

@@ -3,7 +3,7 @@
 use super::scope::Change;
 use crate::ResetCause::{self, *};
 use crate::reset::Dirt;
-use crate::server::Effect;
+use crate::server::{Effect, Footprint};
 use crate::sql::Token::{self, Symbol, Text, Word};
 use crate::sql::{Dialect, statements};
 
@@ -15,12 +15,22 @@ const PLAIN: &str = "select insert update delete with merge values table commit 
 const SESSION_LOCKS: &str = "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock \
     pg_try_advisory_lock_shared pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
 
+/// In PL/pgSQL a statement may also start after one of these.
+const BLOCK_WORDS: &str = "begin then else loop atomic";
+/// The statements of SQL that leave something. Any other word there starts one of PL/pgSQL's own.
+const SESSION_VERBS: &str = "set reset listen unlisten prepare deallocate discard load do";
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Classified {
     pub effect: Effect,
     pub change: Change,
     /// It may end its transaction, as `ROLLBACK TO` does not.
     pub may_end: bool,
+    /// It may leave or ask for the value that a sequence has last given this session.
+    pub uses_sequence: bool,
+    pub reads_sequence: bool,
+    /// It may leave a time limit that a wipe would not keep to.
+    pub may_limit_time: bool,
 }
 
 pub fn classify(sql: &[u8]) -> Classified {
@@ -34,8 +44,57 @@ pub fn classify(sql: &[u8]) -> Classified {
         let dirt = causes.fold(Dirt::NONE, |dirt, cause| dirt | cause);
         found.effect.dirt |= dirt;
         found.change = found.change.max(Change::of(tokens, dirt, sql));
+        found.uses_sequence |= uses_sequence(tokens);
+        found.reads_sequence |= has(tokens, "lastval currval");
+        found.may_limit_time |= dirt.has(Variable) && tokens.iter().any(names_time_limit);
     });
     found
+}
+
+/// For the body of a routine in SQL or PL/pgSQL.
+pub fn footprint_of_body(body: &[u8]) -> Footprint {
+    let mut footprint = Footprint::default();
+    statements(body, Dialect::Postgres, |tokens| {
+        for at in 0..tokens.len() {
+            let starts = at == 0 || tokens[at - 1].is(BLOCK_WORDS);
+            let cause = match tokens[at..] {
+                [_, Symbol(b':' | b'=' | b'.'), ..] if starts => None,
+                [word, ..] if starts && word.is(SESSION_VERBS) => by_verb(&tokens[at..]),
+                [word, ..] if word.is("execute") => Some(Unclassified),
+                [with, hold, ..] if with.is("with") && hold.is("hold") => Some(Cursor),
+                _ => by_token(tokens, at),
+            };
+            footprint.dirt |= cause.map_or(Dirt::NONE, Dirt::from);
+        }
+        footprint.leaves_trace |= uses_sequence(tokens);
+        footprint.reads_trace |= has(tokens, "lastval currval");
+    });
+    // Of dynamic SQL, the literal parts can still show what an ordinary wipe would miss.
+    if footprint.dirt.has(Unclassified) {
+        statements(body, Dialect::Postgres, |tokens| {
+            for token in tokens {
+                let Text(text) = token else { continue };
+                let dirt = classify(text).effect.dirt;
+                for cause in [Irreversible, PreparedStatement, TemporaryObject] {
+                    footprint.dirt = footprint.dirt.with(cause, dirt.has(cause));
+                }
+            }
+        });
+    }
+    footprint
+}
+
+fn uses_sequence(tokens: &[Token<'_>]) -> bool {
+    has(tokens, "insert merge copy nextval setval")
+        || has(tokens, "update alter") && has(tokens, "default serial bigserial identity")
+}
+
+fn names_time_limit(token: &Token<'_>) -> bool {
+    matches!(*token, Word(name) | Text(name) if Word(name).is("statement_timeout transaction_timeout"))
+}
+
+fn has(tokens: &[Token<'_>], words: &str) -> bool {
+    tokens.iter().any(|token| token.is(words))
 }
 
 fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
@@ -176,6 +235,27 @@ mod tests {
             ("DISCARD ALL", Irreversible),
         ] {
             assert_eq!(classify(sql.as_bytes()).effect.dirt, cause.into(), "{sql}");
+        }
+    }
+
+    #[test]
+    fn a_body_is_dirty_only_for_what_outlasts_its_transaction() {
+        for (body, dirt) in [
+            ("BEGIN NEW.at := now(); RETURN NEW; END", None),
+            (
+                "DECLARE load int; c CURSOR FOR SELECT 1; BEGIN load := 1; IF a THEN UPDATE t SET n = \
+                 CASE WHEN b THEN 1 END; ELSE SET LOCAL ROLE a; END IF; RAISE 'SET x = 1'; END",
+                None,
+            ),
+            ("BEGIN IF a THEN SET ROLE b; END IF; END", Some(Role)),
+            ("BEGIN LOOP LISTEN a; END LOOP; END", Some(Listen)),
+            ("BEGIN CREATE TEMP TABLE t (); END", Some(TemporaryObject)),
+            ("BEGIN PERFORM pg_advisory_lock(1); END", Some(Lock)),
+            ("BEGIN RETURN QUERY EXECUTE sql; END", Some(Unclassified)),
+            ("SELECT 1; RESET ALL", Some(Variable)),
+        ] {
+            let expected = dirt.map_or(Dirt::NONE, Dirt::from);
+            assert_eq!(footprint_of_body(body.as_bytes()).dirt, expected, "{body}");
         }
     }
 

@@ -102,7 +102,7 @@ impl AsyncPostgresConnection {
         self.ledger.cancel_token()
     }
 
-    /// Has the session reset when this loan ends, as after a stored function has changed it.
+    /// Has the session reset when this loan ends.
     pub fn mark_dirty(&self) {
         self.ledger.mark_dirty();
     }

@@ -9,21 +9,17 @@ use std::time::Duration;
 use pool_core::Interrupter;
 use tokio_postgres::{Client, Error, SimpleQueryMessage};
 
+use super::catalog::VERSION;
+use super::cleanup::{Cleanup, wipe_script};
 use super::connect::connect;
 use super::connection::AsyncPostgresConnection;
 use super::target::Target;
 use crate::ResetCause;
 use crate::reset::Dirt;
 use crate::server::{
-    Driver, FactoryError, Flavour, Ledger, Monitored, Result, SessionId, Settings,
+    Driver, Exposure, FactoryError, Flavour, Ledger, Listing, Monitored, Result, SessionId,
+    Settings,
 };
-
-/// `DISCARD ALL`, but for the driver's prepared statements and their plans. Its one result with
-/// text in it is the SQL that drops the statements made by `PREPARE`.
-const WIPE: &str = "RESET ALL; SET SESSION AUTHORIZATION DEFAULT; RESET ROLE; CLOSE ALL; \
-    UNLISTEN *; DISCARD TEMP; DISCARD SEQUENCES; SELECT pg_catalog.pg_advisory_unlock_all(); \
-    SELECT pg_catalog.format('DEALLOCATE %I;', name) \
-    FROM pg_catalog.pg_prepared_statements WHERE from_sql";
 
 /// `reset_val` is what the server, not this session, has set.
 const IS_REPLICA: &str = "SELECT pg_catalog.pg_is_in_recovery() OR reset_val = 'on' \
@@ -129,6 +125,10 @@ impl Driver for AsyncPostgresConnection {
         self.shared.pump.traffic().session.accept_state();
     }
 
+    fn begin_loan(&mut self, doubt: bool) {
+        self.shared.pump.traffic().session.cleanup.begin_loan(doubt);
+    }
+
     fn end_loan(&mut self) {
         self.shared.pump.set_listener(None);
         *self.preparer.is_at_savepoint.get_mut() = false;
@@ -153,15 +153,46 @@ impl Driver for AsyncPostgresConnection {
     }
 
     async fn wipe(&mut self, dirt: Dirt) -> Result<bool> {
-        let sql = match dirt.has(ResetCause::Transaction) {
-            true => &format!("ROLLBACK; {WIPE}"),
-            false => WIPE,
+        let rollback = match dirt.has(ResetCause::Transaction) {
+            true => "ROLLBACK; ",
+            false => "",
         };
-        let deallocations = self.first_column(sql).await?;
+        let deallocations = self
+            .first_column(&format!("{rollback}{}", wipe_script()))
+            .await?;
+        self.shared
+            .pump
+            .traffic()
+            .session
+            .cleanup
+            .forget_sequences();
         if !deallocations.is_empty() {
             self.run(&deallocations).await?;
         }
         Ok(true)
+    }
+
+    fn prepare_wipes(&mut self, set_up: Option<&[String]>) {
+        let session = &mut self.shared.pump.traffic().session;
+        session.cleanup = Cleanup::new(set_up, session.syntax());
+    }
+
+    fn wipe_ahead(&mut self, dirt: Dirt) -> bool {
+        let pump = &self.shared.pump;
+        let is_arranged = pump.channel.lock().wipe_ahead(dirt);
+        is_arranged && pump.flush().is_ok()
+    }
+
+    fn exposure<T>(&mut self, look: impl FnOnce(&mut Exposure) -> T) -> T {
+        look(&mut self.shared.pump.traffic().session.exposure)
+    }
+
+    async fn catalog_version(&mut self) -> Result<String> {
+        self.first_column(VERSION).await
+    }
+
+    async fn list_stored_code(&mut self, _: &[String]) -> Result<Listing> {
+        self.list().await
     }
 
     async fn is_replica(&mut self) -> Result<bool> {

@@ -26,6 +26,14 @@ impl Framer {
         self.header_length == 0
     }
 
+    /// How many more bytes cannot go past the end of the present message.
+    pub fn room(&self) -> usize {
+        match self.header_length {
+            HEADER => self.body_missing,
+            length => HEADER - length,
+        }
+    }
+
     /// Reports each message that these bytes complete, with up to `wanted(tag)` bytes of its body.
     pub fn feed(
         &mut self,

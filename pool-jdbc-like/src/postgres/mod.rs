@@ -9,8 +9,10 @@
 
 mod backend;
 mod blocking;
+mod catalog;
 mod channel;
 mod classify;
+mod cleanup;
 mod connect;
 mod connection;
 mod driver;

@@ -71,6 +71,11 @@ impl Request {
         self.execute()
     }
 
+    /// Without its Sync, to go ahead of another request.
+    pub fn into_bytes(self) -> BytesMut {
+        self.0
+    }
+
     pub fn finish(mut self) -> BytesMut {
         frontend::sync(&mut self.0);
         self.0

@@ -2,11 +2,16 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use bytes::BytesMut;
+
 use super::classify::{Classified, classify};
+use super::cleanup::{Cleanup, Timing};
+use super::framing::frame;
 use super::scope::ScopeTracker;
 use crate::ResetCause;
 use crate::datasource::{Endings, TransactionState};
 use crate::reset::Dirt;
+use crate::server::{Exposure, Footprint, Statement};
 use crate::sql::{Dialect, Syntax};
 
 /// Enough for two names of PostgreSQL's greatest length.
@@ -20,8 +25,12 @@ pub struct Session {
     unsynced: Request,
     pub transaction: TransactionState,
     dirt: Dirt,
-    /// The prepared statements that have an effect, classified once, when they were parsed.
-    statements: HashMap<Vec<u8>, Classified>,
+    /// The prepared statements, each classified once, when it was parsed.
+    statements: HashMap<Vec<u8>, (Classified, Statement)>,
+    pub exposure: Exposure,
+    pub cleanup: Cleanup,
+    /// The session may have a time limit that is too short for a wipe.
+    limits_time: bool,
     /// The settings that the server has reported as changed, each with its clean value.
     changed: HashMap<Vec<u8>, Option<Vec<u8>>>,
     settings: HashMap<Vec<u8>, Vec<u8>>,
@@ -43,6 +52,16 @@ struct Request {
     may_end: bool,
     has_failed: bool,
     is_simple: bool,
+    /// How many statements of a wipe go ahead of it and are still unanswered.
+    hidden_statements: usize,
+    /// It is nothing but a wipe, so its ReadyForQuery is hidden too.
+    is_hidden: bool,
+}
+
+impl Request {
+    fn hides_reply(&self) -> bool {
+        self.hidden_statements > 0 || self.is_hidden
+    }
 }
 
 impl Session {
@@ -51,7 +70,7 @@ impl Session {
     }
 
     pub fn awaits_reply(&self) -> bool {
-        !self.unanswered.is_empty() && !self.copying_in
+        self.unanswered.iter().any(|request| !request.is_hidden) && !self.copying_in
     }
 
     pub fn dirt(&self) -> Dirt {
@@ -83,8 +102,68 @@ impl Session {
     }
 
     pub fn accept_state(&mut self) {
-        self.dirt = Dirt::NONE;
+        (self.dirt, self.limits_time) = (Dirt::NONE, false);
         self.changed.clear();
+    }
+
+    /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
+    pub fn wipe_ahead(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
+        // The server reports a setting only if it differs from the last report, so a wipe and a
+        // statement that undoes it must not share their ReadyForQuery.
+        let may_defer = self.changed.is_empty();
+        match (!self.limits_time)
+            .then(|| self.cleanup.plan(dirt, may_defer))
+            .flatten()
+        {
+            None => return false,
+            Some(Timing::WithNextRequest) => {}
+            Some(Timing::Now(batch)) => {
+                out.extend_from_slice(&batch.bytes);
+                out.extend_from_slice(&frame(b'S', &[]));
+                (self.unsynced.hidden_statements, self.unsynced.is_hidden) =
+                    (batch.statements, true);
+                self.sync();
+            }
+        }
+        // The next borrower's statements are prepared for the settings that they will meet.
+        for (name, clean) in std::mem::take(&mut self.changed) {
+            self.on_setting((&name, &clean.unwrap_or_default()));
+        }
+        self.accept_state();
+        self.scope.accept();
+        true
+    }
+
+    /// Whether a clean-up may have to go ahead of the next request.
+    #[inline]
+    pub fn owes_cleanup(&self) -> bool {
+        self.cleanup.owes_settings() || self.owes_sequences()
+    }
+
+    fn owes_sequences(&self) -> bool {
+        self.cleanup.owes_sequences() && !self.in_transaction() && !self.is_running()
+    }
+
+    /// Appends to `out` what has to go ahead of the requests that `observe` shows to the session.
+    pub fn clean_ahead(&mut self, out: &mut BytesMut, observe: impl FnOnce(&mut Self)) {
+        let (first, owes_sequences) = (self.unanswered.len(), self.owes_sequences());
+        observe(self);
+        let is_spared = (self.exposure.code.as_ref()).is_none_or(|code| code.spares_sequences());
+        let statements = self.cleanup.write(owes_sequences && !is_spared, out);
+        let request = self.unanswered.get_mut(first).unwrap_or(&mut self.unsynced);
+        request.hidden_statements += statements;
+    }
+
+    /// Whether the reply to a wipe is still to come.
+    #[inline]
+    pub fn has_hidden_replies(&self) -> bool {
+        self.unsynced.hides_reply() || self.unanswered.iter().any(Request::hides_reply)
+    }
+
+    /// Whether the server's next message, which has this tag, is part of that reply.
+    pub fn hides(&self, tag: u8) -> bool {
+        let request = self.unanswered.front().unwrap_or(&self.unsynced);
+        request.hides_reply() && tag != b'S'
     }
 
     /// How much of a client's message [`on_request`](Self::on_request) reads.
@@ -101,20 +180,28 @@ impl Session {
         match tag {
             // Query
             b'Q' => {
-                self.start(classify(first));
+                let (found, mut statement) = self.read(first);
+                let stored = self.exposure.note(&mut statement);
+                self.start(found, stored);
                 self.unsynced.is_simple = true;
                 self.sync();
             }
             // Parse
             b'P' => {
                 self.unsynced.has_work = true;
-                match classify(second) {
-                    found if found == Classified::default() => self.statements.remove(first),
-                    found => self.statements.insert(first.into(), found),
-                };
+                let read = self.read(second);
+                self.statements.insert(first.into(), read);
             }
             // Bind
-            b'B' => self.start(self.statements.get(second).copied().unwrap_or_default()),
+            b'B' => {
+                let note = |it: &mut (_, _)| (it.0, self.exposure.note(&mut it.1));
+                let (found, stored) = self
+                    .statements
+                    .get_mut(second)
+                    .map(note)
+                    .unwrap_or_default();
+                self.start(found, stored);
+            }
             // Close
             b'C' => {
                 if let [b'S', name @ ..] = first {
@@ -141,6 +228,7 @@ impl Session {
 
     pub fn on_reply(&mut self, tag: u8, body: &[u8]) {
         match tag {
+            _ if self.hides(tag) => self.on_hidden_reply(tag, body),
             // ReadyForQuery
             b'Z' => {
                 let request = self.unanswered.pop_front().unwrap_or_default();
@@ -154,6 +242,9 @@ impl Session {
                 if !self.in_transaction() {
                     self.endings.rolled_back |= request.has_failed && had_transaction;
                     self.scope.leave_transaction();
+                    if !self.is_running() {
+                        self.exposure.note_idle();
+                    }
                 }
             }
             b'C' => self.on_completion(body),
@@ -171,9 +262,37 @@ impl Session {
         }
     }
 
-    fn start(&mut self, found: Classified) {
+    fn on_hidden_reply(&mut self, tag: u8, body: &[u8]) {
+        let request = self.unanswered.front_mut().unwrap_or(&mut self.unsynced);
+        match tag {
+            b'C' => request.hidden_statements -= 1,
+            b'Z' => _ = self.unanswered.pop_front(),
+            // A row names a statement that dynamic SQL has prepared.
+            b'D' => self.dirt |= ResetCause::PreparedStatement,
+            b'E' => self.fatal = Some(body.into()),
+            _ => {}
+        }
+    }
+
+    fn read(&self, sql: &[u8]) -> (Classified, Statement) {
+        let found = classify(sql);
+        let Some(code) = &self.exposure.code else {
+            return (found, Statement::default());
+        };
+        if found.reads_sequence {
+            code.note_trace_reader();
+        }
+        (found, Statement::new(sql, Dialect::Postgres))
+    }
+
+    fn start(&mut self, found: Classified, stored: Footprint) {
         let effect = found.effect;
-        self.dirt |= effect.dirt;
+        self.dirt |= effect.dirt | stored.dirt;
+        self.limits_time |= found.may_limit_time;
+        self.cleanup.has_new_sequences |= found.uses_sequence || stored.leaves_trace;
+        if let Some(code) = self.exposure.code.as_ref().filter(|_| stored.reads_trace) {
+            code.note_trace_reader();
+        }
         self.scope.apply(found.change, effect.dirt);
         self.unsynced.may_end |= found.may_end;
         self.unsynced.has_work = true;

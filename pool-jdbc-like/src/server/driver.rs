@@ -9,7 +9,8 @@ use std::sync::{Arc, OnceLock};
 use pool_core::Interrupter;
 
 use super::lifecycle::Birth;
-use super::{Cancel, CancelToken, Monitored, Result, SessionId, Settings};
+use super::stored_code::Reach;
+use super::{Cancel, CancelToken, Exposure, Listing, Monitored, Result, SessionId, Settings};
 use crate::ResetCause;
 use crate::reset::Dirt;
 
@@ -61,6 +62,10 @@ pub trait Driver: Sized + Send + 'static {
     /// Takes the present session state as the clean one.
     fn accept_state(&mut self);
 
+    /// From here on, what earlier loans have generated or been told is not the borrower's to see.
+    /// With `doubt`, they may have generated more than was seen.
+    fn begin_loan(&mut self, doubt: bool);
+
     /// Drops what belongs to one loan and lives on the client.
     fn end_loan(&mut self) {}
 
@@ -77,6 +82,26 @@ pub trait Driver: Sized + Send + 'static {
 
     /// Rolls back, and takes the session back to how it was at login. False if it cannot.
     fn wipe(&mut self, dirt: Dirt) -> impl Future<Output = Result<bool>> + Send;
+
+    /// Learns to [`wipe_ahead`](Self::wipe_ahead). `set_up` is what each wipe must be followed by, if
+    /// SQL alone can say that.
+    fn prepare_wipes(&mut self, _set_up: Option<&[String]>) {}
+
+    /// Has the session wiped and set up before its next statement. False if that needs waiting for.
+    fn wipe_ahead(&mut self, _dirt: Dirt) -> bool {
+        false
+    }
+
+    fn exposure<T>(&mut self, look: impl FnOnce(&mut Exposure) -> T) -> T;
+
+    /// It changes whenever the stored code does. It is empty if the server cannot say.
+    fn catalog_version(&mut self) -> impl Future<Output = Result<String>> + Send;
+
+    /// `qualifiers` are the words that statements have put before a dot.
+    fn list_stored_code(
+        &mut self,
+        qualifiers: &[String],
+    ) -> impl Future<Output = Result<Listing>> + Send;
 
     /// Whether the server refuses writes, whatever this session has set.
     fn is_replica(&mut self) -> impl Future<Output = Result<bool>> + Send;
@@ -111,7 +136,13 @@ pub struct Ledger {
     pub(super) birth: Birth,
     /// The running query has had its time to finish.
     pub(super) overdue: bool,
+    /// Of the statements since the last wipe.
+    pub(super) reach: Reach,
+    /// The catalog has to be read before the next loan.
+    pub(super) owes_reading: bool,
     token: OnceLock<CancelToken>,
+    /// What the driver has not observed, but the lifecycle has found.
+    pub(super) suspected: Dirt,
     marked: AtomicBool,
 }
 
@@ -121,7 +152,10 @@ impl Ledger {
             line,
             birth: Birth::now(),
             overdue: false,
+            reach: Reach::default(),
+            owes_reading: false,
             token: OnceLock::new(),
+            suspected: Dirt::NONE,
             marked: AtomicBool::new(false),
         }
     }
@@ -136,11 +170,12 @@ impl Ledger {
     }
 
     pub(super) fn dirt(&mut self) -> Dirt {
-        Dirt::NONE.with(ResetCause::Marked, *self.marked.get_mut())
+        self.suspected
+            .with(ResetCause::Marked, *self.marked.get_mut())
     }
 
     pub(super) fn unmark(&mut self) {
-        *self.marked.get_mut() = false;
+        (*self.marked.get_mut(), self.suspected) = (false, Dirt::NONE);
     }
 
     /// Disarms the loan's cancel tokens, and says whether one was used.

@@ -172,7 +172,7 @@ impl<D: Driver + Flavour<Driver = D>> AsyncPooledObjectFactory for ServerFactory
     }
 
     fn activate(&self, connection: &mut D) -> Result<()> {
-        connection.check_open()
+        self.0.activate(connection)
     }
 
     fn passivate(&self, connection: &mut D) -> Result<Condition> {
@@ -215,7 +215,7 @@ impl<D: Driver> PooledObjectFactory for ServerFactory<Blocking<D>> {
     }
 
     fn activate(&self, connection: &mut Blocking<D>) -> Result<()> {
-        connection.inner.check_open()
+        self.0.activate(&mut connection.inner)
     }
 
     fn passivate(&self, connection: &mut Blocking<D>) -> Result<Condition> {

@@ -8,7 +8,8 @@ use pool_core::{BoxError, Condition};
 use tokio::time::timeout;
 
 use super::monitor::Monitor;
-use super::{BoxFuture, Driver, FactoryError, Monitored, Result, Settings};
+use super::stored_code::{Reach, Review, StoredCode};
+use super::{BoxFuture, Driver, Exposure, FactoryError, Monitored, Result, Settings};
 use crate::reset::{Dirt, ResetCounter};
 use crate::{ResetCause, SessionReset};
 
@@ -29,6 +30,7 @@ pub struct Lifecycle<D: Driver> {
     pub resets: ResetCounter,
     /// Made with the first connection, when the settings are final.
     monitor: OnceLock<Arc<Monitor>>,
+    stored_code: Arc<StoredCode>,
     has_seen_primary: AtomicBool,
     /// How many times a primary has been found read-only.
     demotions: AtomicU64,
@@ -66,6 +68,7 @@ impl<D: Driver> Lifecycle<D> {
             after_connect: None,
             resets: ResetCounter::default(),
             monitor: OnceLock::new(),
+            stored_code: Arc::new(StoredCode::new()),
             has_seen_primary: AtomicBool::new(false),
             demotions: AtomicU64::new(0),
         })
@@ -82,21 +85,56 @@ impl<D: Driver> Lifecycle<D> {
         self.has_seen_primary.fetch_or(birth.on_primary, Relaxed);
         self.watch(&mut connection).await?;
 
+        let is_ever_reset = self.policy() != SessionReset::Never;
+        if is_ever_reset {
+            connection.exposure(|it| it.code = Some(Arc::clone(&self.stored_code)));
+        }
+        let script = self.set_up_script(&connection);
         let dirt = self.set_up(&mut connection).await?;
         birth.has_temporary_objects = dirt.has(ResetCause::TemporaryObject);
         connection.ledger().birth = birth;
+        if is_ever_reset && self.stored_code.wants_first_reading() {
+            self.read_catalog(&mut connection).await?;
+        }
+        // A server that only speaks the same protocol may refuse a wipe, and a borrower would pay.
+        if self.stored_code.is_read() {
+            connection.prepare_wipes(script.as_deref());
+        }
         Ok(connection)
     }
 
+    pub fn activate(&self, connection: &mut D) -> Result<()> {
+        connection.check_open()?;
+        let (reach, edition) = (&mut connection.ledger().reach, self.stored_code.edition());
+        if !self.stored_code.missed(*reach).is_empty() {
+            let message = "stored code has changed, and may have changed this session";
+            return Err(FactoryError::passing(message));
+        }
+        let doubt = reach.renew(edition);
+        connection.begin_loan(doubt);
+        Ok(())
+    }
+
     pub async fn validate(&self, connection: &mut D) -> Result<()> {
+        let owed_reading = connection.ledger().owes_reading;
+        if owed_reading {
+            self.read_catalog(connection).await?;
+        }
+        let missed = self.stored_code.missed(connection.ledger().reach);
+        connection.ledger().suspected |= missed;
+        if !connection.ledger().suspected.is_empty()
+            && self.reset(connection).await? != Condition::Ready
+        {
+            return Err(FactoryError::passing("the session cannot be reset"));
+        }
         if let Some(sql) = &self.settings.validation_query {
             let checked = connection.run(sql).await;
             checked.map_err(|error| error.context("the validation query failed"))?;
             if connection.inspect()?.has(ResetCause::Transaction) {
                 connection.run(D::ROLLBACK).await?;
             }
-            connection.accept_state();
-        } else {
+            Self::accept_state(connection);
+        } else if !owed_reading {
             connection.ping().await?;
         }
         // A demoted primary still answers pings.
@@ -112,13 +150,17 @@ impl<D: Driver> Lifecycle<D> {
     pub fn passivate(&self, connection: &mut D) -> Result<Condition> {
         connection.end_loan();
         let was_cancelled = connection.ledger().end_loan();
-        let dirt = self.dirt(connection)?;
-        Ok(if was_cancelled {
-            Condition::Broken
-        } else if dirt.is_empty() {
-            Condition::Ready
-        } else {
-            Condition::NeedsReset
+        let observed = self.dirt(connection)?;
+        if was_cancelled {
+            return Ok(Condition::Broken);
+        }
+        let dirt = observed | self.review(connection);
+        let owes_reading = connection.ledger().owes_reading;
+        Ok(match dirt.is_empty() {
+            true if owes_reading => Condition::NeedsValidation,
+            true => Condition::Ready,
+            false if !owes_reading && self.wipe_ahead(connection, dirt) => Condition::Ready,
+            false => Condition::NeedsReset,
         })
     }
 
@@ -130,23 +172,20 @@ impl<D: Driver> Lifecycle<D> {
                 return Ok(Condition::Broken);
             }
         }
-        let dirt = self.dirt(connection)?;
-        self.resets.record(dirt);
-        if dirt.has(ResetCause::Irreversible) {
+        let (dirt, reach) = (self.dirt(connection)?, connection.ledger().reach);
+        if !self.clean(connection, dirt).await? {
             return Ok(Condition::Broken);
-        } else if dirt.touches_session() {
-            if !connection.wipe(dirt).await? {
+        }
+        // Only now, since the borrower's role or transaction would limit what is seen.
+        if connection.ledger().owes_reading {
+            self.read_catalog(connection).await?;
+            let late = connection.ledger().suspected | self.stored_code.missed(reach);
+            let is_undone = dirt.touches_session() && !late.has(ResetCause::Irreversible);
+            connection.ledger().unmark();
+            if !is_undone && !self.clean(connection, late).await? {
                 return Ok(Condition::Broken);
             }
-            self.set_up(connection).await?;
-        } else if dirt.has(ResetCause::Transaction) {
-            connection.run(D::ROLLBACK).await?;
         }
-        if dirt.has(ResetCause::RefusedWrite) {
-            self.leave_if_demoted(connection).await?;
-        }
-        connection.accept_state();
-        connection.ledger().unmark();
         Ok(Condition::Ready)
     }
 
@@ -189,6 +228,90 @@ impl<D: Driver> Lifecycle<D> {
         Ok(())
     }
 
+    /// False if the connection has to be replaced instead.
+    async fn clean(&self, connection: &mut D, dirt: Dirt) -> Result<bool> {
+        self.resets.record(dirt);
+        if dirt.has(ResetCause::Irreversible) {
+            return Ok(false);
+        } else if dirt.touches_session() {
+            if self.stored_code.has_login_code() || !connection.wipe(dirt).await? {
+                return Ok(false);
+            }
+            self.set_up(connection).await?;
+            connection.ledger().reach = Reach::default();
+        } else if dirt.has(ResetCause::Transaction) {
+            connection.run(D::ROLLBACK).await?;
+        }
+        if dirt.has(ResetCause::RefusedWrite) {
+            self.leave_if_demoted(connection).await?;
+        }
+        Self::accept_state(connection);
+        connection.ledger().unmark();
+        Ok(true)
+    }
+
+    fn wipe_ahead(&self, connection: &mut D, dirt: Dirt) -> bool {
+        let is_wiped = !self.stored_code.has_login_code() && connection.wipe_ahead(dirt);
+        if is_wiped {
+            self.resets.record(dirt);
+            connection.ledger().reach = Reach::default();
+            connection.ledger().unmark();
+        }
+        is_wiped
+    }
+
+    /// Decides what the loan needs on account of stored code that the catalog may lack.
+    fn review(&self, connection: &mut D) -> Dirt {
+        let loan = connection.exposure(Exposure::take_reach);
+        let (review, ledger) = (self.stored_code.review(loan), connection.ledger());
+        ledger.reach = ledger.reach.and_then(loan);
+        ledger.owes_reading = review == Review::Reading;
+        ledger.suspected = self.stored_code.missed(ledger.reach);
+        if review == Review::Reset {
+            ledger.suspected |= Self::unknown_code();
+        }
+        ledger.suspected
+    }
+
+    /// If the server refuses, the statements that were to be judged by it count as unknown code.
+    async fn read_catalog(&self, connection: &mut D) -> Result<()> {
+        let ledger = connection.ledger();
+        let (was_owed, round_trip) = (
+            std::mem::take(&mut ledger.owes_reading),
+            ledger.birth.round_trip,
+        );
+        match self.stored_code.read(connection, round_trip).await {
+            Err(error) if error.is_fatal() => return Err(error),
+            Err(error) => {
+                tracing::warn!(%error, "cannot list the stored code, so every loan is reset");
+                if was_owed {
+                    connection.ledger().suspected |= Self::unknown_code();
+                }
+            }
+            Ok(()) => {}
+        }
+        Self::accept_state(connection);
+        Ok(())
+    }
+
+    fn unknown_code() -> Dirt {
+        Dirt::from(ResetCause::StoredCode) | ResetCause::Unclassified
+    }
+
+    /// What the pool's own statements have done is part of a clean session.
+    fn accept_state(connection: &mut D) {
+        connection.accept_state();
+        connection.exposure(Exposure::take_reach);
+    }
+
+    /// Behind a pooler, a reset would reach some other client's session.
+    fn policy(&self) -> SessionReset {
+        match self.settings.transaction_pooler {
+            true => SessionReset::Never,
+            false => self.settings.session_reset,
+        }
+    }
+
     fn dirt(&self, connection: &mut D) -> Result<Dirt> {
         let observed = connection.inspect()?;
         let ledger = connection.ledger();
@@ -196,11 +319,7 @@ impl<D: Driver> Lifecycle<D> {
             ResetCause::TemporaryObject,
             ledger.birth.has_temporary_objects,
         );
-        // Behind a pooler, a reset would reach some other client's session.
-        Ok(dirt.under(match self.settings.transaction_pooler {
-            true => SessionReset::Never,
-            false => self.settings.session_reset,
-        }))
+        Ok(dirt.under(self.policy()))
     }
 
     /// Gives an abandoned query its grace, and says whether that was enough.
@@ -214,6 +333,14 @@ impl<D: Driver> Lifecycle<D> {
         settled?;
         connection.ledger().overdue = false;
         Ok(true)
+    }
+
+    /// What [`set_up`](Self::set_up) runs on a pristine session, unless a callback is part of it.
+    fn set_up_script(&self, connection: &D) -> Option<Vec<String>> {
+        let mut script = connection.session_defaults(&self.target, &self.settings);
+        script.extend_from_slice(&self.settings.init_sql);
+        script.extend(self.settings.read_only.then(|| D::SET_READ_ONLY.into()));
+        self.after_connect.is_none().then_some(script)
     }
 
     /// Gives a pristine session the configured state, and returns what that took.
@@ -242,7 +369,7 @@ impl<D: Driver> Lifecycle<D> {
             let message = "the init SQL or after_connect leaves a transaction open";
             return Err(FactoryError::permanent(message));
         }
-        connection.accept_state();
+        Self::accept_state(connection);
         Ok(dirt)
     }
 

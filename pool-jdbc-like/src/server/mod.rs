@@ -13,6 +13,7 @@ mod factory;
 mod lifecycle;
 mod monitor;
 mod socket;
+mod stored_code;
 mod tls;
 mod url;
 mod watchdog;
@@ -30,6 +31,9 @@ pub(crate) use monitor::{Monitored, SessionId};
 pub(crate) use socket::Lifeline;
 #[cfg(feature = "postgres")]
 pub(crate) use socket::is_silent;
+#[cfg(feature = "postgres")]
+pub(crate) use stored_code::LOGIN;
+pub(crate) use stored_code::{Definition, Exposure, Footprint, Listing, Statement};
 pub(crate) use tls::{crypto_provider, explain_tls};
 #[cfg(feature = "mysql")]
 pub(crate) use tls::{is_bad_certificate, tls_error};

@@ -1,13 +1,14 @@
 //! `DataSource` against the bare drivers and against peers.
 //!
 //! `cargo bench --bench sql` runs everything. After `--`, name a database (`sqlite`, `postgres`,
-//! `mysql`), a part (`point`, `jobs`) or both.
+//! `mysql`), a part (`point`, `stored`, `jobs`) or both.
 
 mod jobs;
 mod measure;
 mod mysql;
 mod postgres;
 mod sqlite;
+mod stored;
 
 /// Whether the command line chooses this one, or none of its kind.
 fn is_wanted(name: &str, kind: &[&str]) -> bool {
@@ -17,7 +18,7 @@ fn is_wanted(name: &str, kind: &[&str]) -> bool {
 }
 
 fn has_part(name: &str) -> bool {
-    is_wanted(name, &["point", "jobs"])
+    is_wanted(name, &["point", "stored", "jobs"])
 }
 
 fn main() {

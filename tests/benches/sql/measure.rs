@@ -94,7 +94,7 @@ pub fn threads(
 }
 
 /// The defaults, which include the statistics, but for the size.
-fn config(url: &str) -> DataSourceConfig {
+pub fn config(url: &str) -> DataSourceConfig {
     DataSourceConfig::new(url).pool(PoolConfig::default().max_active(SIZE))
 }
 

@@ -27,13 +27,16 @@ pub fn run() {
         compare(&format!("{name}, async"), &asynchronous(url));
         compare(&format!("{name}, blocking"), &blocking(url));
     }
+    if crate::has_part("stored") {
+        crate::stored::mysql(name, url);
+    }
     if crate::has_part("jobs") {
         jobs::compare_server::<Held>(name, url);
     }
 }
 
 /// Over TCP like the others: these drivers would switch to the Unix socket.
-fn over_tcp(url: &str) -> String {
+pub fn over_tcp(url: &str) -> String {
     format!("{url}?prefer_socket=false")
 }
 

@@ -22,6 +22,9 @@ pub fn run() {
         compare("PostgreSQL, async", &asynchronous(url));
         compare("PostgreSQL, blocking", &blocking(url));
     }
+    if crate::has_part("stored") {
+        crate::stored::postgres(url);
+    }
     if crate::has_part("jobs") {
         jobs::compare_server::<Held>("PostgreSQL", url);
     }

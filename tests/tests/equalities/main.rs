@@ -1,4 +1,4 @@
-//! Five equalities, each tested by doing generated work in two ways on a real server, and
+//! Six equalities, each tested by doing generated work in two ways on a real server, and
 //! `samples/`, the inputs that once broke them.
 
 mod bound;
@@ -9,6 +9,7 @@ mod expressions;
 #[expect(dead_code, reason = "the other suite uses the rest")]
 #[path = "../datasource/fixture.rs"]
 mod fixture;
+mod fresh;
 mod guard;
 mod many;
 mod property;

@@ -150,7 +150,10 @@ fn a_setting_that_the_server_reports_is_seen_even_from_a_function() {
     let home = ask(&pool, "SHOW TimeZone");
     ask(&pool, "SELECT travel()");
     assert_eq!(ask(&pool, "SHOW TimeZone"), home);
-    assert_eq!(causes(&pool), [(ResetCause::Variable, 1)]);
+    assert_eq!(
+        causes(&pool),
+        [(ResetCause::Variable, 1), (ResetCause::StoredCode, 1)]
+    );
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod bound;
 mod cached;
 mod defaults;
+mod fresh;
 mod guard;
 mod many;
 mod text;

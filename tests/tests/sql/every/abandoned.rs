@@ -16,6 +16,7 @@ use super::harness::*;
 fn a_transaction_dropped_at_any_poll_is_all_or_nothing_and_not_inherited() {
     let tenant = Tenant::new();
     let pool = tenant.pool();
+    let mut has_dropped = false;
     for polls in 1..100 {
         let insert = format!("INSERT INTO t VALUES (-{polls})");
         let work = async |c: &mut _| drop_after(polls, db::transact(c, &insert, true)).await;
@@ -23,10 +24,11 @@ fn a_transaction_dropped_at_any_poll_is_all_or_nothing_and_not_inherited() {
         ask(&pool, &format!("INSERT INTO t VALUES ({polls})"));
         let committed = tenant.outsider("SELECT count(*) FROM t WHERE n > 0");
         assert_eq!(committed, polls.to_string());
-        if finished {
-            assert!(polls > 1);
+        // On a busy machine every reply may be there before it is first looked for.
+        if finished && has_dropped {
             return assert_eq!(pool.stats().created, 1);
         }
+        has_dropped |= !finished;
     }
     panic!("the transaction never finished");
 }

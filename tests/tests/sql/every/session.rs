@@ -135,18 +135,21 @@ fn permission_and_constraint_errors_cost_nothing() {
 
 #[test]
 #[ignore = "needs a server"]
-fn a_stored_function_needs_mark_dirty_or_always() {
+fn a_stored_function_a_mark_or_the_policy_causes_a_reset() {
+    use ResetCause::{Always, Marked, StoredCode, Variable};
+
     let tenant = Tenant::new();
     let pool = tenant.pool();
-    ask(&pool, "SELECT sneak()");
-    assert_eq!(ask(&pool, db::VARIABLE), "7");
-    get(&pool).mark_dirty();
+    assert_eq!(ask(&pool, "SELECT sneak()"), "7");
     assert_eq!(ask(&pool, db::VARIABLE), "");
-    assert_eq!(causes(&pool), [(ResetCause::Marked, 1)]);
+    get(&pool).mark_dirty();
+    drop(get(&pool));
+    assert_eq!(causes(&pool), [(Variable, 1), (StoredCode, 1), (Marked, 1)]);
 
     let pool = pool_of(1, tenant.factory().session_reset(SessionReset::Always));
-    ask(&pool, "SELECT sneak()");
-    assert_eq!(ask(&pool, db::VARIABLE), "");
+    ask(&pool, "SELECT 1");
+    let _next = get(&pool);
+    assert_eq!(causes(&pool), [(Always, 1)]);
 }
 
 #[test]

@@ -1,0 +1,201 @@
+//! Listing MySQL's stored code.
+//!
+//! The server shows a user only what its privileges allow, without saying that there is more. So the
+//! privileges are read too, and what they may hide counts as unknown.
+
+use std::collections::{BTreeSet, HashMap};
+
+use mysql_async::Result;
+
+use super::body::footprint_of_body;
+use super::connection::{AsyncMysqlConnection, one};
+use super::grants::Grants;
+use super::text::hex_literal;
+use crate::server::{Definition, Listing};
+use crate::sql::{ANYTHING, Dialect, Lexemes, Mentions, Name, Names, Syntax, Usage};
+
+/// MariaDB opens a file for each table to list a database, so the server's counts stand for it.
+const VERSION: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_create_function', \
+    'Com_create_procedure', 'Com_create_trigger', 'Com_create_view', 'Com_create_db', \
+    'Com_create_package_body', 'Com_create_table', 'Com_alter_table', 'Com_rename_table', \
+    'Com_drop_function', 'Com_drop_procedure', 'Com_drop_trigger', 'Com_grant', 'Com_revoke')";
+
+/// They have no stored code.
+const SYSTEM_DATABASES: [&str; 3] = ["information_schema", "performance_schema", "mysql"];
+
+/// Whatever `sql_select_limit` is.
+const NO_LIMIT: &str = "LIMIT 18446744073709551615";
+
+/// Each gives a name and its code, and ends with the column that has the database.
+const SOURCES: [(Usage, &str); 3] = [
+    (
+        Usage::Call,
+        "routine_name, routine_definition FROM ROUTINES WHERE routine_schema",
+    ),
+    (
+        Usage::Read,
+        "table_name, view_definition FROM VIEWS WHERE table_schema",
+    ),
+    (
+        Usage::Write,
+        "event_object_table, action_statement FROM TRIGGERS WHERE event_object_schema",
+    ),
+];
+/// No other default can call stored code or leave anything.
+const SEQUENCE_DEFAULTS: (Usage, &str) = (
+    Usage::Write,
+    "table_name, column_default FROM COLUMNS WHERE column_default LIKE '%nextval(%' AND table_schema",
+);
+const PARAMETERS: &str = "specific_name, parameter_name FROM PARAMETERS WHERE specific_schema";
+
+/// A routine, a view or a table's trigger.
+struct Code {
+    name: String,
+    usage: Usage,
+    /// `None` if this user may not read it.
+    body: Option<String>,
+    parameters: Vec<String>,
+}
+
+impl AsyncMysqlConnection {
+    pub(super) async fn version(&mut self) -> Result<String> {
+        let counts: Vec<(String, String)> = self.query(VERSION).await?;
+        Ok(counts.into_iter().map(|(_, count)| count + " ").collect())
+    }
+
+    /// Lists the current database, and the others that statements or stored code have named.
+    pub(super) async fn list(&mut self, qualifiers: &[String]) -> Result<Listing> {
+        let current: Option<String> = one(self.query_first("SELECT DATABASE()").await?)?;
+        let databases = format!("SELECT schema_name FROM information_schema.SCHEMATA {NO_LIMIT}");
+        let databases: Vec<String> = self.query(databases).await?;
+        let grants = Grants::parse(&self.query("SHOW GRANTS").await?);
+        let find = |name: &str| {
+            let name = name.to_lowercase();
+            (databases.iter()).filter(move |it| it.to_lowercase() == name)
+        };
+        let mut wanted: Vec<_> = (current.iter().chain(qualifiers))
+            .flat_map(|it| find(it))
+            .collect();
+        let (mut listed, mut listing) = (BTreeSet::new(), Listing::default());
+        while let Some(database) = wanted.pop() {
+            if SYSTEM_DATABASES.contains(&database.as_str()) || !listed.insert(database) {
+                continue;
+            }
+            let has = |privilege| grants.has(privilege, database);
+            let sees_triggers = has("TRIGGER");
+            if !sees_triggers && !self.origin.lists_hidden_triggers {
+                let is_current = Some(database) == current.as_ref();
+                let name = if is_current { ANYTHING } else { database };
+                listing
+                    .definitions
+                    .push(Definition::unknown(name, Usage::Write));
+            }
+            // Without it, code may call a routine that is not listed.
+            let sees_routines = has("EXECUTE");
+            for code in self.code_in(database).await? {
+                let Code { name, usage, .. } = &code;
+                let Some(body) = code.body.as_ref().filter(|_| sees_routines) else {
+                    listing.definitions.push(Definition::unknown(name, *usage));
+                    continue;
+                };
+                if *usage == Usage::Read && !sees_triggers {
+                    listing
+                        .definitions
+                        .push(Definition::unknown(name, Usage::Write));
+                }
+                for (qualifier, may_be_table) in qualifiers_in(body) {
+                    wanted.extend(find(&qualifier));
+                    if !may_be_table && find(&qualifier).next().is_none() {
+                        listing.definitions.push(Definition::unknown(name, *usage));
+                    }
+                }
+                code.define(body, &mut listing);
+                // MySQL shows a body's strings without their escapes, so a quote in one could hide
+                // the code after it.
+                if !self.origin.is_mariadb && *usage != Usage::Read {
+                    code.define(&body.replace(['\'', '"', '#'], " "), &mut listing);
+                }
+            }
+        }
+        Ok(listing)
+    }
+
+    async fn code_in(&mut self, database: &str) -> Result<Vec<Code>> {
+        let mut parameters = HashMap::<_, Vec<_>>::new();
+        for (routine, name) in self.select(PARAMETERS, database).await? {
+            parameters.entry(routine).or_default().extend(name);
+        }
+        let mut found = Vec::new();
+        let sources = SOURCES
+            .iter()
+            .chain(self.origin.is_mariadb.then_some(&SEQUENCE_DEFAULTS));
+        for &(usage, source) in sources {
+            for (name, body) in self.select(source, database).await? {
+                let parameters = parameters.get(&name).filter(|_| usage == Usage::Call);
+                found.push(Code {
+                    parameters: parameters.cloned().unwrap_or_default(),
+                    body: body.filter(|it| !it.is_empty()),
+                    name,
+                    usage,
+                });
+            }
+        }
+        Ok(found)
+    }
+
+    async fn select(
+        &mut self,
+        source: &str,
+        database: &str,
+    ) -> Result<Vec<(String, Option<String>)>> {
+        let source = source.replace("FROM ", "FROM information_schema.");
+        let database = hex_literal(database);
+        self.query(format!("SELECT {source} = {database} {NO_LIMIT}"))
+            .await
+    }
+}
+
+impl Code {
+    fn define(&self, body: &str, listing: &mut Listing) {
+        let parameters = self.parameters.iter().map(String::as_bytes).collect();
+        let footprint = footprint_of_body(body.as_bytes(), parameters);
+        let uses = Mentions::of(body.as_bytes(), Dialect::Mysql);
+        let mut add = |usage, uses| {
+            let definition = Definition::new(&self.name, usage, footprint, uses);
+            listing.definitions.push(definition);
+        };
+        if self.usage == Usage::Read {
+            add(Usage::Write, uses.clone().written());
+        }
+        add(self.usage, uses);
+    }
+}
+
+/// The qualifiers of the tables and routines that some code names. Each comes with whether it may be
+/// a table or a row instead of a database, as in `EXTRACT(DAY FROM t.at)`.
+fn qualifiers_in(body: &str) -> Vec<(String, bool)> {
+    let syntax = Syntax {
+        dialect: Dialect::Mysql,
+        backslash_escapes: true,
+    };
+    let lexemes = Lexemes::new(body, syntax);
+    let names = Names::find(body, &lexemes);
+    let called = (lexemes.windows(3)).filter(|it| it[0].is("call") && it[2].is_symbol("."));
+    let schemas = names
+        .tables
+        .iter()
+        .chain(&names.functions)
+        .flat_map(|it| it.schema);
+    let schemas = schemas.chain(called.map(|it| &body[it[1].start..it[1].end]));
+    let is_table = |name: &String| {
+        let name = name.to_ascii_lowercase();
+        let is_named = |(table, alias): &(Name<'_>, String)| {
+            *alias == name || Name::unquote(table.name).eq_ignore_ascii_case(&name)
+        };
+        ["new", "old"].contains(&&*name) || names.aliases.iter().any(is_named)
+    };
+    schemas
+        .map(Name::unquote)
+        .map(|it| (it.clone(), is_table(&it)))
+        .collect()
+}

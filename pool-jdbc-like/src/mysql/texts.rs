@@ -1,0 +1,48 @@
+//! The texts that a factory's borrowers prepare, each classified once.
+
+use std::sync::Arc;
+
+use hashlink::LruCache;
+
+use super::classify::{Classified, classify};
+use super::link::Link;
+use super::text::Reading;
+use crate::server::Statement;
+use crate::sql::Dialect;
+
+/// The text that the driver gets, and what running it may do.
+type Entry = (Arc<str>, Classified, Statement);
+
+/// It is kept beside the driver's cache of the same statements.
+pub struct Texts {
+    entries: LruCache<Arc<str>, Entry>,
+    /// What the entries were made for.
+    reading: Reading,
+}
+
+impl Texts {
+    pub fn new(capacity: usize) -> Self {
+        Self {
+            entries: LruCache::new(capacity),
+            reading: Reading::default(),
+        }
+    }
+
+    pub fn get(&mut self, sql: &str, link: &mut Link) -> &mut Entry {
+        link.epoch += 1;
+        if std::mem::replace(&mut self.reading, link.reading) != self.reading {
+            self.entries.clear();
+        }
+        if !self.entries.contains_key(sql) {
+            let entry = (
+                self.reading.text_with_names(sql).into(),
+                classify(sql, self.reading.syntax()),
+                Statement::new(sql.as_bytes(), Dialect::Mysql),
+            );
+            self.entries.insert(sql.into(), entry);
+        }
+        self.entries
+            .get_mut(sql)
+            .expect("it was just found or inserted")
+    }
+}
