@@ -24,7 +24,8 @@ pub enum PoolError {
         rule: String,
     },
 
-    /// The borrow timed out because borrowers held every object.
+    /// The borrow timed out because every object was lent, or was being reset or validated
+    /// between loans by a factory that works.
     #[error("timed out after {waited:.1?}: the pool is exhausted; {usage}")]
     #[non_exhaustive]
     Exhausted {
@@ -44,8 +45,9 @@ pub enum PoolError {
         source: Cause,
     },
 
-    /// The borrow timed out while the factory was still creating, validating, resetting or
-    /// destroying, or because the borrower's task was not polled in time.
+    /// The borrow timed out while the factory was still creating or destroying, while its
+    /// validations or resets were failing or unusually slow, or because the borrower's task was not
+    /// polled in time.
     #[error("timed out after {waited:.1?}: no object got through in time; {usage}")]
     #[non_exhaustive]
     Stalled {

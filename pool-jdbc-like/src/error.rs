@@ -15,7 +15,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// A setting or the URL is wrong.
     Config,
-    /// Borrowers held every connection for as long as this one could wait, or too many were waiting.
+    /// Every connection was lent, or being cleaned or checked between loans, for as long as this
+    /// borrower could wait. Or too many were waiting.
     PoolExhausted,
     /// No connection could be made or checked in time: the server is down, or refuses the login.
     Unavailable,

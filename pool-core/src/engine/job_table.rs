@@ -27,6 +27,12 @@ pub(crate) enum Kind {
 /// The kinds that end with an existing object ready to lend.
 const CHECKS: [Kind; 3] = [Kind::Validate, Kind::Check, Kind::Reset];
 
+impl Kind {
+    pub fn is_check(self) -> bool {
+        CHECKS.contains(&self)
+    }
+}
+
 /// A job passes through these in order, for as long as it lasts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
@@ -123,6 +129,12 @@ impl JobTable {
     pub fn slow_checks(&self) -> usize {
         let all: usize = CHECKS.into_iter().map(|kind| self.count(kind)).sum();
         all - self.covering_checks()
+    }
+
+    pub fn oldest_check_start(&self) -> Option<Nanos> {
+        let jobs = self.jobs.iter().map(|(_, job)| job);
+        let checks = jobs.filter(|job| !job.written_off && job.kind.is_check());
+        checks.map(|job| job.started).min()
     }
 
     pub fn stuck(&self) -> usize {

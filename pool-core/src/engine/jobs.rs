@@ -18,6 +18,16 @@ const CHECK_COVERS: Nanos = 100 * MILLISECOND;
 /// executor is blocked or no longer driven.
 const GRACE: Nanos = 100 * MILLISECOND;
 
+/// A check may take this many times as long as the last one before the factory counts as silent.
+const CHECK_SLACK: Nanos = 4;
+
+/// How the latest validation or reset ended. It tells an overloaded pool from a failing factory.
+#[derive(Clone, Copy)]
+pub(super) enum LastCheck {
+    Passed { at: Nanos, took: Nanos },
+    Failed,
+}
+
 pub(crate) struct NewObject<T> {
     pub object: T,
     pub record: Arc<Record>,
@@ -83,6 +93,9 @@ impl<T> Engine<T> {
             }
             Outcome::Passed(entry) if !is_late => self.reinstate(&job, entry),
             Outcome::Failed(entry, fault) if !is_late => {
+                if fault.is_some() {
+                    self.last_check = Some(LastCheck::Failed);
+                }
                 let reason = match job.kind {
                     Kind::Reset => Reason::Broken,
                     _ => Reason::Invalid,
@@ -130,6 +143,30 @@ impl<T> Engine<T> {
                 .change(id, |job| (job.phase, job.due) = (phase, due));
         }
         self.write_off_stuck_jobs();
+    }
+
+    /// How many objects are in a validation or a reset that gives no cause for concern.
+    pub(super) fn healthy_checks(&self) -> usize {
+        let Some(oldest) = self.jobs.oldest_check_start() else {
+            return 0;
+        };
+        let is_within = |since: Nanos, limit| self.now.mono.saturating_sub(since) < limit;
+        let resets = self.jobs.count(Kind::Reset);
+        let all = resets + self.validating();
+        match self.last_check {
+            Some(LastCheck::Passed { at, took }) => {
+                let limit = CHECK_COVERS.max(took.saturating_mul(CHECK_SLACK));
+                if is_within(at.max(oldest), limit) {
+                    all
+                } else {
+                    0
+                }
+            }
+            Some(LastCheck::Failed) => 0,
+            None if is_within(oldest, CHECK_COVERS) => all,
+            // Nothing says yet how long a reset takes, and its object was in use a moment ago.
+            None => resets,
+        }
     }
 
     pub(super) fn unregister(&mut self, entry: &Entry<T>) {
@@ -209,6 +246,9 @@ impl<T> Engine<T> {
         self.effects.extend(record.map(Effect::Interrupt));
         self.effects
             .extend(self.jobs.waker(id).take().map(Effect::Wake));
+        if kind.is_check() {
+            self.last_check = Some(LastCheck::Failed);
+        }
         if kind == Kind::Create {
             let message = format!("create did not finish within create_timeout ({after:?})");
             self.note_failure(Failure::Create, &Fault::new(message));
@@ -229,6 +269,8 @@ impl<T> Engine<T> {
     /// Takes in a new object. A late one is welcome too, if there is room.
     fn adopt(&mut self, job: &Job, new: NewObject<T>) {
         self.note_create_success(job.started);
+        self.last_check
+            .take_if(|check| matches!(check, LastCheck::Failed));
         let entry = self.register(new, job.generation);
         if job.written_off {
             if !self.has_free_slot() || self.is_total_reached() {
@@ -270,6 +312,8 @@ impl<T> Engine<T> {
 
     /// Takes back an object that passed its validation or reset.
     fn reinstate(&mut self, job: &Job, mut entry: Box<Entry<T>>) {
+        let (at, took) = (self.now.mono, self.now.mono.saturating_sub(job.started));
+        self.last_check = Some(LastCheck::Passed { at, took });
         if job.kind == Kind::Check {
             entry.last_checked = self.now.wall;
         } else {

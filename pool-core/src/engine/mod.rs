@@ -90,6 +90,7 @@ pub(crate) struct Engine<T> {
     idle: idle::IdleStack<T>,
     lanes: Arc<Lanes<T>>,
     jobs: job_table::JobTable,
+    last_check: Option<jobs::LastCheck>,
     creator: creator::Creator,
     generations: recycle::Generations,
     /// How many lulls in a row borrowers have used to take objects straight back.
@@ -126,6 +127,7 @@ impl<T> Engine<T> {
             lanes,
             waiters: Default::default(),
             jobs: Default::default(),
+            last_check: None,
             creator: creator::Creator::new(&rules),
             share: None,
             generations: Default::default(),

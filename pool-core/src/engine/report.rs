@@ -151,8 +151,13 @@ impl<T> Engine<T> {
         if let Some(cause) = self.outage().filter(|_| !has_stuck_jobs) {
             return Diagnosis::Unavailable(cause.clone());
         }
-        // A busy pool always has a few resets in flight, and they are not the reason.
-        let is_exhausted = !self.has_free_slot() && self.lent_or_assigned() > self.jobs.in_flight();
+        // An object that a working factory is making ready for its next loan is in use too.
+        let checks = self.healthy_checks();
+        let (in_use, held_up) = (
+            self.lent_or_assigned() + checks,
+            self.jobs.in_flight() - checks,
+        );
+        let is_exhausted = !self.has_free_slot() && in_use > held_up;
         let is_crowded_out = matches!(self.shared_limit(), Some(SharedLimit::Total(_)));
         if (is_exhausted || is_crowded_out) && !has_stuck_jobs {
             Diagnosis::Exhausted(self.recent_usage())
@@ -211,7 +216,7 @@ impl<T> Engine<T> {
         })
     }
 
-    fn validating(&self) -> usize {
+    pub(super) fn validating(&self) -> usize {
         self.jobs.count(Kind::Validate) + self.jobs.count(Kind::Check)
     }
 }

@@ -367,17 +367,64 @@ fn an_error_names_five_call_sites_and_counts_the_rest() {
     });
 }
 
+/// Whether a borrow that times out now is told that the pool is exhausted, or else stalled.
+fn times_out_exhausted(rig: &Rig, max_wait: Duration) -> bool {
+    let mut waiter = rig.wait();
+    rig.advance(max_wait);
+    let error = waiter.error();
+    let is_exhausted = matches!(error, PoolError::Exhausted { .. });
+    assert!(is_exhausted || matches!(error, PoolError::Stalled { .. }));
+    assert_eq!(error.to_string().contains("exhausted"), is_exhausted);
+    is_exhausted
+}
+
 #[test]
-fn a_timeout_blames_the_borrowers_only_if_they_hold_most_of_the_pool() {
-    for (dirty, is_exhausted) in [(1, true), (2, false)] {
-        both(max(4).max_wait(ms(50)), |rig| {
+fn objects_that_are_being_reset_count_as_in_use() {
+    for dirty in 1..=4 {
+        both(max(4).max_wait(ms(500)), |rig| {
             let mut things = rig.get_many(4);
             things.drain(..dirty).for_each(return_dirty);
-            let mut waiter = rig.wait();
-            rig.advance(ms(50));
-            let error = waiter.error();
-            assert_eq!(matches!(error, PoolError::Exhausted { .. }), is_exhausted);
-            assert!(error.to_string().contains(&format!("{dirty} being reset")));
+            assert!(times_out_exhausted(rig, ms(500)));
+            assert_eq!(rig.stats().resetting, dirty);
+        });
+    }
+}
+
+#[test]
+fn objects_that_are_being_validated_count_as_in_use() {
+    for config in [max(2).test_on_borrow(true), max(2).test_on_return(true)] {
+        both(config.max_wait(ms(50)), |rig| {
+            let things = rig.get_many(2);
+            let _earlier = rig.wait_many(2);
+            drop(things);
+            assert_eq!(rig.stats().validating, 2);
+            assert!(times_out_exhausted(rig, ms(50)));
+        });
+    }
+}
+
+#[test]
+fn a_reset_that_takes_far_longer_than_the_last_is_a_stall() {
+    for (usual, is_exhausted) in [(ms(1), false), (ms(300), true)] {
+        both(max(1).max_wait(ms(500)), |rig| {
+            return_dirty(rig.get());
+            rig.pass(usual);
+            return_dirty(rig.get());
+            assert_eq!(times_out_exhausted(rig, ms(500)), is_exhausted);
+        });
+    }
+}
+
+#[test]
+fn after_a_failed_reset_the_borrowers_are_blamed_only_if_they_hold_most_of_the_pool() {
+    for (dirty, is_exhausted) in [(1, true), (2, false)] {
+        both(max(6).max_wait(ms(50)), |rig| {
+            let mut things = rig.get_many(6);
+            things.drain(..=dirty).for_each(return_dirty);
+            rig.faults.once(Reset, Fail);
+            rig.run_job(0);
+            assert_eq!(times_out_exhausted(rig, ms(50)), is_exhausted);
+            assert_eq!(rig.stats().resetting, dirty);
         });
     }
 }
