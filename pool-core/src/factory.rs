@@ -5,8 +5,28 @@ use std::fmt;
 /// Any error, boxed.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
-/// Cuts one object off from another thread, for example by shutting its socket down.
-pub type Interrupter = Box<dyn Fn() + Send + Sync>;
+/// The pool's handle on one object, for other threads. Any `Box::new(move || ...)` is one.
+pub type Interrupter = Box<dyn Interrupt>;
+
+/// What the pool can do to an object that someone else holds. A closure is never busy.
+pub trait Interrupt: Send + Sync {
+    /// Cuts the object off, for example by shutting its socket down.
+    fn interrupt(&self);
+
+    /// Says whether the borrower is in the middle of a call, such as a query. `remove_abandoned`
+    /// leaves such a loan alone, and asks again at each eviction run.
+    ///
+    /// This runs on the pool's timer, only for overdue loans, and must not wait. Default: no.
+    fn is_busy(&self) -> bool {
+        false
+    }
+}
+
+impl<F: Fn() + Send + Sync> Interrupt for F {
+    fn interrupt(&self) {
+        self();
+    }
+}
 
 /// The state that an object is in after a loan or a reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

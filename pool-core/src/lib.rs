@@ -70,7 +70,8 @@ mod time;
 pub use config::{KeyedPoolConfig, PoolConfig, duration as serde_duration};
 pub use error::{Cause, PoolError};
 pub use factory::{
-    AsyncPooledObjectFactory, BoxError, Condition, FnFactory, Interrupter, PooledObjectFactory,
+    AsyncPooledObjectFactory, BoxError, Condition, FnFactory, Interrupt, Interrupter,
+    PooledObjectFactory,
 };
 pub use pool::{AsyncKeyedPool, AsyncPool, Key, KeyedPool, Pool, Pooled};
 pub use runtime::{Borrow, Job, Spawner};

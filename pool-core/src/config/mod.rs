@@ -169,7 +169,8 @@ settings! {
     log_abandoned: bool = false, from bool;
 
     /// Also reclaim such a loan: free its slot, interrupt the object if the factory can, and
-    /// destroy it when it comes back. Default: false.
+    /// destroy it when it comes back. A loan that is [busy](crate::Interrupt::is_busy) is neither
+    /// reported nor reclaimed until it stops. Default: false.
     remove_abandoned: bool = false, from bool;
 
     /// The age at which a loan counts as abandoned. Default: 5 min.

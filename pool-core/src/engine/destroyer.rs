@@ -2,9 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Effect, Engine, Entry, Event, Kind};
+use super::{Effect, Engine, Entry, Event, Kind, Record, Site};
 use crate::stats::Reason;
-use crate::time::{NEVER, between};
+use crate::time::{NEVER, Nanos, between};
+
+/// A loan that has outlasted `remove_abandoned_timeout`.
+pub(crate) struct OverdueLoan {
+    pub record: Arc<Record>,
+    key: usize,
+    since: Nanos,
+    site: Site,
+}
 
 impl<T> Engine<T> {
     pub(super) fn run_destroyer(&mut self) {
@@ -74,24 +82,52 @@ impl<T> Engine<T> {
     }
 
     fn remove_abandoned(&mut self) {
-        let now = self.now.mono;
         let overdue = self.registry.iter().filter_map(|(key, registration)| {
-            let since = registration.record.watched_since()?;
-            let (site, _) = registration.record.loan()?;
-            (now.saturating_sub(since) >= self.rules.abandoned_after).then_some((key, since, site))
+            let record = &registration.record;
+            let (since, (site, _)) = (record.watched_since()?, record.loan()?);
+            let is_overdue = self.now.mono.saturating_sub(since) >= self.rules.abandoned_after;
+            is_overdue.then(|| OverdueLoan {
+                record: Arc::clone(record),
+                key,
+                since,
+                site,
+            })
         });
-        for (key, since, site) in overdue.collect::<Vec<_>>() {
-            if self.registry[key].reported.replace(since) != Some(since) {
-                self.counters.stats.abandoned += 1;
-                let held = between(since, now);
-                self.log(Event::Abandoned { site, held });
+        for loan in overdue.collect::<Vec<_>>() {
+            if self.rules.remove_abandoned {
+                self.effects.push(Effect::ReclaimUnlessBusy(Box::new(loan)));
+            } else {
+                self.report_abandoned(&loan);
             }
-            let record = Arc::clone(&self.registry[key].record);
-            if self.rules.remove_abandoned && self.may_write_off() && record.reclaim(since) {
-                self.registry[key].reclaimed = true;
-                self.write_off_slot();
-                self.effects.push(Effect::Interrupt(record));
-            }
+        }
+    }
+
+    /// Takes back the slot of a loan that is not busy, unless the loan has ended meanwhile.
+    pub fn reclaim(&mut self, loan: &OverdueLoan) {
+        // An object leaves the registry only after its loan has ended, so the key is still its own.
+        if loan.record.watched_since() != Some(loan.since) {
+            return;
+        }
+        self.report_abandoned(loan);
+        if self.may_write_off() && loan.record.reclaim(loan.since) {
+            self.registry[loan.key].reclaimed = true;
+            self.write_off_slot();
+            self.effects
+                .push(Effect::Interrupt(Arc::clone(&loan.record)));
+            self.balance();
+        }
+    }
+
+    fn report_abandoned(
+        &mut self,
+        &OverdueLoan {
+            key, since, site, ..
+        }: &OverdueLoan,
+    ) {
+        if self.registry[key].reported.replace(since) != Some(since) {
+            self.counters.stats.abandoned += 1;
+            let held = between(since, self.now.mono);
+            self.log(Event::Abandoned { site, held });
         }
     }
 }

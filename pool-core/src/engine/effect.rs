@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Entry, JobId, Kind, Record, Site};
+use super::{Entry, JobId, Kind, OverdueLoan, Record, Site};
 use crate::Cause;
 use crate::stats::Reason;
 
@@ -16,6 +16,8 @@ pub(crate) enum Effect<T> {
     Wake(Waker),
     Run(JobId, Task<T>),
     Interrupt(Arc<Record>),
+    /// Only the factory's code can say whether this loan is busy.
+    ReclaimUnlessBusy(Box<OverdueLoan>),
     Log(Box<Event>),
     LogStats,
     /// This key of a keyed pool is no longer in use.

@@ -53,6 +53,7 @@ use slab::Slab;
 
 pub(crate) use borrow::{Arrival, Claim, Request};
 pub(crate) use broker::{Broker, KeyId};
+pub(crate) use destroyer::OverdueLoan;
 pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
 pub(crate) use entry::{Entry, Lifeline, Record, Site};
 pub(crate) use job_table::{JobId, Kind};

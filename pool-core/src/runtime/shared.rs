@@ -216,8 +216,14 @@ impl<T> Shared<T> {
             // As a job, so that an interrupter that blocks cannot hold up the timer.
             Effect::Interrupt(record) if record.interrupter.is_some() => {
                 self.spawn(Box::pin(async move {
-                    contain(|| record.interrupter.as_ref().map(|interrupt| interrupt()));
+                    contain(|| record.interrupter.as_ref().map(|it| it.interrupt()));
                 }));
+            }
+            Effect::ReclaimUnlessBusy(loan) => {
+                let interrupter = loan.record.interrupter.as_ref();
+                if interrupter.and_then(|it| contain(|| it.is_busy())) != Some(true) {
+                    self.update(|engine| engine.reclaim(&loan));
+                }
             }
             Effect::Log(event) => self.logger.event(&event, now),
             Effect::LogStats => self.logger.stats(&self.stats()),

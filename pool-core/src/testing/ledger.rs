@@ -7,7 +7,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::story::Story;
 use super::{ManualClock, Method};
-use crate::{AsyncPooledObjectFactory, Condition, Interrupter};
+use crate::{AsyncPooledObjectFactory, Condition, Interrupt, Interrupter};
 
 /// What the ledger knows about one object.
 #[derive(Default)]
@@ -299,13 +299,30 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
     }
 
     fn interrupter(&self, tagged: &Self::Object) -> Option<Interrupter> {
-        let interrupt = self.factory.interrupter(&tagged.object);
-        let (ledger, id) = (self.ledger.clone(), tagged.id);
-        Some(Box::new(move || {
-            ledger.books().accounts[id].was_interrupted = true;
-            if let Some(interrupt) = &interrupt {
-                interrupt();
-            }
+        Some(Box::new(NotedInterrupter {
+            inner: self.factory.interrupter(&tagged.object),
+            ledger: self.ledger.clone(),
+            id: tagged.id,
         }))
+    }
+}
+
+/// Tells the ledger when an object is cut off.
+struct NotedInterrupter {
+    inner: Option<Interrupter>,
+    ledger: Ledger,
+    id: usize,
+}
+
+impl Interrupt for NotedInterrupter {
+    fn interrupt(&self) {
+        self.ledger.books().accounts[self.id].was_interrupted = true;
+        if let Some(inner) = &self.inner {
+            inner.interrupt();
+        }
+    }
+
+    fn is_busy(&self) -> bool {
+        self.inner.as_ref().is_some_and(|inner| inner.is_busy())
     }
 }

@@ -85,3 +85,57 @@ fn reclaiming_stops_at_the_limit_of_written_off_slots() {
         );
     });
 }
+
+#[test]
+fn a_busy_loan_is_reclaimed_only_once_it_has_stopped() {
+    both(max(2).remove_abandoned(true), |rig| {
+        let _things = rig.get_many(2);
+        rig.notes().busy.push(0);
+        (0..3).for_each(|_| rig.pass(mins(5)));
+        assert_eq!(rig.notes().interrupted, [1]);
+        assert_eq!((rig.stats().active, rig.stats().abandoned), (1, 1));
+
+        rig.notes().busy.clear();
+        rig.pass(secs(1));
+        assert_eq!(rig.notes().interrupted, [1, 0]);
+        assert_eq!((rig.stats().active, rig.stats().abandoned), (0, 2));
+    });
+}
+
+#[test]
+fn log_abandoned_alone_reports_a_busy_loan_too() {
+    both(max(1).log_abandoned(true), |rig| {
+        let _thing = rig.get();
+        rig.notes().busy.push(0);
+        rig.pass(mins(5));
+        assert_eq!(rig.stats().abandoned, 1);
+    });
+}
+
+#[test]
+fn a_loan_that_ends_while_the_pool_asks_about_it_is_not_reclaimed() {
+    let endings: [fn(Pooled<Thing>); 3] = [drop, Pooled::discard, |t| _ = Pooled::detach(t)];
+    for end in endings {
+        both(max(1).remove_abandoned(true), |rig| {
+            let thing = rig.get();
+            rig.notes().when_asked = Some(Box::new(move || end(thing)));
+            rig.pass(mins(5));
+            let stats = rig.stats();
+            assert_eq!(
+                (stats.active, stats.written_off, stats.abandoned),
+                (0, 0, 0)
+            );
+            assert!(rig.notes().interrupted.is_empty());
+        });
+    }
+}
+
+#[test]
+fn a_loan_is_reclaimed_if_asking_about_it_panics() {
+    both(max(1).remove_abandoned(true), |rig| {
+        let _thing = rig.get();
+        rig.notes().when_asked = Some(Box::new(|| panic!("a bug in the factory")));
+        rig.pass(mins(5));
+        assert_eq!(rig.notes().interrupted, [0]);
+    });
+}

@@ -12,8 +12,8 @@ pub use pool_core::testing::Fault::*;
 pub use pool_core::testing::Method::*;
 use pool_core::testing::{Faults, Faulty, Sandbox};
 use pool_core::{
-    AsyncPool, AsyncPooledObjectFactory, Borrow, Condition, Interrupter, Pool, PoolStats,
-    PooledObjectFactory,
+    AsyncPool, AsyncPooledObjectFactory, Borrow, Condition, Interrupt, Interrupter, Pool,
+    PoolStats, PooledObjectFactory,
 };
 pub use pool_core::{PoolConfig, PoolError, Pooled};
 
@@ -48,6 +48,10 @@ pub struct Notes {
     pub interrupted: Vec<usize>,
     /// These fail validation.
     pub dead: Vec<usize>,
+    /// These are in the middle of a call.
+    pub busy: Vec<usize>,
+    /// Runs when the pool next asks whether an object is busy.
+    pub when_asked: Option<Box<dyn FnOnce() + Send>>,
 }
 
 #[derive(Clone, Default)]
@@ -100,8 +104,21 @@ impl PooledObjectFactory for Things {
     }
 
     fn interrupter(&self, thing: &Thing) -> Option<Interrupter> {
-        let (things, id) = (self.clone(), thing.id);
-        Some(Box::new(move || things.notes().interrupted.push(id)))
+        Some(Box::new(Handle(self.clone(), thing.id)))
+    }
+}
+
+struct Handle(Things, usize);
+
+impl Interrupt for Handle {
+    fn interrupt(&self) {
+        self.0.notes().interrupted.push(self.1);
+    }
+
+    fn is_busy(&self) -> bool {
+        let action = self.0.notes().when_asked.take();
+        action.into_iter().for_each(|action| action());
+        self.0.notes().busy.contains(&self.1)
     }
 }
 

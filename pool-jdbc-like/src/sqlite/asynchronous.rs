@@ -72,7 +72,7 @@ impl AsyncSqliteConnection {
     async fn stop(&self, mut patience: Duration) {
         while self.shared.try_lock().is_err() {
             if timeout(patience, self.shared.lock()).await.is_err() {
-                (self.interrupt)();
+                self.interrupt.interrupt();
             }
             patience = INTERRUPT_INTERVAL;
         }
@@ -278,6 +278,6 @@ impl AsyncPooledObjectFactory for AsyncSqliteFactory {
 
     fn interrupter(&self, connection: &AsyncSqliteConnection) -> Option<Interrupter> {
         let interrupt = Arc::clone(&connection.interrupt);
-        Some(Box::new(move || interrupt()))
+        Some(Box::new(move || interrupt.interrupt()))
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use pool_core::{AsyncPooledObjectFactory, Condition};
+use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
@@ -42,6 +42,10 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
         connection.0.session.condition()
     }
 
+    fn interrupter(&self, connection: &AsyncRedisClusterConnection) -> Option<Interrupter> {
+        Some(connection.0.calls.interrupter(None))
+    }
+
     immediate_methods!();
 }
 
@@ -58,6 +62,7 @@ impl ConnectionLike for AsyncRedisClusterConnection {
             if command.is_no_response() {
                 command.to_mut().set_no_response(false);
             }
+            let _call = self.0.calls.begin();
             let (client, patience) = self.0.begin(&command.get_packed_command())?;
             let reply = Tokio::within(patience, client.req_packed_command(&command)).await;
             self.0
@@ -72,6 +77,7 @@ impl ConnectionLike for AsyncRedisClusterConnection {
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
         Box::pin(async move {
+            let _call = self.0.calls.begin();
             let (client, patience) = self.0.begin(&pipeline.get_packed_pipeline())?;
             let replies = client.req_packed_commands(pipeline, skip, count);
             let replies = Tokio::within(patience, replies).await;

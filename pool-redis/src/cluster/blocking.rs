@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use pool_core::{Condition, PooledObjectFactory};
+use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use redis::cluster::ClusterConnection;
 use redis::{ConnectionLike, ErrorKind, RedisError, RedisResult, Value};
 
@@ -43,6 +43,10 @@ impl PooledObjectFactory for RedisClusterFactory {
         connection.0.session.condition()
     }
 
+    fn interrupter(&self, connection: &RedisClusterConnection) -> Option<Interrupter> {
+        Some(connection.0.calls.interrupter(None))
+    }
+
     immediate_methods!();
 }
 
@@ -62,6 +66,7 @@ impl RedisClusterConnection {
         shape: Shape,
         send: impl FnOnce(&mut Client) -> RedisResult<T>,
     ) -> RedisResult<T> {
+        let _call = self.0.calls.begin();
         let (client, patience) = self.0.begin(packed)?;
         if self.1.replace(patience) != Some(patience) {
             let timeout = Some(patience).filter(|&patience| patience != Duration::MAX);

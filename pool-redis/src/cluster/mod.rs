@@ -14,6 +14,7 @@ use redis::io::tcp::TcpSettings;
 use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
 use rustls::crypto::CryptoProvider;
 
+use crate::calls::Calls;
 use crate::session::{Session, Shape};
 use crate::{RedisConfig, error, transport};
 
@@ -75,6 +76,7 @@ impl Cluster {
             client: Some(client),
             session: Session::new(self.0.server.redis_settings().db()),
             timeout: self.0.connect_timeout,
+            calls: Calls::default(),
         })
     }
 
@@ -100,6 +102,7 @@ struct Tracked<C> {
     client: Option<C>,
     session: Session,
     timeout: Duration,
+    calls: Calls,
 }
 
 impl<C> Tracked<C> {

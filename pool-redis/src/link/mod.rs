@@ -11,6 +11,7 @@ use redis::{
     ServerErrorKind, Value,
 };
 
+use crate::calls::Calls;
 use crate::session::Session;
 use crate::transport::Transport;
 use crate::transport::tls::Tls;
@@ -31,6 +32,7 @@ pub(crate) struct Link<T> {
     answered_at: Instant,
     /// Messages that arrived while a subscription was being confirmed.
     inbox: VecDeque<Msg>,
+    calls: Calls,
 }
 
 impl<T: Transport> Link<T> {
@@ -48,6 +50,7 @@ impl<T: Transport> Link<T> {
             is_sending: false,
             answered_at: Instant::now(),
             inbox: VecDeque::new(),
+            calls: Calls::default(),
         };
         link.greet(login).await.map_err(error::during_setup)?;
         // What the greeting did is the state to keep.
@@ -96,6 +99,7 @@ impl<T: Transport> Link<T> {
     pub async fn command(&mut self, command: &Cmd) -> RedisResult<Value> {
         let packed = command.get_packed_command();
         if command.is_no_response() {
+            let _call = self.calls.begin();
             self.check_usable()?;
             return self.send(&packed).await.map(|()| Value::Nil);
         }
@@ -103,6 +107,7 @@ impl<T: Transport> Link<T> {
     }
 
     pub async fn request(&mut self, packed: &[u8]) -> RedisResult<Value> {
+        let _call = self.calls.begin();
         let patience = self.begin(packed).await?;
         self.reply(patience).await
     }
@@ -114,6 +119,7 @@ impl<T: Transport> Link<T> {
         skip: usize,
         count: usize,
     ) -> RedisResult<Vec<Value>> {
+        let _call = self.calls.begin();
         let patience = self.begin(packed).await?;
         let mut refusal = None;
         for _ in 0..skip {
@@ -242,6 +248,6 @@ impl<T: Transport> Link<T> {
     }
 
     pub fn interrupter(&self) -> Interrupter {
-        self.transport.interrupter()
+        self.calls.interrupter(Some(self.transport.socket()))
     }
 }

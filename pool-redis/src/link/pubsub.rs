@@ -14,6 +14,7 @@ impl<T: Transport> Link<T> {
         verb: &str,
         names: impl ToRedisArgs,
     ) -> RedisResult<()> {
+        let _call = self.calls.begin();
         let command = redis::cmd(verb).arg(names).take();
         let mut unconfirmed = command.args_iter().len() - 1;
         if unconfirmed == 0 {
@@ -41,6 +42,7 @@ impl<T: Transport> Link<T> {
         if self.session.check_paired().is_ok() {
             return Err((ErrorKind::Client, "subscribe before waiting for messages").into());
         }
+        let _call = self.calls.begin();
         while self.inbox.is_empty() {
             self.check_usable()?;
             let received = self.transport.receive(timeout.unwrap_or(Duration::MAX));

@@ -13,7 +13,6 @@ use std::net::Shutdown;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pool_core::Interrupter;
 use redis::{ConnectionAddr, RedisResult, Value};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use socket2::{Socket, TcpKeepalive};
@@ -64,15 +63,6 @@ pub(crate) trait Transport: Send + Sized {
 
     fn hang_up(&self) {
         self.socket().shutdown(Shutdown::Both).ok();
-    }
-
-    fn interrupter(&self) -> Interrupter {
-        let socket = Arc::downgrade(self.socket());
-        Box::new(move || {
-            if let Some(socket) = socket.upgrade() {
-                socket.shutdown(Shutdown::Both).ok();
-            }
-        })
     }
 }
 

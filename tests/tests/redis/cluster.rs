@@ -11,11 +11,13 @@ use crate::connecting::SECRET;
 use crate::harness::{
     Flavour, Loan, PROTOCOLS, config, fingerprint, finish, full, full_text, pipeline,
 };
+use crate::network::assert_reclaimed_only_after_its_command;
 
 for_each_flavour!(
     commands_are_routed_and_state_does_not_leak,
     a_moving_slot_is_followed_and_nothing_runs_twice,
     a_failed_node_costs_at_most_one_request_and_no_repeat,
+    a_loan_is_not_reclaimed_while_its_command_runs,
 );
 
 const KEYS: [&str; 3] = RedisCluster::KEYS;
@@ -29,6 +31,12 @@ fn seed(cluster: &RedisCluster, query: &str) -> RedisConfig {
         "redis://:{SECRET}@{}?{query}",
         cluster.nodes[0].address()
     ))
+}
+
+fn a_loan_is_not_reclaimed_while_its_command_runs(flavour: Flavour) {
+    let cluster = start();
+    let pool = flavour.cluster_pool(seed(&cluster, ""), full(1).remove_abandoned(true));
+    assert_reclaimed_only_after_its_command(&pool, &cluster.nodes[0], KEYS[0]);
 }
 
 fn commands_are_routed_and_state_does_not_leak(flavour: Flavour) {

@@ -9,7 +9,7 @@ use pool_redis::AsyncRedisFactory;
 use pool_tests::{PATIENCE, Proxy, Redis, wait_until};
 use redis::AsyncTypedCommands;
 
-use crate::harness::{Flavour, TestPool, config, full, full_text, through};
+use crate::harness::{Flavour, Loan, TestPool, config, full, full_text, pipeline, through};
 
 for_each_flavour!(
     a_restart_costs_no_request,
@@ -20,6 +20,7 @@ for_each_flavour!(
     a_borrower_waits_out_an_outage,
     a_server_that_never_answers_fails_the_connect,
     a_reclaimed_loan_is_cut_off,
+    a_loan_is_not_reclaimed_while_its_command_runs,
 );
 
 pub const IDLE_CHECK: Duration = Duration::from_secs(1);
@@ -124,13 +125,48 @@ pub fn first_create_error(pool: &TestPool) -> String {
 fn a_reclaimed_loan_is_cut_off(flavour: Flavour) {
     let redis = Redis::start();
     let pool = flavour.pool_with(config(redis.url()), full(1).remove_abandoned(true));
-    thread::scope(|scope| {
-        let stuck = scope.spawn(|| pool.borrow().try_ask::<()>("BLPOP jobs 0"));
-        redis.wait_for_blocked(1);
-        pool.advance(Duration::from_secs(600));
-        assert!(stuck.join().unwrap().unwrap_err().is_connection_dropped());
-    });
+    let mut loan = pool.borrow();
+    loan.fire("BLPOP jobs 0");
+    redis.wait_for_blocked(1);
+    pool.advance(Duration::from_secs(600));
     redis.wait_for_blocked(0);
+    assert!(loan.try_ask::<()>("PING").is_err());
+}
+
+fn a_loan_is_not_reclaimed_while_its_command_runs(flavour: Flavour) {
+    let redis = Redis::start();
+    let pool = flavour.pool_with(config(redis.url()), full(1).remove_abandoned(true));
+    assert_reclaimed_only_after_its_command(&pool, &redis, "jobs");
+}
+
+/// The key lives on this server.
+pub fn assert_reclaimed_only_after_its_command(pool: &TestPool, redis: &Redis, key: &str) {
+    let blpop = format!("BLPOP {key} 0");
+    for is_pipeline in [false, true] {
+        let (mut loan, before) = (pool.borrow(), pool.stats().abandoned);
+        // A blocking cluster connection takes only transactions, in which nothing blocks.
+        let is_pipeline = is_pipeline && !matches!(loan, Loan::Cluster(_));
+        thread::scope(|scope| {
+            let popped = scope.spawn(|| match is_pipeline {
+                true => {
+                    loan.pipeline::<([String; 2],)>(&pipeline(&blpop))
+                        .unwrap()
+                        .0
+                }
+                false => loan.ask(&blpop),
+            });
+            redis.wait_for_blocked(1);
+            pool.advance(Duration::from_secs(600));
+            redis.ask::<()>(&format!("RPUSH {key} job"));
+            assert_eq!(popped.join().unwrap(), [key, "job"]);
+        });
+        assert_eq!((pool.stats().active, pool.stats().abandoned), (1, before));
+        pool.advance(Duration::from_secs(1));
+        assert_eq!(
+            (pool.stats().active, pool.stats().abandoned),
+            (0, before + 1)
+        );
+    }
 }
 
 #[test]
