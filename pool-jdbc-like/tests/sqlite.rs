@@ -7,8 +7,8 @@ use std::thread;
 use std::time::Duration;
 
 use pool_core::{Pool, PoolConfig, PoolError};
-use pool_jdbc_like::SqliteFactory;
 use pool_jdbc_like::rusqlite::{self, Connection, ErrorCode};
+use pool_jdbc_like::{DataSource, DataSourceConfig, SqliteFactory};
 use tempfile::TempDir;
 
 type SqlitePool = Pool<SqliteFactory>;
@@ -220,4 +220,12 @@ fn a_key_in_the_init_sql_appears_in_no_output() {
     assert!(!format!("{factory:?}").contains("hunter2"));
     let error = create_error(factory);
     assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
+}
+
+/// The driver would call the data source's rollback hook after freeing it.
+#[test]
+fn a_data_source_refuses_init_sql_that_leaves_a_transaction_open() {
+    let config = DataSourceConfig::new("sqlite::memory:").init_sql("BEGIN");
+    let error = DataSource::new(config).unwrap_err();
+    assert!(error.to_string().contains("transaction open"), "{error}");
 }

@@ -94,8 +94,10 @@ fn changes_through_the_drivers_api_are_reset() {
 fn ordinary_work_causes_no_reset() {
     let pool = pool_of_one(SqliteFactory::new(":memory:"));
     let mut connection = pool.get().unwrap();
+    connection.execute_batch("CREATE INDEX i ON t (n)").unwrap();
     let transaction = connection.transaction().unwrap();
-    let work = "INSERT INTO t SELECT DISTINCT n FROM t ORDER BY -n; CREATE INDEX i ON t (n);
+    let work = "INSERT INTO t SELECT DISTINCT n FROM t ORDER BY -n; CREATE TABLE u (n);
+        SELECT * FROM json_each('[1]'), json_tree('1'), jsonb_each('1'), pragma_Table_list;
         PRAGMA table_info(t); PRAGMA user_version = 3; PRAGMA cache_size";
     transaction.execute_batch(work).unwrap();
     transaction.commit().unwrap();

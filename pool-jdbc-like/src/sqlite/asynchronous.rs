@@ -12,6 +12,7 @@ use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, mpsc};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
+use super::activity::Activity;
 use super::backend::Plan;
 use super::page::{Flat, Page};
 use super::parameters::SYNTAX;
@@ -33,7 +34,7 @@ pub struct AsyncSqliteConnection {
     /// A call holds the lock on its thread, so it outlives a dropped future and the next call waits
     /// for it. `None` once it is destroyed.
     shared: Arc<Mutex<Option<SqliteConnection>>>,
-    interrupt: Arc<Interrupter>,
+    activity: Arc<Activity>,
     /// The running part of an `execute_many`. Its values come back to be freed off its thread.
     chunk: Option<JoinHandle<(Result<u64>, Vec<Value<'static>>)>>,
 }
@@ -45,8 +46,12 @@ impl AsyncSqliteConnection {
         &mut self,
         work: impl FnOnce(&mut SqliteConnection) -> T + Send + 'static,
     ) -> T {
-        let mut connection = self.turn().await;
-        join(spawn_blocking(move || work(&mut connection))).await
+        let (mut connection, activity) = (self.turn().await, Arc::clone(&self.activity));
+        let call = move || {
+            let _call = activity.begin_call();
+            work(&mut connection)
+        };
+        join(spawn_blocking(call)).await
     }
 
     async fn turn(&self) -> Turn {
@@ -72,7 +77,7 @@ impl AsyncSqliteConnection {
     async fn stop(&self, mut patience: Duration) {
         while self.shared.try_lock().is_err() {
             if timeout(patience, self.shared.lock()).await.is_err() {
-                self.interrupt.interrupt();
+                self.activity.interrupt();
             }
             patience = INTERRUPT_INTERVAL;
         }
@@ -234,7 +239,7 @@ impl AsyncPooledObjectFactory for AsyncSqliteFactory {
         let factory = Arc::clone(&self.0);
         let connection = join(spawn_blocking(move || factory.create())).await?;
         Ok(AsyncSqliteConnection {
-            interrupt: Arc::new(connection.interrupter()),
+            activity: Arc::clone(&connection.limits.activity),
             chunk: None,
             shared: Arc::new(Mutex::new(Some(connection))),
         })
@@ -262,6 +267,13 @@ impl AsyncPooledObjectFactory for AsyncSqliteFactory {
         join(spawn_blocking(move || native.map(|it| factory.destroy(it)))).await;
     }
 
+    fn activate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<()> {
+        match connection.shared.try_lock().as_deref_mut() {
+            Ok(Some(idle)) => self.0.activate(idle),
+            _ => unreachable!("no call runs between loans"),
+        }
+    }
+
     fn passivate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<Condition> {
         match connection.shared.try_lock().as_deref_mut() {
             Ok(Some(idle)) => self.0.passivate(idle),
@@ -272,12 +284,15 @@ impl AsyncPooledObjectFactory for AsyncSqliteFactory {
         }
     }
 
+    fn is_fatal(&self, error: &rusqlite::Error) -> bool {
+        self.0.is_fatal(error)
+    }
+
     fn is_permanent(&self, error: &rusqlite::Error) -> bool {
         self.0.is_permanent(error)
     }
 
     fn interrupter(&self, connection: &AsyncSqliteConnection) -> Option<Interrupter> {
-        let interrupt = Arc::clone(&connection.interrupt);
-        Some(Box::new(move || interrupt.interrupt()))
+        Some(connection.activity.interrupter())
     }
 }

@@ -7,6 +7,7 @@ use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::{Batch, CachedStatement, Connection, Statement, StatementStatus, ffi};
 
 use super::SqliteConnection;
+use super::files;
 use super::page::{Flat, Page, Room};
 use super::parameters::{Parameters, SYNTAX, bind};
 use crate::datasource::{Backend, Cached, Endings, Found, Sets, Status, TransactionState};
@@ -60,13 +61,14 @@ fn read_columns(statement: &Statement<'_>) -> Arc<Columns> {
 
 impl SqliteConnection {
     pub(super) fn run_script(&self, sql: &str) -> Result<()> {
+        let _call = self.limits.activity.begin_call();
         refuse_nul(sql)?;
         // Without the NUL, SQLite copies the rest of the script for each statement.
         let script = format!("{sql}\0");
         let mut statements = Batch::new(&self.native, &script);
         while let Some(mut statement) = statements.next().map_err(translate)? {
             let admitted = self.limits.admit(&self.native, &statement);
-            let ran = admitted.and_then(|()| run_to_end(&mut statement));
+            let ran = admitted.and_then(|()| self.run_to_end(&mut statement));
             self.limits.end(&self.native);
             ran?;
         }
@@ -81,6 +83,7 @@ impl SqliteConnection {
 
     #[inline]
     pub(super) fn run_many(&self, cached: &mut Cached<Plan>, sets: Sets<'_>) -> Result<u64> {
+        let _call = self.limits.activity.begin_call();
         let (mut running, mut changed) = (None, 0);
         cached.plan.parameters.is_schema_checked = false;
         for params in sets.iter() {
@@ -93,7 +96,7 @@ impl SqliteConnection {
             };
             bind(&mut running.statement, params)?;
             let before = self.native.total_changes();
-            run_to_end(&mut running.statement)?;
+            self.run_to_end(&mut running.statement)?;
             // A statement that is not a write leaves the count of the last that was.
             if self.native.total_changes() != before {
                 changed += self.native.changes();
@@ -109,11 +112,12 @@ impl SqliteConnection {
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<Found> {
+        let _call = self.limits.activity.begin_call();
         let mut running = self.start(cached, params)?;
         let mut found = Found::default();
         let (mut page, mut room) = (None, Room::default());
         let mut rows = running.statement.raw_query();
-        while let Some(row) = rows.next().map_err(translate)? {
+        while let Some(row) = rows.next().map_err(|error| self.explain(error))? {
             found.count += 1;
             if found.count <= keep as u64 {
                 let new = || Page::new(cached.plan.columns(row.as_ref()), room);
@@ -170,6 +174,7 @@ impl SqliteConnection {
         cached: &mut Cached<Plan>,
         params: &[Value<'_>],
     ) -> Result<Pages<'_>> {
+        let _call = self.limits.activity.begin_call();
         Ok(Pages {
             running: Some(self.start(cached, params)?),
             plan: cached.plan.clone(),
@@ -187,7 +192,7 @@ impl SqliteConnection {
         // A transaction that takes the write lock later fails at once if another has it by then.
         match self.run_script("BEGIN IMMEDIATE") {
             Err(error) if error.kind() == ErrorKind::ReadOnly => {
-                *self.endings.lock() = Endings::default();
+                *self.notes.endings.lock() = Endings::default();
                 self.run_script("BEGIN DEFERRED")
             }
             outcome => outcome,
@@ -202,7 +207,7 @@ impl SqliteConnection {
                 true => TransactionState::Idle,
                 false => TransactionState::Open,
             },
-            endings: std::mem::take(&mut self.endings.lock()),
+            endings: std::mem::take(&mut self.notes.endings.lock()),
         }
     }
 
@@ -235,7 +240,26 @@ impl SqliteConnection {
             statement,
         };
         self.limits.admit(&self.native, &running.statement)?;
+        self.check_files_for(&running.statement)
+            .map_err(translate)?;
         Ok(running)
+    }
+
+    #[inline]
+    fn run_to_end(&self, statement: &mut Statement<'_>) -> Result<()> {
+        let mut rows = statement.raw_query();
+        while rows.next().map_err(|error| self.explain(error))?.is_some() {}
+        Ok(())
+    }
+
+    /// SQLite calls a refused commit a failed constraint.
+    #[cold]
+    fn explain(&self, error: rusqlite::Error) -> Error {
+        translate(if self.has_lost_files() {
+            files::moved()
+        } else {
+            error
+        })
     }
 }
 
@@ -245,13 +269,6 @@ fn refuse_nul(sql: &str) -> Result<()> {
         true => Err(Error::new(ErrorKind::Misuse, "the SQL has a NUL character")),
         false => Ok(()),
     }
-}
-
-#[inline]
-fn run_to_end(statement: &mut Statement<'_>) -> Result<()> {
-    let mut rows = statement.raw_query();
-    while rows.next().map_err(translate)?.is_some() {}
-    Ok(())
 }
 
 /// A statement that has been let in.
@@ -278,16 +295,18 @@ pub struct Pages<'c> {
 
 impl Pages<'_> {
     /// Says whether there may be more.
-    fn fill(&mut self, page: &mut Option<Page>) -> rusqlite::Result<bool> {
+    fn fill(&mut self, page: &mut Option<Page>) -> Result<bool> {
         let Some(running) = &mut self.running else {
             return Ok(false);
         };
-        running.connection.limits.start_clock();
+        let connection = running.connection;
+        let _call = connection.limits.activity.begin_call();
+        connection.limits.start_clock();
         let mut rows = running.statement.raw_query();
-        while let Some(row) = rows.next()? {
+        while let Some(row) = rows.next().map_err(|error| connection.explain(error))? {
             let page =
                 page.get_or_insert_with(|| Page::new(self.plan.columns(row.as_ref()), self.room));
-            page.push(row)?;
+            page.push(row).map_err(translate)?;
             if page.is_full() {
                 // It owns nothing, and its drop would reset the statement.
                 std::mem::forget(rows);
@@ -307,7 +326,7 @@ impl Iterator for Pages<'_> {
         match self.fill(&mut page) {
             Ok(true) => {}
             Ok(false) => self.running = None,
-            Err(error) => (self.running, self.failure) = (None, Some(translate(error))),
+            Err(error) => (self.running, self.failure) = (None, Some(error)),
         }
         let Some(page) = page else {
             return self.failure.take().map(Err);
@@ -381,7 +400,7 @@ impl Backend for SqliteConnection {
 
     #[inline]
     fn is_in_same_transaction(&mut self) -> bool {
-        !self.native.is_autocommit() && *self.endings.lock() == Endings::default()
+        !self.native.is_autocommit() && *self.notes.endings.lock() == Endings::default()
     }
 
     fn syntax(&self) -> Syntax {
@@ -413,6 +432,7 @@ pub(super) fn translate(error: rusqlite::Error) -> Error {
         }
         (ffi::SQLITE_CONSTRAINT_NOTNULL, _) => ErrorKind::NotNullViolation,
         (ffi::SQLITE_CONSTRAINT_CHECK, _) => ErrorKind::CheckViolation,
+        (ffi::SQLITE_READONLY_DBMOVED, _) => ErrorKind::ConnectionLost,
         (ffi::SQLITE_BUSY_SNAPSHOT, _) => ErrorKind::TransactionConflict,
         (_, ffi::SQLITE_BUSY | ffi::SQLITE_INTERRUPT) => ErrorKind::Timeout,
         (_, ffi::SQLITE_READONLY) => ErrorKind::ReadOnly,

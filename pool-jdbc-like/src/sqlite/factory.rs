@@ -1,6 +1,7 @@
 //! Opening, resetting and closing SQLite connections.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
@@ -10,7 +11,10 @@ use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
 
 use super::SqliteConnection;
+use super::activity::Activity;
+use super::files::OpenFiles;
 use super::limits::Rules;
+use super::settings::Defaults;
 use crate::reset::ResetCounter;
 use crate::{ResetCounts, SessionReset};
 
@@ -19,7 +23,8 @@ type AfterConnect = Box<dyn Fn(&mut Connection) -> Result<()> + Send + Sync>;
 /// Lends connections to one SQLite database.
 ///
 /// A transaction that a borrower leaves open is rolled back in the background, and a connection
-/// with changed PRAGMAs, attached databases or temporary objects is opened afresh. Files use
+/// with changed settings, functions, attached databases or temporary objects is opened afresh. One
+/// whose file has been deleted or replaced commits nothing more, and is retired. Files use
 /// write-ahead logging, and [`Connection::transaction`] takes the write lock at its start, so
 /// concurrent read-then-write transactions queue up instead of failing with "database is locked".
 ///
@@ -47,9 +52,7 @@ pub struct SqliteFactory {
     pub(super) grace: Duration,
     busy_timeout: Duration,
     wal: bool,
-    /// The last connection to close removes the log, but two that close together each leave that
-    /// to the other.
-    closing: Mutex<()>,
+    open_files: OpenFiles,
 }
 
 impl SqliteFactory {
@@ -84,7 +87,7 @@ impl SqliteFactory {
             grace: Duration::ZERO,
             busy_timeout: Duration::from_secs(5),
             wal: !in_memory,
-            closing: Mutex::new(()),
+            open_files: OpenFiles::default(),
         }
     }
 
@@ -148,14 +151,22 @@ impl SqliteFactory {
         self.resets.snapshot()
     }
 
-    fn connect(&self) -> Result<Connection> {
-        let mut connection = self.open()?;
+    fn connect(&self, activity: Arc<Activity>) -> Result<SqliteConnection> {
+        let mut connection = SqliteConnection::new(self.open()?, self.rules.clone(), activity)?;
+        self.open_files.make_way()?;
+        let defaults = self.set_up(&mut connection.native)?;
+        let files = self.open_files.add(&connection.native, &self.path)?;
+        connection.watch(defaults, files)?;
+        Ok(connection)
+    }
+
+    fn set_up(&self, connection: &mut Connection) -> Result<Defaults> {
         connection.busy_timeout(self.busy_timeout)?;
         connection.set_prepared_statement_cache_capacity(self.statement_cache_size);
         if !connection.is_readonly(MAIN_DB)? {
             connection.set_transaction_behavior(TransactionBehavior::Immediate);
             if self.wal {
-                self.switch_to_wal(&connection)?;
+                self.switch_to_wal(connection)?;
             }
         }
         for sql in &self.init_sql {
@@ -167,15 +178,14 @@ impl SqliteFactory {
                 other => other,
             })?;
         }
-        if let Some(callback) = &self.after_connect {
-            callback(&mut connection)?;
-        }
+        let after_connect = self.after_connect.as_ref();
+        let defaults = Defaults::after(connection, self.statement_cache_size, after_connect)?;
         if !connection.is_autocommit() {
             return Err(misuse(
                 "the init SQL or after_connect leaves a transaction open",
             ));
         }
-        Ok(connection)
+        Ok(defaults)
     }
 
     fn open(&self) -> Result<Connection> {
@@ -217,32 +227,39 @@ impl PooledObjectFactory for SqliteFactory {
     type Error = Error;
 
     fn create(&self) -> Result<SqliteConnection> {
-        SqliteConnection::watch(self.connect()?, self.rules.clone())
+        self.connect(Arc::default())
     }
 
     fn validate(&self, connection: &mut SqliteConnection) -> Result<()> {
+        connection.check_files()?;
         connection.query_one("SELECT 1", [], |_| Ok(()))
     }
 
     fn destroy(&self, connection: SqliteConnection) {
         // A leaked statement makes the close fail, and that must not keep the write lock.
-        roll_back(&connection).ok();
-        let _turn = self.closing.lock();
-        drop(connection);
+        roll_back(&connection.native).ok();
+        self.open_files.close(connection);
+    }
+
+    #[inline]
+    fn activate(&self, connection: &mut SqliteConnection) -> Result<()> {
+        match connection.files {
+            Some(_) => connection.begin_loan(Instant::now()),
+            None => Ok(()),
+        }
     }
 
     fn passivate(&self, connection: &mut SqliteConnection) -> Result<Condition> {
-        if self.session_reset != SessionReset::Never {
-            connection.restore_busy_timeout()?;
-            connection.forget_last_insert();
-        }
         connection.limits.end(&connection.native);
-        connection.limits.is_stopped.store(false, Relaxed);
+        connection.limits.activity.end_loan();
+        if self.session_reset == SessionReset::WhenDirty {
+            connection.restore_settings()?;
+            connection.forget_writes();
+        }
         Ok(if connection.native.is_busy() {
             // Only a leaked statement can still be running, and nothing can reach it to reset it.
             Condition::Broken
         } else if connection.dirt().under(self.session_reset).is_empty() {
-            connection.accept_state();
             Condition::Ready
         } else {
             Condition::NeedsReset
@@ -255,13 +272,20 @@ impl PooledObjectFactory for SqliteFactory {
         if dirt.touches_session() {
             // SQLite has no session reset. The old connection closes first: it may hold the file
             // exclusively.
-            self.destroy(connection.replace(Connection::open_in_memory()?)?);
-            connection.replace(self.connect()?)?;
+            let activity = Arc::clone(&connection.limits.activity);
+            let blank = Connection::open_in_memory()?;
+            let blank = SqliteConnection::new(blank, Rules::default(), Arc::clone(&activity))?;
+            self.destroy(std::mem::replace(connection, blank));
+            *connection = self.connect(activity)?;
         } else {
-            roll_back(connection)?;
+            roll_back(&connection.native)?;
             connection.limits.end(&connection.native);
         }
         Ok(Condition::Ready)
+    }
+
+    fn is_fatal(&self, error: &Error) -> bool {
+        error.sqlite_extended_error_code() == Some(ffi::SQLITE_READONLY_DBMOVED)
     }
 
     fn is_permanent(&self, error: &Error) -> bool {
@@ -283,7 +307,7 @@ impl PooledObjectFactory for SqliteFactory {
     }
 
     fn interrupter(&self, connection: &SqliteConnection) -> Option<Interrupter> {
-        Some(connection.interrupter())
+        Some(connection.limits.activity.interrupter())
     }
 }
 

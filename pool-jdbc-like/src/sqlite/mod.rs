@@ -1,13 +1,17 @@
 //! SQLite, through rusqlite.
 
+mod activity;
 mod asynchronous;
 mod backend;
 mod columns;
 mod connection;
 mod factory;
+mod files;
 mod limits;
+mod methods;
 mod page;
 mod parameters;
+mod settings;
 mod turnstile;
 
 pub use asynchronous::{AsyncSqliteConnection, AsyncSqliteFactory};
