@@ -53,6 +53,7 @@ use slab::Slab;
 
 pub(crate) use borrow::{Arrival, Claim, Request};
 pub(crate) use broker::{Broker, KeyId};
+pub(crate) use destroyer::OverdueLoan;
 pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
 pub(crate) use entry::{Entry, Lifeline, Record, Site};
 pub(crate) use job_table::{JobId, Kind};
@@ -90,6 +91,7 @@ pub(crate) struct Engine<T> {
     idle: idle::IdleStack<T>,
     lanes: Arc<Lanes<T>>,
     jobs: job_table::JobTable,
+    last_check: Option<jobs::LastCheck>,
     creator: creator::Creator,
     generations: recycle::Generations,
     /// How many lulls in a row borrowers have used to take objects straight back.
@@ -126,6 +128,7 @@ impl<T> Engine<T> {
             lanes,
             waiters: Default::default(),
             jobs: Default::default(),
+            last_check: None,
             creator: creator::Creator::new(&rules),
             share: None,
             generations: Default::default(),
