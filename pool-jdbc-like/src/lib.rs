@@ -45,6 +45,7 @@
     )
 )]
 
+mod cache;
 mod config;
 mod datasource;
 mod error;

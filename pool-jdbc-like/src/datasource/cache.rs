@@ -3,15 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hashlink::LinkedHashMap;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use crate::cache::Cache;
 use crate::filter::{Chain, Watched};
-
-/// A prepared statement takes many times the memory of its text, so of those longer than this a
-/// connection keeps one.
-const LARGE: usize = 64 * 1024;
 
 /// How often a data source's connections had a statement prepared already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -32,10 +28,6 @@ pub struct Cached<P> {
 }
 
 impl<P> Cached<P> {
-    pub fn is_large(&self) -> bool {
-        self.sql.len() > LARGE
-    }
-
     /// Only the backend knows whether it had to prepare.
     #[inline]
     pub fn count(&self, is_hit: bool) {
@@ -85,8 +77,7 @@ impl Caches {
 }
 
 pub struct StatementCache<P> {
-    /// The least recently used comes first.
-    entries: LinkedHashMap<Arc<str>, (Cached<P>, Watched)>,
+    entries: Cache<(Cached<P>, Watched)>,
     tally: Arc<Tally>,
     pub shared: Arc<Caches>,
 }
@@ -96,7 +87,7 @@ impl<P: Default> StatementCache<P> {
         let tally = Arc::default();
         shared.counts.lock().1.push(Arc::clone(&tally));
         Self {
-            entries: LinkedHashMap::new(),
+            entries: Cache::new(shared.capacity),
             tally,
             shared,
         }
@@ -104,12 +95,15 @@ impl<P: Default> StatementCache<P> {
 
     #[inline]
     pub fn get(&mut self, sql: &str) -> &mut (Cached<P>, Watched) {
-        let is_latest = self.entries.back().is_some_and(|(text, _)| **text == *sql);
-        if !is_latest && self.entries.to_back(sql).is_none() {
+        if !self.entries.touch(sql) {
             self.insert(sql);
         }
-        let latest = self.entries.values_mut().next_back();
-        latest.expect("it was just found or inserted")
+        self.entries.latest()
+    }
+
+    #[inline]
+    pub fn end_loan(&mut self) {
+        self.entries.remove_oversized();
     }
 
     #[cold]
@@ -119,12 +113,6 @@ impl<P: Default> StatementCache<P> {
             plan: P::default(),
             tally: Arc::clone(&self.tally),
         };
-        if statement.is_large() {
-            self.entries.retain(|_, (other, _)| !other.is_large());
-        }
-        if self.entries.len() >= self.shared.capacity {
-            self.entries.pop_front();
-        }
         let key = Arc::clone(&statement.sql);
         let watched = self.shared.chain.watch(sql);
         self.entries.insert(key, (statement, watched));

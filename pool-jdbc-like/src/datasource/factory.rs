@@ -6,7 +6,6 @@ use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter, PooledObjectFa
 
 use super::Backend;
 use super::cache::Caches;
-use super::nesting::Nesting;
 use super::session::Session;
 
 pub struct Sessions<F> {
@@ -43,7 +42,7 @@ macro_rules! delegate {
 
             #[inline]
             fn passivate(&self, session: &mut Self::Object) -> Result<Condition, F::Error> {
-                session.nesting = Nesting::default();
+                session.end_loan();
                 self.driver.passivate(&mut session.backend)
             }
 

@@ -45,6 +45,12 @@ impl<B: Backend> Session<B> {
     }
 
     #[inline]
+    pub fn end_loan(&mut self) {
+        self.nesting = Nesting::default();
+        self.cache.end_loan();
+    }
+
+    #[inline]
     pub async fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<u64> {
         filtered!(
             self,

@@ -13,6 +13,7 @@ use super::classify::{Classified, MayEnd};
 use super::connection::AsyncMysqlConnection;
 use super::error::translate;
 use super::plan::{Plan, Slot};
+use super::size;
 use crate::datasource::{Backend, Found, Guard, Sets, Status, TransactionState};
 use crate::row::Columns;
 use crate::server::Driver;
@@ -84,7 +85,11 @@ impl AsyncMysqlConnection {
         let sql = Arc::clone(&cached.sql);
         let plan = self.plan_for(cached, params).await?;
         let run = match plan.statement() {
-            Some(statement) => Run::Prepared(statement, plan.bind(params, self.is_local())?.into()),
+            Some(statement) => {
+                let params = plan.bind(params, self.is_local())?;
+                self.link.note_message(size::of_values(&params));
+                Run::Prepared(statement, params.into())
+            }
             None => Run::Text(sql),
         };
         Ok((run, plan))
@@ -102,7 +107,8 @@ impl AsyncMysqlConnection {
             Ok(next) => next,
             Err(overdue) => return Err(Box::pin(self.give_up(overdue)).await),
         };
-        if let Ok(Some(_)) = next {
+        if let Ok(Some(row)) = &next {
+            self.link.note_message(size::of_row(row));
             return next;
         }
         // The link has to see how it ended.
@@ -162,17 +168,19 @@ impl Backend for AsyncMysqlConnection {
         let ran = self.call(Some(found), move |conn| {
             Box::pin(async move {
                 run.start(conn).await?;
-                let (mut rows, mut count) = (SmallVec::<[_; 1]>::new(), 0);
+                let (mut rows, mut count, mut longest) = (SmallVec::<[_; 1]>::new(), 0, 0);
                 while let Some(row) = next_row(conn, is_text).await? {
                     count += 1;
+                    longest = size::of_row(&row).max(longest);
                     if rows.len() < keep {
                         rows.push(row);
                     }
                 }
-                Ok((rows, count))
+                Ok((rows, count, longest))
             })
         });
-        let (rows, count) = ran.await.map_err(translate)?;
+        let (rows, count, longest) = ran.await.map_err(translate)?;
+        self.link.note_message(longest);
         let key = self.last_insert_id().filter(|_| count == 0);
         let is_local = self.is_local();
         Ok(Found {

@@ -102,6 +102,7 @@ impl AsyncMysqlConnection {
         }) {
             group.push(plan.bind(set, self.is_local())?);
         }
+        self.link.note_message(super::size::of_values(&group[0]));
         let mut found = self.link.expose(plan.classified, &mut plan.stored);
         found.hides_keys |= found.inserts;
         let (classified, text) = (Some(found), plan.text(&sql));
@@ -122,8 +123,10 @@ impl AsyncMysqlConnection {
                 let text = self.link.reading.text(&self.repeat_row(&text, count))?;
                 let params: Vec<_> = part.flatten().collect();
                 self.link.epoch += 1;
-                self.call(classified, |conn| conn.exec_drop(text, params))
-                    .await
+                self.call_prepared(classified, text.into(), |conn, it| {
+                    conn.exec_drop(it, params)
+                })
+                .await
             } else {
                 let statement = self
                     .prepared(cached)

@@ -76,7 +76,8 @@ async fn log_in(
         .db_name(database)
         .resolved_ips(address.map(|address| [address]))
         .tcp_keepalive(settings.tcp_keepalive.map(|_| Duration::from_secs(60)))
-        .stmt_cache_size(settings.statement_cache_size);
+        // One more, so that `Prepared` is the first to close a statement.
+        .stmt_cache_size(settings.statement_cache_size.saturating_add(1));
     if let Some(Credentials { user, password }) = credentials {
         options = options.user(Some(user)).pass(Some(password));
     }

@@ -13,7 +13,9 @@ use tokio::time::timeout;
 use super::classify::{Classified, MayEnd, classify};
 use super::connect::Origin;
 use super::link::Link;
+use super::prepared::Prepared;
 use super::silence::{Overdue, Silence};
+use super::size;
 use super::texts::Texts;
 use super::traces::{Asks, Warned};
 use crate::CancelToken;
@@ -35,8 +37,7 @@ pub struct AsyncMysqlConnection {
     pub(super) silence: Silence,
     pub(super) guard: Guard,
     texts: Texts,
-    /// The one large statement that a data source keeps prepared.
-    pub(super) large: Option<Statement>,
+    pub(super) prepared: Prepared,
     pub(super) query_timeout: Option<Duration>,
 }
 
@@ -57,7 +58,7 @@ impl AsyncMysqlConnection {
             silence: Silence::default(),
             guard: Guard::None,
             texts: Texts::new(settings.statement_cache_size),
-            large: None,
+            prepared: Prepared::new(settings.statement_cache_size),
             query_timeout: settings.query_timeout,
         }
     }
@@ -71,14 +72,14 @@ impl AsyncMysqlConnection {
     pub async fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
         let (sql, found) = self.observe(sql.as_ref());
         let rows: Vec<_> = self.call(Some(found), |conn| conn.query(sql)).await?;
-        rows.into_iter().map(convert).collect()
+        rows.into_iter().map(|row| self.read(row)).collect()
     }
 
     /// Runs text, and returns its first row.
     pub async fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
         let (sql, found) = self.observe(sql.as_ref());
         let row = self.call(Some(found), |conn| conn.query_first(sql)).await?;
-        row.map(convert).transpose()
+        row.map(|row| self.read(row)).transpose()
     }
 
     /// Runs text, which may hold several statements, and discards the results.
@@ -93,11 +94,10 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Vec<T>> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
-        let rows: Vec<_> = self
-            .call(Some(found), |conn| conn.exec(sql, params))
-            .await?;
-        rows.into_iter().map(convert).collect()
+        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
+        let rows = self.call_prepared(Some(found), sql, |conn, it| conn.exec(it, params));
+        let rows: Vec<_> = rows.await?;
+        rows.into_iter().map(|row| self.read(row)).collect()
     }
 
     /// [`exec`](Self::exec), for the first row.
@@ -106,9 +106,9 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Option<T>> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
-        let row = self.call(Some(found), |conn| conn.exec_first(sql, params));
-        row.await?.map(convert).transpose()
+        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
+        let row = self.call_prepared(Some(found), sql, |conn, it| conn.exec_first(it, params));
+        row.await?.map(|row| self.read(row)).transpose()
     }
 
     /// [`exec`](Self::exec), discarding the result.
@@ -117,8 +117,8 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<()> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), params.into());
-        self.call(Some(found), |conn| conn.exec_drop(sql, params))
+        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
+        self.call_prepared(Some(found), sql, |conn, it| conn.exec_drop(it, params))
             .await
     }
 
@@ -130,16 +130,18 @@ impl AsyncMysqlConnection {
     ) -> Result<()> {
         let (sql, found) = self.intern(statement.as_ref());
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
+        // MariaDB may get them in one message.
+        self.link
+            .note_message(params.iter().map(size::of_params).sum());
         let executes = (!params.is_empty()).then_some(found);
-        self.call(executes, |conn| conn.exec_batch(sql, params))
+        self.call_prepared(executes, sql, |conn, it| conn.exec_batch(it, params))
             .await
     }
 
     /// Prepares a statement, unless it is among this connection's most recently used.
     pub async fn prepare_cached(&mut self, sql: &str) -> Result<MysqlStatement> {
         let sql = Arc::clone(&self.texts.get(sql, &mut self.link).0);
-        let text = Arc::clone(&sql);
-        let native = self.call(None, |conn| conn.prep(text)).await?;
+        let native = self.prepare_text(Arc::clone(&sql)).await?;
         Ok(MysqlStatement { sql, native })
     }
 
@@ -217,6 +219,17 @@ impl AsyncMysqlConnection {
         self.ledger.mark_dirty();
     }
 
+    fn measure(&mut self, params: impl Into<Params>) -> Params {
+        let params = params.into();
+        self.link.note_message(size::of_params(&params));
+        params
+    }
+
+    fn read<T: FromRow>(&mut self, row: Row) -> Result<T> {
+        self.link.note_message(size::of_row(&row));
+        convert(row)
+    }
+
     fn last_reply(&self) -> Option<&Conn> {
         let is_own = !self.link.traces.is_last_statement_old();
         self.link.conn().filter(|_| is_own)
@@ -230,6 +243,7 @@ impl AsyncMysqlConnection {
 
     /// For text that is about to run as it is.
     fn observe(&mut self, sql: &str) -> (String, Classified) {
+        self.link.note_message(sql.len());
         let mut statement = server::Statement::new(sql.as_bytes(), Dialect::Mysql);
         (
             sql.into(),
@@ -253,6 +267,35 @@ impl AsyncMysqlConnection {
         F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
     {
         self.call_watching(sql.map(|sql| sql.may_end), sql, command)
+    }
+
+    /// The same for a command on this text's prepared statement.
+    #[inline]
+    pub(super) fn call_prepared<T, F>(
+        &mut self,
+        sql: Option<Classified>,
+        text: Arc<str>,
+        command: F,
+    ) -> impl Future<Output = Result<T>>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Conn, Statement) -> BoxFuture<'_, Result<T>> + Send + 'static,
+    {
+        self.link.note_text(&text);
+        let prepared = self.prepared.clone();
+        self.call(sql, move |conn| {
+            Box::pin(async move {
+                let statement = prepared.get(conn, text).await?;
+                command(conn, statement).await
+            })
+        })
+    }
+
+    pub(super) async fn prepare_text(&mut self, text: Arc<str>) -> Result<Statement> {
+        self.link.note_text(&text);
+        let prepared = self.prepared.clone();
+        self.call(None, |conn| Box::pin(prepared.get(conn, text)))
+            .await
     }
 
     /// With `None` first, the command is not the borrower's or only goes on with the last one.

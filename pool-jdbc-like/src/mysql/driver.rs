@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Row};
@@ -18,8 +19,7 @@ use super::traces::Traces;
 use crate::datasource;
 use crate::reset::Dirt;
 use crate::server::{
-    Driver, Exposure, Flavour, Ledger, Lifeline, Listing, Monitored, Result, SessionId, Settings,
-    Watchdog,
+    Driver, Exposure, Flavour, Ledger, Listing, Monitored, Result, SessionId, Settings, Watchdog,
 };
 
 impl Flavour for AsyncMysqlConnection {
@@ -61,7 +61,9 @@ impl Driver for AsyncMysqlConnection {
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        self.link.lifeline.as_ref().map(Lifeline::interrupter)
+        let is_waiting = Arc::clone(&self.silence.is_waiting);
+        let lifeline = self.link.lifeline.as_ref()?;
+        Some(lifeline.interrupter(move || is_waiting.load(Relaxed)))
     }
 
     fn check_open(&mut self) -> Result<()> {
@@ -88,6 +90,7 @@ impl Driver for AsyncMysqlConnection {
     /// From here on the server's status decides whether to roll back.
     fn end_loan(&mut self) {
         self.guard = Guard::None;
+        self.silence.is_waiting.store(false, Relaxed);
         self.link.watch.set_guard(datasource::Guard::None);
     }
 
@@ -123,8 +126,9 @@ impl Driver for AsyncMysqlConnection {
             return Ok(false);
         }
         self.link.traces = Traces::default();
+        self.prepared.forget();
         self.run(&self.origin.restore.clone()).await?;
-        (self.link.reading.moves, self.link.is_utc, self.large) = (0, None, None);
+        (self.link.reading.moves, self.link.is_utc) = (0, None);
         // No statement takes a session back to having no database.
         Ok(self.origin.has_database || self.ask("SELECT DATABASE() IS NULL").await?)
     }

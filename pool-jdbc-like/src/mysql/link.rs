@@ -14,6 +14,7 @@ use super::endings::Watch;
 use super::text::Reading;
 use super::traces::{Asks, Traces, Warned};
 use crate::ResetCause;
+use crate::cache::is_oversized;
 use crate::reset::Dirt;
 use crate::server::{self, BoxFuture, Exposure, FactoryError, Lifeline, Statement};
 
@@ -227,6 +228,19 @@ impl Link {
                 ResetCause::Variable,
                 self.autocommit != self.clean_autocommit && !self.watch.holds_autocommit,
             ))
+    }
+
+    /// Only closing the connection gives back the memory that a long message has taken.
+    #[inline]
+    pub fn note_message(&mut self, length: usize) {
+        self.dirt = (self.dirt).with(ResetCause::Irreversible, length > server::MAX_KEPT_BUFFER);
+    }
+
+    /// The same for a statement to prepare, which the driver keeps.
+    #[inline]
+    pub fn note_text(&mut self, text: &str) {
+        self.note_message(text.len());
+        self.dirt = self.dirt.with(ResetCause::Irreversible, is_oversized(text));
     }
 
     pub fn suspect_refused_write(&mut self) {

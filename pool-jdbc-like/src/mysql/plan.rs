@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use mysql_async::Statement;
-use mysql_async::prelude::Queryable;
 
 use super::bulk::Method;
 use super::casts::{Cast, Typing};
@@ -231,22 +230,21 @@ impl AsyncMysqlConnection {
     /// The statement's plan, prepared with the casts that it has.
     #[inline]
     pub(super) async fn prepared<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
-        let is_large = cached.is_large();
         let plan = cached.plan.as_mut().expect("it has a plan");
         let is_hit = match plan.prepared {
             Some((_, epoch)) if epoch == self.link.epoch => true,
             _ if plan.is_unprepared => false,
-            _ => Box::pin(self.prepare(&cached.sql, plan, is_large)).await?,
+            _ => Box::pin(self.prepare(&cached.sql, plan)).await?,
         };
         cached.count(is_hit);
         Ok(cached.plan.as_mut().expect("it has a plan"))
     }
 
     /// Asks the driver's cache, and says whether that still had the plan's statement.
-    async fn prepare(&mut self, sql: &str, plan: &mut Plan, is_large: bool) -> Result<bool> {
+    async fn prepare(&mut self, sql: &str, plan: &mut Plan) -> Result<bool> {
         let text = self.link.reading.text(&plan.text(sql))?;
         self.link.epoch += 1;
-        let statement = match self.call(None, |conn| conn.prep(text)).await {
+        let statement = match self.prepare_text(text.into()).await {
             // The server has read it as one statement, so it can run as text.
             Err(error)
                 if code(&error) == Some(CANNOT_BE_PREPARED) && plan.placeholders.count == 0 =>
@@ -256,14 +254,6 @@ impl AsyncMysqlConnection {
             }
             prepared => prepared.map_err(translate)?,
         };
-        if is_large
-            && let Some(other) = self.large.replace(statement.clone())
-            && other.id() != statement.id()
-        {
-            let closed = self.call(None, |conn| conn.close(other)).await;
-            closed.map_err(translate)?;
-            self.link.epoch += 1;
-        }
         let is_same = plan
             .statement()
             .is_some_and(|old| old.id() == statement.id());

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
@@ -30,6 +30,8 @@ impl Wake for Wakes {
 pub struct Silence {
     pub watchdog: Option<Watchdog>,
     wakes: Arc<Wakes>,
+    /// Work has had to wait, and has not ended since.
+    pub is_waiting: Arc<AtomicBool>,
 }
 
 pub enum Overdue {
@@ -54,6 +56,7 @@ impl Silence {
             } else {
                 work.as_mut().poll(context)
             };
+            self.is_waiting.store(polled.is_pending(), Relaxed);
             if polled.is_ready() {
                 return polled.map(Ok);
             }

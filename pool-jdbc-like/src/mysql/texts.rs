@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use hashlink::LruCache;
-
 use super::classify::{Classified, classify};
 use super::link::Link;
 use super::text::Reading;
+use crate::cache::Cache;
 use crate::server::Statement;
 use crate::sql::Dialect;
 
@@ -15,7 +14,7 @@ type Entry = (Arc<str>, Classified, Statement);
 
 /// It is kept beside the driver's cache of the same statements.
 pub struct Texts {
-    entries: LruCache<Arc<str>, Entry>,
+    entries: Cache<Entry>,
     /// What the entries were made for.
     reading: Reading,
 }
@@ -23,7 +22,7 @@ pub struct Texts {
 impl Texts {
     pub fn new(capacity: usize) -> Self {
         Self {
-            entries: LruCache::new(capacity),
+            entries: Cache::new(capacity),
             reading: Reading::default(),
         }
     }
@@ -31,9 +30,9 @@ impl Texts {
     pub fn get(&mut self, sql: &str, link: &mut Link) -> &mut Entry {
         link.epoch += 1;
         if std::mem::replace(&mut self.reading, link.reading) != self.reading {
-            self.entries.clear();
+            self.entries.remove_all();
         }
-        if !self.entries.contains_key(sql) {
+        if !self.entries.touch(sql) {
             let entry = (
                 self.reading.text_with_names(sql).into(),
                 classify(sql, self.reading.syntax()),
@@ -41,8 +40,6 @@ impl Texts {
             );
             self.entries.insert(sql.into(), entry);
         }
-        self.entries
-            .get_mut(sql)
-            .expect("it was just found or inserted")
+        self.entries.latest()
     }
 }

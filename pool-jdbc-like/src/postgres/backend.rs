@@ -18,6 +18,7 @@ use super::plan::{Plan, Plans, Shape};
 use super::request::{Request, UNNAMED};
 use super::row::{Fields, Layout, PostgresRow};
 use super::schema_check::SchemaCheck;
+use crate::cache::weight;
 use crate::datasource::refusals::check_parameters;
 use crate::datasource::{Backend, Cached, Endings, Found, Sets, Status, TransactionState};
 use crate::row::Columns;
@@ -78,11 +79,7 @@ impl AsyncPostgresConnection {
         let plan = self
             .plan(&cached.sql, &shape, params, cached.plan.is_trusted())
             .await?;
-        // A large statement keeps one plan, for the memory that each takes.
-        if cached.is_large() {
-            cached.plan.clear();
-        }
-        cached.plan.add(plan);
+        cached.plan.add(plan, weight(&cached.sql));
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use super::framing::{Framer, frame, message_length};
 use super::session::Session;
 use crate::reset::Dirt;
+use crate::server::MAX_KEPT_BUFFER;
 
 /// The least and the most room that a read is given, unless one message needs more.
 const MIN_READ: usize = 2 * 1024;
@@ -36,6 +37,8 @@ pub struct Traffic {
     pub progress: u64,
     /// The bytes that have been sent since the server last sent any.
     pub unanswered_bytes: u64,
+    /// The driver has had a message so large that its buffers should not be kept.
+    pub has_grown_buffers: bool,
     /// When the server last sent something.
     pub heard_at: Option<Instant>,
 }
@@ -198,7 +201,11 @@ impl Channel {
             return Poll::Ready(Ok(()));
         }
         match self.traffic.turn {
-            Turn::Driver => Pin::new(self).poll_read(context, buffer),
+            Turn::Driver => {
+                let polled = Pin::new(&mut *self).poll_read(context, buffer);
+                self.traffic.has_grown_buffers |= self.replies.room() > MAX_KEPT_BUFFER;
+                polled
+            }
             _ => Poll::Pending,
         }
     }
@@ -208,6 +215,7 @@ impl Channel {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
+        self.traffic.has_grown_buffers |= bytes.len() > MAX_KEPT_BUFFER;
         match self.traffic.turn {
             Turn::Driver => self.poll_write(context, bytes),
             _ => Poll::Pending,

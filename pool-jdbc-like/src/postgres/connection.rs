@@ -4,7 +4,6 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
-use hashlink::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio_postgres::error::SqlState;
@@ -15,6 +14,7 @@ use super::prepare::Preparer;
 use super::pump::Pump;
 use super::scope::{Scope, reads_the_clock};
 use crate::CancelToken;
+use crate::cache::Cache;
 use crate::server::{Cancel, Ledger, Settings};
 
 /// What an `AsyncPostgresFactory` lends. It dereferences to tokio-postgres's [`Client`], and
@@ -32,7 +32,7 @@ pub struct AsyncPostgresConnection {
 pub(super) struct Shared {
     pub pump: Pump,
     /// Each with the scope that it was prepared in.
-    cache: Mutex<LruCache<Box<str>, (Statement, Scope)>>,
+    pub cache: Mutex<Cache<(Statement, Scope)>>,
 }
 
 impl AsyncPostgresConnection {
@@ -42,7 +42,7 @@ impl AsyncPostgresConnection {
         line: Arc<dyn Cancel>,
         settings: &Arc<Settings>,
     ) -> Self {
-        let cache = Mutex::new(LruCache::new(settings.statement_cache_size));
+        let cache = Mutex::new(Cache::new(settings.statement_cache_size));
         Self {
             client,
             shared: Shared { pump, cache },
@@ -120,8 +120,11 @@ fn is_stale_plan(error: &Error) -> bool {
 impl Shared {
     async fn prepare_cached(&self, client: &Client, sql: &str) -> Result<Statement, Error> {
         let scope = self.pump.traffic().session.scope.current();
-        if let Some((statement, _)) = self.cache.lock().get(sql).filter(|known| known.1 == scope) {
-            return Ok(statement.clone());
+        if let cache = &mut *self.cache.lock()
+            && cache.touch(sql)
+            && cache.latest().1 == scope
+        {
+            return Ok(cache.latest().0.clone());
         }
         let statement = client.prepare(sql).await?;
         if !reads_the_clock(sql) {

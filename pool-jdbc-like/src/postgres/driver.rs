@@ -32,6 +32,9 @@ const SESSION_ID: &str = "SELECT pg_catalog.pg_backend_pid() || ' ' || \
 const WORKING_SESSIONS: &str = "SELECT pid || ' ' FROM pg_catalog.pg_stat_activity \
     WHERE wait_event_type IS DISTINCT FROM 'Client'";
 
+/// How many statements that have never run a connection may have, beyond those of its cache.
+const MAX_LOST_STATEMENTS: usize = 32;
+
 /// News of a close takes longer than this to cross any network, so a reply this recent says as much
 /// as a look at the socket would. It saves a busy pool a system call for each loan.
 const JUST_NOW: Duration = Duration::from_micros(20);
@@ -90,7 +93,13 @@ impl Driver for AsyncPostgresConnection {
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        Some(self.shared.pump.lifeline.interrupter())
+        let channel = Arc::downgrade(&self.shared.pump.channel);
+        let is_waiting = move || {
+            channel
+                .upgrade()
+                .is_some_and(|it| it.lock().traffic.awaits_server())
+        };
+        Some(self.shared.pump.lifeline.interrupter(is_waiting))
     }
 
     fn check_open(&mut self) -> Result<()> {
@@ -111,7 +120,14 @@ impl Driver for AsyncPostgresConnection {
             pump.catch_up()?;
         }
         let traffic = pump.traffic();
-        let dirt = traffic.session.dirt();
+        // The driver never closes a statement whose `prepare` was dropped, and never shrinks a buffer.
+        let lost =
+            (traffic.session.unused_statements).saturating_sub(self.settings.statement_cache_size);
+        let has_leaks = lost > MAX_LOST_STATEMENTS;
+        let dirt = (traffic.session.dirt()).with(
+            ResetCause::Irreversible,
+            has_leaks || traffic.has_grown_buffers,
+        );
         Ok(dirt.with(ResetCause::RunningQuery, traffic.is_running()))
     }
 
@@ -131,6 +147,7 @@ impl Driver for AsyncPostgresConnection {
 
     fn end_loan(&mut self) {
         self.shared.pump.set_listener(None);
+        self.shared.cache.get_mut().remove_oversized();
         *self.preparer.is_at_savepoint.get_mut() = false;
     }
 

@@ -120,7 +120,8 @@ impl Plans {
         self.list.last().is_some_and(|plan| plan.name.is_some())
     }
 
-    pub fn add(&mut self, plan: Plan) {
+    /// The heavier its text, the fewer plans a statement keeps.
+    pub fn add(&mut self, plan: Plan, weight: usize) {
         if !self.is_trusted() {
             let agrees = self.list.last().is_some_and(|last| last.agrees_with(&plan));
             self.distrust = if agrees {
@@ -131,7 +132,7 @@ impl Plans {
         }
         self.list
             .retain(|old| old.is_reusable && old.scope.may_return(plan.scope));
-        if self.list.len() == MAX_PLANS {
+        if self.list.len() >= (crate::cache::LARGE / weight.max(1)).clamp(1, MAX_PLANS) {
             self.list.remove(0);
         }
         self.list.push(plan);

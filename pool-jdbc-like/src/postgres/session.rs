@@ -26,7 +26,9 @@ pub struct Session {
     pub transaction: TransactionState,
     dirt: Dirt,
     /// The prepared statements, each classified once, when it was parsed.
-    statements: HashMap<Vec<u8>, (Classified, Statement)>,
+    statements: HashMap<Vec<u8>, Prepared>,
+    /// How many of the driver's statements have never been bound.
+    pub unused_statements: usize,
     pub exposure: Exposure,
     pub cleanup: Cleanup,
     /// The session may have a time limit that is too short for a wipe.
@@ -44,8 +46,16 @@ pub struct Session {
     pub fatal: Option<Box<[u8]>>,
 }
 
+struct Prepared {
+    found: Classified,
+    statement: Statement,
+    is_unused: bool,
+}
+
 #[derive(Default)]
 struct Request {
+    /// The driver's statement that it prepares, until the server has accepted that.
+    parses: Option<Vec<u8>>,
     /// False for a lone Close or Sync, which the driver sends whenever a statement is dropped.
     has_work: bool,
     may_begin: bool,
@@ -189,12 +199,23 @@ impl Session {
             // Parse
             b'P' => {
                 self.unsynced.has_work = true;
-                let read = self.read(second);
-                self.statements.insert(first.into(), read);
+                // The driver names its statements `s0`, `s1` and so on, and prepares one at a time.
+                let ((found, statement), is_unused) = (self.read(second), first.starts_with(b"s"));
+                self.unsynced.parses = is_unused.then(|| first.into());
+                self.unused_statements += usize::from(is_unused);
+                let prepared = Prepared {
+                    found,
+                    statement,
+                    is_unused,
+                };
+                self.statements.insert(first.into(), prepared);
             }
             // Bind
             b'B' => {
-                let note = |it: &mut (_, _)| (it.0, self.exposure.note(&mut it.1));
+                let note = |it: &mut Prepared| {
+                    self.unused_statements -= usize::from(std::mem::take(&mut it.is_unused));
+                    (it.found, self.exposure.note(&mut it.statement))
+                };
                 let (found, stored) = self
                     .statements
                     .get_mut(second)
@@ -205,7 +226,7 @@ impl Session {
             // Close
             b'C' => {
                 if let [b'S', name @ ..] = first {
-                    self.statements.remove(name);
+                    self.forget(name);
                 }
             }
             b'S' => self.sync(),
@@ -232,6 +253,10 @@ impl Session {
             // ReadyForQuery
             b'Z' => {
                 let request = self.unanswered.pop_front().unwrap_or_default();
+                request
+                    .parses
+                    .iter()
+                    .for_each(|refused| self.forget(refused));
                 let had_transaction = self.in_transaction() || request.may_begin;
                 self.transaction = match body {
                     b"I" => TransactionState::Idle,
@@ -247,6 +272,8 @@ impl Session {
                     }
                 }
             }
+            // ParseComplete
+            b'1' => (self.unanswered.front_mut().unwrap_or(&mut self.unsynced)).parses = None,
             b'C' => self.on_completion(body),
             // CopyInResponse. The server ignores the Sync that was sent with the COPY.
             b'G' => {
@@ -272,6 +299,11 @@ impl Session {
             b'E' => self.fatal = Some(body.into()),
             _ => {}
         }
+    }
+
+    fn forget(&mut self, name: &[u8]) {
+        let was_unused = self.statements.remove(name).is_some_and(|it| it.is_unused);
+        self.unused_statements -= usize::from(was_unused);
     }
 
     fn read(&self, sql: &[u8]) -> (Classified, Statement) {

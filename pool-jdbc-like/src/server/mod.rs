@@ -42,4 +42,7 @@ pub(crate) use watchdog::{SILENT, Watchdog};
 
 pub(crate) use crate::settings::{BoxFuture, Credentials, Isolation, Settings};
 
+/// A driver's buffers never shrink, so a connection is replaced after a message longer than this.
+pub(crate) const MAX_KEPT_BUFFER: usize = 4 << 20;
+
 pub(crate) type Result<T, E = FactoryError> = std::result::Result<T, E>;

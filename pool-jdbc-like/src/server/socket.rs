@@ -2,11 +2,11 @@
 
 use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{io, ops};
 
-use pool_core::Interrupter;
+use pool_core::{Interrupt, Interrupter};
 use socket2::{SockRef, Socket, TcpKeepalive};
 
 use super::Settings;
@@ -34,13 +34,35 @@ impl Lifeline {
         self.0.peer_addr().ok()?.as_socket()
     }
 
-    pub fn interrupter(&self) -> Interrupter {
+    /// `is_waiting` says whether a request has been sent whose reply has not been read.
+    pub fn interrupter(
+        &self,
+        is_waiting: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Interrupter {
         let socket = Arc::downgrade(&self.0);
-        Box::new(move || {
-            if let Some(socket) = socket.upgrade() {
-                socket.shutdown(Shutdown::Both).ok();
-            }
-        })
+        Box::new(Handle { socket, is_waiting })
+    }
+}
+
+struct Handle<F> {
+    socket: Weak<Socket>,
+    is_waiting: F,
+}
+
+impl<F: Fn() -> bool + Send + Sync> Interrupt for Handle<F> {
+    fn interrupt(&self) {
+        if let Some(socket) = self.socket.upgrade() {
+            socket.shutdown(Shutdown::Both).ok();
+        }
+    }
+
+    /// A reply that lies unread is one that the borrower has stopped waiting for.
+    fn is_busy(&self) -> bool {
+        (self.is_waiting)()
+            && self
+                .socket
+                .upgrade()
+                .is_some_and(|socket| is_silent(&socket))
     }
 }
 

@@ -224,16 +224,11 @@ impl SqliteConnection {
     #[inline]
     fn admit(&self, cached: &mut Cached<Plan>) -> Result<Running<'_>> {
         let sql = cached.plan.parameters.text().unwrap_or(&cached.sql);
-        let statement = self.native.prepare_cached(sql).map_err(translate)?;
-        let is_known = statement.get_status(StatementStatus::Run) != 0;
+        let (statement, is_known) = self.prepared.get(&self.native, sql).map_err(translate)?;
         cached.count(is_known);
         if !is_known {
             refuse_nul(&cached.sql)?;
             cached.plan.columns = None;
-            // The only way to be rid of the last large one.
-            if cached.is_large() {
-                self.native.flush_prepared_statement_cache();
-            }
         }
         let running = Running {
             connection: self,

@@ -15,6 +15,7 @@ use rusqlite::{Connection, Error, Result, Statement};
 use super::activity::Activity;
 use super::files::{self, Files};
 use super::limits::{Limits, Rules};
+use super::prepared::Prepared;
 use super::settings::{Defaults, Snapshot, Tripwire};
 use crate::ResetCause;
 use crate::datasource::Endings;
@@ -55,6 +56,7 @@ pub struct SqliteConnection {
     pub(super) native: Connection,
     pub(super) notes: Arc<Notes>,
     pub(super) limits: Limits,
+    pub(super) prepared: Prepared,
     defaults: Defaults,
     /// Taken when a borrower first has the driver's connection.
     clean: OnceCell<Option<Snapshot>>,
@@ -157,6 +159,7 @@ impl SqliteConnection {
             native,
             notes,
             limits: Limits::new(rules, activity),
+            prepared: Prepared::default(),
             defaults: Defaults::default(),
             clean: OnceCell::new(),
             files: None,

@@ -252,6 +252,7 @@ impl PooledObjectFactory for SqliteFactory {
     fn passivate(&self, connection: &mut SqliteConnection) -> Result<Condition> {
         connection.limits.end(&connection.native);
         connection.limits.activity.end_loan();
+        connection.prepared.end_loan(&connection.native);
         if self.session_reset == SessionReset::WhenDirty {
             connection.restore_settings()?;
             connection.forget_writes();

@@ -75,7 +75,7 @@ impl SqliteConnection {
     /// [`Connection::prepare_cached`].
     #[inline]
     pub fn prepare_cached(&self, sql: &str) -> Result<CachedStatement<'_>> {
-        let statement = self.native.prepare_cached(sql)?;
+        let (statement, _) = self.prepared.get(&self.native, sql)?;
         self.check_files_for(&statement)?;
         Ok(statement)
     }

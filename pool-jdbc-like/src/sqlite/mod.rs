@@ -11,6 +11,7 @@ mod limits;
 mod methods;
 mod page;
 mod parameters;
+mod prepared;
 mod settings;
 mod turnstile;
 

@@ -176,3 +176,22 @@ fn a_cancel_spares_the_session_that_has_the_same_id_after_a_restart() {
     heir.cancel_token().cancel_blocking().unwrap();
     tenant.wait_for_sleepers("0");
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn statements_make_way_at_the_servers_limit() {
+    let tenant = Tenant::alone();
+    tenant.admin("SET GLOBAL max_prepared_stmt_count = 10");
+    let pool = tenant.pool();
+    let source = pool_jdbc_like::DataSource::open(&tenant.url()).unwrap();
+    for n in (0..30).chain(0..30) {
+        let mut connection = source.get_connection().unwrap();
+        let row = connection
+            .query_one(&format!("SELECT {n} + ?"), [1])
+            .unwrap();
+        assert_eq!(row.get::<i32>(0).unwrap(), n + 1);
+    }
+    for n in 0..30 {
+        assert_eq!(run_cached(&mut get(&pool), &format!("SELECT {n}")), 1);
+    }
+}

@@ -283,3 +283,47 @@ fn a_pool_outlives_the_runtime_that_made_its_connections() {
         assert_eq!(runtime.unwrap().block_on(answer).unwrap(), "1");
     }
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn cancelled_prepares_do_not_pile_up_and_refused_ones_cost_nothing() {
+    let tenant = Tenant::new();
+    let pool = pool_of(1, tenant.factory().statement_cache_size(5));
+    for _ in 0..100 {
+        let connection = get(&pool);
+        RUNTIME
+            .block_on(connection.prepare("SELECT nonsense"))
+            .unwrap_err();
+    }
+    assert_eq!(pool.stats().created, 1);
+    for n in 0..200 {
+        let connection = get(&pool);
+        RUNTIME.block_on(drop_after(
+            1,
+            connection.prepare_cached(&format!("SELECT {n}")),
+        ));
+    }
+    let count = ask(&pool, "SELECT count(*) FROM pg_prepared_statements");
+    assert!(count.parse::<u32>().unwrap() < 40, "{count}");
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_wipe_keeps_what_a_login_trigger_sets_and_survives_a_short_time_limit() {
+    let tenant = Tenant::new();
+    let has_login_triggers = tenant.admin("SHOW server_version_num").as_str() >= "170000";
+    let expected = if has_login_triggers { "login" } else { "" };
+    if has_login_triggers {
+        tenant.admin("ALTER USER NAME SUPERUSER");
+        tenant.outsider(
+            "CREATE FUNCTION greet() RETURNS event_trigger LANGUAGE plpgsql \
+             AS $$ BEGIN SET a.b = 'login'; END $$; \
+             CREATE EVENT TRIGGER greet ON login EXECUTE FUNCTION greet()",
+        );
+    }
+    let pool = tenant.pool();
+    for sql in ["SELECT sneak()", "SET statement_timeout = 1"].repeat(5) {
+        ask(&pool, sql);
+        assert_eq!(ask(&pool, db::VARIABLE), expected, "{sql}");
+    }
+}

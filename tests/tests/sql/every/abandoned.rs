@@ -155,3 +155,16 @@ fn query_timeout_stops_a_slow_query_and_ends_the_wait_on_a_dead_network() {
     drop(connection);
     assert_eq!(ask(&pool, "SELECT 1"), "1");
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn remove_abandoned_takes_a_loan_only_once_its_query_has_ended() {
+    let tenant = Tenant::new();
+    let period = Duration::from_millis(100);
+    let config = config(1).remove_abandoned(true).remove_abandoned_timeout(5 * period);
+    let pool = super::flavour::pool(tenant.factory(), config.time_between_eviction_runs(period)).unwrap();
+    let mut connection = get(&pool);
+    try_ask(&mut connection, &sleep(1.5)).unwrap();
+    wait_until("the idle loan is taken", || pool.stats().abandoned == 1);
+    assert_eq!(ask(&pool, "SELECT 1"), "1");
+}
