@@ -22,6 +22,27 @@ fn a_dirty_object_is_reset_in_the_background_before_it_is_lent_again() {
 }
 
 #[test]
+fn a_doubtful_object_is_validated_in_the_background_and_replaced_if_it_fails() {
+    both(max(1), |rig| {
+        for (fails, id) in [(false, 0), (true, 1)] {
+            let mut thing = rig.get();
+            thing.condition = Condition::NeedsValidation;
+            if fails {
+                rig.faults.once(Validate, Fail);
+            }
+            drop(thing);
+            let mut waiter = rig.wait();
+            rig.run_jobs();
+            let mut thing = waiter.served();
+            thing.condition = Condition::Ready;
+            assert_eq!(thing.id, id);
+        }
+        let stats = rig.stats();
+        assert_eq!((stats.requested_validations, stats.validations), (2, 0));
+    });
+}
+
+#[test]
 fn a_factory_that_asks_for_a_reset_that_it_does_not_have_gets_a_new_object() {
     let sandbox = Sandbox::new();
     let pool = sandbox.pool(AlwaysDirty, max(1)).unwrap();

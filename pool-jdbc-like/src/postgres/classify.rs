@@ -31,10 +31,12 @@ pub struct Classified {
     pub reads_sequence: bool,
     /// It may leave a time limit that a wipe would not keep to.
     pub may_limit_time: bool,
+    /// It may raise that limit, or is a script, in which each statement has all of it.
+    pub may_outlast_limit: bool,
 }
 
 pub fn classify(sql: &[u8]) -> Classified {
-    let mut found = Classified::default();
+    let (mut found, mut is_first) = (Classified::default(), true);
     statements(sql, Dialect::Postgres, |tokens| {
         found.effect.may_begin |= tokens[0].is("begin start");
         found.may_end |= tokens[0].is("commit end rollback abort prepare")
@@ -46,7 +48,9 @@ pub fn classify(sql: &[u8]) -> Classified {
         found.change = found.change.max(Change::of(tokens, dirt, sql));
         found.uses_sequence |= uses_sequence(tokens);
         found.reads_sequence |= has(tokens, "lastval currval");
-        found.may_limit_time |= dirt.has(Variable) && tokens.iter().any(names_time_limit);
+        let names_limit = tokens.iter().any(names_time_limit);
+        found.may_limit_time |= names_limit && dirt.has(Variable);
+        found.may_outlast_limit |= names_limit || !std::mem::take(&mut is_first);
     });
     found
 }

@@ -142,7 +142,9 @@ impl Driver for AsyncPostgresConnection {
     }
 
     fn begin_loan(&mut self, doubt: bool) {
-        self.shared.pump.traffic().session.cleanup.begin_loan(doubt);
+        let session = &mut self.shared.pump.traffic().session;
+        session.cleanup.begin_loan(doubt);
+        session.may_outlast_limit = false;
     }
 
     fn end_loan(&mut self) {

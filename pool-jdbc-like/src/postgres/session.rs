@@ -33,6 +33,8 @@ pub struct Session {
     pub cleanup: Cleanup,
     /// The session may have a time limit that is too short for a wipe.
     limits_time: bool,
+    /// In this loan, a request may rightly take longer than the query timeout.
+    pub may_outlast_limit: bool,
     /// The settings that the server has reported as changed, each with its clean value.
     changed: HashMap<Vec<u8>, Option<Vec<u8>>>,
     settings: HashMap<Vec<u8>, Vec<u8>>,
@@ -321,6 +323,7 @@ impl Session {
         let effect = found.effect;
         self.dirt |= effect.dirt | stored.dirt;
         self.limits_time |= found.may_limit_time;
+        self.may_outlast_limit |= found.may_outlast_limit || self.dirt.touches_session();
         self.cleanup.has_new_sequences |= found.uses_sequence || stored.leaves_trace;
         if let Some(code) = self.exposure.code.as_ref().filter(|_| stored.reads_trace) {
             code.note_trace_reader();

@@ -51,7 +51,11 @@ impl Silence {
             let new = || {
                 (
                     progress,
-                    Box::pin(overdue(limit, self.monitored.clone())) as _,
+                    Box::pin(overdue(
+                        limit,
+                        self.monitored.clone(),
+                        traffic.session.may_outlast_limit,
+                    )) as _,
                 )
             };
             if self
@@ -78,12 +82,14 @@ impl Silence {
     }
 }
 
-/// The borrower may have raised the server's limit, and a script has it for each statement.
-async fn overdue(limit: Duration, monitored: Option<Monitored>) {
+/// The server may have been told another limit. If it cannot be asked, `may_outlast` decides.
+async fn overdue(limit: Duration, monitored: Option<Monitored>, may_outlast: bool) {
     sleep(limit).await;
-    if let Some(connection) = monitored.filter(|it| it.session.is_some())
-        && connection.activity(Instant::now()).await.0 == Activity::Working
-    {
+    let Some(connection) = monitored.filter(|it| it.session.is_some()) else {
+        return;
+    };
+    let (activity, _) = connection.activity(Instant::now()).await;
+    if activity == Activity::Working || activity == Activity::Unknown && may_outlast {
         // From here on it is the watchdog's.
         std::future::pending().await
     }

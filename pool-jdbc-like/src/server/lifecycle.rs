@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::monitor::Monitor;
 use super::stored_code::{Reach, Review, StoredCode};
-use super::{BoxFuture, Driver, Exposure, FactoryError, Monitored, Result, Settings};
+use super::{BoxFuture, Driver, Exposure, FactoryError, Ledger, Monitored, Result, Settings};
 use crate::reset::{Dirt, ResetCounter};
 use crate::{ResetCause, SessionReset};
 
@@ -45,6 +45,8 @@ pub struct Birth {
     demotions: u64,
     /// The set-up makes temporary tables. Writes to them look like any other, so every loan is dirty.
     has_temporary_objects: bool,
+    /// The catalog had been read, so it has been prepared for wipes.
+    knows_catalog: bool,
 }
 
 impl Birth {
@@ -55,6 +57,7 @@ impl Birth {
             on_primary: false,
             demotions: 0,
             has_temporary_objects: false,
+            knows_catalog: false,
         }
     }
 }
@@ -98,6 +101,7 @@ impl<D: Driver> Lifecycle<D> {
         }
         // A server that only speaks the same protocol may refuse a wipe, and a borrower would pay.
         if self.stored_code.is_read() {
+            connection.ledger().birth.knows_catalog = true;
             connection.prepare_wipes(script.as_deref());
         }
         Ok(connection)
@@ -105,8 +109,9 @@ impl<D: Driver> Lifecycle<D> {
 
     pub fn activate(&self, connection: &mut D) -> Result<()> {
         connection.check_open()?;
-        let (reach, edition) = (&mut connection.ledger().reach, self.stored_code.edition());
-        if !self.stored_code.missed(*reach).is_empty() {
+        let (Ledger { reach, birth, .. }, edition) =
+            (connection.ledger(), self.stored_code.edition());
+        if !self.stored_code.missed(*reach).is_empty() || !birth.knows_catalog && edition > 0 {
             let message = "stored code has changed, and may have changed this session";
             return Err(FactoryError::passing(message));
         }

@@ -30,6 +30,15 @@ fn sleep(fixture: &Fixture, conn: &mut Connection) -> Result<()> {
     conn.query(sql, ()).outcome().map(drop)
 }
 
+fn raise_limit_and_sleep(fixture: &Fixture, refuses_spare: bool) -> Result<()> {
+    let (proxy, config) = fixture.proxied().unwrap();
+    let db = DataSource::new(config.query_timeout(Duration::from_millis(300))).done();
+    let mut conn = db.get_connection().done();
+    conn.execute_batch("SET statement_timeout = '1min'").done();
+    proxy.refuse(refuses_spare);
+    sleep(fixture, &mut conn)
+}
+
 #[test]
 #[ignore = "needs a server"]
 fn a_statement_on_a_silent_connection_ends_and_a_slow_one_does_not() {
@@ -53,19 +62,15 @@ fn a_statement_on_a_silent_connection_ends_and_a_slow_one_does_not() {
         proxy.refuse(true);
         sleep(fixture, conn)
     };
-    let with_a_raised_limit: Case = |fixture, _, _| {
-        let (_proxy, config) = fixture.proxied().unwrap();
-        let db = DataSource::new(config.query_timeout(Duration::from_millis(300))).done();
-        let mut conn = db.get_connection().done();
-        conn.execute_batch("SET statement_timeout = '1min'").done();
-        sleep(fixture, &mut conn)
-    };
+    let with_a_raised_limit: Case = |fixture, _, _| raise_limit_and_sleep(fixture, false);
+    let with_both: Case = |fixture, _, _| raise_limit_and_sleep(fixture, true);
 
     let on_both = |case| [(Kind::Postgres, case), (Kind::Mysql, case)];
     let mut silent = [swallowed, unreachable, mid_stream].map(on_both).concat();
     silent.push((Kind::PgBouncer, unreachable));
     let mut healthy = [slow, without_a_spare].map(on_both).concat();
-    healthy.extend([(Kind::PgBouncer, slow), (Kind::Postgres, with_a_raised_limit)]);
+    healthy.push((Kind::PgBouncer, slow));
+    healthy.extend([(Kind::Postgres, with_a_raised_limit), (Kind::Postgres, with_both)]);
 
     let mut outcomes = side_by_side(&[&*silent, &healthy].concat()).into_iter();
     for (at, outcome) in outcomes.by_ref().take(silent.len()).enumerate() {
