@@ -79,6 +79,8 @@ pub struct Channel {
     wipe: BytesMut,
     /// The message that is being read answers a wipe.
     is_hiding: bool,
+    /// The flusher has it in its queue.
+    is_scheduled: bool,
     /// An exchange's buffer, while no caller has it.
     incoming: BytesMut,
     /// What an exchange has read that belongs to the driver.
@@ -99,6 +101,7 @@ impl Channel {
             outgoing: BytesMut::new(),
             wipe: BytesMut::new(),
             is_hiding: false,
+            is_scheduled: false,
             incoming: BytesMut::new(),
             for_driver: BytesMut::new(),
             driver_waker: Waker::noop().clone(),
@@ -118,9 +121,33 @@ impl Channel {
         self.outgoing = request;
     }
 
-    /// See [`Driver::wipe_ahead`](crate::server::Driver::wipe_ahead). The driver has to be polled next.
+    /// Arranges a wipe. False if this dirt needs one that is waited for.
     pub fn wipe_ahead(&mut self, dirt: Dirt) -> bool {
-        self.traffic.session.wipe_ahead(dirt, &mut self.wipe)
+        let is_arranged = self.traffic.session.wipe_ahead(dirt, &mut self.wipe);
+        self.send_wipe();
+        is_arranged
+    }
+
+    /// Whether [`flush_wipe`](Self::flush_wipe) has to be called soon, and is not yet going to be.
+    pub fn wants_flusher(&mut self) -> bool {
+        self.traffic.session.owes_everything() && !std::mem::replace(&mut self.is_scheduled, true)
+    }
+
+    /// Sends a wipe that frees what other sessions may want, unless a request has taken it along.
+    pub fn flush_wipe(&mut self) {
+        self.is_scheduled = false;
+        if self.traffic.session.owes_everything() && self.traffic.turn == Turn::Driver {
+            self.traffic.session.wipe_now(&mut self.wipe);
+            self.send_wipe();
+        }
+    }
+
+    /// The driver sends what the socket does not take now, and meets any error again.
+    fn send_wipe(&mut self) {
+        if !self.wipe.is_empty() && !self.is_closed {
+            let waker = self.driver_waker.clone();
+            let _ = self.poll_flush(&mut Context::from_waker(&waker));
+        }
     }
 
     /// Takes the turn for a request that ends with its only Sync, and gives a buffer for the reply.

@@ -26,6 +26,7 @@ pub struct Classified {
     pub change: Change,
     /// It may end its transaction, as `ROLLBACK TO` does not.
     pub may_end: bool,
+    pub is_query_or_write: bool,
     /// It may leave or ask for the value that a sequence has last given this session.
     pub uses_sequence: bool,
     pub reads_sequence: bool,
@@ -41,11 +42,13 @@ pub fn classify(sql: &[u8]) -> Classified {
         found.effect.may_begin |= tokens[0].is("begin start");
         found.may_end |= tokens[0].is("commit end rollback abort prepare")
             && !tokens.iter().take(3).any(|token| token.is("to"));
-        let inner = (0..tokens.len()).filter_map(|at| by_token(tokens, at));
-        let causes = by_verb(tokens).into_iter().chain(inner);
-        let dirt = causes.fold(Dirt::NONE, |dirt, cause| dirt | cause);
+        let dirt = dirt_of(tokens);
         found.effect.dirt |= dirt;
         found.change = found.change.max(Change::of(tokens, dirt, sql));
+        found.is_query_or_write = tokens[0].is("select insert update delete merge with");
+        if tokens[0].is("do") {
+            found.effect.dirt |= hard_dirt_in_texts(tokens, |body| footprint_of_body(body).dirt);
+        }
         found.uses_sequence |= uses_sequence(tokens);
         found.reads_sequence |= has(tokens, "lastval currval");
         let names_limit = tokens.iter().any(names_time_limit);
@@ -76,16 +79,36 @@ pub fn footprint_of_body(body: &[u8]) -> Footprint {
     // Of dynamic SQL, the literal parts can still show what an ordinary wipe would miss.
     if footprint.dirt.has(Unclassified) {
         statements(body, Dialect::Postgres, |tokens| {
-            for token in tokens {
-                let Text(text) = token else { continue };
-                let dirt = classify(text).effect.dirt;
-                for cause in [Irreversible, PreparedStatement, TemporaryObject] {
-                    footprint.dirt = footprint.dirt.with(cause, dirt.has(cause));
-                }
-            }
+            footprint.dirt |= hard_dirt_in_texts(tokens, dirt_of_text);
         });
     }
     footprint
+}
+
+/// It does not look into a block's body, so nested blocks cannot make it recurse.
+fn dirt_of_text(sql: &[u8]) -> Dirt {
+    let mut dirt = Dirt::NONE;
+    statements(sql, Dialect::Postgres, |tokens| dirt |= dirt_of(tokens));
+    dirt
+}
+
+fn dirt_of(tokens: &[Token<'_>]) -> Dirt {
+    let inner = (0..tokens.len()).filter_map(|at| by_token(tokens, at));
+    let causes = by_verb(tokens).into_iter().chain(inner);
+    causes.fold(Dirt::NONE, |dirt, cause| dirt | cause)
+}
+
+/// What the code in these strings leaves that needs more than a wipe which is not waited for.
+fn hard_dirt_in_texts(tokens: &[Token<'_>], read: fn(&[u8]) -> Dirt) -> Dirt {
+    let mut found = Dirt::NONE;
+    for token in tokens {
+        let Text(text) = token else { continue };
+        let dirt = read(text);
+        for cause in [Irreversible, PreparedStatement, TemporaryObject] {
+            found = found.with(cause, dirt.has(cause));
+        }
+    }
+    found
 }
 
 fn uses_sequence(tokens: &[Token<'_>]) -> bool {

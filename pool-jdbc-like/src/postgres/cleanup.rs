@@ -1,8 +1,7 @@
 //! Cleaning a session without waiting for it.
 //!
-//! The server runs requests in order, so a borrower's first one may follow a wipe whose reply has not
-//! come. What concerns this session alone even shares that request's write and its Sync. The replies
-//! are hidden from the driver.
+//! A wipe goes ahead of the next borrower's first request, in the same write and under the same
+//! Sync. Its replies are hidden from the driver.
 //!
 //! A wipe is a transaction of its own. So the borrower's rollback cannot undo it and, if it fails,
 //! the server refuses what follows.
@@ -10,7 +9,7 @@
 use bytes::{Bytes, BytesMut};
 
 use super::classify::classify;
-use super::request::Request;
+use super::request::{Request, TEXT};
 use crate::ResetCause::{self, *};
 use crate::reset::Dirt;
 use crate::sql::{Script, Syntax};
@@ -21,24 +20,22 @@ const SETTINGS: [&str; 3] = [
     "RESET ROLE",
 ];
 const SEQUENCES: &str = "DISCARD SEQUENCES";
-/// It has no rows.
-const LOCKS: &str = "SELECT WHERE pg_catalog.pg_advisory_unlock_all() IS NULL";
-/// Its rows are the SQL that drops the statements made by `PREPARE`.
-const STATEMENTS: &str = "SELECT pg_catalog.format('DEALLOCATE %I;', name) \
-    FROM pg_catalog.pg_prepared_statement() WHERE from_sql";
+/// It releases the advisory locks. Its rows are the SQL that drops the statements made by `PREPARE`.
+const LOCKS_AND_STATEMENTS: &str = "SELECT pg_catalog.format('DEALLOCATE %I;', name) \
+    FROM pg_catalog.pg_prepared_statement() WHERE from_sql \
+    UNION ALL SELECT '' WHERE pg_catalog.pg_advisory_unlock_all() IS NULL";
 /// With the settings, this is `DISCARD ALL` but for the driver's statements and their plans.
-const OBJECTS: [&str; 6] = [
+const OBJECTS: [&str; 5] = [
     "CLOSE ALL",
     "UNLISTEN *",
     "DISCARD TEMP",
     SEQUENCES,
-    LOCKS,
-    STATEMENTS,
+    LOCKS_AND_STATEMENTS,
 ];
 
-/// What no other session can see, and so can wait for the next request.
+/// What no other session can see, and so can wait for as long as the connection is idle.
 const PRIVATE: [ResetCause; 4] = [Role, Schema, Variable, StoredCode];
-/// What is cleaned at once. Anything else may take long, fail or need a second step.
+/// What the flusher sends if no request comes. Anything else may take long, fail or need a second step.
 const PROMPT: [ResetCause; 6] = [Cursor, Lock, Listen, Unclassified, Marked, Always];
 
 /// The whole wipe, for a caller that waits for it.
@@ -46,46 +43,67 @@ pub fn wipe_script() -> String {
     [&SETTINGS[..], &OBJECTS].concat().join("; ")
 }
 
-/// Messages that are ready to send, without a Sync.
-#[derive(Clone)]
-pub struct Batch {
-    pub bytes: Bytes,
-    /// How many CommandComplete messages answer it.
-    pub statements: usize,
+/// Statements that are ready to send, without a Sync. They stay prepared after their first run.
+struct Batch {
+    parses: Option<Bytes>,
+    runs: Bytes,
+    statements: usize,
 }
 
 impl Batch {
-    fn new(statements: &[&str]) -> Option<Self> {
-        // A level that the last borrower has made the default could make it wait.
-        let all = [
-            &["BEGIN ISOLATION LEVEL READ COMMITTED"],
-            statements,
-            &["COMMIT"],
-        ]
-        .concat();
-        let mut request = Request::new();
-        all.iter().try_for_each(|sql| request.run(sql, &[])).ok()?;
+    fn new(name: &str, statements: &[&str]) -> Option<Self> {
+        let (mut parses, mut runs) = (Request::new(), Request::new());
+        for (at, sql) in statements.iter().enumerate() {
+            let name = format!("pool_{name}_{at}");
+            parses.parse(&name, sql, []).ok()?;
+            runs.bind(&name, &[], TEXT).ok()?;
+            runs.execute().ok()?;
+        }
         Some(Self {
-            bytes: request.into_bytes().freeze(),
-            statements: all.len(),
+            parses: Some(parses.into_bytes().freeze()),
+            runs: runs.into_bytes().freeze(),
+            statements: statements.len(),
         })
+    }
+
+    fn in_transaction(name: &str, parts: &[&[&str]]) -> Option<Self> {
+        // A level that the last borrower has made the default could make it wait.
+        let begin = ["BEGIN ISOLATION LEVEL READ COMMITTED"];
+        Self::new(name, &[&begin, &*parts.concat(), &["COMMIT"]].concat())
+    }
+
+    /// Returns how many CommandComplete messages answer it.
+    fn write(&mut self, out: &mut BytesMut) -> usize {
+        out.extend_from_slice(&self.parses.take().unwrap_or_default());
+        out.extend_from_slice(&self.runs);
+        self.statements
     }
 }
 
-/// When to send a wipe.
-pub enum Timing {
-    WithNextRequest,
-    Now(Batch),
+/// How much a wipe does.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wipe {
+    Settings,
+    Everything,
+}
+
+/// Whether to discard what the session knows of its sequences.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sequences {
+    Keep,
+    /// What follows is a query or a write, which can share a transaction with that.
+    Discard,
+    DiscardApart,
 }
 
 /// One connection's batches, and which are still to be sent.
 #[derive(Default)]
 pub struct Cleanup {
-    /// For the settings and for everything. `None` if the session's set-up cannot be part of them.
+    /// For each [`Wipe`]. `None` if the session's set-up cannot be part of them.
     wipes: Option<(Batch, Batch)>,
-    /// `None` until the server has shown that it is PostgreSQL.
-    sequences: Option<Batch>,
-    owes_settings: bool,
+    /// Without and with a transaction. `None` until the server has shown that it is PostgreSQL.
+    sequences: Option<(Batch, Batch)>,
+    pub owed: Option<Wipe>,
     /// An earlier loan, or this one, may have used a sequence.
     has_old_sequences: bool,
     pub has_new_sequences: bool,
@@ -96,46 +114,42 @@ impl Cleanup {
     pub fn new(set_up: Option<&[String]>, syntax: Syntax) -> Self {
         let wipes = set_up.and_then(|scripts| {
             let set_up = only_settings(scripts, syntax)?;
-            let everything = [&SETTINGS[..], &OBJECTS, &set_up];
-            Batch::new(&[&SETTINGS[..], &set_up].concat()).zip(Batch::new(&everything.concat()))
+            let settings = Batch::in_transaction("settings", &[&SETTINGS, &set_up]);
+            settings.zip(Batch::in_transaction(
+                "wipe",
+                &[&SETTINGS, &OBJECTS, &set_up],
+            ))
         });
+        let apart = Batch::in_transaction("sequences_apart", &[&[SEQUENCES]]);
         Self {
             wipes,
-            sequences: Batch::new(&[SEQUENCES]),
+            sequences: Batch::new("sequences", &[SEQUENCES]).zip(apart),
             ..Self::default()
         }
     }
 
-    /// `None` if this dirt needs a wipe that is waited for.
-    pub fn plan(&mut self, dirt: Dirt, may_defer: bool) -> Option<Timing> {
-        let (settings, everything) = self.wipes.as_ref()?;
+    /// Notes the wipe that this dirt needs. False if that is one which has to be waited for.
+    pub fn plan(&mut self, dirt: Dirt) -> bool {
         let public = dirt.without(&PRIVATE);
-        if !public.without(&PROMPT).is_empty() {
-            return None;
+        if self.wipes.is_none() || !public.without(&PROMPT).is_empty() {
+            return false;
         }
-        self.owes_settings = public.is_empty() && may_defer;
-        Some(match public.is_empty() {
-            true if may_defer => Timing::WithNextRequest,
-            true => Timing::Now(settings.clone()),
-            false => {
-                let batch = everything.clone();
-                self.forget_sequences();
-                Timing::Now(batch)
-            }
-        })
+        if public.is_empty() {
+            self.owed = self.owed.max(Some(Wipe::Settings));
+        } else {
+            self.owed = Some(Wipe::Everything);
+            self.forget_sequences();
+        }
+        true
     }
 
     pub fn begin_loan(&mut self, doubt: bool) {
         self.has_old_sequences |= std::mem::take(&mut self.has_new_sequences) || doubt;
     }
 
-    /// After a wipe that has discarded them.
+    /// For a wipe that discards them.
     pub fn forget_sequences(&mut self) {
         (self.has_old_sequences, self.has_new_sequences) = (false, false);
-    }
-
-    pub fn owes_settings(&self) -> bool {
-        self.owes_settings
     }
 
     /// Once the borrower has used a sequence, discarding would take that value too.
@@ -144,15 +158,18 @@ impl Cleanup {
     }
 
     /// Appends what is owed, and returns its number of statements.
-    pub fn write(&mut self, with_sequences: bool, out: &mut BytesMut) -> usize {
-        let owes_settings = std::mem::take(&mut self.owes_settings);
-        self.has_old_sequences &= !with_sequences;
-        let settings = self.wipes.iter().filter(|_| owes_settings).map(|it| &it.0);
-        let batches = settings.chain(self.sequences.iter().filter(|_| with_sequences));
-        batches.fold(0, |statements, batch| {
-            out.extend_from_slice(&batch.bytes);
-            statements + batch.statements
-        })
+    pub fn write(&mut self, sequences: Sequences, out: &mut BytesMut) -> usize {
+        let wipe = match (self.owed.take(), &mut self.wipes) {
+            (Some(Wipe::Settings), Some((batch, _)))
+            | (Some(Wipe::Everything), Some((_, batch))) => batch.write(out),
+            _ => 0,
+        };
+        self.has_old_sequences &= sequences == Sequences::Keep;
+        wipe + match (sequences, &mut self.sequences) {
+            (Sequences::Discard, Some((batch, _)))
+            | (Sequences::DiscardApart, Some((_, batch))) => batch.write(out),
+            _ => 0,
+        }
     }
 }
 

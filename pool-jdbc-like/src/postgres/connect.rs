@@ -214,6 +214,7 @@ impl Route {
             pump,
             line,
             &self.settings,
+            Arc::clone(&self.target.flusher),
         ))
     }
 

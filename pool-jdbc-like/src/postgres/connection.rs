@@ -10,6 +10,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Notification, Row, Statement, Transaction};
 
+use super::flusher::Flusher;
 use super::prepare::Preparer;
 use super::pump::Pump;
 use super::scope::{Scope, reads_the_clock};
@@ -26,6 +27,7 @@ pub struct AsyncPostgresConnection {
     pub(super) ledger: Ledger,
     pub(super) settings: Arc<Settings>,
     pub(super) preparer: Preparer,
+    pub(super) flusher: Arc<Flusher>,
 }
 
 /// What a transaction needs while it has the client.
@@ -41,12 +43,14 @@ impl AsyncPostgresConnection {
         pump: Pump,
         line: Arc<dyn Cancel>,
         settings: &Arc<Settings>,
+        flusher: Arc<Flusher>,
     ) -> Self {
         let cache = Mutex::new(Cache::new(settings.statement_cache_size));
         Self {
             client,
             shared: Shared { pump, cache },
             preparer: Preparer::default(),
+            flusher,
             settings: Arc::clone(settings),
             ledger: Ledger::new(line),
         }

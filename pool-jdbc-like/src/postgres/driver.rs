@@ -197,9 +197,14 @@ impl Driver for AsyncPostgresConnection {
     }
 
     fn wipe_ahead(&mut self, dirt: Dirt) -> bool {
-        let pump = &self.shared.pump;
-        let is_arranged = pump.channel.lock().wipe_ahead(dirt);
-        is_arranged && pump.flush().is_ok()
+        let shared = &self.shared.pump.channel;
+        let mut channel = shared.lock();
+        let is_arranged = channel.wipe_ahead(dirt);
+        if is_arranged && channel.wants_flusher() {
+            drop(channel);
+            self.flusher.schedule(shared);
+        }
+        is_arranged
     }
 
     fn exposure<T>(&mut self, look: impl FnOnce(&mut Exposure) -> T) -> T {

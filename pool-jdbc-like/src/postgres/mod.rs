@@ -18,6 +18,7 @@ mod connection;
 mod driver;
 mod error;
 mod exchange;
+mod flusher;
 mod framing;
 mod jdbc;
 mod parameters;

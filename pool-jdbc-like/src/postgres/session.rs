@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use bytes::BytesMut;
 
 use super::classify::{Classified, classify};
-use super::cleanup::{Cleanup, Timing};
+use super::cleanup::{Cleanup, Sequences, Wipe};
 use super::framing::frame;
 use super::scope::ScopeTracker;
 use crate::ResetCause;
@@ -64,6 +64,8 @@ struct Request {
     may_end: bool,
     has_failed: bool,
     is_simple: bool,
+    /// It is not all queries and writes. `VACUUM` and `BEGIN` mind what has run in their transaction.
+    needs_own_transaction: bool,
     /// How many statements of a wipe go ahead of it and are still unanswered.
     hidden_statements: usize,
     /// It is nothing but a wipe, so its ReadyForQuery is hidden too.
@@ -120,22 +122,13 @@ impl Session {
 
     /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
     pub fn wipe_ahead(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
+        if self.limits_time || !self.cleanup.plan(dirt) {
+            return false;
+        }
         // The server reports a setting only if it differs from the last report, so a wipe and a
         // statement that undoes it must not share their ReadyForQuery.
-        let may_defer = self.changed.is_empty();
-        match (!self.limits_time)
-            .then(|| self.cleanup.plan(dirt, may_defer))
-            .flatten()
-        {
-            None => return false,
-            Some(Timing::WithNextRequest) => {}
-            Some(Timing::Now(batch)) => {
-                out.extend_from_slice(&batch.bytes);
-                out.extend_from_slice(&frame(b'S', &[]));
-                (self.unsynced.hidden_statements, self.unsynced.is_hidden) =
-                    (batch.statements, true);
-                self.sync();
-            }
+        if !self.changed.is_empty() {
+            self.wipe_now(out);
         }
         // The next borrower's statements are prepared for the settings that they will meet.
         for (name, clean) in std::mem::take(&mut self.changed) {
@@ -146,10 +139,22 @@ impl Session {
         true
     }
 
+    /// Appends the wipe that is owed, as a request of its own.
+    pub fn wipe_now(&mut self, out: &mut BytesMut) {
+        self.unsynced.hidden_statements = self.cleanup.write(Sequences::Keep, out);
+        self.unsynced.is_hidden = true;
+        out.extend_from_slice(&frame(b'S', &[]));
+        self.sync();
+    }
+
+    pub fn owes_everything(&self) -> bool {
+        self.cleanup.owed == Some(Wipe::Everything)
+    }
+
     /// Whether a clean-up may have to go ahead of the next request.
     #[inline]
     pub fn owes_cleanup(&self) -> bool {
-        self.cleanup.owes_settings() || self.owes_sequences()
+        self.cleanup.owed.is_some() || self.owes_sequences()
     }
 
     fn owes_sequences(&self) -> bool {
@@ -161,21 +166,28 @@ impl Session {
         let (first, owes_sequences) = (self.unanswered.len(), self.owes_sequences());
         observe(self);
         let is_spared = (self.exposure.code.as_ref()).is_none_or(|code| code.spares_sequences());
-        let statements = self.cleanup.write(owes_sequences && !is_spared, out);
+        let sequences = match self.unanswered.get(first) {
+            _ if !owes_sequences || is_spared => Sequences::Keep,
+            Some(request) if !request.needs_own_transaction => Sequences::Discard,
+            _ => Sequences::DiscardApart,
+        };
+        let statements = self.cleanup.write(sequences, out);
         let request = self.unanswered.get_mut(first).unwrap_or(&mut self.unsynced);
         request.hidden_statements += statements;
     }
 
-    /// Whether the reply to a wipe is still to come.
+    /// Whether a wipe's reply, or a notification for the last borrower, may still come.
     #[inline]
     pub fn has_hidden_replies(&self) -> bool {
-        self.unsynced.hides_reply() || self.unanswered.iter().any(Request::hides_reply)
+        self.owes_everything()
+            || self.unsynced.hides_reply()
+            || self.unanswered.iter().any(Request::hides_reply)
     }
 
-    /// Whether the server's next message, which has this tag, is part of that reply.
+    /// Whether the server's next message, which has this tag, is one of those.
     pub fn hides(&self, tag: u8) -> bool {
         let request = self.unanswered.front().unwrap_or(&self.unsynced);
-        request.hides_reply() && tag != b'S'
+        request.hides_reply() && tag != b'S' || tag == b'A' && self.owes_everything()
     }
 
     /// How much of a client's message [`on_request`](Self::on_request) reads.
@@ -195,7 +207,7 @@ impl Session {
                 let (found, mut statement) = self.read(first);
                 let stored = self.exposure.note(&mut statement);
                 self.start(found, stored);
-                self.unsynced.is_simple = true;
+                (self.unsynced.is_simple, self.unsynced.needs_own_transaction) = (true, true);
                 self.sync();
             }
             // Parse
@@ -330,6 +342,7 @@ impl Session {
         }
         self.scope.apply(found.change, effect.dirt);
         self.unsynced.may_end |= found.may_end;
+        self.unsynced.needs_own_transaction |= !found.is_query_or_write;
         self.unsynced.has_work = true;
         self.unsynced.may_begin |= effect.may_begin;
     }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_postgres::Config;
 use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::flusher::Flusher;
 use super::require_auth::AllowedMethods;
 use super::tls::{SslMode, TlsOptions, minor_version};
 use crate::server::{Result, Settings, Url};
@@ -23,6 +25,8 @@ pub struct Target<Tls = MakeRustlsConnect> {
     pub ssl_mode: SslMode,
     pub direct_tls: bool,
     pub tls: Tls,
+    /// Shared by the connections of this factory.
+    pub flusher: Arc<Flusher>,
 }
 
 #[derive(Clone)]
@@ -51,6 +55,7 @@ impl Target {
         let target = Self::check(text, settings)?;
         Ok(Self {
             tls: target.tls.load(target.ssl_mode)?,
+            flusher: target.flusher,
             hosts: target.hosts,
             shuffle_hosts: target.shuffle_hosts,
             wanted: target.wanted,
@@ -229,6 +234,7 @@ impl Draft {
             allowed_methods: self.allowed_methods,
             ssl_mode,
             direct_tls: self.direct_tls,
+            flusher: Arc::default(),
             tls: self.tls,
         })
     }
