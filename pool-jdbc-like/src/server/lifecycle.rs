@@ -1,4 +1,4 @@
-//! The rules of a connection's life, for every database and flavour.
+//! The rules of a connection's life, for every database and flavour. `cleaning` has those of a return.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -8,8 +8,8 @@ use pool_core::{BoxError, Condition};
 use tokio::time::timeout;
 
 use super::monitor::Monitor;
-use super::stored_code::{Reach, Review, StoredCode};
-use super::{BoxFuture, Driver, Exposure, FactoryError, Ledger, Monitored, Result, Settings};
+use super::stored_code::StoredCode;
+use super::{BoxFuture, Driver, FactoryError, Ledger, Monitored, Result, Settings};
 use crate::reset::{Dirt, ResetCounter};
 use crate::{ResetCause, SessionReset};
 
@@ -30,7 +30,7 @@ pub struct Lifecycle<D: Driver> {
     pub resets: ResetCounter,
     /// Made with the first connection, when the settings are final.
     monitor: OnceLock<Arc<Monitor>>,
-    stored_code: Arc<StoredCode>,
+    pub(super) stored_code: Arc<StoredCode>,
     has_seen_primary: AtomicBool,
     /// How many times a primary has been found read-only.
     demotions: AtomicU64,
@@ -39,12 +39,12 @@ pub struct Lifecycle<D: Driver> {
 /// What was learnt when a connection was made.
 pub struct Birth {
     time: Instant,
-    round_trip: Duration,
+    pub(super) round_trip: Duration,
     on_primary: bool,
     /// The demotions that this connection is known not to be affected by.
     demotions: u64,
     /// The set-up makes temporary tables. Writes to them look like any other, so every loan is dirty.
-    has_temporary_objects: bool,
+    pub(super) has_temporary_objects: bool,
     /// The catalog had been read, so it has been prepared for wipes.
     knows_catalog: bool,
 }
@@ -152,48 +152,6 @@ impl<D: Driver> Lifecycle<D> {
         Ok(())
     }
 
-    pub fn passivate(&self, connection: &mut D) -> Result<Condition> {
-        connection.end_loan();
-        let was_cancelled = connection.ledger().end_loan();
-        let observed = self.dirt(connection)?;
-        if was_cancelled {
-            return Ok(Condition::Broken);
-        }
-        let dirt = observed | self.review(connection);
-        let owes_reading = connection.ledger().owes_reading;
-        Ok(match dirt.is_empty() {
-            true if owes_reading => Condition::NeedsValidation,
-            true => Condition::Ready,
-            false if !owes_reading && self.wipe_ahead(connection, dirt) => Condition::Ready,
-            false => Condition::NeedsReset,
-        })
-    }
-
-    pub async fn reset(&self, connection: &mut D) -> Result<Condition> {
-        let was_running = self.dirt(connection)?.has(ResetCause::RunningQuery);
-        if was_running {
-            self.resets.record(ResetCause::RunningQuery.into());
-            if !self.let_finish(connection).await? {
-                return Ok(Condition::Broken);
-            }
-        }
-        let (dirt, reach) = (self.dirt(connection)?, connection.ledger().reach);
-        if !self.clean(connection, dirt).await? {
-            return Ok(Condition::Broken);
-        }
-        // Only now, since the borrower's role or transaction would limit what is seen.
-        if connection.ledger().owes_reading {
-            self.read_catalog(connection).await?;
-            let late = connection.ledger().suspected | self.stored_code.missed(reach);
-            let is_undone = dirt.touches_session() && !late.has(ResetCause::Irreversible);
-            connection.ledger().unmark();
-            if !is_undone && !self.clean(connection, late).await? {
-                return Ok(Condition::Broken);
-            }
-        }
-        Ok(Condition::Ready)
-    }
-
     /// Closing the socket does not stop the server's work, so a running query is cancelled first.
     pub async fn destroy(&self, mut connection: D) {
         connection.ledger().end_loan();
@@ -233,102 +191,8 @@ impl<D: Driver> Lifecycle<D> {
         Ok(())
     }
 
-    /// False if the connection has to be replaced instead.
-    async fn clean(&self, connection: &mut D, dirt: Dirt) -> Result<bool> {
-        self.resets.record(dirt);
-        if dirt.has(ResetCause::Irreversible) {
-            return Ok(false);
-        } else if dirt.touches_session() {
-            if self.stored_code.has_login_code() || !connection.wipe(dirt).await? {
-                return Ok(false);
-            }
-            self.set_up(connection).await?;
-            connection.ledger().reach = Reach::default();
-        } else if dirt.has(ResetCause::Transaction) {
-            connection.run(D::ROLLBACK).await?;
-        }
-        if dirt.has(ResetCause::RefusedWrite) {
-            self.leave_if_demoted(connection).await?;
-        }
-        Self::accept_state(connection);
-        connection.ledger().unmark();
-        Ok(true)
-    }
-
-    fn wipe_ahead(&self, connection: &mut D, dirt: Dirt) -> bool {
-        let is_wiped = !self.stored_code.has_login_code() && connection.wipe_ahead(dirt);
-        if is_wiped {
-            self.resets.record(dirt);
-            connection.ledger().reach = Reach::default();
-            connection.ledger().unmark();
-        }
-        is_wiped
-    }
-
-    /// Decides what the loan needs on account of stored code that the catalog may lack.
-    fn review(&self, connection: &mut D) -> Dirt {
-        let loan = connection.exposure(Exposure::take_reach);
-        let (review, ledger) = (self.stored_code.review(loan), connection.ledger());
-        ledger.reach = ledger.reach.and_then(loan);
-        ledger.owes_reading = review == Review::Reading;
-        ledger.suspected = self.stored_code.missed(ledger.reach);
-        if review == Review::Reset {
-            ledger.suspected |= Self::unknown_code();
-        }
-        ledger.suspected
-    }
-
-    /// If the server refuses, the statements that were to be judged by it count as unknown code.
-    async fn read_catalog(&self, connection: &mut D) -> Result<()> {
-        let ledger = connection.ledger();
-        let (was_owed, round_trip) = (
-            std::mem::take(&mut ledger.owes_reading),
-            ledger.birth.round_trip,
-        );
-        match self.stored_code.read(connection, round_trip).await {
-            Err(error) if error.is_fatal() => return Err(error),
-            Err(error) => {
-                tracing::warn!(%error, "cannot list the stored code, so every loan is reset");
-                if was_owed {
-                    connection.ledger().suspected |= Self::unknown_code();
-                }
-            }
-            Ok(()) => {}
-        }
-        Self::accept_state(connection);
-        Ok(())
-    }
-
-    fn unknown_code() -> Dirt {
-        Dirt::from(ResetCause::StoredCode) | ResetCause::Unclassified
-    }
-
-    /// What the pool's own statements have done is part of a clean session.
-    fn accept_state(connection: &mut D) {
-        connection.accept_state();
-        connection.exposure(Exposure::take_reach);
-    }
-
-    /// Behind a pooler, a reset would reach some other client's session.
-    fn policy(&self) -> SessionReset {
-        match self.settings.transaction_pooler {
-            true => SessionReset::Never,
-            false => self.settings.session_reset,
-        }
-    }
-
-    fn dirt(&self, connection: &mut D) -> Result<Dirt> {
-        let observed = connection.inspect()?;
-        let ledger = connection.ledger();
-        let dirt = (observed | ledger.dirt()).with(
-            ResetCause::TemporaryObject,
-            ledger.birth.has_temporary_objects,
-        );
-        Ok(dirt.under(self.policy()))
-    }
-
     /// Gives an abandoned query its grace, and says whether that was enough.
-    async fn let_finish(&self, connection: &mut D) -> Result<bool> {
+    pub(super) async fn let_finish(&self, connection: &mut D) -> Result<bool> {
         let latency = (2 * connection.ledger().birth.round_trip).min(MAX_LATENCY_ALLOWANCE);
         let grace = self.settings.abandoned_query_grace.saturating_add(latency);
         connection.ledger().overdue = true;
@@ -349,7 +213,7 @@ impl<D: Driver> Lifecycle<D> {
     }
 
     /// Gives a pristine session the configured state, and returns what that took.
-    async fn set_up(&self, connection: &mut D) -> Result<Dirt> {
+    pub(super) async fn set_up(&self, connection: &mut D) -> Result<Dirt> {
         connection.accept_state();
         let defaults = connection.session_defaults(&self.target, &self.settings);
         if !defaults.is_empty() {
@@ -379,7 +243,7 @@ impl<D: Driver> Lifecycle<D> {
     }
 
     /// After a refused write. A pool that has never met a primary is on a replica on purpose.
-    async fn leave_if_demoted(&self, connection: &mut D) -> Result<()> {
+    pub(super) async fn leave_if_demoted(&self, connection: &mut D) -> Result<()> {
         let Birth {
             time, on_primary, ..
         } = connection.ledger().birth;

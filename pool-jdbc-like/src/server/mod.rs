@@ -7,6 +7,7 @@
 mod backend;
 mod blocking;
 mod cancel;
+mod cleaning;
 mod driver;
 mod error;
 mod factory;

@@ -11,4 +11,4 @@ mod shared;
 
 pub use catalog::{Definition, Footprint, LOGIN, Listing};
 pub use exposure::{Exposure, Reach, Statement};
-pub use shared::{Review, StoredCode};
+pub use shared::{Review, StoredCode, unknown_code};

@@ -36,6 +36,11 @@ pub enum Review {
     Reset,
 }
 
+/// The dirt of statements that the catalog has not judged rightly, or at all.
+pub fn unknown_code() -> Dirt {
+    Dirt::from(ResetCause::StoredCode) | ResetCause::Unclassified
+}
+
 pub struct StoredCode {
     state: Mutex<State>,
     origin: Instant,
@@ -154,7 +159,7 @@ impl StoredCode {
     pub fn missed(&self, reach: Reach) -> Dirt {
         match reach.edition {
             Some(edition) if edition < self.oldest_sound_edition.load(Acquire) => {
-                self.state.lock().missed | ResetCause::StoredCode
+                self.state.lock().missed | unknown_code()
             }
             _ => Dirt::NONE,
         }
