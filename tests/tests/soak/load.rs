@@ -18,6 +18,9 @@ pub const STALL: Duration = Duration::from_millis(200);
 /// How long a borrower waits for a silent server.
 pub const TIMEOUT: Duration = Duration::from_millis(500);
 
+/// The size of a large parameter under load.
+const LARGE: usize = 256 * 1024;
+
 /// A pool of either flavour. The futures of a blocking one block.
 pub trait Lender: Send + Sync {
     fn borrow(&self) -> BoxFuture<'_, Result<Box<dyn Loan>, BoxError>>;
@@ -30,6 +33,8 @@ pub trait Loan: Send {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Step {
+    /// Asserts that the session shows nothing of an earlier borrower's.
+    Inspect,
     Begin,
     Write(i64),
     Commit,
@@ -42,6 +47,14 @@ pub enum Step {
     Echo(i64),
     /// Changes the session so that later writes would go elsewhere.
     Divert,
+    /// Has a stored function name a tenant for the rest of the session.
+    CallFunction,
+    /// Has a trigger do the same.
+    FireTrigger,
+    /// Sends a parameter of so many bytes, and asserts that they all arrive.
+    Upload(usize),
+    /// Starts a statement that is new to the connection. An async borrower drops it at once.
+    CancelPrepare(i64),
     Stall,
 }
 
@@ -79,13 +92,13 @@ impl Load {
 
     /// Borrows again and again until the round is over.
     pub async fn work(&self, lender: &dyn Lender, is_async: bool, mut random: Rng) {
-        static IDS: AtomicI64 = AtomicI64::new(1);
         while !self.is_over.load(Relaxed) {
-            let (id, mut fate) = (IDS.fetch_add(1, Relaxed), Fate::Abandoned);
+            let (id, mut fate) = (new_id(), Fate::Abandoned);
             let script = script(id, &mut random);
             let panics = random.u8(..50) == 0;
             let polls = match is_async && random.u8(..4) == 0 {
-                true => random.usize(1..=script.len() + 2),
+                // The inspection waits too, and a statement may have to be prepared first.
+                true => random.usize(1..=2 * script.len() + 4),
                 false => usize::MAX,
             };
             let attempt = cancel_after(polls, attempt(lender, &script, panics, &mut fate));
@@ -105,6 +118,11 @@ impl Load {
     }
 }
 
+pub fn new_id() -> i64 {
+    static IDS: AtomicI64 = AtomicI64::new(1);
+    IDS.fetch_add(1, Relaxed)
+}
+
 fn script(id: i64, random: &mut Rng) -> Vec<Step> {
     use Step::*;
     match random.u8(..100) {
@@ -118,6 +136,11 @@ fn script(id: i64, random: &mut Rng) -> Vec<Step> {
         70..72 => vec![Begin, Write(id), Stall],
         72..75 => vec![Stall],
         75..80 => vec![Divert],
+        80..83 => vec![CallFunction],
+        83..86 => vec![FireTrigger],
+        86..88 => vec![Upload(LARGE)],
+        88..90 => vec![CancelPrepare(id)],
+        90..92 => vec![CancelPrepare(id), Echo(id)],
         _ => vec![Echo(id)],
     }
 }
@@ -129,6 +152,7 @@ async fn attempt(
     fate: &mut Fate,
 ) -> Result<(), BoxError> {
     let mut loan = lender.borrow().await?;
+    loan.take(Step::Inspect).await?;
     for &step in script {
         let commits = matches!(
             step,

@@ -8,6 +8,8 @@ mod faults;
 mod footprint;
 mod load;
 mod redis;
+mod retention;
+mod silence;
 mod site;
 mod sql;
 
@@ -23,6 +25,10 @@ use tokio::runtime::Handle;
 /// A static regular expression in the drivers gains a cache of 44 KiB whenever more threads use it
 /// at once than before. Over 20 minutes, this is still only about 20 bytes a connection.
 const HEAP_SLACK: usize = 512 * 1024;
+/// What one open connection may keep of a loan that is over.
+const CONNECTION_SLACK: usize = 128 * 1024;
+/// A silence lasts about as long as a round, so only one round in so many starts with one.
+const ROUNDS_PER_SILENCE: usize = 5;
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |text| {
@@ -51,36 +57,51 @@ fn soak() {
     let cold = Footprint::now();
     // The drivers keep some memory for good once they are used. So the heap is compared with its
     // size after one round, on pools that are then closed.
-    run(&stores, runtime, &mut random, Duration::ZERO);
+    run(&stores, runtime, &mut random, None);
     let before = Footprint::once_back_to(&cold);
 
-    let growth = run(&stores, runtime, &mut random, length);
+    let growth = run(&stores, runtime, &mut random, Some(length));
     let after = Footprint::once_back_to(&cold);
     eprintln!("before: {before}\nafter:  {after}");
+    let measure = |store| retention::measure(Box::as_ref(store), runtime);
+    let kept = stores.iter().map(measure).max().unwrap();
     assert!(
         growth <= HEAP_SLACK,
         "the open pools grew by {growth} bytes"
     );
     assert!(after.heap <= before.heap + HEAP_SLACK, "memory leaked");
+    assert!(kept <= CONNECTION_SLACK, "a connection kept {kept} bytes");
 }
 
 /// Opens the pools, runs rounds and closes them. Returns what the heap gained after the first round.
-fn run(stores: &[Box<dyn Store>], runtime: &Handle, random: &mut Rng, length: Duration) -> usize {
+/// With no length it is the warm-up, which is one round and no silence.
+fn run(
+    stores: &[Box<dyn Store>],
+    runtime: &Handle,
+    random: &mut Rng,
+    length: Option<Duration>,
+) -> usize {
     let open = stores.iter().map(|store| Site::open(&**store, runtime));
     let mut sites: Vec<_> = open.collect();
     let (start, mut rounds, mut first_heap) = (Instant::now(), 0, None);
     loop {
+        let has_silence = length.is_some() && rounds % ROUNDS_PER_SILENCE == 0;
         thread::scope(|scope| {
-            for site in &mut sites {
-                let random = random.fork();
-                scope.spawn(move || site.round(runtime, random));
+            for (site, store) in sites.iter_mut().zip(stores) {
+                let mut random = random.fork();
+                scope.spawn(move || {
+                    if has_silence && store.notices_silence() {
+                        silence::inflict(&**store, runtime, random.fork());
+                    }
+                    site.round(runtime, random);
+                });
             }
         });
         rounds += 1;
         let now = Footprint::now();
         eprintln!("round {rounds}: {now}");
         let growth = now.heap.saturating_sub(*first_heap.get_or_insert(now.heap));
-        if start.elapsed() >= length {
+        if length.is_none_or(|length| start.elapsed() >= length) {
             sites.into_iter().for_each(Site::close);
             return growth;
         }

@@ -3,15 +3,16 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use pool_core::{AsyncPool, BoxError, Pool, PoolConfig, PoolStats, Pooled};
-use pool_redis::redis::{Pipeline, RedisResult, Value};
+use pool_redis::redis::{Pipeline, RedisResult, Value, pipe};
 use pool_redis::{AsyncRedisFactory, RedisConfig, RedisFactory};
 use pool_tests::{Redis, redis_command};
 use tokio::runtime::Handle;
 
-use crate::load::{Lender, Loan, STALL, Step, TIMEOUT};
+use crate::load::{Lender, Loan, STALL, Step};
 use crate::site;
 
 pub struct Store(Redis);
@@ -20,7 +21,9 @@ impl Store {
     pub fn start() -> Self {
         // Redis writes this file before it replies, so what it acknowledged survives a kill.
         let durable = "appendonly yes\nappendfsync no\nauto-aof-rewrite-percentage 0";
-        Self(Redis::with_settings(durable))
+        let redis = Redis::with_settings(durable);
+        redis.ask::<()>("SET home 1");
+        Self(redis)
     }
 }
 
@@ -50,9 +53,15 @@ impl site::Store for Store {
         written
     }
 
-    fn pools(&self, port: u16, config: PoolConfig, runtime: &Handle) -> [Arc<dyn Lender>; 2] {
+    fn pools(
+        &self,
+        port: u16,
+        config: PoolConfig,
+        timeout: Option<Duration>,
+        runtime: &Handle,
+    ) -> [Arc<dyn Lender>; 2] {
         let settings = RedisConfig::new(format!("redis://127.0.0.1:{port}")).unwrap();
-        let settings = settings.response_timeout(TIMEOUT);
+        let settings = settings.response_timeout(timeout);
         let blocking = RedisFactory::with_config(settings.clone()).unwrap();
         let asynchronous = AsyncRedisFactory::with_config(settings).unwrap();
         let asynchronous = runtime.block_on(AsyncPool::new(asynchronous, config.clone()));
@@ -65,13 +74,17 @@ impl site::Store for Store {
 
 fn commands(step: Step) -> Pipeline {
     let words = match step {
+        // Another database lacks this key, and an open transaction would queue the command.
+        Step::Inspect => "EXISTS home".into(),
         Step::Begin => "MULTI".into(),
         Step::Write(id) => format!("RPUSH soak {id}"),
         Step::Commit => "EXEC".into(),
         Step::GuardedWrite { id, commits: true } => format!("MULTI;RPUSH soak {id};EXEC"),
         Step::GuardedWrite { id, .. } => format!("MULTI;RPUSH soak {id}"),
-        Step::Echo(id) => format!("ECHO {id}"),
-        Step::Divert => "SELECT 1".into(),
+        // Redis prepares nothing, and its scripts cannot change the session.
+        Step::Echo(id) | Step::CancelPrepare(id) => format!("ECHO {id}"),
+        Step::Divert | Step::CallFunction | Step::FireTrigger => "SELECT 1".into(),
+        Step::Upload(size) => return pipe().cmd("ECHO").arg(vec![b'x'; size]).clone(),
         Step::Stall => format!("BLPOP nothing {}", STALL.as_secs_f64()),
     };
     let mut pipeline = Pipeline::new();
@@ -83,8 +96,11 @@ fn commands(step: Step) -> Pipeline {
 
 fn check(step: Step, reply: RedisResult<Vec<Value>>) -> Result<(), BoxError> {
     let reply = reply?;
-    if let Step::Echo(id) = step {
-        assert_eq!(reply, [Value::BulkString(id.to_string().into())]);
+    match step {
+        Step::Inspect => assert_eq!(reply, [Value::Int(1)]),
+        Step::Echo(id) => assert_eq!(reply, [Value::BulkString(id.to_string().into())]),
+        Step::Upload(size) => assert!(reply == [Value::BulkString(vec![b'x'; size])]),
+        _ => {}
     }
     Ok(())
 }

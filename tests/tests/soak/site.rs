@@ -13,7 +13,7 @@ use pool_tests::{Proxy, wait_until};
 use tokio::runtime::Handle;
 
 use crate::faults;
-use crate::load::{Fate, Lender, Load, Step};
+use crate::load::{Fate, Lender, Load, Step, TIMEOUT};
 
 /// Each pool's `max_active`.
 pub const CAP: usize = 3;
@@ -31,10 +31,28 @@ pub trait Store: Sync {
     fn bare_connections(&self) -> HashSet<i64> {
         HashSet::new()
     }
+    /// Whether its pools give up a silent connection with no timeout set.
+    fn notices_silence(&self) -> bool {
+        false
+    }
     /// Removes and returns all that has been written.
     fn drain(&self) -> Vec<i64>;
     /// A blocking and an async pool, for this port.
-    fn pools(&self, port: u16, config: PoolConfig, runtime: &Handle) -> [Arc<dyn Lender>; 2];
+    fn pools(
+        &self,
+        port: u16,
+        config: PoolConfig,
+        timeout: Option<Duration>,
+        runtime: &Handle,
+    ) -> [Arc<dyn Lender>; 2];
+}
+
+/// Runs work on one of [`Store::pools`]. A blocking pool must stay outside the runtime.
+pub fn block_on<T>(flavour: usize, runtime: &Handle, work: impl Future<Output = T>) -> T {
+    match flavour {
+        0 => pollster::block_on(work),
+        _ => runtime.block_on(work),
+    }
 }
 
 pub struct Site<'a> {
@@ -56,7 +74,7 @@ impl<'a> Site<'a> {
         let proxy = Proxy::new(store.address());
         Self {
             store,
-            pools: store.pools(proxy.port(), config, runtime),
+            pools: store.pools(proxy.port(), config, Some(TIMEOUT), runtime),
             proxy,
             totals: [0; 3],
             most_connections: 0,
@@ -111,6 +129,7 @@ impl<'a> Site<'a> {
                 loans.push(pool.borrow().await?);
             }
             for loan in &mut loans {
+                loan.take(Step::Inspect).await.expect(name);
                 loan.take(Step::Echo(0)).await.expect(name);
             }
             Ok::<_, pool_core::BoxError>(())

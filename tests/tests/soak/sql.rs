@@ -3,21 +3,25 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use pool_core::{BoxError, PoolConfig, PoolStats};
 use pool_jdbc_like::{AsyncConnection, AsyncDataSource, Connection, DataSource, DataSourceConfig};
 use pool_tests::{Mysql, Postgres, SqlServer};
 use tokio::runtime::Handle;
 
-use crate::load::{Lender, Loan, STALL, Step, TIMEOUT};
+use crate::load::{Lender, Loan, STALL, Step};
 use crate::site;
 
 /// What the two servers spell differently.
 pub trait Dialect: SqlServer {
     const NAME: &str;
-    /// A call that takes `{}` seconds, and any init SQL that the admin needs for it to do so.
-    const SLEEP: &str;
+    const WORDS: &Words;
+    /// Makes the function `set_tenant`, and a trigger on `visit` that calls it.
+    const STORED_CODE: &str;
+    /// Any init SQL that the admin needs for [`Words::sleep`] to take its time.
     const ADMIN_INIT: Option<&str> = None;
     const CONNECTIONS: &str;
     /// Init SQL that marks a pool's connections, and the condition that finds the others.
@@ -26,9 +30,31 @@ pub trait Dialect: SqlServer {
     fn tune(&self) {}
 }
 
+/// What their borrowers spell differently.
+pub struct Words {
+    /// A call that takes `{}` seconds.
+    sleep: &'static str,
+    /// Gives what `set_tenant` has changed, as text that is empty in a clean session.
+    tenant: &'static str,
+    last_key: &'static str,
+}
+
+/// The SQLSTATE of PostgreSQL's `lastval()` in a session that has made no key.
+const NO_KEY: &str = "55000";
+
 impl Dialect for Postgres {
     const NAME: &str = "PostgreSQL";
-    const SLEEP: &str = "pg_sleep({})";
+    const WORDS: &Words = &Words {
+        sleep: "pg_sleep({})",
+        tenant: "SELECT concat(current_setting('app.tenant', true), nullif(current_user, 'admin'))",
+        last_key: "SELECT lastval()",
+    };
+    const STORED_CODE: &str = "CREATE ROLE tenant;
+        CREATE FUNCTION set_tenant() RETURNS int LANGUAGE plpgsql
+            AS $$ BEGIN SET app.tenant = 'a'; SET ROLE tenant; RETURN 1; END $$;
+        CREATE FUNCTION on_visit() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN NEW.n := set_tenant(); RETURN NEW; END $$;
+        CREATE TRIGGER on_visit BEFORE INSERT ON visit FOR EACH ROW EXECUTE FUNCTION on_visit()";
     const CONNECTIONS: &str = "SELECT pid FROM pg_stat_activity
         WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()";
 
@@ -41,9 +67,16 @@ impl Dialect for Postgres {
 
 impl Dialect for Mysql {
     const NAME: &str = "MariaDB";
-    // A KILL that meets the end of a `sleep()` can freeze itself and every sleeper for 2 s. The pools
-    // then give up connections that the server goes on counting.
-    const SLEEP: &str = "get_lock('stall', {})";
+    const WORDS: &Words = &Words {
+        // A KILL that meets the end of a `sleep()` can freeze itself and every sleeper for 2 s. The
+        // pools then give up connections that the server goes on counting.
+        sleep: "get_lock('stall', {})",
+        tenant: "SELECT CAST(coalesce(@tenant, '') AS CHAR)",
+        last_key: "SELECT last_insert_id()",
+    };
+    const STORED_CODE: &str = "
+        CREATE FUNCTION set_tenant() RETURNS INT BEGIN SET @tenant = 'a'; RETURN 1; END;
+        CREATE TRIGGER on_visit BEFORE INSERT ON visit FOR EACH ROW SET NEW.n = set_tenant()";
     const ADMIN_INIT: Option<&str> = Some("DO get_lock('stall', 1)");
     const CONNECTIONS: &str = "SELECT id FROM information_schema.processlist
         WHERE user = 'admin' AND id <> connection_id()";
@@ -66,9 +99,15 @@ impl<D: Dialect> Store<D> {
         let mut config = DataSourceConfig::new(server.url()).pool(pool);
         config.init_sql.extend(D::ADMIN_INIT.map(Into::into));
         let admin = DataSource::new(config).unwrap();
-        let store = Self { admin, server };
-        store.ask("CREATE TABLE soak (id BIGINT)");
-        store
+        let tables = "CREATE TABLE soak (id BIGINT, made SERIAL); CREATE TABLE visit (n INT)";
+        for script in [tables, D::STORED_CODE] {
+            admin
+                .get_connection()
+                .unwrap()
+                .execute_batch(script)
+                .unwrap();
+        }
+        Self { admin, server }
     }
 
     fn ask(&self, sql: &str) -> Vec<i64> {
@@ -99,27 +138,37 @@ impl<D: Dialect> site::Store for Store<D> {
         D::MARK.into_iter().flat_map(ask).collect()
     }
 
+    fn notices_silence(&self) -> bool {
+        true
+    }
+
     fn drain(&self) -> Vec<i64> {
         let written = self.ask("SELECT id FROM soak");
         self.ask("TRUNCATE TABLE soak");
         written
     }
 
-    fn pools(&self, port: u16, config: PoolConfig, runtime: &Handle) -> [Arc<dyn Lender>; 2] {
+    fn pools(
+        &self,
+        port: u16,
+        config: PoolConfig,
+        timeout: Option<Duration>,
+        runtime: &Handle,
+    ) -> [Arc<dyn Lender>; 2] {
         let mut config = DataSourceConfig::new(D::url_at(port))
-            .query_timeout(TIMEOUT)
+            .query_timeout(timeout)
             .pool(config);
         (config.init_sql).extend(D::MARK.map(|(mark, _)| mark.into()));
         let asynchronous = runtime.block_on(AsyncDataSource::new(config.clone()));
         [
-            Arc::new(Speaking(DataSource::new(config).unwrap(), D::SLEEP)),
-            Arc::new(Speaking(asynchronous.unwrap(), D::SLEEP)),
+            Arc::new(Speaking(DataSource::new(config).unwrap(), D::WORDS)),
+            Arc::new(Speaking(asynchronous.unwrap(), D::WORDS)),
         ]
     }
 }
 
-/// A data source or a connection, and its server's way to sleep.
-struct Speaking<T>(T, &'static str);
+/// A data source or a connection, and its server's words.
+struct Speaking<T>(T, &'static Words);
 
 /// Both flavours, which differ only in `.await`.
 macro_rules! flavour {
@@ -143,10 +192,19 @@ macro_rules! flavour {
 
         impl Loan for Speaking<$connection> {
             fn take(&mut self, step: Step) -> BoxFuture<'_, Result<(), BoxError>> {
-                let Self(connection, sleep) = self;
+                let Self(connection, words) = self;
                 Box::pin(async move {
-                    let insert = "INSERT INTO soak VALUES (?)";
+                    let insert = "INSERT INTO soak (id) VALUES (?)";
                     match step {
+                        Step::Inspect => {
+                            let tenant = connection.query_one(words.tenant, ())$(.$await)??;
+                            assert_eq!(tenant.get::<&str>(0).unwrap(), "", "{}", words.tenant);
+                            let key = match connection.query_one(words.last_key, ())$(.$await)? {
+                                Err(error) if error.sql_state() == Some(NO_KEY) => 0,
+                                row => row?.get::<i64>(0).unwrap(),
+                            };
+                            assert_eq!(key, 0, "{}", words.last_key);
+                        }
                         Step::Begin => connection.execute_batch("BEGIN")$(.$await)??,
                         Step::Commit => connection.execute_batch("COMMIT")$(.$await)??,
                         Step::Write(id) => _ = connection.execute(insert, (id,))$(.$await)??,
@@ -167,8 +225,27 @@ macro_rules! flavour {
                             let shadow = "CREATE TEMPORARY TABLE soak (id BIGINT)";
                             connection.execute_batch(shadow)$(.$await)??;
                         }
+                        Step::CallFunction | Step::FireTrigger => {
+                            let sql = match step {
+                                Step::CallFunction => "SELECT set_tenant()",
+                                _ => "INSERT INTO visit VALUES (0)",
+                            };
+                            connection.execute(sql, ())$(.$await)??;
+                            let tenant = connection.query_one(words.tenant, ())$(.$await)??;
+                            assert_ne!(tenant.get::<&str>(0).unwrap(), "", "{sql}");
+                        }
+                        Step::Upload(size) => {
+                            let text = ["x".repeat(size)];
+                            let length = connection.query_one("SELECT length(?)", text)$(.$await)??;
+                            assert_eq!(length.get::<i64>(0).unwrap(), size as i64);
+                        }
+                        Step::CancelPrepare(id) => {
+                            let sql = format!("SELECT {id}");
+                            let query = async { connection.query(&sql, ())$(.$await)? };
+                            query.now_or_never().transpose()?;
+                        }
                         Step::Stall => {
-                            let call = sleep.replace("{}", &STALL.as_secs_f64().to_string());
+                            let call = words.sleep.replace("{}", &STALL.as_secs_f64().to_string());
                             connection.execute_batch(&format!("SELECT {call}"))$(.$await)??;
                         }
                     }
