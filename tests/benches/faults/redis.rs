@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use pool_core::BoxError;
-use pool_tests::{Proxy, Redis, Server, redis_command};
+use pool_tests::{Proxy, Redis, Server, Twemproxy, redis_command};
 use redis::{FromRedisValue, Value};
 use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
@@ -46,6 +46,7 @@ pub fn run() {
         "Failed requests of 20, after a restart under 8 idle connections": restart;
         "Failed writes of 20, after the address moves to a new primary": readonly;
         "First request after 4 idle connections are black-holed": black_hole;
+        "20 requests behind twemproxy": twemproxy;
         "Round trips added to a clean borrow": round_trips;
     }
 }
@@ -173,6 +174,18 @@ async fn black_hole<L: Lender>() -> Outcome {
     let start = Instant::now();
     ask::<()>(&pool, "GET k").await?;
     Ok(format!("served in {:.1} s", start.elapsed().as_secs_f64()))
+}
+
+/// A pool whose check makes twemproxy hang up may still work, so connections are counted too.
+async fn twemproxy<L: Lender>() -> Outcome {
+    let redis = Redis::start();
+    let twemproxy = Twemproxy::start(&redis);
+    let proxy = Proxy::new(twemproxy.server().address());
+    let pool = warm::<L>(proxy.address(), 1).await?;
+    let before = proxy.connections();
+    let failed = failures(&pool).await?;
+    let reconnects = proxy.connections() - before;
+    Ok(format!("{failed} fail, {reconnects} reconnects"))
 }
 
 async fn round_trips<L: Lender>() -> Outcome {

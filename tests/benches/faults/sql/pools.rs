@@ -3,15 +3,16 @@
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use pool_core::{AsyncPool, BoxError, Pool, PoolConfig, Pooled};
 use pool_jdbc_like::tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 use pool_jdbc_like::{
     AsyncMysqlConnection, AsyncMysqlFactory, AsyncPostgresConnection, AsyncPostgresFactory,
-    Blocking, MysqlFactory, PostgresFactory,
+    Blocking, MysqlFactory, PostgresFactory, mysql_async,
 };
 use r2d2_mysql::MySqlConnectionManager;
 use r2d2_mysql::mysql::prelude::Queryable;
-use r2d2_mysql::mysql::{Opts, OptsBuilder};
+use r2d2_mysql::mysql::{self, Opts, OptsBuilder};
 use sqlx::pool::{PoolConnection, PoolOptions};
 use sqlx::{AssertSqlSafe, Row};
 use tokio::runtime::Runtime;
@@ -28,8 +29,16 @@ pub trait Loan {
     /// Runs text, and returns the first value of its result, which must be text.
     fn ask(&mut self, sql: &str) -> Outcome<String>;
 
+    /// Prepares a statement and runs it, through the statement cache if there is one.
+    fn run_prepared(&mut self, sql: &str) -> Outcome<()>;
+
     /// Stops waiting for a query. False if the API cannot.
     fn abandon(&mut self, _sql: &str, _patience: Duration) -> bool {
+        false
+    }
+
+    /// Drops a prepared statement's future when it first has to wait. False if the API cannot.
+    fn cancel_prepare(&mut self, _sql: &str) -> bool {
         false
     }
 }
@@ -118,9 +127,15 @@ where
 
 trait Ask {
     async fn ask(&mut self, sql: &str) -> Outcome<String>;
+    async fn run_prepared(&mut self, sql: &str) -> Outcome<()>;
 
     async fn abandon(&mut self, sql: &str, patience: Duration) -> bool {
         tokio::time::timeout(patience, self.ask(sql)).await.ok();
+        true
+    }
+
+    async fn cancel_prepare(&mut self, sql: &str) -> bool {
+        self.run_prepared(sql).now_or_never();
         true
     }
 }
@@ -135,6 +150,14 @@ impl<C: Ask> Loan for Async<C> {
     fn abandon(&mut self, sql: &str, patience: Duration) -> bool {
         RUNTIME.block_on(self.0.abandon(sql, patience))
     }
+
+    fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+        RUNTIME.block_on(self.0.run_prepared(sql))
+    }
+
+    fn cancel_prepare(&mut self, sql: &str) -> bool {
+        RUNTIME.block_on(self.0.cancel_prepare(sql))
+    }
 }
 
 impl<C: Ask> Loan for Pooled<Blocking<C>> {
@@ -145,17 +168,34 @@ impl<C: Ask> Loan for Pooled<Blocking<C>> {
     fn abandon(&mut self, sql: &str, patience: Duration) -> bool {
         self.block_on(async |inner| inner.abandon(sql, patience).await)
     }
+
+    fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+        self.block_on(async |inner| inner.run_prepared(sql).await)
+    }
+
+    fn cancel_prepare(&mut self, sql: &str) -> bool {
+        self.block_on(async |inner| inner.cancel_prepare(sql).await)
+    }
 }
 
 impl Loan for r2d2::PooledConnection<r2d2_postgres::PostgresConnectionManager<NoTls>> {
     fn ask(&mut self, sql: &str) -> Outcome<String> {
         Ok(first_value(&self.simple_query(sql)?))
     }
+
+    fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+        Ok(self.query(sql, &[]).map(drop)?)
+    }
 }
 
 impl Loan for r2d2::PooledConnection<MySqlConnectionManager> {
     fn ask(&mut self, sql: &str) -> Outcome<String> {
-        Ok(self.query_first(sql)?.unwrap_or_default())
+        let row: Option<mysql::Row> = self.query_first(sql)?;
+        Ok(row.and_then(|row| row.get(0)).unwrap_or_default())
+    }
+
+    fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+        Ok(self.exec_drop(sql, ())?)
     }
 }
 
@@ -163,28 +203,42 @@ impl<C: Ask> Ask for Pooled<C> {
     async fn ask(&mut self, sql: &str) -> Outcome<String> {
         C::ask(self, sql).await
     }
+
+    async fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+        C::run_prepared(self, sql).await
+    }
 }
 
 impl Ask for AsyncMysqlConnection {
     async fn ask(&mut self, sql: &str) -> Outcome<String> {
-        Ok(self.query_first(sql).await?.unwrap_or_default())
+        let row: Option<mysql_async::Row> = self.query_first(sql).await?;
+        Ok(row.and_then(|row| row.get(0)).unwrap_or_default())
+    }
+
+    async fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+        Ok(self.exec_drop(sql, ()).await?)
     }
 }
 
 macro_rules! ask_through_tokio_postgres {
-    ($($connection:ty),*) => {$(
+    ($($connection:ty: $prepare:ident),*) => {$(
         impl Ask for $connection {
             async fn ask(&mut self, sql: &str) -> Outcome<String> {
                 Ok(first_value(&Client::simple_query(self, sql).await?))
+            }
+
+            async fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+                let statement = self.$prepare(sql).await?;
+                Ok(Client::query(self, &statement, &[]).await.map(drop)?)
             }
         }
     )*};
 }
 
 ask_through_tokio_postgres!(
-    AsyncPostgresConnection,
-    deadpool_postgres::Object,
-    bb8::PooledConnection<'static, bb8_postgres::PostgresConnectionManager<NoTls>>
+    AsyncPostgresConnection: prepare_cached,
+    deadpool_postgres::Object: prepare_cached,
+    bb8::PooledConnection<'static, bb8_postgres::PostgresConnectionManager<NoTls>>: prepare
 );
 
 macro_rules! ask_through_sqlx {
@@ -194,6 +248,10 @@ macro_rules! ask_through_sqlx {
                 let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut **self).await?;
                 let value = rows.first().map(|row| row.try_get_unchecked(0));
                 Ok(value.transpose()?.unwrap_or_default())
+            }
+
+            async fn run_prepared(&mut self, sql: &str) -> Outcome<()> {
+                Ok(sqlx::query(AssertSqlSafe(sql)).execute(&mut **self).await.map(drop)?)
             }
         }
     )*};
