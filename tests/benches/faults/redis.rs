@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 
 use pool_core::BoxError;
 use pool_tests::{Proxy, Redis, Server, Twemproxy, redis_command};
-use redis::{FromRedisValue, Value};
+use redis::{ConnectionInfo, FromRedisValue, Value};
 use tokio::runtime::Runtime;
 use tokio::time::{sleep, timeout};
 
 use crate::table::Table;
-use pools::{Bb8, Deadpool, Lender, Loan, Ours, OursAsync, R2d2};
+use pools::{Bb8, Deadpool, Lender, Loan, Ours, OursAsync, R2d2, R2d2Manager};
 
 /// A cell that takes longer than this is reported as hanging.
 const LIMIT: Duration = Duration::from_secs(15);
@@ -47,6 +47,7 @@ pub fn run() {
         "Failed writes of 20, after the address moves to a new primary": readonly;
         "First request after 4 idle connections are black-holed": black_hole;
         "20 requests behind twemproxy": twemproxy;
+        "The same, without the driver's `CLIENT SETINFO`": twemproxy_unnamed;
         "Round trips added to a clean borrow": round_trips;
     }
 }
@@ -176,16 +177,59 @@ async fn black_hole<L: Lender>() -> Outcome {
     Ok(format!("served in {:.1} s", start.elapsed().as_secs_f64()))
 }
 
-/// A pool whose check makes twemproxy hang up may still work, so connections are counted too.
 async fn twemproxy<L: Lender>() -> Outcome {
+    behind_twemproxy(async |url| L::open(url, 1).await).await
+}
+
+async fn twemproxy_unnamed<L: Unnamed>() -> Outcome {
+    behind_twemproxy(L::open_unnamed).await
+}
+
+/// A pool whose check makes twemproxy hang up may still work, so connections are counted too.
+async fn behind_twemproxy<L: Lender>(open: impl AsyncFnOnce(&str) -> L) -> Outcome {
     let redis = Redis::start();
     let twemproxy = Twemproxy::start(&redis);
     let proxy = Proxy::new(twemproxy.server().address());
-    let pool = warm::<L>(proxy.address(), 1).await?;
-    let before = proxy.connections();
+    let pool = open(&format!("redis://{}", proxy.address())).await;
     let failed = failures(&pool).await?;
-    let reconnects = proxy.connections() - before;
-    Ok(format!("{failed} fail, {reconnects} reconnects"))
+    Ok(format!("{failed} fail, {} connects", proxy.connections()))
+}
+
+/// A pool of one whose driver does not tell the server its name, which makes twemproxy hang up.
+trait Unnamed: Lender {
+    async fn open_unnamed(url: &str) -> Self {
+        Self::open(url, 1).await
+    }
+}
+
+impl Unnamed for Ours {}
+impl Unnamed for OursAsync {}
+
+impl Unnamed for R2d2 {
+    async fn open_unnamed(url: &str) -> Self {
+        let manager = R2d2Manager(redis::Client::open(unnamed(url)).unwrap());
+        Self::builder().max_size(1).build(manager).unwrap()
+    }
+}
+
+impl Unnamed for Deadpool {
+    async fn open_unnamed(url: &str) -> Self {
+        let manager = deadpool_redis::Manager::new(unnamed(url)).unwrap();
+        Self::builder(manager).max_size(1).build().unwrap()
+    }
+}
+
+impl Unnamed for Bb8 {
+    async fn open_unnamed(url: &str) -> Self {
+        let manager = bb8_redis::RedisConnectionManager::new(unnamed(url)).unwrap();
+        Self::builder().max_size(1).build(manager).await.unwrap()
+    }
+}
+
+fn unnamed(url: &str) -> ConnectionInfo {
+    let info: ConnectionInfo = url.parse().unwrap();
+    let settings = info.redis_settings().clone().set_skip_set_lib_name();
+    info.set_redis_settings(settings)
 }
 
 async fn round_trips<L: Lender>() -> Outcome {
