@@ -27,7 +27,7 @@ use tokio::runtime::Handle;
 const HEAP_SLACK: usize = 512 * 1024;
 /// What one open connection may keep of a loan that is over.
 const CONNECTION_SLACK: usize = 128 * 1024;
-/// A silence lasts about as long as a round, so only one round in so many starts with one.
+/// A silence lasts about as long as a round, so only a long run has any, before one round in so many.
 const ROUNDS_PER_SILENCE: usize = 5;
 
 fn setting(name: &str, default: u64) -> u64 {
@@ -57,10 +57,10 @@ fn soak() {
     let cold = Footprint::now();
     // The drivers keep some memory for good once they are used. So the heap is compared with its
     // size after one round, on pools that are then closed.
-    run(&stores, runtime, &mut random, None);
+    run(&stores, runtime, &mut random, Duration::ZERO);
     let before = Footprint::once_back_to(&cold);
 
-    let growth = run(&stores, runtime, &mut random, Some(length));
+    let growth = run(&stores, runtime, &mut random, length);
     let after = Footprint::once_back_to(&cold);
     eprintln!("before: {before}\nafter:  {after}");
     let measure = |store| retention::measure(Box::as_ref(store), runtime);
@@ -74,18 +74,12 @@ fn soak() {
 }
 
 /// Opens the pools, runs rounds and closes them. Returns what the heap gained after the first round.
-/// With no length it is the warm-up, which is one round and no silence.
-fn run(
-    stores: &[Box<dyn Store>],
-    runtime: &Handle,
-    random: &mut Rng,
-    length: Option<Duration>,
-) -> usize {
+fn run(stores: &[Box<dyn Store>], runtime: &Handle, random: &mut Rng, length: Duration) -> usize {
     let open = stores.iter().map(|store| Site::open(&**store, runtime));
     let mut sites: Vec<_> = open.collect();
     let (start, mut rounds, mut first_heap) = (Instant::now(), 0, None);
     loop {
-        let has_silence = length.is_some() && rounds % ROUNDS_PER_SILENCE == 0;
+        let has_silence = (rounds + 1) % ROUNDS_PER_SILENCE == 0;
         thread::scope(|scope| {
             for (site, store) in sites.iter_mut().zip(stores) {
                 let mut random = random.fork();
@@ -101,7 +95,7 @@ fn run(
         let now = Footprint::now();
         eprintln!("round {rounds}: {now}");
         let growth = now.heap.saturating_sub(*first_heap.get_or_insert(now.heap));
-        if length.is_none_or(|length| start.elapsed() >= length) {
+        if start.elapsed() >= length {
             sites.into_iter().for_each(Site::close);
             return growth;
         }
