@@ -13,8 +13,8 @@ use redis::{
 
 use crate::calls::Calls;
 use crate::session::Session;
-use crate::transport::Transport;
 use crate::transport::tls::Tls;
+use crate::transport::{READ_BUFFER, Transport};
 use crate::{error, probe};
 
 /// A reply this recent says as much as a look at the socket would, since news of a close takes longer
@@ -33,6 +33,8 @@ pub(crate) struct Link<T> {
     /// Messages that arrived while a subscription was being confirmed.
     inbox: VecDeque<Msg>,
     calls: Calls,
+    /// A reply has made the parser's buffer too large to keep.
+    has_grown: bool,
 }
 
 impl<T: Transport> Link<T> {
@@ -51,6 +53,7 @@ impl<T: Transport> Link<T> {
             answered_at: Instant::now(),
             inbox: VecDeque::new(),
             calls: Calls::default(),
+            has_grown: false,
         };
         link.greet(login).await.map_err(error::during_setup)?;
         // What the greeting did is the state to keep.
@@ -189,6 +192,7 @@ impl<T: Transport> Link<T> {
                 Ok(Value::Push { kind, .. }) if !pubsub::is_confirmation(kind) => {}
                 Ok(reply) => {
                     self.session.note_reply(reply);
+                    self.has_grown |= has_long_string(reply);
                     if self.session.unread_replies() == 0 {
                         self.answered_at = Instant::now();
                     }
@@ -237,6 +241,9 @@ impl<T: Transport> Link<T> {
             self.transport.hang_up();
             return Ok(Condition::Broken);
         }
+        if condition == Condition::Ready {
+            self.shrink()?;
+        }
         Ok(condition)
     }
 
@@ -244,10 +251,33 @@ impl<T: Transport> Link<T> {
         self.catch_up().await?;
         probe::check(self.run_and_ping(self.session.undo()).await)?;
         self.check_in_step()?;
+        self.shrink()?;
         self.session.condition()
+    }
+
+    #[inline]
+    fn shrink(&mut self) -> RedisResult<()> {
+        if std::mem::take(&mut self.has_grown) {
+            self.check_in_step()?;
+            self.transport.renew_parser();
+        }
+        Ok(())
     }
 
     pub fn interrupter(&self) -> Interrupter {
         self.calls.interrupter(Some(self.transport.socket()))
+    }
+}
+
+/// The parser limits how deeply replies nest.
+fn has_long_string(reply: &Value) -> bool {
+    match reply {
+        Value::BulkString(bytes) => bytes.len() > READ_BUFFER,
+        Value::VerbatimString { text, .. } => text.len() > READ_BUFFER,
+        Value::Array(items) | Value::Set(items) => items.iter().any(has_long_string),
+        Value::Map(pairs) => {
+            (pairs.iter()).any(|(key, value)| has_long_string(key) || has_long_string(value))
+        }
+        _ => false,
     }
 }

@@ -83,6 +83,10 @@ impl Transport for Blocking {
         &self.socket
     }
 
+    fn renew_parser(&mut self) {
+        self.parser = Parser::new();
+    }
+
     fn has_buffered_input(&mut self) -> bool {
         // The parser hides its buffer, but gives what is in there before it reads.
         !self.stream.buffer().is_empty() || self.parser.parse_value(NothingYet).is_ok()

@@ -23,7 +23,7 @@ pub(crate) use blocking::Blocking;
 use tls::Tls;
 
 /// The parser reads in small pieces, which would cost a system call each.
-const READ_BUFFER: usize = 64 * 1024;
+pub(crate) const READ_BUFFER: usize = 64 * 1024;
 
 /// A blocking transport's futures finish in their first poll, so the code above is written once.
 /// A timeout of `Duration::MAX` is none.
@@ -47,6 +47,9 @@ pub(crate) trait Transport: Send + Sized {
 
     /// Whether more has been taken from the socket than was received. If so, some of it may be lost.
     fn has_buffered_input(&mut self) -> bool;
+
+    /// Frees the parser's buffer, which grows to hold the longest string. It must be empty.
+    fn renew_parser(&mut self);
 
     /// Fails if the server has hung up or spoken unasked. One system call, which does not wait.
     fn check_silent(&self) -> io::Result<()> {

@@ -91,6 +91,10 @@ impl Transport for Tokio {
         &self.socket
     }
 
+    fn renew_parser(&mut self) {
+        self.decoder = Decoder::new();
+    }
+
     fn has_buffered_input(&mut self) -> bool {
         !self.stream.buffer().is_empty() || !self.decoder.buffer().is_empty()
     }

@@ -38,7 +38,11 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 #[ignore = "needs PostgreSQL, MariaDB and Redis"]
+#[expect(unsafe_code)]
 fn soak() {
+    // The buffers that mysql_async keeps for the whole process would hide a leak of their size.
+    // SAFETY: this is the only test here, and it has not started a thread yet.
+    unsafe { env::set_var("MYSQL_ASYNC_BUFFER_SIZE_CAP", "4096") };
     let length = Duration::from_secs(setting("SOAK_SECONDS", 0));
     let mut random = Rng::with_seed(setting("SOAK_SEED", 0));
     let runtime = tokio::runtime::Builder::new_multi_thread()

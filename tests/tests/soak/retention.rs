@@ -1,13 +1,15 @@
 //! What a connection keeps while it is open. A round cannot show that, since it ends with none.
 
 use pool_core::PoolConfig;
+use pool_tests::wait_until;
 use tokio::runtime::Handle;
 
 use crate::footprint::Footprint;
 use crate::load::{Lender, Step, new_id};
 use crate::site::{Store, block_on};
 
-const UPLOAD: usize = 2 << 20;
+/// Longer than any message whose buffer a connection may keep.
+const UPLOAD: usize = 5 << 20;
 const PREPARES: usize = 500;
 /// More than a statement cache holds, so that it is full before the heap is first measured.
 const FIRST_PREPARES: usize = 120;
@@ -22,9 +24,9 @@ pub fn measure(store: &dyn Store, runtime: &Handle) -> usize {
         let heap_after =
             |prepares, upload| block_on(flavour, runtime, heap_after(&**pool, prepares, upload));
         let before = heap_after(FIRST_PREPARES, 0);
-        let kept = heap_after(PREPARES, UPLOAD).saturating_sub(before);
+        let prepared = heap_after(PREPARES, 0);
         assert_eq!(pool.stats().created, 1, "{name}: it was replaced");
-        kept
+        heap_after(0, UPLOAD).max(prepared).saturating_sub(before)
     });
     eprintln!("{name}: an open connection kept {blocking} bytes, and an async one {asynchronous}");
     blocking.max(asynchronous)
@@ -41,5 +43,8 @@ async fn heap_after(pool: &dyn Lender, prepares: usize, upload: usize) -> usize 
     drop(loan);
     // The next loan starts only when the return is done.
     let _loan = pool.borrow().await.unwrap();
+    wait_until("a replaced connection is gone", || {
+        pool.stats().destroying == 0
+    });
     Footprint::now().heap
 }
