@@ -17,8 +17,10 @@ static HEAP: PeakAlloc = PeakAlloc;
 
 const MB: usize = 1_000_000;
 
-/// MySQL's driver keeps a few buffers of 4 MiB for the process, and one large statement stays cached.
-const MAX_KEPT: usize = 16 * MB;
+/// MySQL's driver keeps buffers of 4 MiB for the process. Beyond that, one large statement stays cached.
+fn max_kept(scale: usize) -> usize {
+    (6 + 2 * scale) * MB
+}
 
 /// Some work at a scale of 1 or 10. It may take so many megabytes at the first.
 struct Input {
@@ -108,7 +110,7 @@ fn memory_follows_the_input_and_is_given_back() {
             );
             println!("{figures}");
             assert!(
-                peak < scale * input.peak * MB && kept < MAX_KEPT,
+                peak < scale * input.peak * MB && kept < max_kept(scale),
                 "{figures}"
             );
         }

@@ -15,14 +15,19 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
     let mut footprint = Footprint::default();
     statements(body, Dialect::Mysql, |tokens| {
         // Whether the next `SET` is part of another statement.
-        let mut owns_set = false;
+        let (mut owns_set, mut depth) = (false, 0);
         let has_variable = tokens.contains(&Symbol(b'@'));
         for (at, &token) in tokens.iter().enumerate() {
             let before = at.checked_sub(1).map_or(Symbol(b';'), |at| tokens[at]);
             let rest = &tokens[at + 1..];
             let after = rest.first().copied().unwrap_or(Symbol(b';'));
             let mut cause = by_token(&tokens[at..]);
-            if token.is("declare") {
+            depth += i32::from(token == Symbol(b'(')) - i32::from(token == Symbol(b')'));
+            if (token, after) == (Symbol(b':'), Symbol(b'=')) {
+                let is_qualified = at > 2 && matches!(tokens[at - 2], Symbol(b'.' | b'@'));
+                let start = at.saturating_sub(if is_qualified { 3 } else { 1 });
+                cause = by_target(&tokens[start..at], &locals);
+            } else if token.is("declare") {
                 locals.extend(list_heads(rest).filter_map(|head| match head {
                     [Word(name), ..] => Some(*name),
                     _ => None,
@@ -32,7 +37,7 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
                 if !is_type && !std::mem::take(&mut owns_set) {
                     cause = list_heads(rest).find_map(|target| by_target(target, &locals));
                 }
-            } else if token.is(BLOCK_WORDS) {
+            } else if token.is(BLOCK_WORDS) && depth == 0 {
                 owns_set = false;
             } else if is_write(before, token, after) || token.is("signal resignal") {
                 owns_set = true;
@@ -47,6 +52,7 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
         }
         let asks = Asks::of(tokens);
         footprint.reads_trace |= asks.key;
+        footprint.reads_outcome |= asks.is_about_last_statement();
     });
     footprint
 }
@@ -66,6 +72,7 @@ fn list_heads<'t, 'a>(list: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<
 fn by_target(target: &[Token<'_>], locals: &[&[u8]]) -> Option<ResetCause> {
     match *target {
         [row, Symbol(b'.'), ..] if row.is("new") => None,
+        [_, Symbol(b'@'), ..] => Some(Variable),
         [Word(name), ..] if locals.iter().any(|it| it.eq_ignore_ascii_case(name)) => None,
         _ if target.iter().take(5).any(|token| token.is("profiling")) => Some(Irreversible),
         _ => Some(Variable),
@@ -93,6 +100,13 @@ mod tests {
                 "IF (SELECT 1 FOR UPDATE) THEN SET @a = 1; END IF",
                 Some(Variable),
             ),
+            ("SET NEW.n := NEW.n + 1, p := 2", None),
+            (
+                "UPDATE t JOIN (SELECT CASE WHEN 1 THEN 2 END AS k) x SET s = x.k",
+                None,
+            ),
+            ("SELECT p, @a := 1", Some(Variable)),
+            ("SELECT 1, 2 INTO p, @a", Some(Variable)),
             ("CALL give(@a)", Some(Variable)),
             ("select get_lock('a',0) AS `l`", Some(Lock)),
             (

@@ -103,8 +103,9 @@ impl AsyncMysqlConnection {
             group.push(plan.bind(set, self.is_local())?);
         }
         self.link.note_message(super::size::of_values(&group[0]));
-        let mut found = self.link.expose(plan.classified, &mut plan.stored);
-        found.hides_keys |= found.inserts;
+        let found = self
+            .link
+            .expose(plan.classified.repeated(), &mut plan.stored);
         let (classified, text) = (Some(found), plan.text(&sql));
         // MariaDB's command reserves keys ahead, and loses those that it does not use.
         let repeats_row = !self.origin.is_mariadb || kind == Some(true);

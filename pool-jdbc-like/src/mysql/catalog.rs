@@ -12,7 +12,7 @@ use super::connection::{AsyncMysqlConnection, one};
 use super::grants::Grants;
 use super::text::hex_literal;
 use crate::server::{Definition, Listing};
-use crate::sql::{ANYTHING, Dialect, Lexemes, Mentions, Name, Names, Syntax, Usage};
+use crate::sql::{ANYTHING, Dialect, Lexemes, Mentions, Name, Names, Syntax, Usage, is_word_byte};
 
 /// MariaDB opens a file for each table to list a database, so the server's counts stand for it.
 const VERSION: &str = "SHOW GLOBAL STATUS WHERE Variable_name IN ('Com_create_function', \
@@ -103,16 +103,25 @@ impl AsyncMysqlConnection {
                         .definitions
                         .push(Definition::unknown(name, Usage::Write));
                 }
-                for (qualifier, may_be_table) in qualifiers_in(body) {
-                    wanted.extend(find(&qualifier));
-                    if !may_be_table && find(&qualifier).next().is_none() {
+                for reference in references_in(body) {
+                    let privilege = match usage {
+                        _ if reference.is_call => "EXECUTE",
+                        Usage::Read => "SELECT",
+                        _ => "TRIGGER",
+                    };
+                    let others: Vec<_> = find(&reference.qualifier).collect();
+                    let lacks = |privilege| others.iter().any(|it| !grants.has(privilege, it));
+                    if lacks(privilege) || others.is_empty() && !reference.may_be_table {
                         listing.definitions.push(Definition::unknown(name, *usage));
+                    } else if *usage == Usage::Read && lacks("TRIGGER") {
+                        listing
+                            .definitions
+                            .push(Definition::unknown(name, Usage::Write));
                     }
+                    wanted.extend(others);
                 }
                 code.define(body, &mut listing);
-                // MySQL shows a body's strings without their escapes, so a quote in one could hide
-                // the code after it.
-                if !self.origin.is_mariadb && *usage != Usage::Read {
+                if !self.origin.is_mariadb && *usage != Usage::Read && may_have_lost_escapes(body) {
                     code.define(&body.replace(['\'', '"', '#'], " "), &mut listing);
                 }
             }
@@ -171,31 +180,58 @@ impl Code {
     }
 }
 
-/// The qualifiers of the tables and routines that some code names. Each comes with whether it may be
-/// a table or a row instead of a database, as in `EXTRACT(DAY FROM t.at)`.
-fn qualifiers_in(body: &str) -> Vec<(String, bool)> {
-    let syntax = Syntax {
-        dialect: Dialect::Mysql,
-        backslash_escapes: true,
-    };
-    let lexemes = Lexemes::new(body, syntax);
+const SYNTAX: Syntax = Syntax {
+    dialect: Dialect::Mysql,
+    backslash_escapes: true,
+};
+
+/// MySQL shows a body's strings without their escapes, so a quote in one could hide the code after
+/// it. That shows as a string which touches a word or another quote, or never ends.
+fn may_have_lost_escapes(body: &str) -> bool {
+    let bytes = body.as_bytes();
+    let is_close = |byte: Option<&u8>| byte.is_some_and(|&it| is_word_byte(it) || it == b'\'');
+    let mut strings = SYNTAX
+        .lex(bytes)
+        .filter(|it| b"'\"".contains(&bytes[it.start]));
+    strings.any(|it| {
+        let (quote, rest) = (bytes[it.start], &bytes[it.start + 1..it.end]);
+        let is_plain = rest.split_last().is_some_and(|(last, text)| {
+            *last == quote && !text.contains(&quote) && !text.contains(&b'\\')
+        });
+        !is_plain || is_close(bytes[..it.start].last()) || is_close(bytes.get(it.end))
+    })
+}
+
+/// A table or a routine that some code names with a qualifier.
+struct Reference {
+    qualifier: String,
+    is_call: bool,
+    /// The qualifier may be a table or a row and not a database, as in `EXTRACT(DAY FROM t.at)`.
+    may_be_table: bool,
+}
+
+fn references_in(body: &str) -> Vec<Reference> {
+    let lexemes = Lexemes::new(body, SYNTAX);
     let names = Names::find(body, &lexemes);
     let called = (lexemes.windows(3)).filter(|it| it[0].is("call") && it[2].is_symbol("."));
-    let schemas = names
-        .tables
-        .iter()
-        .chain(&names.functions)
-        .flat_map(|it| it.schema);
-    let schemas = schemas.chain(called.map(|it| &body[it[1].start..it[1].end]));
-    let is_table = |name: &String| {
-        let name = name.to_ascii_lowercase();
+    let calls = (names.functions.iter().flat_map(|it| it.schema))
+        .chain(called.map(|it| &body[it[1].start..it[1].end]));
+    let tables = names.tables.iter().flat_map(|it| it.schema);
+    let reference = |(qualifier, is_call): (&str, bool)| {
+        let qualifier = Name::unquote(qualifier);
+        let name = qualifier.to_ascii_lowercase();
         let is_named = |(table, alias): &(Name<'_>, String)| {
             *alias == name || Name::unquote(table.name).eq_ignore_ascii_case(&name)
         };
-        ["new", "old"].contains(&&*name) || names.aliases.iter().any(is_named)
+        let is_row = ["new", "old"].contains(&&*name);
+        Reference {
+            may_be_table: !is_call && (is_row || names.aliases.iter().any(is_named)),
+            qualifier,
+            is_call,
+        }
     };
-    schemas
-        .map(Name::unquote)
-        .map(|it| (it.clone(), is_table(&it)))
-        .collect()
+    let all = calls
+        .map(|it| (it, true))
+        .chain(tables.map(|it| (it, false)));
+    all.map(reference).collect()
 }

@@ -19,6 +19,10 @@ const INSIDE: &str = "select insert update delete replace with values table do s
 const COMMITTING: &str = "create alter drop rename truncate grant revoke analyze optimize check \
     repair flush";
 
+/// Statements that leave `FOUND_ROWS()` alone, unless they have a query inside.
+const WITHOUT_ROWS: &str =
+    "insert replace update delete begin start commit rollback savepoint release set use do";
+
 /// How some SQL may end the transaction that it runs in.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct MayEnd {
@@ -48,11 +52,19 @@ pub struct Classified {
     pub is_borrowers: bool,
     pub asks: Asks,
     pub inserts: bool,
-    /// It is a query, and so sets `FOUND_ROWS()`.
+    /// It may set `FOUND_ROWS()`.
     pub finds_rows: bool,
     /// Its reply may not tell of every key that it generates, or of every warning.
     pub hides_keys: bool,
     pub hides_warnings: bool,
+}
+
+impl Classified {
+    /// For several runs that have one reply.
+    pub fn repeated(mut self) -> Self {
+        self.hides_keys |= self.inserts;
+        self
+    }
 }
 
 pub fn classify(sql: &str, syntax: Syntax) -> Classified {
@@ -90,7 +102,8 @@ pub fn classify(sql: &str, syntax: Syntax) -> Classified {
         found.has_returning |= !tokens[0].is("select with") && has("returning");
         found.asks |= Asks::of(tokens);
         found.asks.key |= runs_anything;
-        found.finds_rows |= tokens[0].is("select with table values") || tokens[0] == Symbol(b'(');
+        let shows_no_table = tokens[0].is("show") && has("warnings errors profiles");
+        found.finds_rows |= has("select") || !tokens[0].is(WITHOUT_ROWS) && !shows_no_table;
         found.inserts |= tokens[0].is("insert replace");
         found.hides_keys |=
             runs_anything || found.inserts && (found.has_returning || found.hides_warnings);
@@ -153,7 +166,12 @@ pub fn by_token(from: &[Token<'_>]) -> Option<ResetCause> {
     match *from {
         [Token::Opaque, ..] => Some(Unclassified),
         [Symbol(b':'), Symbol(b'='), ..] => Some(Variable),
-        [into, Symbol(b'@'), ..] if into.is("into") => Some(Variable),
+        [into, ref targets @ ..] if into.is("into") => {
+            // In a routine, local variables may come first.
+            let mut pairs = targets.chunks(2);
+            let first = pairs.find(|pair| !matches!(pair, [Word(_), Symbol(b',')]));
+            matches!(first, Some([Symbol(b'@'), ..])).then_some(Variable)
+        }
         // Only a reset makes MariaDB forget the last value of a sequence.
         [next, value, to, ..] if next.is("next") && value.is("value") && to.is("for") => {
             Some(Variable)

@@ -128,7 +128,8 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl IntoIterator<Item: Into<Params>>,
     ) -> Result<()> {
-        let (sql, found) = self.intern(statement.as_ref());
+        let (text, found, stored) = self.texts.get(statement.as_ref(), &mut self.link);
+        let (sql, found) = (Arc::clone(text), self.link.expose(found.repeated(), stored));
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
         // MariaDB may get them in one message.
         self.link

@@ -103,6 +103,17 @@ impl Link {
         if found.hides_warnings {
             found.asks |= self.traces.before_script();
         }
+        if let Some(code) = &self.exposure.code {
+            // Clearing the key would change its other answers, so from now on that comes first.
+            if found.asks.key && found.asks.is_about_last_statement() {
+                code.note_trace_reader();
+            }
+            let hides_keys = found.hides_keys && !found.has_returning || self.traces.is_full();
+            found.asks.key |= found.inserts && (hides_keys || code.has_trace_readers());
+        }
+        if stored.reads_outcome && (found.asks.key || self.traces.is_last_statement_old()) {
+            found.asks |= Asks::OUTCOME;
+        }
         found.is_borrowers = true;
         found
     }
@@ -274,9 +285,10 @@ impl Link {
         };
         match sql.filter(|sql| sql.is_borrowers) {
             Some(sql) => {
-                // An insert that fails halfway may still have generated a key.
-                let hides_keys = sql.hides_keys || sql.inserts && error.is_some();
-                let key = (!hides_keys).then(|| conn.last_insert_id().unwrap_or(0));
+                if sql.inserts && error.is_some() {
+                    self.traces.note_failed_insert();
+                }
+                let key = (!sql.hides_keys).then(|| conn.last_insert_id().unwrap_or(0));
                 (self.traces).note_statement(key, sql.finds_rows && error.is_none(), warned);
             }
             None if error.is_some() => self.traces.note_warnings(warned),

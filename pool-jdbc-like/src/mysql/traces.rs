@@ -3,12 +3,16 @@
 //! Clearing them takes a round trip, so it is left until a borrower asks for one. It must then spare
 //! what that borrower's own statements have left.
 
-use std::ops::{BitOrAssign, RangeInclusive};
+use std::ops::BitOrAssign;
+
+use smallvec::SmallVec;
 
 use crate::sql::Token::{self, Symbol};
 
 /// Only a statement with a table clears MariaDB's warnings.
 const CLEAR: &str = "DO (SELECT 1 FROM (SELECT 1) AS one)";
+
+const MAX_KEYS: usize = 16;
 
 /// What a statement may ask for.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -22,6 +26,10 @@ pub struct Asks {
 impl Asks {
     pub const ALL: Self = Self {
         key: true,
+        ..Self::OUTCOME
+    };
+    pub const OUTCOME: Self = Self {
+        key: false,
         found_rows: true,
         row_count: true,
         warnings: true,
@@ -63,8 +71,12 @@ impl BitOrAssign for Asks {
 pub struct Traces {
     /// What earlier loans have left that is still there.
     old: Asks,
-    /// The range of the keys that this loan's statements have generated or supplied.
-    own_keys: Option<RangeInclusive<u64>>,
+    /// The keys that this loan's statements have generated or supplied. A reply does not say which.
+    own_keys: SmallVec<[u64; MAX_KEYS]>,
+    /// There may be more of those.
+    has_other_keys: bool,
+    /// A statement that failed may have generated one too, but its borrower cannot rely on that.
+    has_failed_insert: bool,
     /// Since they were last cleared.
     warned: Warned,
 }
@@ -80,8 +92,11 @@ pub enum Warned {
 
 impl Traces {
     pub fn begin_loan(&mut self) {
+        let has_keys = !self.own_keys.is_empty() || self.has_other_keys || self.has_failed_insert;
+        self.own_keys.clear();
+        (self.has_other_keys, self.has_failed_insert) = (false, false);
         self.old = Asks {
-            key: self.old.key | self.own_keys.take().is_some(),
+            key: self.old.key || has_keys,
             warnings: self.warned != Warned::No,
             ..Asks::ALL
         };
@@ -94,14 +109,23 @@ impl Traces {
 
     /// `key` is what the reply reports, or `None` if it may not tell of every key.
     pub fn note_statement(&mut self, key: Option<u64>, has_rows: bool, warned: Warned) {
-        if key != Some(0) {
-            let (low, high) = key.map_or((1, u64::MAX), |key| (key, key));
-            let known = self.own_keys.take().unwrap_or(low..=high);
-            self.own_keys = Some(low.min(*known.start())..=high.max(*known.end()));
+        match key {
+            Some(0) => {}
+            Some(key) if !self.is_full() => self.own_keys.push(key),
+            _ => self.has_other_keys = true,
         }
         self.old.row_count = false;
         self.old.found_rows &= !has_rows;
         self.note_warnings(warned);
+    }
+
+    pub fn note_failed_insert(&mut self) {
+        self.has_failed_insert = true;
+    }
+
+    /// Whether an old key could no longer be told from the borrower's after one more insert.
+    pub fn is_full(&self) -> bool {
+        self.own_keys.len() == MAX_KEYS
     }
 
     /// New warnings replace the old.
@@ -128,17 +152,12 @@ impl Traces {
             && (asks.row_count
                 || asks.found_rows && !old.found_rows
                 || asks.warnings && !old.warnings);
-        let clears_key = asks.key && old.key;
+        let clears_key = asks.key && old.key && !self.has_other_keys;
         if wants_own || !wants_old && !clears_key {
             return None;
         }
-        let key = match &self.own_keys {
-            Some(keys) => {
-                let (low, high) = (keys.start(), keys.end());
-                format!("IF(LAST_INSERT_ID() BETWEEN {low} AND {high}, LAST_INSERT_ID(), 0)")
-            }
-            None => "0".into(),
-        };
+        let own: String = self.own_keys.iter().map(|key| format!(", {key}")).collect();
+        let key = format!("IF(LAST_INSERT_ID() IN (0{own}), LAST_INSERT_ID(), 0)");
         self.old.key &= !clears_key;
         if wants_old {
             (self.old.found_rows, self.old.warnings) = (false, false);

@@ -6,7 +6,7 @@ use super::classify::footprint_of_body;
 use super::connection::AsyncPostgresConnection;
 use super::driver::grade;
 use crate::server::{Definition, LOGIN, Listing, Result};
-use crate::sql::{Dialect, Mentions, Usage};
+use crate::sql::{DDL, Dialect, Mentions, Usage};
 
 const LIST: &str = include_str!("catalog.sql");
 
@@ -40,6 +40,7 @@ impl AsyncPostgresConnection {
                 Some("read") => (name, Usage::Read),
                 Some("write" | "default") => (name, Usage::Write),
                 Some("call") => (name, Usage::Call),
+                Some("ddl") => (DDL, Usage::Read),
                 Some("login") => (LOGIN, Usage::Call),
                 _ => {
                     listing.caches_sequences = true;

@@ -47,7 +47,7 @@ WITH trees (name, usage, verb, tree) AS (
         UNION ALL SELECT inhparent, inhrelid, 'write', 'UPDATE' FROM pg_catalog.pg_inherits
     ) AS e (parent, child, usage, verb) JOIN pg_catalog.pg_class AS c ON c.oid = parent
     UNION
-    SELECT relname, CASE relkind WHEN 'c' THEN 'read' ELSE 'write' END, '', 'resulttype', atttypid
+    SELECT relname, 'read', '', 'resulttype', atttypid
     FROM pg_catalog.pg_attribute JOIN pg_catalog.pg_class AS c ON c.oid = attrelid
     WHERE attrelid >= 16384 AND atttypid >= 16384
     UNION
@@ -61,10 +61,8 @@ WITH trees (name, usage, verb, tree) AS (
     UNION SELECT '', 'read', '', 'funcid', oprcode FROM pg_catalog.pg_operator WHERE oid >= 16384
     UNION SELECT '', 'read', '', 'funcid', castfunc FROM pg_catalog.pg_cast WHERE oid >= 16384
     UNION
-    SELECT word, CASE evtevent WHEN 'login' THEN 'login' ELSE 'read' END, '', 'funcid', evtfoid
-    FROM pg_catalog.pg_event_trigger, pg_catalog.unnest(
-        '{create, alter, drop, comment, grant, revoke, refresh, reindex, import, security}'::name[]) AS word
-    WHERE evtenabled <> 'D'
+    SELECT '', CASE evtevent WHEN 'login' THEN 'login' ELSE 'ddl' END, '', 'funcid', evtfoid
+    FROM pg_catalog.pg_event_trigger WHERE evtenabled <> 'D'
 ), routines AS (
     SELECT p.oid, p.proname, p.prosrc, p.prokind, p.provolatile, p.proparallel, lanname
     FROM pg_catalog.pg_proc AS p JOIN pg_catalog.pg_language AS l ON l.oid = prolang

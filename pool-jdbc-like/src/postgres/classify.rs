@@ -15,6 +15,11 @@ const PLAIN: &str = "select insert update delete with merge values table commit 
 const SESSION_LOCKS: &str = "pg_advisory_lock pg_advisory_lock_shared pg_try_advisory_lock \
     pg_try_advisory_lock_shared pg_advisory_unlock pg_advisory_unlock_shared pg_advisory_unlock_all";
 
+/// The server's own functions that run what their arguments say or name.
+const RUNS_QUERIES: &str = "query_to_xml query_to_xml_and_xmlschema table_to_xml \
+    table_to_xml_and_xmlschema schema_to_xml schema_to_xml_and_xmlschema database_to_xml \
+    database_to_xml_and_xmlschema ts_stat ts_rewrite";
+
 /// In PL/pgSQL a statement may also start after one of these.
 const BLOCK_WORDS: &str = "begin then else loop atomic";
 /// The statements of SQL that leave something. Any other word there starts one of PL/pgSQL's own.
@@ -62,10 +67,14 @@ pub fn classify(sql: &[u8]) -> Classified {
 pub fn footprint_of_body(body: &[u8]) -> Footprint {
     let mut footprint = Footprint::default();
     statements(body, Dialect::Postgres, |tokens| {
+        let mut depth = 0;
         for at in 0..tokens.len() {
-            let starts = at == 0 || tokens[at - 1].is(BLOCK_WORDS);
+            depth += i32::from(tokens[at] == Symbol(b'(')) - i32::from(tokens[at] == Symbol(b')'));
+            let starts = at == 0 || depth == 0 && tokens[at - 1].is(BLOCK_WORDS);
             let cause = match tokens[at..] {
-                [_, Symbol(b':' | b'=' | b'.'), ..] if starts => None,
+                // A variable or a column may have a verb's name.
+                [Word(_), Symbol(_), ..] if starts => by_token(tokens, at),
+                [_, next, ..] if starts && next.is("else end when") => by_token(tokens, at),
                 [word, ..] if starts && word.is(SESSION_VERBS) => by_verb(&tokens[at..]),
                 [word, ..] if word.is("execute") => Some(Unclassified),
                 [with, hold, ..] if with.is("with") && hold.is("hold") => Some(Cursor),
@@ -139,6 +148,7 @@ fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
             Some(match () {
                 () if names("role authorization session_authorization") => Role,
                 () if names("search_path schema") => Schema,
+                () if rest.iter().take(2).any(|token| token.is("seed")) => Irreversible,
                 () => Variable,
             })
         }
@@ -172,7 +182,7 @@ fn by_token(tokens: &[Token<'_>], at: usize) -> Option<ResetCause> {
             () if function.is("set_config") => (!ends_with_true(arguments)).then_some(Variable),
             () if function.is(SESSION_LOCKS) => Some(Lock),
             () if function.is("setseed dblink_connect dblink_connect_u") => Some(Irreversible),
-            () if function.is("query_to_xml query_to_xml_and_xmlschema") => Some(Unclassified),
+            () if function.is(RUNS_QUERIES) => Some(Unclassified),
             () => None,
         },
         _ => None,
@@ -259,6 +269,7 @@ mod tests {
                 Unclassified,
             ),
             ("DO $$ BEGIN END $$", Unclassified),
+            ("SET seed = 0.5", Irreversible),
             ("DISCARD ALL", Irreversible),
         ] {
             assert_eq!(classify(sql.as_bytes()).effect.dirt, cause.into(), "{sql}");
@@ -279,6 +290,10 @@ mod tests {
             ("BEGIN CREATE TEMP TABLE t (); END", Some(TemporaryObject)),
             ("BEGIN PERFORM pg_advisory_lock(1); END", Some(Lock)),
             ("BEGIN RETURN QUERY EXECUTE sql; END", Some(Unclassified)),
+            (
+                "SELECT sum(CASE WHEN a THEN load + 1 END), CASE WHEN b THEN reset END",
+                None,
+            ),
             ("SELECT 1; RESET ALL", Some(Variable)),
         ] {
             let expected = dirt.map_or(Dirt::NONE, Dirt::from);

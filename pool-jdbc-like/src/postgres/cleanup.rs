@@ -91,7 +91,7 @@ pub enum Wipe {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sequences {
     Keep,
-    /// What follows is a query or a write, which can share a transaction with that.
+    /// In the open transaction, or in that of the query or write which follows.
     Discard,
     DiscardApart,
 }

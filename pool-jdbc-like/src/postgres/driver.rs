@@ -186,6 +186,9 @@ impl Driver for AsyncPostgresConnection {
             .cleanup
             .forget_sequences();
         if !deallocations.is_empty() {
+            if !dirt.has(ResetCause::PreparedStatement) {
+                self.shared.pump.traffic().session.note_hidden_prepare();
+            }
             self.run(&deallocations).await?;
         }
         Ok(true)

@@ -70,6 +70,8 @@ struct Request {
     hidden_statements: usize,
     /// It is nothing but a wipe, so its ReadyForQuery is hidden too.
     is_hidden: bool,
+    /// Its wipe ends a `LISTEN`, so until then any notification is an earlier borrower's.
+    ends_listening: bool,
 }
 
 impl Request {
@@ -122,7 +124,10 @@ impl Session {
 
     /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
     pub fn wipe_ahead(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
-        if self.limits_time || !self.cleanup.plan(dirt) {
+        let code = self.exposure.code.as_ref();
+        let may_have_prepared =
+            dirt.has(ResetCause::Unclassified) && code.is_some_and(|it| it.hides_prepares());
+        if self.limits_time || may_have_prepared || !self.cleanup.plan(dirt) {
             return false;
         }
         // The server reports a setting only if it differs from the last report, so a wipe and a
@@ -141,6 +146,7 @@ impl Session {
 
     /// Appends the wipe that is owed, as a request of its own.
     pub fn wipe_now(&mut self, out: &mut BytesMut) {
+        self.unsynced.ends_listening = self.owes_everything();
         self.unsynced.hidden_statements = self.cleanup.write(Sequences::Keep, out);
         self.unsynced.is_hidden = true;
         out.extend_from_slice(&frame(b'S', &[]));
@@ -158,7 +164,9 @@ impl Session {
     }
 
     fn owes_sequences(&self) -> bool {
-        self.cleanup.owes_sequences() && !self.in_transaction() && !self.is_running()
+        self.cleanup.owes_sequences()
+            && self.transaction != TransactionState::Failed
+            && !self.is_running()
     }
 
     /// Appends to `out` what has to go ahead of the requests that `observe` shows to the session.
@@ -168,12 +176,15 @@ impl Session {
         let is_spared = (self.exposure.code.as_ref()).is_none_or(|code| code.spares_sequences());
         let sequences = match self.unanswered.get(first) {
             _ if !owes_sequences || is_spared => Sequences::Keep,
+            _ if self.in_transaction() => Sequences::Discard,
             Some(request) if !request.needs_own_transaction => Sequences::Discard,
             _ => Sequences::DiscardApart,
         };
+        let ends_listening = self.owes_everything();
         let statements = self.cleanup.write(sequences, out);
         let request = self.unanswered.get_mut(first).unwrap_or(&mut self.unsynced);
         request.hidden_statements += statements;
+        request.ends_listening |= ends_listening;
     }
 
     /// Whether a wipe's reply, or a notification for the last borrower, may still come.
@@ -187,7 +198,11 @@ impl Session {
     /// Whether the server's next message, which has this tag, is one of those.
     pub fn hides(&self, tag: u8) -> bool {
         let request = self.unanswered.front().unwrap_or(&self.unsynced);
-        request.hides_reply() && tag != b'S' || tag == b'A' && self.owes_everything()
+        match tag {
+            b'S' => false,
+            b'A' => self.owes_everything() || request.ends_listening && request.hides_reply(),
+            _ => request.hides_reply(),
+        }
     }
 
     /// How much of a client's message [`on_request`](Self::on_request) reads.
@@ -309,9 +324,16 @@ impl Session {
             b'C' => request.hidden_statements -= 1,
             b'Z' => _ = self.unanswered.pop_front(),
             // A row names a statement that dynamic SQL has prepared.
-            b'D' => self.dirt |= ResetCause::PreparedStatement,
+            b'D' => self.note_hidden_prepare(),
             b'E' => self.fatal = Some(body.into()),
             _ => {}
+        }
+    }
+
+    pub fn note_hidden_prepare(&mut self) {
+        self.dirt |= ResetCause::PreparedStatement;
+        if let Some(code) = &self.exposure.code {
+            code.note_hidden_prepare();
         }
     }
 

@@ -11,6 +11,10 @@ use super::{Dialect, statements};
 /// Every text mentions this name. It stands for code that needs no name to run, such as a cast's.
 pub const ANYTHING: &str = "";
 
+/// A statement that may fire an event trigger mentions this name, which no text can spell.
+pub const DDL: &str = "\0ddl";
+const DDL_VERBS: &str = "create alter drop comment grant revoke refresh reindex import security";
+
 /// PostgreSQL reads no further in a name.
 const MAX_NAME: usize = 63;
 
@@ -92,6 +96,9 @@ impl Mentions {
             let after = tokens.get(at + 1).copied().unwrap_or(Symbol(b';'));
             writes |= is_write(before, token, after);
 
+            if (at == 0 || before.is("begin then else loop")) && token.is(DDL_VERBS) {
+                self.keys.push(Key::new(DDL.as_bytes(), Usage::Read));
+            }
             let key = Key::new(word, Usage::Read);
             self.keys.push(key);
             let is_call = after == Symbol(b'(') || before.is("call");

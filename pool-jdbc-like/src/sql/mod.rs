@@ -15,7 +15,7 @@ mod script;
 
 pub use insert::{Insert, has_returning, with_returning};
 pub use lexer::{Dialect, Lexeme, Syntax, Token, is_word_byte, statements};
-pub use mentions::{ANYTHING, Key, Mentions, Usage, is_write};
+pub use mentions::{ANYTHING, DDL, Key, Mentions, Usage, is_write};
 pub use names::{Name, Names};
 pub use placeholders::{Placeholder, Placeholders, Role};
 pub use script::{Control, Script};

@@ -30,6 +30,7 @@ const CHANGES: &str = "
     --m SET @v = 'it''s'
     --m DO 'it''s'; SET @v = 'a'
     --m SELECT 1 INTO @v
+    --m SELECT 1, 2 INTO n, @v
     --m DO @v := 1
     --m IF n > 0 THEN SET time_zone = '+09:00'; END IF
     --m SET n = n + 0, SESSION div_precision_increment = 9
@@ -63,6 +64,7 @@ const ROUTES: &str = "
     -p- CREATE FUNCTION g(n int DEFAULT f(1)) RETURNS int LANGUAGE sql RETURN n | SELECT g() + ?
     -p- CREATE FUNCTION g(t) RETURNS int LANGUAGE sql BEGIN ATOMIC SELECT f(1); END | SELECT t.g + ? FROM t
     -p- CREATE FUNCTION g(int, int) RETURNS int LANGUAGE sql AS 'SELECT f(1)'; CREATE AGGREGATE a(int) (SFUNC = g, STYPE = int) | SELECT a(n) + ? FROM t
+    -p- CREATE VIEW v AS SELECT f(1) | SELECT table_to_xml('v', true, true, '')
     -p- CREATE OPERATOR ### (RIGHTARG = int, FUNCTION = f) | SELECT (### n) + ? FROM t
     -p- CREATE FUNCTION e() RETURNS event_trigger SECURITY DEFINER LANGUAGE plpgsql AS 'BEGIN PERFORM f(1); END'; CREATE EVENT TRIGGER e ON ddl_command_end WHEN TAG IN ('COMMENT') EXECUTE FUNCTION e() | COMMENT ON TABLE t IS 'a'";
 
@@ -105,6 +107,8 @@ const PRELUDES: &str = "
     -pm DELETE FROM log WHERE id < 0
     -pm INSERT INTO log VALUES (-1, 0)
     -p- BEGIN ISOLATION LEVEL SERIALIZABLE; COMMIT
+    --m INSERT INTO t VALUES (1)
+    --m INSERT INTO log VALUES (-1, 0); INSERT INTO log VALUES (-2, 0)
     -p- VACUUM t";
 
 const TABLES: &str = "CREATE TABLE t (n int PRIMARY KEY); INSERT INTO t VALUES (1);

@@ -327,3 +327,36 @@ fn a_wipe_keeps_what_a_login_trigger_sets_and_survives_a_short_time_limit() {
         assert_eq!(ask(&pool, db::VARIABLE), expected, "{sql}");
     }
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn clearing_a_sequence_hides_no_notification() {
+    use crate::postgres_blocking::harness::{Tenant, ask, get, pool_of, try_ask};
+
+    let tenant = Tenant::new();
+    let pool = pool_of(1, tenant.factory().init_sql("LISTEN news"));
+    for n in 0..5 {
+        ask(&pool, &format!("INSERT INTO t VALUES ({n})"));
+        let mut connection = get(&pool);
+        let mut notifications = connection.block_on(async |inner| inner.notifications());
+        // A blocking connection does not read it until it has sent its next request.
+        tenant.outsider("NOTIFY news");
+        try_ask(&mut connection, "SELECT 1").unwrap();
+        try_ask(&mut connection, "SELECT 2").unwrap();
+        assert_eq!(notifications.try_recv().unwrap().channel(), "news");
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn a_statement_that_dynamic_sql_prepares_is_dropped() {
+    let tenant = Tenant::new();
+    tenant.outsider(
+        "CREATE FUNCTION run(s text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE s; END'",
+    );
+    let pool = tenant.pool();
+    for _ in 0..3 {
+        ask(&pool, "SELECT run('PREPARE x AS SELECT 1')");
+        try_ask(&mut get(&pool), "EXECUTE x").unwrap_err();
+    }
+}

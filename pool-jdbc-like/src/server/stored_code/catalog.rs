@@ -18,6 +18,8 @@ pub struct Footprint {
     pub leaves_trace: bool,
     /// It may ask for such a value.
     pub reads_trace: bool,
+    /// It may ask for the last statement's count of rows, or its warnings.
+    pub reads_outcome: bool,
 }
 
 impl Footprint {
@@ -26,7 +28,7 @@ impl Footprint {
         Self {
             dirt: ResetCause::Unclassified.into(),
             leaves_trace: true,
-            reads_trace: false,
+            ..Self::default()
         }
     }
 }
@@ -39,6 +41,7 @@ impl BitOr for Footprint {
             dirt: self.dirt | other.dirt,
             leaves_trace: self.leaves_trace || other.leaves_trace,
             reads_trace: self.reads_trace || other.reads_trace,
+            reads_outcome: self.reads_outcome || other.reads_outcome,
         }
     }
 }

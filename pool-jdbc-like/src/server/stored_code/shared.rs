@@ -57,6 +57,8 @@ pub struct StoredCode {
     caches_sequences: AtomicBool,
     has_trace_readers: AtomicBool,
     has_login_code: AtomicBool,
+    #[cfg(feature = "postgres")]
+    hides_prepares: AtomicBool,
 }
 
 #[derive(Default)]
@@ -93,6 +95,8 @@ impl StoredCode {
             caches_sequences: false.into(),
             has_trace_readers: false.into(),
             has_login_code: false.into(),
+            #[cfg(feature = "postgres")]
+            hides_prepares: false.into(),
         }
     }
 
@@ -114,10 +118,26 @@ impl StoredCode {
     /// cached, which is not worth it while nobody asks for the last one.
     #[cfg(feature = "postgres")]
     pub fn spares_sequences(&self) -> bool {
-        self.caches_sequences.load(Relaxed) && !self.has_trace_readers.load(Relaxed)
+        self.caches_sequences.load(Relaxed) && !self.has_trace_readers()
+    }
+
+    /// Whether a statement has asked for a trace in a way that makes it worth clearing them early.
+    #[inline]
+    pub fn has_trace_readers(&self) -> bool {
+        self.has_trace_readers.load(Relaxed)
+    }
+
+    /// Whether dynamic SQL has been found to prepare statements, which takes a wipe of two steps.
+    #[cfg(feature = "postgres")]
+    pub fn hides_prepares(&self) -> bool {
+        self.hides_prepares.load(Relaxed)
     }
 
     #[cfg(feature = "postgres")]
+    pub fn note_hidden_prepare(&self) {
+        self.hides_prepares.store(true, Relaxed);
+    }
+
     pub fn note_trace_reader(&self) {
         self.has_trace_readers.store(true, Relaxed);
     }

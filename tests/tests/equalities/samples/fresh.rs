@@ -49,7 +49,8 @@ fn ordinary_stored_code_causes_no_reset(db: &Db) {
         CREATE FUNCTION dirty() RETURNS INT RETURN @v := 1;
         CREATE TABLE audit (id SERIAL, dirty INT); CREATE TABLE doc (name TEXT, at DATETIME);
         CREATE TRIGGER stamp BEFORE UPDATE ON doc FOR EACH ROW BEGIN
-            SET NEW.at = NOW(); INSERT INTO audit SET dirty = EXTRACT(DAY FROM NEW.at); END;
+            IF NEW.name = '' THEN SIGNAL SQLSTATE '45000' SET MESSAGE_TEXT = 'Please set it, now'; END IF;
+            SET NEW.at := NOW(); INSERT INTO audit SET dirty = EXTRACT(DAY FROM NEW.at); END;
         CREATE VIEW names AS SELECT tidy(name) AS name FROM doc",
     ));
     let source = db.open();
@@ -122,10 +123,23 @@ fn a_borrower_keeps_its_own_traces(db: &Db) {
         );
     }
     if db.pick(false, false, true) {
+        source.borrow().run(
+            "CREATE PROCEDURE page() SELECT SQL_CALC_FOUND_ROWS n FROM t LIMIT 2;
+            CREATE PROCEDURE count_changes() SELECT ROW_COUNT()",
+        );
+        let mut conn = source.borrow();
+        conn.read("CALL page()");
+        assert_eq!(conn.read("SELECT FOUND_ROWS()"), "8");
+        drop(conn);
+        source
+            .borrow()
+            .run("INSERT INTO t (n) VALUES (0); DELETE FROM t ORDER BY id DESC LIMIT 1");
         source.borrow().script("SELECT nonsense").unwrap_err();
         let mut conn = source.borrow();
         conn.run("UPDATE t SET n = 1");
         assert_eq!(conn.read("SELECT ROW_COUNT(), @@warning_count"), "8, 0");
+        conn.run("UPDATE t SET n = 2");
+        assert_eq!(conn.read("CALL count_changes()"), "8");
         conn.read("SELECT CAST('own' AS SIGNED)");
         assert!(conn.read("SHOW WARNINGS").contains("'own'"));
     }
@@ -140,13 +154,23 @@ fn code_that_the_user_may_not_read_counts_as_dirty(db: &Db) {
     ));
     let (proxy, _) = db.proxied().unwrap();
     let config = DataSourceConfig::new(db.url_at(proxy.port()).replacen("admin", name, 1));
-    let source = db.open_with(config.pool(crate::fixture::pool_of(1)));
+    let config = config.pool(crate::fixture::pool_of(1));
+    let source = db.open_with(config.clone());
     source.borrow().read("SELECT * FROM t");
     assert_eq!(resets(&source), []);
     for sql in ["INSERT INTO t VALUES (1)", "SELECT * FROM v"] {
         source.borrow().run(sql);
         assert_eq!(variable(db, &source), "''", "{sql}");
     }
+
+    db.connect().run(&format!(
+        "CREATE DATABASE {name}_util; CREATE PROCEDURE {name}_util.note() SET @v = 'a';
+        CREATE TABLE u (n INT); CREATE TRIGGER h BEFORE INSERT ON u FOR EACH ROW CALL {name}_util.note();
+        GRANT ALL ON {name}.* TO {name}; GRANT SELECT ON {name}_util.* TO {name}"
+    ));
+    let source = db.open_with(config);
+    source.borrow().run("INSERT INTO u VALUES (1)");
+    assert_eq!(variable(db, &source), "''");
 }
 
 fn a_zone_that_a_function_sets_shifts_no_instant(db: &Db) {
@@ -214,5 +238,6 @@ fn a_cached_sequence_skips_no_values_until_somebody_asks(db: &Db) {
             id
         );
     }
-    source.borrow().query("SELECT lastval()", &[]).unwrap_err();
+    let ask = |conn: &mut dyn crate::client::Conn| conn.query("SELECT lastval()", &[]);
+    within(&mut *source.borrow(), Some(End::Rollback), ask).unwrap_err();
 }
