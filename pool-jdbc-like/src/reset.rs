@@ -104,6 +104,7 @@ impl Dirt {
         if condition { self | cause } else { self }
     }
 
+    #[cfg(feature = "postgres")]
     pub fn without(self, causes: &[ResetCause]) -> Self {
         Self((causes.iter()).fold(self.0, |rest, &cause| rest & !Self::from(cause).0))
     }

@@ -9,6 +9,8 @@ mod catalog;
 mod exposure;
 mod shared;
 
-pub use catalog::{Definition, Footprint, LOGIN, Listing};
+#[cfg(feature = "postgres")]
+pub use catalog::LOGIN;
+pub use catalog::{Definition, Footprint, Listing};
 pub use exposure::{Exposure, Reach, Statement};
 pub use shared::{Review, StoredCode, unknown_code};
