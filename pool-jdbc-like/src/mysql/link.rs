@@ -104,8 +104,9 @@ impl Link {
             found.asks |= self.traces.before_script();
         }
         if let Some(code) = &self.exposure.code {
-            // Clearing the key would change its other answers, so from now on that comes first.
-            if found.asks.key && found.asks.is_about_last_statement() {
+            // It is too late to clear the key for this one, so from now on that comes before inserts.
+            let is_late = found.asks.is_about_last_statement() || self.traces.is_key_ambiguous();
+            if found.asks.key && is_late {
                 code.note_trace_reader();
             }
             let hides_keys = found.hides_keys && !found.has_returning || self.traces.is_full();

@@ -128,6 +128,11 @@ impl Traces {
         self.own_keys.len() == MAX_KEYS
     }
 
+    /// Whether the key that is there may be an old one, or one that no reply has told of.
+    pub fn is_key_ambiguous(&self) -> bool {
+        self.old.key && self.has_other_keys
+    }
+
     /// New warnings replace the old.
     pub fn note_warnings(&mut self, warned: Warned) {
         self.old.warnings &= warned == Warned::No;

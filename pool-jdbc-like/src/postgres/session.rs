@@ -190,9 +190,10 @@ impl Session {
     /// Whether a wipe's reply, or a notification for the last borrower, may still come.
     #[inline]
     pub fn has_hidden_replies(&self) -> bool {
-        self.owes_everything()
-            || self.unsynced.hides_reply()
-            || self.unanswered.iter().any(Request::hides_reply)
+        // No wipe is sent behind work, so a long pipeline need not be looked through.
+        let mut requests = self.unanswered.iter().chain([&self.unsynced]);
+        let first = requests.find(|it| it.hides_reply() || it.has_work);
+        self.owes_everything() || first.is_some_and(Request::hides_reply)
     }
 
     /// Whether the server's next message, which has this tag, is one of those.

@@ -134,8 +134,13 @@ fn a_clean_borrow_costs_no_reset_and_no_round_trip(fixture: &Fixture) {
         ids(&mut db.get_connection().done());
     };
     work(0);
-    let before = round_trips();
-    (1..=20).for_each(work);
-    assert_eq!(round_trips() - before, fixture.pick(0, 20 * 5, 20 * 5));
+    // The catalog is read once a second, so a run that meets a reading is repeated.
+    let undisturbed = (0..10).find_map(|run| {
+        drop(db.get_connection().done());
+        let (before, readings) = (round_trips(), db.stats().requested_validations);
+        (1..=20).for_each(|id| work(20 * run + id));
+        (db.stats().requested_validations == readings).then(|| round_trips() - before)
+    });
+    assert_eq!(undisturbed, Some(fixture.pick(0, 20 * 5, 20 * 5)));
     assert_eq!((db.stats().resets, db.stats().created), (0, 1));
 }
