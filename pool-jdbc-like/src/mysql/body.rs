@@ -22,7 +22,7 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
             let rest = &tokens[at + 1..];
             let after = rest.first().copied().unwrap_or(Symbol(b';'));
             let mut cause = by_token(&tokens[at..]);
-            depth += i32::from(token == Symbol(b'(')) - i32::from(token == Symbol(b')'));
+            depth += token.parentheses();
             if (token, after) == (Symbol(b':'), Symbol(b'=')) {
                 let is_qualified = at > 2 && matches!(tokens[at - 2], Symbol(b'.' | b'@'));
                 let start = at.saturating_sub(if is_qualified { 3 } else { 1 });
@@ -62,7 +62,7 @@ fn list_heads<'t, 'a>(list: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<
     let mut depth = 0;
     let starts = (0..list.len()).filter(move |&at| {
         let before = at.checked_sub(1).map_or(Symbol(b','), |at| list[at]);
-        depth += i32::from(before == Symbol(b'(')) - i32::from(before == Symbol(b')'));
+        depth += before.parentheses();
         depth == 0 && before == Symbol(b',')
     });
     starts.map(|at| &list[at..])

@@ -86,22 +86,18 @@ impl AsyncMysqlConnection {
             if !sees_triggers && !self.origin.lists_hidden_triggers {
                 let is_current = Some(database) == current.as_ref();
                 let name = if is_current { ANYTHING } else { database };
-                listing
-                    .definitions
-                    .push(Definition::unknown(name, Usage::Write));
+                listing.add_unknown(name, Usage::Write);
             }
             // Without it, code may call a routine that is not listed.
             let sees_routines = has("EXECUTE");
             for code in self.code_in(database).await? {
                 let Code { name, usage, .. } = &code;
                 let Some(body) = code.body.as_ref().filter(|_| sees_routines) else {
-                    listing.definitions.push(Definition::unknown(name, *usage));
+                    listing.add_unknown(name, *usage);
                     continue;
                 };
                 if *usage == Usage::Read && !sees_triggers {
-                    listing
-                        .definitions
-                        .push(Definition::unknown(name, Usage::Write));
+                    listing.add_unknown(name, Usage::Write);
                 }
                 for reference in references_in(body) {
                     let privilege = match usage {
@@ -112,11 +108,9 @@ impl AsyncMysqlConnection {
                     let others: Vec<_> = find(&reference.qualifier).collect();
                     let lacks = |privilege| others.iter().any(|it| !grants.has(privilege, it));
                     if lacks(privilege) || others.is_empty() && !reference.may_be_table {
-                        listing.definitions.push(Definition::unknown(name, *usage));
+                        listing.add_unknown(name, *usage);
                     } else if *usage == Usage::Read && lacks("TRIGGER") {
-                        listing
-                            .definitions
-                            .push(Definition::unknown(name, Usage::Write));
+                        listing.add_unknown(name, Usage::Write);
                     }
                     wanted.extend(others);
                 }

@@ -293,9 +293,7 @@ impl AsyncMysqlConnection {
     }
 
     pub(super) async fn prepare_text(&mut self, text: Arc<str>) -> Result<Statement> {
-        self.link.note_text(&text);
-        let prepared = self.prepared.clone();
-        self.call(None, |conn| Box::pin(prepared.get(conn, text)))
+        self.call_prepared(None, text, |_, statement| Box::pin(async { Ok(statement) }))
             .await
     }
 

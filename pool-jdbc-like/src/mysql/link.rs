@@ -291,6 +291,8 @@ impl Link {
                 }
                 let key = (!sql.hides_keys).then(|| conn.last_insert_id().unwrap_or(0));
                 (self.traces).note_statement(key, sql.finds_rows && error.is_none(), warned);
+                // The server commits DDL by itself.
+                self.exposure.note_idle();
             }
             None if error.is_some() => self.traces.note_warnings(warned),
             None => {}
@@ -316,10 +318,6 @@ impl Link {
                     effect.may_begin || !effect.dirt.is_empty() || !self.autocommit;
             }
             (None, ..) => {}
-        }
-        // The server commits DDL by itself.
-        if sql.is_some_and(|sql| sql.is_borrowers) {
-            self.exposure.note_idle();
         }
         match error {
             Some(error) if is_fatal(error) => {

@@ -47,15 +47,13 @@ impl AsyncPostgresConnection {
                     continue;
                 }
             };
-            listing
-                .definitions
-                .push(match row.get(2).map(str::as_bytes) {
-                    Some(body) => {
-                        let uses = Mentions::of(body, Dialect::Postgres);
-                        Definition::new(name, usage, footprint_of_body(body), uses)
-                    }
-                    None => Definition::unknown(name, usage),
-                });
+            let Some(body) = row.get(2).map(str::as_bytes) else {
+                listing.add_unknown(name, usage);
+                continue;
+            };
+            let uses = Mentions::of(body, Dialect::Postgres);
+            let definition = Definition::new(name, usage, footprint_of_body(body), uses);
+            listing.definitions.push(definition);
         }
         Ok(listing)
     }

@@ -69,7 +69,7 @@ pub fn footprint_of_body(body: &[u8]) -> Footprint {
     statements(body, Dialect::Postgres, |tokens| {
         let mut depth = 0;
         for at in 0..tokens.len() {
-            depth += i32::from(tokens[at] == Symbol(b'(')) - i32::from(tokens[at] == Symbol(b')'));
+            depth += tokens[at].parentheses();
             let starts = at == 0 || depth == 0 && tokens[at - 1].is(BLOCK_WORDS);
             let cause = match tokens[at..] {
                 // A variable or a column may have a verb's name.
@@ -203,7 +203,7 @@ fn has_pair(tokens: &[Token<'_>], first: &str, second: &str) -> bool {
 fn ends_with_true(arguments: &[Token<'_>]) -> bool {
     let mut depth = 1;
     let end = arguments.iter().position(|token| {
-        depth += i32::from(*token == Symbol(b'(')) - i32::from(*token == Symbol(b')'));
+        depth += token.parentheses();
         depth == 0
     });
     match arguments[..end.unwrap_or(0)] {

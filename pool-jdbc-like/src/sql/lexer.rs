@@ -37,6 +37,11 @@ impl Token<'_> {
         let mut candidates = words.as_bytes().split(|&byte| byte == b' ');
         candidates.any(|candidate| candidate.eq_ignore_ascii_case(word))
     }
+
+    /// By how much it changes the depth of round brackets.
+    pub fn parentheses(self) -> i32 {
+        i32::from(self == Token::Symbol(b'(')) - i32::from(self == Token::Symbol(b')'))
+    }
 }
 
 /// A token, and where it stands in the text.

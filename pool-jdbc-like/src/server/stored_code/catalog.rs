@@ -62,7 +62,7 @@ impl Definition {
         }
     }
 
-    pub fn unknown(name: &str, usage: Usage) -> Self {
+    fn unknown(name: &str, usage: Usage) -> Self {
         Self::new(name, usage, Footprint::unknown(), Mentions::default())
     }
 }
@@ -73,6 +73,13 @@ pub struct Listing {
     pub definitions: Vec<Definition>,
     /// Some sequence gives each session several values at a time.
     pub caches_sequences: bool,
+}
+
+impl Listing {
+    /// For code that cannot be read.
+    pub fn add_unknown(&mut self, name: &str, usage: Usage) {
+        self.definitions.push(Definition::unknown(name, usage));
+    }
 }
 
 /// It holds only the names that leave something.

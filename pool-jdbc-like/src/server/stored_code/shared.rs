@@ -15,7 +15,7 @@ use super::catalog::{Catalog, LOGIN, Listing};
 use super::exposure::{Reach, Verdict};
 use crate::ResetCause;
 use crate::reset::Dirt;
-use crate::server::{Driver, Result};
+use crate::server::{Driver, FactoryError, Result};
 use crate::sql::{Key, Mentions, Usage};
 
 /// The least and the most time between two periodic readings.
@@ -243,16 +243,12 @@ impl StoredCode {
             };
             Result::<_>::Ok((version, asking, listing))
         };
-        let (version, asking, listing) = match outcome.await {
-            Ok(answer) => answer,
-            // That says nothing about the catalog, so the next connection may try.
-            Err(error) if error.is_fatal() => {
-                std::mem::forget(attempt);
-                return Err(error);
-            }
-            Err(error) => return Err(error),
-        };
-        std::mem::forget(attempt);
+        let outcome = outcome.await;
+        // A lost connection says nothing about the catalog, so the next one may try.
+        if outcome.as_ref().err().is_none_or(FactoryError::is_fatal) {
+            std::mem::forget(attempt);
+        }
+        let (version, asking, listing) = outcome?;
         if let Some((listing, qualifiers)) = listing {
             self.install(listing, (version, start), &qualifiers);
         }
