@@ -13,7 +13,7 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 #[test]
 fn the_other_pools_code_is_what_the_benchmarks_compile() {
     let compiled = include_str!("../benches/migrating.rs");
-    for block in blocks(include_str!("../../docs/migrating.md"), "rust,ignore") {
+    for block in blocks(include_str!("../docs/migrating.md"), "rust,ignore") {
         assert!(compiled.contains(block), "{block}");
     }
 }
@@ -25,7 +25,7 @@ fn each_configuration_loads_without_a_warning() {
         ("yaml", ConfigFormat::Yaml),
         ("properties", ConfigFormat::Properties),
     ] {
-        let mut blocks = blocks(include_str!("../../docs/configuration.md"), language);
+        let mut blocks = blocks(include_str!("../docs/configuration.md"), language);
         blocks.retain(|block| !block.starts_with("[dependencies]"));
         for block in blocks {
             let loader = ConfigLoader::new().variables([("DB_PASSWORD", "secret")]);
