@@ -11,7 +11,7 @@ use rustls::crypto::CryptoProvider;
 
 use super::connection::AsyncMysqlConnection;
 use super::link::{Link, grade};
-use super::socket::lifeline;
+use super::socket::guard_socket;
 use super::target::{Learnt, SslMode, Target};
 use crate::server::{
     BoxFuture, Cancel, Credentials, FactoryError, Ledger, Result, Settings, crypto_provider,
@@ -48,9 +48,9 @@ pub async fn connect(
     let credentials = settings.fresh_credentials().await?;
     let attempt = async {
         let mut conn = log_in(target, settings, credentials, None).await?;
-        let lifeline = lifeline(&conn, settings).map_err(FactoryError::io)?;
+        let socket = guard_socket(&conn, settings).map_err(FactoryError::io)?;
         let origin = set_origin(&mut conn, settings).await.map_err(grade)?;
-        let (id, peer) = (conn.id(), lifeline.as_ref().map(|line| line.peer_addr()));
+        let (id, peer) = (conn.id(), socket.as_ref().map(|line| line.peer_addr()));
         let line = KillLine {
             target: Arc::clone(target),
             settings: Arc::clone(settings),
@@ -58,7 +58,7 @@ pub async fn connect(
             id,
             client: client_of(&mut conn, id).await.map_err(grade)?,
         };
-        let (link, ledger) = (Link::new(conn, lifeline), Ledger::new(Arc::new(line)));
+        let (link, ledger) = (Link::new(conn, socket), Ledger::new(Arc::new(line)));
         Ok(AsyncMysqlConnection::new(link, ledger, origin, settings))
     };
     let connected = settings.within_connect_timeout(attempt).await;

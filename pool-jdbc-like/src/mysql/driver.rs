@@ -62,8 +62,8 @@ impl Driver for AsyncMysqlConnection {
 
     fn interrupter(&self) -> Option<Interrupter> {
         let is_waiting = Arc::clone(&self.silence.is_waiting);
-        let lifeline = self.link.lifeline.as_ref()?;
-        Some(lifeline.interrupter(move || is_waiting.load(Relaxed)))
+        let socket = self.link.socket.as_ref()?;
+        Some(socket.interrupter(move || is_waiting.load(Relaxed)))
     }
 
     fn check_open(&mut self) -> Result<()> {
@@ -152,7 +152,7 @@ impl Driver for AsyncMysqlConnection {
     }
 
     fn peer(&self) -> Option<SocketAddr> {
-        self.link.lifeline.as_ref()?.peer()
+        self.link.socket.as_ref()?.peer()
     }
 
     /// A user sees only its own sessions, so it is part of what identifies the server.

@@ -16,7 +16,7 @@ use super::traces::{Asks, Traces, Warned};
 use crate::ResetCause;
 use crate::cache::is_oversized;
 use crate::reset::Dirt;
-use crate::server::{self, BoxFuture, Exposure, FactoryError, Lifeline, Statement};
+use crate::server::{self, BoxFuture, Exposure, FactoryError, SocketGuard, Statement};
 
 /// A command owns the connection while it runs, and so does not depend on its caller.
 type Command<T> = BoxFuture<'static, (Conn, Result<T>)>;
@@ -26,7 +26,7 @@ pub struct Link {
     conn: Option<Conn>,
     /// A command that its caller has dropped.
     orphan: parking_lot::Mutex<Option<(Command<()>, Option<Classified>)>>,
-    pub lifeline: Option<Lifeline>,
+    pub socket: Option<SocketGuard>,
     dirt: Dirt,
     pub in_transaction: bool,
     /// An error has come since the last status.
@@ -53,11 +53,11 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(conn: Conn, lifeline: Option<Lifeline>) -> Self {
+    pub fn new(conn: Conn, socket: Option<SocketGuard>) -> Self {
         Self {
             conn: Some(conn),
             orphan: None.into(),
-            lifeline,
+            socket,
             dirt: Dirt::NONE,
             in_transaction: false,
             is_status_guessed: false,
@@ -205,7 +205,7 @@ impl Link {
 
     /// Gives up on a server that does not answer.
     pub fn cut_short(&mut self, reason: &str) {
-        self.lifeline = None;
+        self.socket = None;
         *self.orphan.get_mut() = None;
         self.is_cut_short = true;
         self.fatal = Some(reason.into());
@@ -213,7 +213,7 @@ impl Link {
 
     /// The server speaks unasked only to say goodbye.
     pub fn check_open(&self) -> server::Result<()> {
-        let is_open = self.lifeline.as_ref().is_none_or(Lifeline::is_silent);
+        let is_open = self.socket.as_ref().is_none_or(SocketGuard::is_silent);
         is_open.then_some(()).ok_or_else(FactoryError::closed)
     }
 

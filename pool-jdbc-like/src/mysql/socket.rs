@@ -4,23 +4,23 @@ use std::io;
 
 use mysql_async::Conn;
 
-use crate::server::{Lifeline, Settings};
+use crate::server::{Settings, SocketGuard};
 
 /// The driver has no accessor for its socket, and names it only in its `Debug` output. Should that
-/// change, there is no lifeline: connections work, but a dead one is found only by validation.
+/// change, there is no handle: connections work, but a dead one is found only by validation.
 #[cfg(unix)]
 #[expect(unsafe_code)]
-pub fn lifeline(conn: &Conn, settings: &Settings) -> io::Result<Option<Lifeline>> {
+pub fn guard_socket(conn: &Conn, settings: &Settings) -> io::Result<Option<SocketGuard>> {
     let Some(descriptor) = descriptor(conn) else {
         return Ok(None);
     };
     // SAFETY: `conn` owns the descriptor, and cannot close it while it is borrowed.
     let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) };
-    Lifeline::new(&(&descriptor).into(), settings).map(Some)
+    SocketGuard::new(&(&descriptor).into(), settings).map(Some)
 }
 
 #[cfg(not(unix))]
-pub fn lifeline(_: &Conn, _: &Settings) -> io::Result<Option<Lifeline>> {
+pub fn guard_socket(_: &Conn, _: &Settings) -> io::Result<Option<SocketGuard>> {
     Ok(None)
 }
 

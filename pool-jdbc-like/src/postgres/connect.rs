@@ -23,7 +23,8 @@ use super::tap::{Negotiated, Tap, Wire};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
 use crate::server::{
-    BoxFuture, Cancel, Credentials, Driver, FactoryError, Lifeline, Result, Settings, explain_tls,
+    BoxFuture, Cancel, Credentials, Driver, FactoryError, Result, Settings, SocketGuard,
+    explain_tls,
 };
 
 pub const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
@@ -218,12 +219,12 @@ impl Route {
         ))
     }
 
-    async fn open(&mut self) -> Result<(Tap, (Lifeline, Arc<AtomicU8>))> {
-        let (stream, lifeline) = self.dial().await.map_err(FactoryError::io)?;
+    async fn open(&mut self) -> Result<(Tap, (SocketGuard, Arc<AtomicU8>))> {
+        let (stream, socket) = self.dial().await.map_err(FactoryError::io)?;
         let direct_reads = Arc::default();
         let mut wire = Wire {
             stream,
-            socket: Arc::clone(&lifeline),
+            socket: Arc::clone(&socket),
             direct_reads: Arc::clone(&direct_reads),
         };
         if self.encrypt && !self.target.direct_tls {
@@ -255,22 +256,22 @@ impl Route {
         if let Some(allowed) = &self.target.allowed_methods {
             stream = allowed.enforce(stream);
         }
-        Ok((Tap::new(stream, binding), (lifeline, direct_reads)))
+        Ok((Tap::new(stream, binding), (socket, direct_reads)))
     }
 
-    async fn dial(&mut self) -> std::io::Result<(Box<dyn Stream>, Lifeline)> {
+    async fn dial(&mut self) -> std::io::Result<(Box<dyn Stream>, SocketGuard)> {
         #[cfg(unix)]
         if self.host.is_unix() {
             let path = format!("{}/.s.PGSQL.{}", self.host.name, self.host.port);
             let stream = tokio::net::UnixStream::connect(path).await?;
-            let lifeline = Lifeline::new(&SockRef::from(&stream), &self.settings)?;
-            return Ok((Box::new(stream), lifeline));
+            let socket = SocketGuard::new(&SockRef::from(&stream), &self.settings)?;
+            return Ok((Box::new(stream), socket));
         }
         let stream = self.dial_tcp().await?;
         stream.set_nodelay(true)?;
         self.addresses = vec![stream.peer_addr()?];
-        let lifeline = Lifeline::new(&SockRef::from(&stream), &self.settings)?;
-        Ok((Box::new(stream), lifeline))
+        let socket = SocketGuard::new(&SockRef::from(&stream), &self.settings)?;
+        Ok((Box::new(stream), socket))
     }
 
     /// A name's addresses share the timeout, so that a silent one leaves time for the others.

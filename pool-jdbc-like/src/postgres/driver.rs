@@ -99,14 +99,14 @@ impl Driver for AsyncPostgresConnection {
                 .upgrade()
                 .is_some_and(|it| it.lock().traffic.awaits_server())
         };
-        Some(self.shared.pump.lifeline.interrupter(is_waiting))
+        Some(self.shared.pump.socket.interrupter(is_waiting))
     }
 
     fn check_open(&mut self) -> Result<()> {
         let pump = &self.shared.pump;
         let heard_at = pump.traffic().heard_at;
         let has_just_answered = heard_at.is_some_and(|at| at.elapsed() < JUST_NOW);
-        if (has_just_answered || pump.lifeline.is_silent()) && !self.client.is_closed() {
+        if (has_just_answered || pump.socket.is_silent()) && !self.client.is_closed() {
             return Ok(());
         }
         // It may be only a notice, or the reply to a dropped statement.
@@ -227,7 +227,7 @@ impl Driver for AsyncPostgresConnection {
     }
 
     fn peer(&self) -> Option<SocketAddr> {
-        self.shared.pump.lifeline.peer()
+        self.shared.pump.socket.peer()
     }
 
     async fn session_id(&mut self) -> Result<Option<SessionId>> {

@@ -15,7 +15,7 @@ use super::channel::{Channel, Traffic};
 use super::error::refusal;
 use super::silence::{Silence, Verdict};
 use super::tap::Tap;
-use crate::server::{FactoryError, Lifeline, Monitored, Result, SILENT};
+use crate::server::{FactoryError, Monitored, Result, SILENT, SocketGuard};
 use crate::{Error, ErrorKind};
 
 /// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
@@ -28,7 +28,7 @@ pub struct Pump {
     pub channel: Arc<Mutex<Channel>>,
     direct_reads: Arc<AtomicU8>,
     task: AbortHandle,
-    pub lifeline: Lifeline,
+    pub socket: SocketGuard,
 }
 
 struct Engine {
@@ -46,17 +46,17 @@ impl Pump {
     pub fn start(
         connection: Connection<Tap, Tap>,
         channel: Arc<Mutex<Channel>>,
-        (lifeline, direct_reads): (Lifeline, Arc<AtomicU8>),
+        (socket, direct_reads): (SocketGuard, Arc<AtomicU8>),
         max_silence: Option<Duration>,
     ) -> Self {
         // The server's own error always crosses a Unix socket.
-        let max_silence = max_silence.filter(|_| lifeline.peer().is_some());
+        let max_silence = max_silence.filter(|_| socket.peer().is_some());
         let engine = Arc::new(Mutex::new(Engine {
             connection: Some(connection),
             waker: Waker::noop().clone(),
             listener: None,
             failure: None,
-            silence: Silence::new(&lifeline, max_silence),
+            silence: Silence::new(&socket, max_silence),
         }));
         channel.lock().has_timeout = max_silence.is_some();
         let task =
@@ -66,7 +66,7 @@ impl Pump {
             channel,
             direct_reads,
             task,
-            lifeline,
+            socket,
         }
     }
 

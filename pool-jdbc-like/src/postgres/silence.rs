@@ -8,7 +8,7 @@ use socket2::Socket;
 use tokio::time::sleep;
 
 use super::channel::Traffic;
-use crate::server::{Activity, BoxFuture, Lifeline, Monitored, Watchdog, is_silent};
+use crate::server::{Activity, BoxFuture, Monitored, SocketGuard, Watchdog, is_silent};
 
 /// The slowest that a request is taken to travel, in bytes a second. The server waits for all of it.
 const MIN_UPLOAD_RATE: u64 = 64 * 1024;
@@ -29,9 +29,9 @@ pub struct Silence {
 }
 
 impl Silence {
-    pub fn new(lifeline: &Lifeline, limit: Option<Duration>) -> Self {
+    pub fn new(socket: &SocketGuard, limit: Option<Duration>) -> Self {
         Self {
-            socket: Arc::clone(lifeline),
+            socket: Arc::clone(socket),
             monitored: None,
             watchdog: None,
             limit,

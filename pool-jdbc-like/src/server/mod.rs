@@ -29,7 +29,7 @@ pub use factory::ServerFactory;
 #[cfg(feature = "postgres")]
 pub(crate) use monitor::Activity;
 pub(crate) use monitor::{Monitored, SessionId};
-pub(crate) use socket::Lifeline;
+pub(crate) use socket::SocketGuard;
 #[cfg(feature = "postgres")]
 pub(crate) use socket::is_silent;
 #[cfg(feature = "postgres")]

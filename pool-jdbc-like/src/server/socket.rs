@@ -13,9 +13,9 @@ use super::Settings;
 
 /// Lets the adapter look at a socket, and cut it off, without the driver or a runtime. Dropping it
 /// ends the connection, whoever else still has the socket.
-pub struct Lifeline(Arc<Socket>);
+pub struct SocketGuard(Arc<Socket>);
 
-impl Lifeline {
+impl SocketGuard {
     /// Duplicates a non-blocking socket and applies the TCP settings to it.
     pub fn new(socket: &SockRef<'_>, settings: &Settings) -> io::Result<Self> {
         let socket = socket.try_clone()?;
@@ -66,7 +66,7 @@ impl<F: Fn() -> bool + Send + Sync> Interrupt for Handle<F> {
     }
 }
 
-impl ops::Deref for Lifeline {
+impl ops::Deref for SocketGuard {
     type Target = Arc<Socket>;
 
     fn deref(&self) -> &Arc<Socket> {
@@ -74,7 +74,7 @@ impl ops::Deref for Lifeline {
     }
 }
 
-impl Drop for Lifeline {
+impl Drop for SocketGuard {
     fn drop(&mut self) {
         self.0.shutdown(Shutdown::Both).ok();
     }
