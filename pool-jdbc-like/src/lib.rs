@@ -64,7 +64,7 @@ mod sql;
 mod sqlite;
 mod value;
 
-pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Database, Secret};
+pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Database};
 #[cfg(feature = "config")]
 pub use config::{ConfigFormat, ConfigLoader, ConfigSources};
 pub use datasource::{
@@ -75,11 +75,12 @@ pub use error::{Error, ErrorKind, Result};
 pub use filter::{Ending, Execution, Filter, Outcome, SqlStats, StatementStats};
 #[doc(no_inline)]
 pub use pool_core::{self, BoxError, PoolConfig};
+pub use pool_net::{Credentials, Secret};
 pub use reset::{ResetCause, ResetCounts, SessionReset};
 pub use row::{Column, ColumnIndex, Row};
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 pub use server::{Blocking, CancelToken, FactoryError, ServerFactory};
-pub use settings::{BoxFuture, Credentials, Isolation};
+pub use settings::{BoxFuture, Isolation};
 #[cfg(feature = "json")]
 pub use value::Json;
 pub use value::{Date, FromValue, Params, Time, ToValue, Value};

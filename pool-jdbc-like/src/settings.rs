@@ -1,21 +1,18 @@
 //! The settings that every server factory has, which a `DataSourceConfig` shares.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use pool_core::BoxError;
+#[cfg(feature = "_server")]
+use pool_net::Credentials;
+use pool_net::{CredentialsCallback, Secret};
 use serde::{Deserialize, Serialize};
 
+use crate::SessionReset;
 #[cfg(feature = "_server")]
 use crate::server::{FactoryError, Result};
-use crate::{Secret, SessionReset};
 
 /// A boxed future, as `after_connect` callbacks return.
 pub type BoxFuture<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
-
-pub type CredentialSource =
-    dyn Fn() -> BoxFuture<'static, Result<Credentials, BoxError>> + Send + Sync;
 
 /// See the setters of `ServerFactory` and `DataSourceConfig`.
 #[derive(Clone)]
@@ -23,7 +20,7 @@ pub type CredentialSource =
 pub struct Settings {
     pub username: Option<String>,
     pub password: Option<Secret>,
-    pub credentials: Option<Arc<CredentialSource>>,
+    pub credentials: Option<CredentialsCallback>,
     pub init_sql: Vec<String>,
     /// MySQL: what follows `SET`, from the URL.
     pub session_variables: Option<String>,
@@ -103,12 +100,12 @@ impl Settings {
 impl Settings {
     /// Asks the callback, if there is one.
     pub async fn fresh_credentials(&self) -> Result<Option<Credentials>> {
-        let Some(source) = &self.credentials else {
+        let Some(callback) = &self.credentials else {
             return Ok(None);
         };
         let failure = FactoryError::passing("the credentials callback failed");
-        let credentials = source().await.map_err(|error| failure.caused_by(error))?;
-        Ok(Some(credentials))
+        let fetched = callback.fetch().await;
+        fetched.map(Some).map_err(|error| failure.caused_by(error))
     }
 
     /// Bounds one attempt to reach a server.
@@ -146,31 +143,5 @@ impl Isolation {
             Self::RepeatableRead => "REPEATABLE READ",
             Self::Serializable => "SERIALIZABLE",
         }
-    }
-}
-
-/// A user name and a password or token, for one new connection.
-#[derive(Clone)]
-#[cfg_attr(not(feature = "_server"), allow(dead_code))]
-pub struct Credentials {
-    pub(crate) user: String,
-    pub(crate) password: String,
-}
-
-impl Credentials {
-    /// Credentials that replace those in the URL.
-    pub fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self {
-            user: user.into(),
-            password: password.into(),
-        }
-    }
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials")
-            .field("user", &self.user)
-            .finish_non_exhaustive()
     }
 }

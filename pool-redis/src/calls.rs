@@ -1,10 +1,9 @@
 //! Showing the pool that a borrower is waiting for the server, so that its loan is not abandoned.
 
-use std::net::Shutdown;
 use std::sync::{Arc, Weak};
 
 use pool_core::{Interrupt, Interrupter};
-use socket2::Socket;
+use pool_net::socket::SocketHandle;
 
 /// Counts a connection's running calls. Each holds a reference, which a dropped future gives back.
 #[derive(Default)]
@@ -18,27 +17,21 @@ impl Calls {
     }
 
     /// A cluster's client hides its sockets, so there is none to shut down.
-    pub fn interrupter(&self, socket: Option<&Arc<Socket>>) -> Interrupter {
-        Box::new(Handle {
-            calls: Arc::downgrade(&self.0),
-            socket: socket.map(Arc::downgrade).unwrap_or_default(),
-        })
-    }
-}
-
-struct Handle {
-    calls: Weak<()>,
-    socket: Weak<Socket>,
-}
-
-impl Interrupt for Handle {
-    fn interrupt(&self) {
-        if let Some(socket) = self.socket.upgrade() {
-            socket.shutdown(Shutdown::Both).ok();
+    pub fn interrupter(&self, socket: Option<&SocketHandle>) -> Interrupter {
+        let calls = CallWatcher(Arc::downgrade(&self.0));
+        match socket {
+            Some(socket) => socket.interrupter(move |_| calls.is_busy()),
+            None => Box::new(calls),
         }
     }
+}
+
+struct CallWatcher(Weak<()>);
+
+impl Interrupt for CallWatcher {
+    fn interrupt(&self) {}
 
     fn is_busy(&self) -> bool {
-        self.calls.strong_count() > 1
+        self.0.strong_count() > 1
     }
 }

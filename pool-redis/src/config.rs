@@ -1,11 +1,10 @@
 //! Where the server is and how to log in.
 
 use std::fmt;
-use std::pin::Pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 use pool_core::BoxError;
+use pool_net::{Credentials, CredentialsCallback};
 use redis::{
     ClientTlsConfig, ConnectionAddr, ConnectionInfo, ErrorKind, IntoConnectionInfo,
     RedisConnectionInfo, RedisResult, TlsCertificates,
@@ -13,8 +12,6 @@ use redis::{
 
 use crate::error;
 use crate::transport::tls::Tls;
-
-type Fetch = Pin<Box<dyn Future<Output = Result<Credentials, BoxError>> + Send>>;
 
 /// The settings of a Redis factory. The factory checks them when it is made.
 ///
@@ -36,7 +33,7 @@ pub struct RedisConfig {
     pub(crate) certificates: TlsCertificates,
     pub(crate) connect_timeout: Duration,
     pub(crate) response_timeout: Duration,
-    credentials: Option<Arc<dyn Fn() -> Fetch + Send + Sync>>,
+    credentials: Option<CredentialsCallback>,
 }
 
 impl RedisConfig {
@@ -114,7 +111,7 @@ impl RedisConfig {
     where
         F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
     {
-        self.credentials = Some(Arc::new(move || Box::pin(fetch())));
+        self.credentials = Some(CredentialsCallback::new(fetch));
         self
     }
 
@@ -188,14 +185,15 @@ impl RedisConfig {
     /// The database, protocol and login for the next connection.
     pub(crate) async fn login(&self) -> RedisResult<RedisConnectionInfo> {
         let login = self.server.redis_settings().clone();
-        let Some(fetch) = &self.credentials else {
+        let Some(callback) = &self.credentials else {
             return Ok(login);
         };
-        let Credentials { user, password } = fetch().await.map_err(|why| {
+        let credentials = callback.fetch().await.map_err(|why| {
             let what = "the credentials callback failed";
             (ErrorKind::Client, what, why.to_string())
         })?;
-        Ok(login.set_username(user).set_password(password))
+        let login = login.set_username(credentials.user());
+        Ok(login.set_password(credentials.password().expose()))
     }
 }
 
@@ -217,32 +215,6 @@ impl fmt::Debug for RedisConfig {
         f.debug_struct("RedisConfig")
             .field("address", &self.server.addr().to_string())
             .field("database", &self.server.redis_settings().db())
-            .finish_non_exhaustive()
-    }
-}
-
-/// A login, as the [`credentials`](RedisConfig::credentials) callback returns it.
-#[derive(Clone)]
-pub struct Credentials {
-    user: String,
-    password: String,
-}
-
-impl Credentials {
-    /// A user and its password. The user of a server with just `requirepass` is `"default"`.
-    pub fn new(user: impl Into<String>, password: impl Into<String>) -> Self {
-        Self {
-            user: user.into(),
-            password: password.into(),
-        }
-    }
-}
-
-/// Leaves the password out.
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials")
-            .field("user", &self.user)
             .finish_non_exhaustive()
     }
 }

@@ -45,8 +45,9 @@ mod transport;
 pub use cluster::{AsyncRedisClusterConnection, AsyncRedisClusterFactory};
 #[cfg(feature = "cluster")]
 pub use cluster::{RedisClusterConnection, RedisClusterFactory};
-pub use config::{Credentials, RedisConfig};
+pub use config::RedisConfig;
 pub use pool_core;
+pub use pool_net::Credentials;
 pub use redis;
 #[cfg(feature = "tokio")]
 pub use server::{AsyncRedisConnection, AsyncRedisFactory};

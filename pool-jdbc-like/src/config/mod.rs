@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pool_core::{BoxError, PoolConfig, serde_duration as duration};
+use pool_net::{Credentials, CredentialsCallback, Secret};
 use serde::{Deserialize, Serialize};
 
 pub use error::ConfigError;
@@ -24,10 +25,10 @@ pub use factory::Database;
 pub use load::{ConfigFormat, ConfigLoader, ConfigSources};
 #[cfg(any(feature = "config", feature = "mysql"))]
 pub(crate) use script::split_statements;
-pub use secret::{ConnectionUrl, Secret};
+pub use secret::ConnectionUrl;
 
-use crate::settings::{CredentialSource, Settings};
-use crate::{Credentials, Filter, Isolation, SessionReset};
+use crate::settings::Settings;
+use crate::{Filter, Isolation, SessionReset};
 
 /// Declares each setting once: its field and its setter, which is left out if it has no `from`.
 /// A setting in `shared` is a field of the factories' [`Settings`], and has its default there.
@@ -76,7 +77,7 @@ macro_rules! settings {
             #[serde(skip)]
             stated: BTreeSet<&'static str>,
             #[serde(skip)]
-            credentials: Option<Arc<CredentialSource>>,
+            credentials: Option<CredentialsCallback>,
             #[serde(skip)]
             pub(crate) filters: Vec<Arc<dyn Filter>>,
         }
@@ -253,7 +254,7 @@ impl DataSourceConfig {
     where
         F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
     {
-        self.credentials = Some(Arc::new(move || Box::pin(callback())));
+        self.credentials = Some(CredentialsCallback::new(callback));
         self
     }
 

@@ -2,30 +2,12 @@
 
 use std::fmt;
 
+use pool_net::MASK;
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::{DataSourceConfig, Database};
 #[cfg(feature = "_server")]
 use crate::server::{Driver, Settings};
-
-/// What is shown in place of a secret.
-pub const MASK: &str = "***";
-
-/// A password. `Debug` and serde write it as `***`.
-#[derive(Clone, PartialEq, Eq, Deserialize)]
-#[serde(transparent)]
-pub struct Secret(String);
-
-impl Secret {
-    /// The password itself.
-    pub fn expose(&self) -> &str {
-        &self.0
-    }
-
-    fn masked(&self) -> &str {
-        MASK
-    }
-}
 
 /// A connection URL. `Debug` and serde write its password as `***`, and only the scheme of a URL
 /// that is not valid, since any part of that may be a password.
@@ -153,25 +135,20 @@ pub fn serialize_sql<S: Serializer>(statements: &[String], to: S) -> Result<S::O
     masked_sql(statements).serialize(to)
 }
 
-macro_rules! shown_masked {
-    ($($type:ty),+) => {$(
-        impl<T: Into<String>> From<T> for $type {
-            fn from(text: T) -> Self {
-                Self(text.into())
-            }
-        }
-
-        impl fmt::Debug for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.masked().fmt(f)
-            }
-        }
-
-        impl Serialize for $type {
-            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                self.masked().serialize(to)
-            }
-        }
-    )+};
+impl<T: Into<String>> From<T> for ConnectionUrl {
+    fn from(text: T) -> Self {
+        Self(text.into())
+    }
 }
-shown_masked!(Secret, ConnectionUrl);
+
+impl fmt::Debug for ConnectionUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.masked().fmt(f)
+    }
+}
+
+impl Serialize for ConnectionUrl {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        self.masked().serialize(to)
+    }
+}

@@ -6,17 +6,14 @@ use std::time::{Duration, Instant};
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row};
+use pool_net::{Credentials, tls};
 use rustls::CertificateError;
-use rustls::crypto::CryptoProvider;
 
 use super::connection::AsyncMysqlConnection;
 use super::link::{Link, grade};
 use super::socket::guard_socket;
 use super::target::{Learnt, SslMode, Target};
-use crate::server::{
-    BoxFuture, Cancel, Credentials, FactoryError, Ledger, Result, Settings, crypto_provider,
-    explain_tls, tls_error,
-};
+use crate::server::{BoxFuture, Cancel, FactoryError, Ledger, Result, Settings};
 
 /// How long `PREFERRED` goes without asking a server that had no TLS again.
 const NO_TLS_MEMORY: Duration = Duration::from_secs(60);
@@ -78,17 +75,14 @@ async fn log_in(
         .tcp_keepalive(settings.tcp_keepalive.map(|_| Duration::from_secs(60)))
         // One more, so that `Prepared` is the first to close a statement.
         .stmt_cache_size(settings.statement_cache_size.saturating_add(1));
-    if let Some(Credentials { user, password }) = credentials {
-        options = options.user(Some(user)).pass(Some(password));
+    if let Some(credentials) = credentials {
+        let password = credentials.password().expose();
+        options = options.user(Some(credentials.user())).pass(Some(password));
     }
     let attempt = |learnt: Learnt| {
         let lacks_tls = learnt.no_tls.is_some_and(|at| at.elapsed() < NO_TLS_MEMORY);
         let tls = (target.ssl_mode != SslMode::Disabled && !lacks_tls).then(|| {
-            // The driver cannot be given a provider. It installs a default for the process if there
-            // is none, and panics if features leave the choice open.
-            if CryptoProvider::get_default().is_none() {
-                crypto_provider().install_default().ok();
-            }
+            tls::ensure_default_provider();
             let name = learnt.has_other_name.then_some(UNCHECKED_NAME);
             (target.tls.clone()).with_danger_tls_hostname_override(name)
         });
@@ -107,7 +101,7 @@ async fn log_in(
         }
         connected => connected,
     };
-    outcome.map_err(|error| match explain_tls(&error) {
+    outcome.map_err(|error| match FactoryError::explain_tls(&error) {
         Some(explained) => explained.caused_by(error),
         None => grade(error),
     })
@@ -124,7 +118,7 @@ fn lesson(error: &Error, mode: SslMode) -> Option<Learnt> {
         (Error::Io(IoError::Io(error)), SslMode::VerifyCa) => {
             let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
                 ..
-            }) = tls_error(error)?
+            }) = tls::find_error(error)?
             else {
                 return None;
             };

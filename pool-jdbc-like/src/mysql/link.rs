@@ -213,7 +213,7 @@ impl Link {
 
     /// The server speaks unasked only to say goodbye.
     pub fn check_open(&self) -> server::Result<()> {
-        let is_open = self.socket.as_ref().is_none_or(SocketGuard::is_silent);
+        let is_open = self.socket.as_ref().is_none_or(|socket| socket.is_silent());
         is_open.then_some(()).ok_or_else(FactoryError::closed)
     }
 
@@ -384,7 +384,7 @@ pub fn is_fatal(error: &Error) -> bool {
 /// Grades the failure of a login or of one of the pool's own statements.
 pub fn grade(error: Error) -> FactoryError {
     let graded = match &error {
-        Error::Io(IoError::Io(error)) if server::is_bad_certificate(error) => {
+        Error::Io(IoError::Io(error)) if pool_net::tls::is_bad_certificate(error) => {
             FactoryError::permanent("")
         }
         Error::Server(ServerError { code, .. })

@@ -22,10 +22,7 @@ use super::require_auth::ForbiddenMethod;
 use super::tap::{Negotiated, Tap, Wire};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
-use crate::server::{
-    BoxFuture, Cancel, Credentials, Driver, FactoryError, Result, Settings, SocketGuard,
-    explain_tls,
-};
+use crate::server::{BoxFuture, Cancel, Driver, FactoryError, Result, Settings, SocketGuard};
 
 pub const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 /// How long after the query timeout the server's own error may take to arrive.
@@ -52,8 +49,9 @@ pub async fn connect(
     settings: &Arc<Settings>,
 ) -> Result<AsyncPostgresConnection> {
     let mut login = target.login.clone();
-    if let Some(Credentials { user, password }) = settings.fresh_credentials().await? {
-        login.user(user).password(password);
+    if let Some(credentials) = settings.fresh_credentials().await? {
+        login.user(credentials.user());
+        login.password(credentials.password().expose());
     }
     let mut hosts = target.hosts.clone();
     if target.shuffle_hosts {
@@ -120,7 +118,7 @@ fn grade_login(error: tokio_postgres::Error) -> FactoryError {
     let is_forbidden = io_error
         .and_then(|it| it.get_ref())
         .is_some_and(|it| it.is::<ForbiddenMethod>());
-    match explain_tls(&error) {
+    match FactoryError::explain_tls(&error) {
         Some(explained) => explained.caused_by(error),
         None if is_refused_by_pooler || is_forbidden => {
             FactoryError::permanent("").caused_by(error)
@@ -224,7 +222,7 @@ impl Route {
         let direct_reads = Arc::default();
         let mut wire = Wire {
             stream,
-            socket: Arc::clone(&socket),
+            socket: socket.clone(),
             direct_reads: Arc::clone(&direct_reads),
         };
         if self.encrypt && !self.target.direct_tls {
@@ -241,12 +239,12 @@ impl Route {
         let (mut stream, binding): (Box<dyn Stream>, _) = if self.encrypt {
             let mut tls = self.target.tls.clone();
             let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
-            let stream = tls
-                .connect(wire)
-                .await
-                .map_err(|error| match explain_tls(&error) {
-                    Some(explained) => explained.caused_by(error),
-                    None => FactoryError::io(error),
+            let stream =
+                tls.connect(wire).await.map_err(|error| {
+                    match FactoryError::explain_tls(&error) {
+                        Some(explained) => explained.caused_by(error),
+                        None => FactoryError::io(error),
+                    }
                 })?;
             let binding = stream.channel_binding();
             (Box::new(stream), Some(binding))

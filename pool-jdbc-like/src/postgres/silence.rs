@@ -1,14 +1,13 @@
 //! When to stop waiting for a reply.
 
-use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use socket2::Socket;
+use pool_net::socket::SocketHandle;
 use tokio::time::sleep;
 
 use super::channel::Traffic;
-use crate::server::{Activity, BoxFuture, Monitored, SocketGuard, Watchdog, is_silent};
+use crate::server::{Activity, BoxFuture, Monitored, Watchdog};
 
 /// The slowest that a request is taken to travel, in bytes a second. The server waits for all of it.
 const MIN_UPLOAD_RATE: u64 = 64 * 1024;
@@ -19,7 +18,7 @@ pub enum Verdict {
 }
 
 pub struct Silence {
-    socket: Arc<Socket>,
+    socket: SocketHandle,
     monitored: Option<Monitored>,
     watchdog: Option<Watchdog>,
     /// The server enforces the query timeout, but its error cannot cross a dead network.
@@ -29,9 +28,9 @@ pub struct Silence {
 }
 
 impl Silence {
-    pub fn new(socket: &SocketGuard, limit: Option<Duration>) -> Self {
+    pub fn new(socket: &SocketHandle, limit: Option<Duration>) -> Self {
         Self {
-            socket: Arc::clone(socket),
+            socket: socket.clone(),
             monitored: None,
             watchdog: None,
             limit,
@@ -76,7 +75,7 @@ impl Silence {
             .map(|it| it.poll(context, progress, allowance))
         {
             // The reply may be there, for a caller that is busy elsewhere.
-            Some(Poll::Ready(())) if is_silent(&self.socket) => Poll::Ready(Verdict::Silent),
+            Some(Poll::Ready(())) if self.socket.is_silent() => Poll::Ready(Verdict::Silent),
             _ => Poll::Pending,
         }
     }

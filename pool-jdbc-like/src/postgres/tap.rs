@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use parking_lot::Mutex;
-use socket2::Socket;
+use pool_net::socket::SocketHandle;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
@@ -108,7 +108,7 @@ impl TlsConnect<Tap> for Negotiated {
 /// blocking connection's reactor does not run between calls.
 pub struct Wire {
     pub stream: Box<dyn Stream>,
-    pub socket: Arc<Socket>,
+    pub socket: SocketHandle,
     /// How many of the next reads go straight to the socket.
     pub direct_reads: Arc<AtomicU8>,
 }

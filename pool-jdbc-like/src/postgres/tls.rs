@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use pool_core::BoxError;
+use pool_net::tls::{Roots, crypto_provider, private_key};
 use rustls::crypto::CryptoProvider;
+use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, SupportedProtocolVersion};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::verifier::{Roots, Verifier, public_key};
-use crate::server::{FactoryError, Result, Url, crypto_provider};
+use super::verifier::{Verifier, public_key};
+use crate::server::{FactoryError, Result, Url};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum SslMode {
@@ -132,11 +133,11 @@ fn load_certificates(path: &str) -> Result<Vec<CertificateDer<'static>>, BoxErro
 }
 
 fn load_roots(source: &str) -> Result<Roots, BoxError> {
-    let certificates = match source {
-        "system" => rustls_native_certs::load_native_certs().certs,
-        path => load_certificates(path)?,
+    let roots = match source {
+        "system" => Roots::system(),
+        path => Roots::new(load_certificates(path)?),
     };
-    Ok(Roots::new(certificates).ok_or("it holds no certificate")?)
+    Ok(roots.ok_or("it holds no certificate")?)
 }
 
 /// rustls's own way to pair a key with its certificate refuses X.509 version 1.
@@ -144,7 +145,8 @@ fn load_identity(certificate: &str, key: &str, provider: &CryptoProvider) -> Res
     let chain = load_certificates(certificate).map_err(unusable("sslcert"))?;
     let first = chain.first().ok_or("it holds no certificate");
     let certified = public_key(first.map_err(unusable("sslcert"))?).map_err(unusable("sslcert"))?;
-    let key = PrivateKeyDer::from_pem_file(key).map_err(unusable("sslkey"))?;
+    let pem = std::fs::read(key).map_err(unusable("sslkey"))?;
+    let key = private_key(&pem).map_err(unusable("sslkey"))?;
     let key = provider
         .key_provider
         .load_private_key(key)

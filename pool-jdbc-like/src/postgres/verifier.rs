@@ -6,6 +6,7 @@
 use std::io;
 use std::sync::Arc;
 
+use pool_net::tls::Roots;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature_with_raw_key};
@@ -13,9 +14,7 @@ use rustls::pki_types::{
     CertificateDer, ServerName, SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, UnixTime,
 };
 use rustls::server::ParsedCertificate;
-use rustls::{
-    CertificateError, DigitallySignedStruct, Error, OtherError, RootCertStore, SignatureScheme,
-};
+use rustls::{CertificateError, DigitallySignedStruct, Error, OtherError, SignatureScheme};
 use webpki::RawPublicKeyEntity;
 use x509_cert::der::oid::db::rfc4519::COMMON_NAME;
 use x509_cert::der::oid::db::rfc5280::ID_KP_SERVER_AUTH;
@@ -29,24 +28,6 @@ pub struct Verifier {
     pub roots: Option<Roots>,
     pub checks_name: bool,
     pub algorithms: WebPkiSupportedAlgorithms,
-}
-
-#[derive(Debug)]
-pub struct Roots {
-    store: RootCertStore,
-    certificates: Vec<CertificateDer<'static>>,
-}
-
-impl Roots {
-    /// `None` if none of the certificates can be read.
-    pub fn new(mut certificates: Vec<CertificateDer<'static>>) -> Option<Self> {
-        let mut store = RootCertStore::empty();
-        certificates.retain(|certificate| store.add(certificate.clone()).is_ok());
-        (!store.is_empty()).then_some(Self {
-            store,
-            certificates,
-        })
-    }
 }
 
 impl Verifier {

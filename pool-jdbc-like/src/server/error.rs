@@ -5,8 +5,7 @@ use std::fmt::{self, Write};
 use std::io;
 
 use pool_core::BoxError;
-
-use super::tls::is_bad_certificate;
+use pool_net::tls;
 
 /// Why a factory could not be built, or could not make, check, reset or cancel a connection.
 ///
@@ -83,10 +82,17 @@ impl FactoryError {
     }
 
     pub(crate) fn io(error: io::Error) -> Self {
-        match is_bad_certificate(&error) {
+        match tls::is_bad_certificate(&error) {
             true => Self::permanent("").caused_by(error),
             false => Self::fatal("").caused_by(error),
         }
+    }
+
+    /// A permanent error that says why, if a failure of TLS would only recur.
+    pub(crate) fn explain_tls(error: &(dyn Error + 'static)) -> Option<Self> {
+        let if_self_signed =
+            "for PostgreSQL put it in sslrootcert, and for MySQL issue it again with CA:FALSE";
+        tls::explain(error, if_self_signed).map(Self::permanent)
     }
 
     pub(crate) fn is_fatal(&self) -> bool {

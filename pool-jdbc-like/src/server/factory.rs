@@ -5,12 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pool_core::{AsyncPooledObjectFactory, BoxError, Condition, Interrupter, PooledObjectFactory};
+use pool_net::{Credentials, CredentialsCallback};
 
 use super::blocking::PrivateRuntime;
 use super::lifecycle::Lifecycle;
-use super::{
-    Blocking, BoxFuture, Credentials, Driver, FactoryError, Flavour, Isolation, Result, Settings,
-};
+use super::{Blocking, BoxFuture, Driver, FactoryError, Flavour, Isolation, Result, Settings};
 use crate::{ResetCounts, SessionReset};
 
 /// Lends connections of type `C` to a database server. Name it by an alias, such as
@@ -65,7 +64,7 @@ impl<C: Flavour> ServerFactory<C> {
     where
         F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
     {
-        self.set(|settings| settings.credentials = Some(Arc::new(move || Box::pin(callback()))))
+        self.set(|settings| settings.credentials = Some(CredentialsCallback::new(callback)))
     }
 
     /// When to reset a returned connection's session. Default: when it is dirty.

@@ -15,7 +15,6 @@ mod lifecycle;
 mod monitor;
 mod socket;
 mod stored_code;
-mod tls;
 mod url;
 mod watchdog;
 
@@ -31,17 +30,12 @@ pub(crate) use monitor::Activity;
 pub(crate) use monitor::{Monitored, SessionId};
 pub(crate) use socket::SocketGuard;
 #[cfg(feature = "postgres")]
-pub(crate) use socket::is_silent;
-#[cfg(feature = "postgres")]
 pub(crate) use stored_code::LOGIN;
 pub(crate) use stored_code::{Definition, Exposure, Footprint, Listing, Statement};
-pub(crate) use tls::{crypto_provider, explain_tls};
-#[cfg(feature = "mysql")]
-pub(crate) use tls::{is_bad_certificate, tls_error};
 pub(crate) use url::Url;
 pub(crate) use watchdog::{SILENT, Watchdog};
 
-pub(crate) use crate::settings::{BoxFuture, Credentials, Isolation, Settings};
+pub(crate) use crate::settings::{BoxFuture, Isolation, Settings};
 
 /// A driver's buffers never shrink, so a connection is replaced after a message longer than this.
 pub(crate) const MAX_KEPT_BUFFER: usize = 4 << 20;

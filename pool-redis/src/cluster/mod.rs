@@ -12,7 +12,6 @@ use pool_core::Condition;
 use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::io::tcp::TcpSettings;
 use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
-use rustls::crypto::CryptoProvider;
 
 use crate::calls::Calls;
 use crate::session::{Session, Shape};
@@ -54,10 +53,7 @@ impl Cluster {
         if !matches!(config.server.addr(), ConnectionAddr::TcpTls { .. }) {
             return builder;
         }
-        // The client uses the process's provider, and panics if it has to choose between two.
-        if CryptoProvider::get_default().is_none() {
-            transport::tls::provider().install_default().ok();
-        }
+        pool_net::tls::ensure_default_provider();
         builder.certs(config.certificates.clone())
     }
 

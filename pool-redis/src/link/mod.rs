@@ -159,7 +159,7 @@ impl<T: Transport> Link<T> {
         self.session.check_open()?;
         if self.is_abandoned() {
             // This is not noted as a failure, which would cast doubt on the other connections.
-            self.transport.hang_up();
+            self.transport.socket().close();
             return Err(error::abandoned());
         }
         Ok(())
@@ -204,7 +204,7 @@ impl<T: Transport> Link<T> {
     }
 
     fn fail(&mut self, error: RedisError) -> RedisError {
-        self.transport.hang_up();
+        self.transport.socket().close();
         self.session.note_failure(error)
     }
 
@@ -238,7 +238,7 @@ impl<T: Transport> Link<T> {
     pub fn release(&mut self) -> RedisResult<Condition> {
         let condition = self.session.condition()?;
         if condition == Condition::Broken || self.is_sending {
-            self.transport.hang_up();
+            self.transport.socket().close();
             return Ok(Condition::Broken);
         }
         if condition == Condition::Ready {

@@ -2,9 +2,9 @@
 
 use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::Arc;
 use std::time::Duration;
 
+use pool_net::socket::SocketHandle;
 use redis::{ConnectionAddr, Parser, RedisError, RedisResult, Value};
 use rustls::{ClientConnection, StreamOwned};
 use socket2::Socket;
@@ -17,7 +17,7 @@ impl<S: Read + Write + Send + Sync> Stream for S {}
 pub(crate) struct Blocking {
     stream: BufReader<Box<dyn Stream>>,
     parser: Parser,
-    socket: Arc<Socket>,
+    socket: SocketHandle,
     /// What the socket is set to.
     timeout: Duration,
 }
@@ -35,7 +35,7 @@ impl Blocking {
 
 impl Transport for Blocking {
     async fn open(address: &ConnectionAddr, tls: &Tls, timeout: Duration) -> RedisResult<Self> {
-        let socket = Arc::new(match address {
+        let socket = SocketHandle::new(match address {
             ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
                 connect_tcp(host, *port, timeout)?
             }
@@ -45,7 +45,7 @@ impl Transport for Blocking {
         });
         set_timeout(&socket, timeout)?;
 
-        let mut plain = Shared(Arc::clone(&socket));
+        let mut plain = Shared(socket.clone());
         let stream: Box<dyn Stream> = match tls.for_address(address)? {
             None => Box::new(plain),
             Some((config, name)) => {
@@ -79,7 +79,7 @@ impl Transport for Blocking {
         value
     }
 
-    fn socket(&self) -> &Arc<Socket> {
+    fn socket(&self) -> &SocketHandle {
         &self.socket
     }
 
@@ -128,7 +128,7 @@ fn set_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
 }
 
 /// A socket that an interrupter can reach too.
-struct Shared(Arc<Socket>);
+struct Shared(SocketHandle);
 
 impl Read for Shared {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -147,7 +147,7 @@ impl Write for Shared {
         // Not every program ignores SIGPIPE. Apple's sockets never raise it, and Windows has none.
         #[cfg(all(unix, not(target_vendor = "apple")))]
         return Ok(rustix::net::send(
-            &self.0,
+            &*self.0,
             bytes,
             rustix::net::SendFlags::NOSIGNAL,
         )?);

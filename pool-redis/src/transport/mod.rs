@@ -9,12 +9,10 @@ pub(crate) mod tls;
 mod tokio;
 
 use std::io;
-use std::net::Shutdown;
-use std::sync::Arc;
 use std::time::Duration;
 
+use pool_net::socket::SocketHandle;
 use redis::{ConnectionAddr, RedisResult, Value};
-use rustix::event::{PollFd, PollFlags, Timespec};
 use socket2::{Socket, TcpKeepalive};
 
 #[cfg(feature = "tokio")]
@@ -43,7 +41,7 @@ pub(crate) trait Transport: Send + Sized {
     /// Loses nothing if it times out or is dropped.
     fn receive(&mut self, timeout: Duration) -> impl Future<Output = RedisResult<Value>> + Send;
 
-    fn socket(&self) -> &Arc<Socket>;
+    fn socket(&self) -> &SocketHandle;
 
     /// Whether more has been taken from the socket than was received. If so, some of it may be lost.
     fn has_buffered_input(&mut self) -> bool;
@@ -53,28 +51,19 @@ pub(crate) trait Transport: Send + Sized {
 
     /// Fails if the server has hung up or spoken unasked. One system call, which does not wait.
     fn check_silent(&self) -> io::Result<()> {
-        let mut socket = [PollFd::new(self.socket(), PollFlags::IN)];
-        let now = Timespec::default();
-        match rustix::io::retry_on_intr(|| rustix::event::poll(&mut socket, Some(&now)))? {
-            0 => Ok(()),
-            _ => Err(io::Error::new(
+        match self.socket().is_silent() {
+            true => Ok(()),
+            false => Err(io::Error::new(
                 io::ErrorKind::ConnectionAborted,
                 "the server closed the idle connection, or sent data that nobody asked for",
             )),
         }
     }
-
-    fn hang_up(&self) {
-        self.socket().shutdown(Shutdown::Both).ok();
-    }
 }
 
 /// Finds a vanished server within a minute, even under a command that blocks for ever.
 pub(crate) fn keepalive() -> TcpKeepalive {
-    TcpKeepalive::new()
-        .with_time(Duration::from_secs(30))
-        .with_interval(Duration::from_secs(10))
-        .with_retries(3)
+    pool_net::socket::keepalive(Duration::from_secs(30), Duration::from_secs(10), 3)
 }
 
 fn tune(socket: &Socket) -> io::Result<()> {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use pool_net::tls::{Roots, crypto_provider, private_key};
 use redis::{ConnectionAddr, RedisResult, TlsCertificates};
-use rustls::crypto::CryptoProvider;
+use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore};
+use rustls::pki_types::{CertificateDer, ServerName};
 
 use crate::error;
 
@@ -16,19 +16,17 @@ pub(crate) struct Tls(Option<Arc<ClientConfig>>);
 
 impl Tls {
     pub fn new(certificates: &TlsCertificates) -> RedisResult<Self> {
-        let builder = ClientConfig::builder_with_provider(Arc::new(provider()))
+        let builder = ClientConfig::builder_with_provider(Arc::new(crypto_provider()))
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots(certificates.root_cert.as_deref())?);
+            .with_root_certificates(roots(certificates.root_cert.as_deref())?.store);
         let config = match &certificates.client_tls {
             None => builder.with_no_client_auth(),
             Some(client) => {
-                let invalid = |why: String| error::config("invalid client_certificate", why);
-                // The parser's own message may quote the key.
-                let key = PrivateKeyDer::from_pem_slice(&client.client_key)
-                    .map_err(|_| invalid("the key is not a private key in PEM".into()))?;
+                let invalid = |why: &str| error::config("invalid client_certificate", why);
+                let key = private_key(&client.client_key).map_err(invalid)?;
                 let chain = CertificateDer::pem_slice_iter(&client.client_cert).flatten();
                 let config = builder.with_client_auth_cert(chain.collect(), key);
-                config.map_err(|why| invalid(why.to_string()))?
+                config.map_err(|why| invalid(&why.to_string()))?
             }
         };
         Ok(Self(Some(Arc::new(config))))
@@ -49,26 +47,11 @@ impl Tls {
     }
 }
 
-#[allow(deprecated, reason = "the alternative, aws-lc, is a far heavier build")]
-pub(crate) fn provider() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
-fn roots(pem: Option<&[u8]>) -> RedisResult<RootCertStore> {
-    let mut roots = RootCertStore::empty();
-    let (certificates, if_none) = match pem {
-        Some(pem) => (
-            CertificateDer::pem_slice_iter(pem).flatten().collect(),
-            "root_certificates holds no certificate in PEM",
-        ),
-        None => (
-            rustls_native_certs::load_native_certs().certs,
-            "the system has none, so set root_certificates",
-        ),
+fn roots(pem: Option<&[u8]>) -> RedisResult<Roots> {
+    let roots = match pem {
+        Some(pem) => Roots::new(CertificateDer::pem_slice_iter(pem).flatten().collect())
+            .ok_or("root_certificates holds no certificate in PEM"),
+        None => Roots::system().ok_or("the system has none, so set root_certificates"),
     };
-    roots.add_parsable_certificates(certificates);
-    match roots.is_empty() {
-        true => Err(error::config("no trusted TLS root", if_none)),
-        false => Ok(roots),
-    }
+    roots.map_err(|why| error::config("no trusted TLS root", why))
 }

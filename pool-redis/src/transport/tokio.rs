@@ -2,12 +2,12 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use combine::parser::combinator::AnySendSyncPartialState;
 use combine::stream::{Decoder, PointerOffset};
+use pool_net::socket::SocketHandle;
 use redis::{ConnectionAddr, RedisResult, Value};
 use socket2::{SockRef, Socket};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
@@ -23,7 +23,7 @@ pub(crate) struct Tokio {
     stream: BufReader<Box<dyn Stream>>,
     decoder: Decoder<AnySendSyncPartialState, PointerOffset<[u8]>>,
     /// A second handle to the stream's socket, which works without the runtime.
-    socket: Arc<Socket>,
+    socket: SocketHandle,
 }
 
 impl Tokio {
@@ -68,7 +68,7 @@ impl Transport for Tokio {
             Ok(Self {
                 stream: BufReader::with_capacity(READ_BUFFER, stream),
                 decoder: Decoder::new(),
-                socket: Arc::new(socket),
+                socket: SocketHandle::new(socket),
             })
         })
         .await
@@ -87,7 +87,7 @@ impl Transport for Tokio {
         Self::within(timeout, value).await
     }
 
-    fn socket(&self) -> &Arc<Socket> {
+    fn socket(&self) -> &SocketHandle {
         &self.socket
     }
 

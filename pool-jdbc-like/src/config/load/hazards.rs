@@ -1,10 +1,11 @@
 //! Druid's settings whose loss would be unsafe.
 
+use pool_net::MASK;
+
 use super::convert::texts;
 use super::report::Report;
 use super::select::Choices;
 use super::setting::Setting;
-use crate::config::secret::MASK;
 
 /// Something whose loss would be unsafe: its name in `ignore_unsupported`, and what to do.
 struct Hazard {
