@@ -7,9 +7,9 @@ use pool_net::socket::SocketHandle;
 
 /// Counts a connection's running calls. Each holds a reference, which a dropped future gives back.
 #[derive(Default)]
-pub(crate) struct Calls(Arc<()>);
+pub(crate) struct RunningCalls(Arc<()>);
 
-impl Calls {
+impl RunningCalls {
     /// The call runs until the result is dropped.
     #[must_use]
     pub fn begin(&self) -> Arc<()> {

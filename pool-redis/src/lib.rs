@@ -31,14 +31,14 @@ mod calls;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod config;
+mod connection;
 mod error;
 mod failover;
-mod link;
-mod probe;
+mod ping;
 mod server;
 mod session;
 #[cfg(feature = "tokio")]
-mod shared;
+mod shared_connection;
 mod transport;
 
 #[cfg(feature = "cluster-tokio")]
@@ -53,7 +53,7 @@ pub use redis;
 pub use server::{AsyncRedisConnection, AsyncRedisFactory};
 pub use server::{RedisConnection, RedisFactory};
 #[cfg(feature = "tokio")]
-pub use shared::SharedConnection;
+pub use shared_connection::SharedConnection;
 
 /// The factory methods that never wait, and so are the same in all four factories.
 macro_rules! immediate_methods {

@@ -8,11 +8,11 @@ use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
 
-use super::node::Node;
-use super::{Cluster, Tracked, constructors};
-use crate::session::Shape;
-use crate::transport::Tokio;
-use crate::{RedisConfig, immediate_methods, probe};
+use super::node::NodeConnection;
+use super::{Cluster, TrackedClient, constructors};
+use crate::session::RequestKind;
+use crate::transport::TokioTransport;
+use crate::{RedisConfig, immediate_methods, ping};
 
 /// Makes async connections to a Redis or Valkey cluster, for an
 /// [`AsyncPool`](pool_core::AsyncPool) on tokio.
@@ -34,7 +34,7 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
     }
 
     async fn validate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<()> {
-        probe::check(connection.req_packed_command(&redis::cmd("PING")).await)
+        ping::check_reply(connection.req_packed_command(&redis::cmd("PING")).await)
     }
 
     async fn reset(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<Condition> {
@@ -52,7 +52,9 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
 /// An async connection to every node of a cluster. It works as an
 /// [`AsyncRedisConnection`](crate::AsyncRedisConnection) does, except that a pipeline must keep to
 /// one slot, that it does not subscribe, and that any abandoned command closes it.
-pub struct AsyncRedisClusterConnection(Tracked<ClusterConnection<Node<MultiplexedConnection>>>);
+pub struct AsyncRedisClusterConnection(
+    TrackedClient<ClusterConnection<NodeConnection<MultiplexedConnection>>>,
+);
 
 impl ConnectionLike for AsyncRedisClusterConnection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
@@ -63,10 +65,11 @@ impl ConnectionLike for AsyncRedisClusterConnection {
                 command.to_mut().set_no_response(false);
             }
             let _call = self.0.calls.begin();
-            let (client, patience) = self.0.begin(&command.get_packed_command())?;
-            let reply = Tokio::within(patience, client.req_packed_command(&command)).await;
+            let (client, reply_timeout) = self.0.begin(&command.get_packed_command())?;
+            let reply =
+                TokioTransport::within(reply_timeout, client.req_packed_command(&command)).await;
             self.0
-                .end(Shape::Command, reply.and_then(Value::extract_error))
+                .end(RequestKind::Command, reply.and_then(Value::extract_error))
         })
     }
 
@@ -78,18 +81,18 @@ impl ConnectionLike for AsyncRedisClusterConnection {
     ) -> RedisFuture<'a, Vec<Value>> {
         Box::pin(async move {
             let _call = self.0.calls.begin();
-            let (client, patience) = self.0.begin(&pipeline.get_packed_pipeline())?;
+            let (client, reply_timeout) = self.0.begin(&pipeline.get_packed_pipeline())?;
             let replies = client.req_packed_commands(pipeline, skip, count);
-            let replies = Tokio::within(patience, replies).await;
+            let replies = TokioTransport::within(reply_timeout, replies).await;
             match pipeline.is_transaction() {
-                true => self.0.end(Shape::Transaction, replies),
-                false => self.0.end(Shape::Pipeline, replies),
+                true => self.0.end(RequestKind::Transaction, replies),
+                false => self.0.end(RequestKind::Pipeline, replies),
             }
         })
     }
 
     fn get_db(&self) -> i64 {
-        self.0.session.home_database()
+        self.0.session.initial_database()
     }
 }
 

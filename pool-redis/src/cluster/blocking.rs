@@ -7,12 +7,12 @@ use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use redis::cluster::ClusterConnection;
 use redis::{ConnectionLike, ErrorKind, RedisError, RedisResult, Value};
 
-use super::node::Node;
-use super::{Cluster, Tracked, constructors};
-use crate::session::Shape;
-use crate::{RedisConfig, immediate_methods, probe};
+use super::node::NodeConnection;
+use super::{Cluster, TrackedClient, constructors};
+use crate::session::RequestKind;
+use crate::{RedisConfig, immediate_methods, ping};
 
-type Client = ClusterConnection<Node<redis::Connection>>;
+type Client = ClusterConnection<NodeConnection<redis::Connection>>;
 
 /// Makes blocking connections to a Redis or Valkey cluster, for a [`Pool`](pool_core::Pool).
 #[derive(Debug)]
@@ -35,7 +35,7 @@ impl PooledObjectFactory for RedisClusterFactory {
     }
 
     fn validate(&self, connection: &mut RedisClusterConnection) -> RedisResult<()> {
-        connection.probe()
+        connection.ping()
     }
 
     fn reset(&self, connection: &mut RedisClusterConnection) -> RedisResult<Condition> {
@@ -54,7 +54,7 @@ impl PooledObjectFactory for RedisClusterFactory {
 /// [`RedisConnection`](crate::RedisConnection) does, except that a pipeline must be
 /// [atomic](redis::Pipeline::atomic) and keep to one slot, and that it does not subscribe.
 pub struct RedisClusterConnection(
-    Tracked<Client>,
+    TrackedClient<Client>,
     /// The timeout that the sockets were last set to.
     Option<Duration>,
 );
@@ -63,28 +63,29 @@ impl RedisClusterConnection {
     fn request<T>(
         &mut self,
         packed: &[u8],
-        shape: Shape,
+        kind: RequestKind,
         send: impl FnOnce(&mut Client) -> RedisResult<T>,
     ) -> RedisResult<T> {
         let _call = self.0.calls.begin();
-        let (client, patience) = self.0.begin(packed)?;
-        if self.1.replace(patience) != Some(patience) {
-            let timeout = Some(patience).filter(|&patience| patience != Duration::MAX);
+        let (client, reply_timeout) = self.0.begin(packed)?;
+        if self.1.replace(reply_timeout) != Some(reply_timeout) {
+            let timeout =
+                Some(reply_timeout).filter(|&reply_timeout| reply_timeout != Duration::MAX);
             client.set_read_timeout(timeout)?;
             client.set_write_timeout(timeout)?;
         }
         let result = send(client);
-        self.0.end(shape, result)
+        self.0.end(kind, result)
     }
 
-    fn probe(&mut self) -> RedisResult<()> {
-        probe::check(self.req_command(&redis::cmd("PING")))
+    fn ping(&mut self) -> RedisResult<()> {
+        ping::check_reply(self.req_command(&redis::cmd("PING")))
     }
 }
 
 impl ConnectionLike for RedisClusterConnection {
     fn req_packed_command(&mut self, packed: &[u8]) -> RedisResult<Value> {
-        self.request(packed, Shape::Command, |client| {
+        self.request(packed, RequestKind::Command, |client| {
             client.req_packed_command(packed)
         })
     }
@@ -100,17 +101,17 @@ impl ConnectionLike for RedisClusterConnection {
             let what = "a pipeline on a blocking cluster connection must be atomic";
             return Err((ErrorKind::Client, what).into());
         }
-        self.request(packed, Shape::Transaction, |client| {
+        self.request(packed, RequestKind::Transaction, |client| {
             client.req_packed_commands(packed, skip, count)
         })
     }
 
     fn get_db(&self) -> i64 {
-        self.0.session.home_database()
+        self.0.session.initial_database()
     }
 
     fn check_connection(&mut self) -> bool {
-        self.probe().is_ok()
+        self.ping().is_ok()
     }
 
     fn is_open(&self) -> bool {

@@ -13,8 +13,8 @@ use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::io::tcp::TcpSettings;
 use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
 
-use crate::calls::Calls;
-use crate::session::{Session, Shape};
+use crate::calls::RunningCalls;
+use crate::session::{RedisSession, RequestKind};
 use crate::{RedisConfig, error, transport};
 
 #[cfg(feature = "cluster-tokio")]
@@ -66,22 +66,22 @@ impl Cluster {
         Ok(self.builder(&login))
     }
 
-    fn track<C>(&self, connected: RedisResult<C>) -> RedisResult<Tracked<C>> {
-        let client = connected.map_err(|why| error::during_setup(node::reveal(why)))?;
-        Ok(Tracked {
+    fn track<C>(&self, connected: RedisResult<C>) -> RedisResult<TrackedClient<C>> {
+        let client = connected.map_err(|why| error::during_setup(node::decode_failure(why)))?;
+        Ok(TrackedClient {
             client: Some(client),
-            session: Session::new(self.0.server.redis_settings().db()),
+            session: RedisSession::new(self.0.server.redis_settings().db()),
             timeout: self.0.connect_timeout,
-            calls: Calls::default(),
+            calls: RunningCalls::default(),
         })
     }
 
-    fn activate<C>(&self, tracked: &mut Tracked<C>) -> RedisResult<()> {
+    fn activate<C>(&self, tracked: &mut TrackedClient<C>) -> RedisResult<()> {
         tracked.timeout = self.0.response_timeout;
         Ok(())
     }
 
-    fn passivate<C>(&self, tracked: &mut Tracked<C>) -> RedisResult<Condition> {
+    fn passivate<C>(&self, tracked: &mut TrackedClient<C>) -> RedisResult<Condition> {
         tracked.timeout = self.0.connect_timeout;
         let condition = tracked.session.condition()?;
         if condition == Condition::Broken || tracked.session.unread_replies() > 0 {
@@ -93,15 +93,15 @@ impl Cluster {
 }
 
 /// A cluster client, which holds a socket to each node, and what has been done to them.
-struct Tracked<C> {
+struct TrackedClient<C> {
     /// Dropping it is the only way to close the sockets.
     client: Option<C>,
-    session: Session,
+    session: RedisSession,
     timeout: Duration,
-    calls: Calls,
+    calls: RunningCalls,
 }
 
-impl<C> Tracked<C> {
+impl<C> TrackedClient<C> {
     /// Notes a request. Returns the client to send it with, and how long it may take.
     fn begin(&mut self, packed: &[u8]) -> RedisResult<(&mut C, Duration)> {
         self.session.check_open()?;
@@ -111,12 +111,12 @@ impl<C> Tracked<C> {
         }
         let client = self.client.as_mut().ok_or_else(error::abandoned)?;
         self.session.note_request(packed)?;
-        Ok((client, self.session.patience(self.timeout)))
+        Ok((client, self.session.reply_timeout(self.timeout)))
     }
 
-    fn end<T>(&mut self, shape: Shape, result: RedisResult<T>) -> RedisResult<T> {
-        self.session.note_routed(shape, result.is_ok());
-        match result.map_err(node::reveal) {
+    fn end<T>(&mut self, kind: RequestKind, result: RedisResult<T>) -> RedisResult<T> {
+        self.session.note_routed(kind, result.is_ok());
+        match result.map_err(node::decode_failure) {
             Err(failure) if error::is_fatal(&failure) || failure.is_unrecoverable_error() => {
                 self.client = None;
                 Err(self.session.note_failure(failure))

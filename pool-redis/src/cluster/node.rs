@@ -2,7 +2,7 @@
 //!
 //! When a connection fails, the client reconnects and sends the command again, though it may have
 //! run. It cannot be told to retry only redirections. So each node's connection reports such a
-//! failure under a code that the client does not know, and [`reveal`] turns it back.
+//! failure under a code that the client does not know, and [`decode_failure`] turns it back.
 
 use std::io;
 use std::time::Duration;
@@ -14,9 +14,9 @@ const LOST: &str = "POOL_CONNECTION_LOST";
 const TIMED_OUT: &str = "POOL_TIMED_OUT";
 
 #[derive(Clone)]
-pub(super) struct Node<C>(pub C);
+pub(super) struct NodeConnection<C>(pub C);
 
-pub(super) fn disguise(error: RedisError) -> RedisError {
+pub(super) fn encode_failure(error: RedisError) -> RedisError {
     if !crate::error::is_fatal(&error) {
         return error;
     }
@@ -24,7 +24,7 @@ pub(super) fn disguise(error: RedisError) -> RedisError {
     redis::make_extension_error(code.into(), Some(error.to_string()))
 }
 
-pub(super) fn reveal(error: RedisError) -> RedisError {
+pub(super) fn decode_failure(error: RedisError) -> RedisError {
     let kind = match error.code() {
         Some(LOST) => io::ErrorKind::ConnectionAborted,
         Some(TIMED_OUT) => io::ErrorKind::TimedOut,
@@ -35,7 +35,7 @@ pub(super) fn reveal(error: RedisError) -> RedisError {
     io::Error::new(kind, message).into()
 }
 
-impl Connect for Node<redis::Connection> {
+impl Connect for NodeConnection<redis::Connection> {
     fn connect<T: IntoConnectionInfo>(info: T, timeout: Option<Duration>) -> RedisResult<Self> {
         let connection = redis::Connection::connect(info, timeout)?;
         // The client pings before it sets any timeout.
@@ -44,7 +44,7 @@ impl Connect for Node<redis::Connection> {
     }
 
     fn send_packed_command(&mut self, packed: &[u8]) -> RedisResult<()> {
-        self.0.send_packed_command(packed).map_err(disguise)
+        self.0.send_packed_command(packed).map_err(encode_failure)
     }
 
     fn set_write_timeout(&self, timeout: Option<Duration>) -> RedisResult<()> {
@@ -56,13 +56,13 @@ impl Connect for Node<redis::Connection> {
     }
 
     fn recv_response(&mut self) -> RedisResult<Value> {
-        self.0.recv_response().map_err(disguise)
+        self.0.recv_response().map_err(encode_failure)
     }
 }
 
-impl ConnectionLike for Node<redis::Connection> {
+impl ConnectionLike for NodeConnection<redis::Connection> {
     fn req_packed_command(&mut self, packed: &[u8]) -> RedisResult<Value> {
-        self.0.req_packed_command(packed).map_err(disguise)
+        self.0.req_packed_command(packed).map_err(encode_failure)
     }
 
     fn req_packed_commands(
@@ -72,7 +72,7 @@ impl ConnectionLike for Node<redis::Connection> {
         count: usize,
     ) -> RedisResult<Vec<Value>> {
         let replies = self.0.req_packed_commands(packed, skip, count);
-        replies.map_err(disguise)
+        replies.map_err(encode_failure)
     }
 
     fn get_db(&self) -> i64 {
@@ -97,9 +97,9 @@ mod asynchronous {
         RedisFuture, RetryMethod, Value,
     };
 
-    use super::{Node, disguise};
+    use super::{NodeConnection, encode_failure};
 
-    impl Connect for Node<MultiplexedConnection> {
+    impl Connect for NodeConnection<MultiplexedConnection> {
         fn connect_with_config<'a, T>(
             info: T,
             config: AsyncConnectionConfig,
@@ -112,9 +112,14 @@ mod asynchronous {
         }
     }
 
-    impl ConnectionLike for Node<MultiplexedConnection> {
+    impl ConnectionLike for NodeConnection<MultiplexedConnection> {
         fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-            Box::pin(async { self.0.req_packed_command(command).await.map_err(disguise) })
+            Box::pin(async {
+                self.0
+                    .req_packed_command(command)
+                    .await
+                    .map_err(encode_failure)
+            })
         }
 
         fn req_packed_commands<'a>(
@@ -125,7 +130,7 @@ mod asynchronous {
         ) -> RedisFuture<'a, Vec<Value>> {
             Box::pin(async move {
                 let replies = self.0.req_packed_commands(pipeline, skip, count).await;
-                let replies = replies.map_err(disguise)?;
+                let replies = replies.map_err(encode_failure)?;
                 // One redirection would have the whole pipeline sent again.
                 if replies.iter().any(asks_for_retry) && !replies.iter().all(asks_for_retry) {
                     let what = "only part of the pipeline ran, because its slot is moving";

@@ -14,36 +14,37 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 /// Counts the changes of primary. A connection is lent only during the term in which it was made.
 #[derive(Default)]
-pub(crate) struct Terms {
+pub(crate) struct Generations {
     current: AtomicU64,
     /// When a READONLY last ended a term, and how long the next must wait.
-    last_doubt: Mutex<Option<(Instant, Duration)>>,
+    last_retirement: Mutex<Option<(Instant, Duration)>>,
 }
 
-impl Terms {
+impl Generations {
     pub fn current(&self) -> u64 {
         self.current.load(Relaxed)
     }
 
     /// Ends the term, unless it is over already.
-    pub fn end(&self, term: u64) {
-        self.current.fetch_max(term + 1, Relaxed);
+    pub fn retire(&self, generation: u64) {
+        self.current.fetch_max(generation + 1, Relaxed);
     }
 
     /// Ends the term in the hope that the address now leads to a new primary. It may as well be a
     /// replica on purpose, so the pause between such tries keeps doubling.
-    pub fn doubt(&self, term: u64, now: Instant) {
-        let mut last_doubt = (self.last_doubt.lock()).unwrap_or_else(PoisonError::into_inner);
-        if term != self.current() {
+    pub fn retire_with_backoff(&self, generation: u64, now: Instant) {
+        let mut last_retirement =
+            (self.last_retirement.lock()).unwrap_or_else(PoisonError::into_inner);
+        if generation != self.current() {
             return;
         }
-        let pause = match last_doubt.map(|(then, pause)| (now - then, pause)) {
+        let pause = match last_retirement.map(|(then, pause)| (now - then, pause)) {
             Some((since, pause)) if since < pause => return,
             Some((since, pause)) if since < 2 * LONGEST_PAUSE => LONGEST_PAUSE.min(2 * pause),
             _ => SHORTEST_PAUSE,
         };
-        *last_doubt = Some((now, pause));
-        self.end(term);
+        *last_retirement = Some((now, pause));
+        self.retire(generation);
     }
 }
 
@@ -53,22 +54,22 @@ mod tests {
 
     #[test]
     fn constant_refusals_cause_ever_rarer_reconnects_until_they_stop() {
-        let (terms, start) = (Terms::default(), Instant::now());
-        let ends_term = |&second: &u64| {
-            let term = terms.current();
-            terms.doubt(term, start + Duration::from_secs(second));
-            terms.current() != term
+        let (generations, start) = (Generations::default(), Instant::now());
+        let retires = |&second: &u64| {
+            let generation = generations.current();
+            generations.retire_with_backoff(generation, start + Duration::from_secs(second));
+            generations.current() != generation
         };
-        let reconnects: Vec<_> = (0..100).chain(500..504).filter(ends_term).collect();
+        let reconnects: Vec<_> = (0..100).chain(500..504).filter(retires).collect();
         assert_eq!(reconnects, [0, 1, 3, 7, 15, 31, 61, 91, 500, 501, 503]);
     }
 
     #[test]
-    fn a_refusal_from_an_earlier_term_is_old_news() {
-        let terms = Terms::default();
-        terms.end(0);
-        terms.end(0);
-        terms.doubt(0, Instant::now());
-        assert_eq!(terms.current(), 1);
+    fn a_refusal_from_an_earlier_generation_is_ignored() {
+        let generations = Generations::default();
+        generations.retire(0);
+        generations.retire(0);
+        generations.retire_with_backoff(0, Instant::now());
+        assert_eq!(generations.current(), 1);
     }
 }

@@ -12,10 +12,10 @@ use redis::{
     ConnectionAddr, ConnectionInfo, ErrorKind, RedisConnectionInfo, RedisResult, Role, Value,
 };
 
-use super::Terms;
-use crate::link::Link;
+use super::Generations;
+use crate::connection::RawConnection;
 use crate::transport::tls::Tls;
-use crate::transport::{Blocking, Transport};
+use crate::transport::{BlockingTransport, Transport};
 use crate::{RedisConfig, error};
 
 /// A deposed primary goes on accepting writes for seconds, and then loses them. So the pool does not
@@ -29,15 +29,19 @@ pub(crate) struct Sentinels {
     template: ConnectionAddr,
     tls: Tls,
     timeout: Duration,
-    terms: Arc<Terms>,
+    generations: Arc<Generations>,
     /// The node to ask first. Everyone asks the same, so that two which disagree cause no flapping.
-    favourite: AtomicUsize,
+    preferred: AtomicUsize,
     /// `None` until the first connection is made, which starts the watcher.
     primary: Mutex<Option<ConnectionAddr>>,
 }
 
 impl Sentinels {
-    pub fn new(config: &RedisConfig, tls: Tls, terms: Arc<Terms>) -> RedisResult<Arc<Self>> {
+    pub fn new(
+        config: &RedisConfig,
+        tls: Tls,
+        generations: Arc<Generations>,
+    ) -> RedisResult<Arc<Self>> {
         let template = config.server.addr().clone();
         let (ConnectionAddr::Tcp(service, _) | ConnectionAddr::TcpTls { host: service, .. }) =
             template.clone()
@@ -51,8 +55,8 @@ impl Sentinels {
             template,
             tls,
             timeout: config.connect_timeout,
-            terms,
-            favourite: AtomicUsize::new(0),
+            generations,
+            preferred: AtomicUsize::new(0),
             primary: Mutex::new(None),
         }))
     }
@@ -61,20 +65,20 @@ impl Sentinels {
     pub async fn connect<T: Transport>(
         self: &Arc<Self>,
         login: &RedisConnectionInfo,
-    ) -> RedisResult<(Link<T>, u64)> {
+    ) -> RedisResult<(RawConnection<T>, u64)> {
         let mut failures = Vec::new();
-        let first = self.favourite.load(Relaxed);
+        let first = self.preferred.load(Relaxed);
         for index in (first..self.nodes.len()).chain(0..first) {
-            let found = async { self.ask(&mut self.open::<T>(index).await?).await };
+            let found = async { self.query_primary(&mut self.open::<T>(index).await?).await };
             let failure = match found.await {
                 Err(failure) => failure,
                 Ok(address) => match self.open_primary(&address, login).await {
-                    Ok(link) => return Ok((link, self.follow(address)?)),
+                    Ok(raw) => return Ok((raw, self.record_primary(address)?)),
                     Err(refusal) if error::is_permanent(&refusal) => return Err(refusal),
                     Err(failure) => failure,
                 },
             };
-            self.pass_over(index);
+            self.prefer_next(index);
             failures.push((self.nodes[index].addr(), failure));
         }
 
@@ -87,19 +91,22 @@ impl Sentinels {
         Err((kind, "no sentinel led to the primary", reports).into())
     }
 
-    async fn open<T: Transport>(&self, index: usize) -> RedisResult<Link<T>> {
+    async fn open<T: Transport>(&self, index: usize) -> RedisResult<RawConnection<T>> {
         let node = &self.nodes[index];
-        Link::open(node.addr(), node.redis_settings(), &self.tls, self.timeout).await
+        RawConnection::open(node.addr(), node.redis_settings(), &self.tls, self.timeout).await
     }
 
-    fn pass_over(&self, index: usize) {
+    fn prefer_next(&self, index: usize) {
         let next = (index + 1) % self.nodes.len();
         let _ = self
-            .favourite
+            .preferred
             .compare_exchange(index, next, Relaxed, Relaxed);
     }
 
-    async fn ask<T: Transport>(&self, sentinel: &mut Link<T>) -> RedisResult<ConnectionAddr> {
+    async fn query_primary<T: Transport>(
+        &self,
+        sentinel: &mut RawConnection<T>,
+    ) -> RedisResult<ConnectionAddr> {
         let mut question = redis::cmd("SENTINEL");
         question.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service);
         let answer = sentinel.command(&question).await?.extract_error()?;
@@ -119,27 +126,27 @@ impl Sentinels {
         &self,
         address: &ConnectionAddr,
         login: &RedisConnectionInfo,
-    ) -> RedisResult<Link<T>> {
-        let mut link = Link::open(address, login, &self.tls, self.timeout).await?;
-        let role = link.command(&redis::cmd("ROLE")).await?;
+    ) -> RedisResult<RawConnection<T>> {
+        let mut raw = RawConnection::open(address, login, &self.tls, self.timeout).await?;
+        let role = raw.command(&redis::cmd("ROLE")).await?;
         // A user who may not ask has to take the sentinel's word.
         if matches!(role, Value::ServerError(_))
             || matches!(redis::from_redis_value(role)?, Role::Primary { .. })
         {
-            return Ok(link);
+            return Ok(raw);
         }
         let what = "the server that the sentinel names is not a primary";
         Err((ErrorKind::Client, what, address.to_string()).into())
     }
 
     /// Takes note of where the primary is, and returns its term.
-    fn follow(self: &Arc<Self>, address: ConnectionAddr) -> RedisResult<u64> {
+    fn record_primary(self: &Arc<Self>, address: ConnectionAddr) -> RedisResult<u64> {
         let mut primary = self.primary.lock().unwrap_or_else(PoisonError::into_inner);
         match &*primary {
             Some(known) if *known == address => {}
             Some(known) => {
                 tracing::warn!(service = self.service, from = %known, to = %address, "the primary has changed");
-                self.terms.end(self.terms.current());
+                self.generations.retire(self.generations.current());
             }
             None => {
                 let sentinels = Arc::downgrade(self);
@@ -148,21 +155,21 @@ impl Sentinels {
             }
         }
         *primary = Some(address);
-        Ok(self.terms.current())
+        Ok(self.generations.current())
     }
 
     /// Asks one sentinel, over the link kept from last time if that is still the favourite's.
-    async fn look(
+    async fn poll_primary(
         self: &Arc<Self>,
         index: usize,
-        kept: Option<(usize, Link<Blocking>)>,
-    ) -> RedisResult<(usize, Link<Blocking>)> {
-        let mut link = match kept {
-            Some((node, link)) if node == index => link,
+        kept: Option<(usize, RawConnection<BlockingTransport>)>,
+    ) -> RedisResult<(usize, RawConnection<BlockingTransport>)> {
+        let mut raw = match kept {
+            Some((node, raw)) if node == index => raw,
             _ => self.open(index).await?,
         };
-        self.follow(self.ask(&mut link).await?)?;
-        Ok((index, link))
+        self.record_primary(self.query_primary(&mut raw).await?)?;
+        Ok((index, raw))
     }
 }
 
@@ -174,9 +181,9 @@ fn watch(sentinels: &Weak<Sentinels>) {
         let Some(sentinels) = sentinels.upgrade() else {
             return;
         };
-        let index = sentinels.favourite.load(Relaxed);
-        kept = pollster::block_on(sentinels.look(index, kept))
-            .inspect_err(|_| sentinels.pass_over(index))
+        let index = sentinels.preferred.load(Relaxed);
+        kept = pollster::block_on(sentinels.poll_primary(index, kept))
+            .inspect_err(|_| sentinels.prefer_next(index))
             .ok();
     }
 }

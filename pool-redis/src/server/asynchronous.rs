@@ -7,8 +7,8 @@ use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter};
 use redis::aio::ConnectionLike;
 use redis::{Cmd, Msg, Pipeline, RedisError, RedisFuture, RedisResult, ToRedisArgs, Value};
 
-use super::{Member, Server, constructors, pubsub_methods};
-use crate::transport::Tokio;
+use super::{Server, ServerConnection, constructors, pubsub_methods};
+use crate::transport::TokioTransport;
 use crate::{RedisConfig, immediate_methods};
 
 /// Makes async connections to one Redis or Valkey server, for an
@@ -42,15 +42,15 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
     }
 
     async fn validate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<()> {
-        connection.0.link.validate().await
+        connection.0.raw.validate().await
     }
 
     async fn reset(&self, connection: &mut AsyncRedisConnection) -> RedisResult<Condition> {
-        connection.0.link.reset().await
+        connection.0.raw.reset().await
     }
 
     fn interrupter(&self, connection: &AsyncRedisConnection) -> Option<Interrupter> {
-        Some(connection.0.link.interrupter())
+        Some(connection.0.raw.interrupter())
     }
 
     immediate_methods!();
@@ -62,7 +62,7 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
 ///
 /// Any of its futures may be dropped at any point. If that abandons a blocking command, or one that
 /// is half sent, the connection is closed when it returns or is next used.
-pub struct AsyncRedisConnection(Member<Tokio>);
+pub struct AsyncRedisConnection(ServerConnection<TokioTransport>);
 
 macro_rules! awaiting {
     ($future:expr) => {
@@ -76,7 +76,7 @@ impl AsyncRedisConnection {
 
 impl ConnectionLike for AsyncRedisConnection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        Box::pin(self.0.link.command(command))
+        Box::pin(self.0.raw.command(command))
     }
 
     fn req_packed_commands<'a>(
@@ -86,11 +86,11 @@ impl ConnectionLike for AsyncRedisConnection {
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
         let packed = pipeline.get_packed_pipeline();
-        Box::pin(async move { self.0.link.pipeline(&packed, skip, count).await })
+        Box::pin(async move { self.0.raw.pipeline(&packed, skip, count).await })
     }
 
     fn get_db(&self) -> i64 {
-        self.0.link.session.home_database()
+        self.0.raw.session.initial_database()
     }
 }
 

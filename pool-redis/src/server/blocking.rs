@@ -7,8 +7,8 @@ use pollster::block_on;
 use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use redis::{Cmd, ConnectionLike, Msg, RedisError, RedisResult, ToRedisArgs, Value};
 
-use super::{Member, Server, constructors, pubsub_methods};
-use crate::transport::Blocking;
+use super::{Server, ServerConnection, constructors, pubsub_methods};
+use crate::transport::BlockingTransport;
 use crate::{RedisConfig, immediate_methods};
 
 /// Makes blocking connections to one Redis or Valkey server, for a [`Pool`](pool_core::Pool).
@@ -28,15 +28,15 @@ impl PooledObjectFactory for RedisFactory {
     }
 
     fn validate(&self, connection: &mut RedisConnection) -> RedisResult<()> {
-        block_on(connection.0.link.validate())
+        block_on(connection.0.raw.validate())
     }
 
     fn reset(&self, connection: &mut RedisConnection) -> RedisResult<Condition> {
-        block_on(connection.0.link.reset())
+        block_on(connection.0.raw.reset())
     }
 
     fn interrupter(&self, connection: &RedisConnection) -> Option<Interrupter> {
-        Some(connection.0.link.interrupter())
+        Some(connection.0.raw.interrupter())
     }
 
     immediate_methods!();
@@ -44,7 +44,7 @@ impl PooledObjectFactory for RedisFactory {
 
 /// A blocking connection. It works with [`Commands`](redis::Commands), [`cmd`](redis::cmd),
 /// pipelines, [`transaction`](redis::transaction), scripts and scans, and so does its guard.
-pub struct RedisConnection(Member<Blocking>);
+pub struct RedisConnection(ServerConnection<BlockingTransport>);
 
 macro_rules! blocking {
     ($future:expr) => {
@@ -58,11 +58,11 @@ impl RedisConnection {
 
 impl ConnectionLike for RedisConnection {
     fn req_command(&mut self, command: &Cmd) -> RedisResult<Value> {
-        block_on(self.0.link.command(command))
+        block_on(self.0.raw.command(command))
     }
 
     fn req_packed_command(&mut self, packed: &[u8]) -> RedisResult<Value> {
-        block_on(self.0.link.request(packed))
+        block_on(self.0.raw.request(packed))
     }
 
     fn req_packed_commands(
@@ -71,19 +71,19 @@ impl ConnectionLike for RedisConnection {
         skip: usize,
         count: usize,
     ) -> RedisResult<Vec<Value>> {
-        block_on(self.0.link.pipeline(packed, skip, count))
+        block_on(self.0.raw.pipeline(packed, skip, count))
     }
 
     fn get_db(&self) -> i64 {
-        self.0.link.session.home_database()
+        self.0.raw.session.initial_database()
     }
 
     fn check_connection(&mut self) -> bool {
-        block_on(self.0.link.ping()).is_ok()
+        block_on(self.0.raw.ping()).is_ok()
     }
 
     fn is_open(&self) -> bool {
-        self.0.link.is_open()
+        self.0.raw.is_open()
     }
 }
 

@@ -11,8 +11,8 @@ use std::time::Instant;
 use pool_core::Condition;
 use redis::{ErrorKind, RedisResult};
 
-use crate::failover::{Sentinels, Terms};
-use crate::link::Link;
+use crate::connection::RawConnection;
+use crate::failover::{Generations, Sentinels};
 use crate::transport::Transport;
 use crate::transport::tls::Tls;
 use crate::{RedisConfig, error};
@@ -24,7 +24,7 @@ pub use blocking::{RedisConnection, RedisFactory};
 struct Server {
     config: RedisConfig,
     route: Route,
-    terms: Arc<Terms>,
+    generations: Arc<Generations>,
 }
 
 enum Route {
@@ -33,9 +33,9 @@ enum Route {
 }
 
 /// A link, and the term of the primary that it was made to.
-struct Member<T> {
-    link: Link<T>,
-    term: u64,
+struct ServerConnection<T> {
+    raw: RawConnection<T>,
+    generation: u64,
 }
 
 impl Server {
@@ -43,49 +43,51 @@ impl Server {
         if !config.seeds.is_empty() {
             return Err(error::config("seeds are set", "use a cluster factory"));
         }
-        let (tls, terms) = (config.prepare()?, Arc::default());
+        let (tls, generations) = (config.prepare()?, Arc::default());
         let route = match config.sentinels.is_empty() {
             true => Route::Direct(tls),
-            false => Route::Sentinels(Sentinels::new(&config, tls, Arc::clone(&terms))?),
+            false => Route::Sentinels(Sentinels::new(&config, tls, Arc::clone(&generations))?),
         };
         Ok(Self {
             config,
             route,
-            terms,
+            generations,
         })
     }
 
-    async fn create<T: Transport>(&self) -> RedisResult<Member<T>> {
+    async fn create<T: Transport>(&self) -> RedisResult<ServerConnection<T>> {
         let login = self.config.login().await?;
-        let (link, term) = match &self.route {
+        let (raw, generation) = match &self.route {
             Route::Sentinels(sentinels) => sentinels.connect(&login).await?,
             Route::Direct(tls) => {
-                let (address, term) = (self.config.server.addr(), self.terms.current());
-                let link = Link::open(address, &login, tls, self.config.connect_timeout);
-                (link.await?, term)
+                let (address, generation) = (self.config.server.addr(), self.generations.current());
+                let raw = RawConnection::open(address, &login, tls, self.config.connect_timeout);
+                (raw.await?, generation)
             }
         };
-        Ok(Member { link, term })
+        Ok(ServerConnection { raw, generation })
     }
 
-    fn activate<T: Transport>(&self, member: &mut Member<T>) -> RedisResult<()> {
-        if member.term != self.terms.current() {
+    fn activate<T: Transport>(&self, member: &mut ServerConnection<T>) -> RedisResult<()> {
+        if member.generation != self.generations.current() {
             return Err((ErrorKind::Client, "the server is no longer the primary").into());
         }
-        member.link.timeout = self.config.response_timeout;
-        member.link.check_alive()
+        member.raw.timeout = self.config.response_timeout;
+        member.raw.check_alive()
     }
 
-    fn passivate<T: Transport>(&self, member: &mut Member<T>) -> RedisResult<Condition> {
-        if std::mem::take(&mut member.link.session.met_replica) {
+    fn passivate<T: Transport>(&self, member: &mut ServerConnection<T>) -> RedisResult<Condition> {
+        if std::mem::take(&mut member.raw.session.saw_readonly) {
             match self.route {
-                Route::Sentinels(_) => self.terms.end(member.term),
-                Route::Direct(_) => self.terms.doubt(member.term, Instant::now()),
+                Route::Sentinels(_) => self.generations.retire(member.generation),
+                Route::Direct(_) => self
+                    .generations
+                    .retire_with_backoff(member.generation, Instant::now()),
             }
         }
-        member.link.timeout = self.config.connect_timeout;
-        let condition = member.link.release()?;
-        let is_current = member.term == self.terms.current();
+        member.raw.timeout = self.config.connect_timeout;
+        let condition = member.raw.release()?;
+        let is_current = member.generation == self.generations.current();
         Ok(if is_current {
             condition
         } else {
@@ -135,22 +137,22 @@ macro_rules! pubsub_methods {
         ///
         /// If no name is given, the server refuses, or the connection fails.
         pub $($async)? fn subscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
-            $run!(self.0.link.change_subscriptions("SUBSCRIBE", channels))
+            $run!(self.0.raw.change_subscriptions("SUBSCRIBE", channels))
         }
 
         /// Subscribes to patterns, as [`subscribe`](Self::subscribe) does to channels.
         pub $($async)? fn psubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
-            $run!(self.0.link.change_subscriptions("PSUBSCRIBE", patterns))
+            $run!(self.0.raw.change_subscriptions("PSUBSCRIBE", patterns))
         }
 
         /// Undoes [`subscribe`](Self::subscribe) for these channels, and fails as it does.
         pub $($async)? fn unsubscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
-            $run!(self.0.link.change_subscriptions("UNSUBSCRIBE", channels))
+            $run!(self.0.raw.change_subscriptions("UNSUBSCRIBE", channels))
         }
 
         /// Undoes [`psubscribe`](Self::psubscribe) for these patterns, and fails as it does.
         pub $($async)? fn punsubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
-            $run!(self.0.link.change_subscriptions("PUNSUBSCRIBE", patterns))
+            $run!(self.0.raw.change_subscriptions("PUNSUBSCRIBE", patterns))
         }
 
         /// Waits for the next message, and returns `None` if the timeout passes first. Giving up the
@@ -163,7 +165,7 @@ macro_rules! pubsub_methods {
             &mut self,
             timeout: impl Into<Option<Duration>>,
         ) -> RedisResult<Option<Msg>> {
-            $run!(self.0.link.next_message(timeout.into()))
+            $run!(self.0.raw.next_message(timeout.into()))
         }
     };
 }

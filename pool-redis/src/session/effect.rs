@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::packed::Words;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Effect {
+pub(super) enum CommandEffect {
     None,
     Multi,
     /// EXEC or DISCARD.
@@ -17,7 +17,7 @@ pub(super) enum Effect {
     /// The server may hold the reply back this long. `Duration::MAX` is for ever.
     Blocks(Duration),
     /// Changes something that only a new connection is sure to restore.
-    Lasting,
+    Permanent,
     /// From here on, replies no longer pair off with commands.
     Unpairs,
 }
@@ -41,7 +41,7 @@ const HARMLESS_CLIENT_SUBCOMMANDS: [&str; 11] = [
 const SECONDS: f64 = 1.0;
 const MILLISECONDS: f64 = 0.001;
 
-impl Effect {
+impl CommandEffect {
     pub fn of(name: &[u8], mut words: Words<'_>) -> Self {
         let mut buffer = [0; "PUNSUBSCRIBE".len()];
         let upper = buffer.get_mut(..name.len()).unwrap_or_default();
@@ -68,14 +68,16 @@ impl Effect {
                 .max()
                 .map_or(Self::None, Self::Blocks),
 
-            b"AUTH" | b"RESET" | b"QUIT" | b"READONLY" | b"READWRITE" | b"ASKING" => Self::Lasting,
-            b"HELLO" if words.next().is_some() => Self::Lasting,
+            b"AUTH" | b"RESET" | b"QUIT" | b"READONLY" | b"READWRITE" | b"ASKING" => {
+                Self::Permanent
+            }
+            b"HELLO" if words.next().is_some() => Self::Permanent,
             b"CLIENT" => match words.next().unwrap_or_default() {
                 sub if HARMLESS_CLIENT_SUBCOMMANDS.iter().any(|it| is(sub, it)) => Self::None,
                 sub if is(sub, "REPLY") => Self::Unpairs,
-                _ => Self::Lasting,
+                _ => Self::Permanent,
             },
-            b"SCRIPT" if words.next().is_some_and(|sub| is(sub, "DEBUG")) => Self::Lasting,
+            b"SCRIPT" if words.next().is_some_and(|sub| is(sub, "DEBUG")) => Self::Permanent,
 
             b"SUBSCRIBE" | b"PSUBSCRIBE" | b"SSUBSCRIBE" | b"UNSUBSCRIBE" | b"PUNSUBSCRIBE"
             | b"SUNSUBSCRIBE" | b"MONITOR" | b"SYNC" | b"PSYNC" | b"REPLCONF" => Self::Unpairs,

@@ -14,50 +14,50 @@ use std::time::Duration;
 use pool_core::Condition;
 use redis::{ErrorKind, Pipeline, RedisError, RedisResult, ServerErrorKind, Value};
 
-use effect::Effect;
+use effect::CommandEffect;
 
 /// How a request was handed to a cluster client.
 #[cfg(feature = "cluster")]
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Shape {
+pub(crate) enum RequestKind {
     Command,
     #[cfg(feature = "cluster-tokio")]
     Pipeline,
     Transaction,
 }
 
-pub(crate) struct Session {
-    home_database: i64,
+pub(crate) struct RedisSession {
+    initial_database: i64,
     /// `None` when in doubt.
     database: Option<i64>,
     in_multi: bool,
     watching: bool,
-    pending: VecDeque<Effect>,
+    pending: VecDeque<CommandEffect>,
     /// Something has changed that cannot be undone.
-    is_spoiled: bool,
+    has_permanent_change: bool,
     is_unpaired: bool,
     failure: Option<RedisError>,
     /// Whether the server has refused a write because it is a replica.
-    pub met_replica: bool,
+    pub saw_readonly: bool,
 }
 
-impl Session {
+impl RedisSession {
     pub fn new(database: i64) -> Self {
         Self {
-            home_database: database,
+            initial_database: database,
             database: Some(database),
             in_multi: false,
             watching: false,
             pending: VecDeque::new(),
-            is_spoiled: false,
+            has_permanent_change: false,
             is_unpaired: false,
             failure: None,
-            met_replica: false,
+            saw_readonly: false,
         }
     }
 
-    pub fn home_database(&self) -> i64 {
-        self.home_database
+    pub fn initial_database(&self) -> i64 {
+        self.initial_database
     }
 
     /// Notes commands that are about to be sent.
@@ -72,9 +72,9 @@ impl Session {
                 self.is_unpaired = true;
                 break;
             };
-            let effect = Effect::of(name, arguments);
-            self.is_spoiled |= effect == Effect::Lasting;
-            self.is_unpaired |= effect == Effect::Unpairs;
+            let effect = CommandEffect::of(name, arguments);
+            self.has_permanent_change |= effect == CommandEffect::Permanent;
+            self.is_unpaired |= effect == CommandEffect::Unpairs;
             self.pending.push_back(effect);
         }
         Ok(())
@@ -85,22 +85,22 @@ impl Session {
     pub fn note_reply(&mut self, reply: &Value) {
         let effect = self.pending.pop_front();
         let results = match (effect, reply) {
-            (Some(Effect::EndMulti), Value::Array(results)) => results,
+            (Some(CommandEffect::EndMulti), Value::Array(results)) => results,
             _ => std::slice::from_ref(reply),
         };
         let is_readonly = |result| error_kind(result) == Some(ServerErrorKind::ReadOnly);
-        self.met_replica |= results.iter().any(is_readonly);
+        self.saw_readonly |= results.iter().any(is_readonly);
 
         match (effect, reply) {
-            (Some(Effect::Multi), Value::Okay) => self.in_multi = true,
-            (Some(Effect::EndMulti), _) if ends_transaction(reply) => {
+            (Some(CommandEffect::Multi), Value::Okay) => self.in_multi = true,
+            (Some(CommandEffect::EndMulti), _) if ends_transaction(reply) => {
                 (self.in_multi, self.watching) = (false, false);
             }
-            (Some(Effect::Watch), _) => self.watching = true,
-            (Some(Effect::Unwatch), Value::Okay) => self.watching = false,
-            (Some(Effect::Select(_)), Value::ServerError(_)) => {}
-            (Some(Effect::Select(database)), Value::Okay) => self.database = database,
-            (Some(Effect::Select(_)), _) => self.database = None,
+            (Some(CommandEffect::Watch), _) => self.watching = true,
+            (Some(CommandEffect::Unwatch), Value::Okay) => self.watching = false,
+            (Some(CommandEffect::Select(_)), Value::ServerError(_)) => {}
+            (Some(CommandEffect::Select(database)), Value::Okay) => self.database = database,
+            (Some(CommandEffect::Select(_)), _) => self.database = None,
             _ => {}
         }
     }
@@ -108,16 +108,18 @@ impl Session {
     /// Notes the end of a request that a cluster client spread over nodes of its own choosing. Only
     /// two things are sure to reach the right ones: a whole transaction, and a lone UNWATCH.
     #[cfg(feature = "cluster")]
-    pub fn note_routed(&mut self, shape: Shape, succeeded: bool) {
-        let is_alone = shape == Shape::Command && self.pending.len() == 1;
+    pub fn note_routed(&mut self, kind: RequestKind, succeeded: bool) {
+        let is_alone = kind == RequestKind::Command && self.pending.len() == 1;
         // Packed bytes may hold more commands than the one that the client reads a reply to.
-        self.is_unpaired |= shape == Shape::Command && !is_alone;
+        self.is_unpaired |= kind == RequestKind::Command && !is_alone;
         for effect in self.pending.drain(..) {
             match effect {
-                Effect::Watch => self.watching = true,
-                Effect::Unwatch if is_alone && succeeded => self.watching = false,
-                Effect::Multi if shape != Shape::Transaction => self.is_spoiled = true,
-                Effect::Select(_) => self.is_spoiled = true,
+                CommandEffect::Watch => self.watching = true,
+                CommandEffect::Unwatch if is_alone && succeeded => self.watching = false,
+                CommandEffect::Multi if kind != RequestKind::Transaction => {
+                    self.has_permanent_change = true
+                }
+                CommandEffect::Select(_) => self.has_permanent_change = true,
                 _ => {}
             }
         }
@@ -157,18 +159,22 @@ impl Session {
     }
 
     /// The timeout, plus the time for which the pending commands have asked to block.
-    pub fn patience(&self, timeout: Duration) -> Duration {
-        let waits = self.pending.iter().filter_map(Effect::wait);
+    pub fn reply_timeout(&self, timeout: Duration) -> Duration {
+        let waits = self.pending.iter().filter_map(CommandEffect::wait);
         waits.fold(timeout, Duration::saturating_add)
     }
 
     pub fn condition(&self) -> RedisResult<Condition> {
         self.check_open()?;
-        let is_away = self.database != Some(self.home_database);
+        let in_other_database = self.database != Some(self.initial_database);
         Ok(
-            if self.is_spoiled || self.is_unpaired || self.is_blocked() {
+            if self.has_permanent_change || self.is_unpaired || self.is_blocked() {
                 Condition::Broken
-            } else if self.in_multi || self.watching || is_away || !self.pending.is_empty() {
+            } else if self.in_multi
+                || self.watching
+                || in_other_database
+                || !self.pending.is_empty()
+            {
                 Condition::NeedsReset
             } else {
                 Condition::Ready
@@ -177,17 +183,17 @@ impl Session {
     }
 
     /// The commands that restore the session. RESET is no use: it also logs out and returns to RESP2.
-    pub fn undo(&self) -> Pipeline {
-        let mut undo = Pipeline::new();
+    pub fn reset_commands(&self) -> Pipeline {
+        let mut commands = Pipeline::new();
         if self.in_multi {
-            undo.cmd("DISCARD");
+            commands.cmd("DISCARD");
         } else if self.watching {
-            undo.cmd("UNWATCH");
+            commands.cmd("UNWATCH");
         }
-        if self.database != Some(self.home_database) {
-            undo.cmd("SELECT").arg(self.home_database);
+        if self.database != Some(self.initial_database) {
+            commands.cmd("SELECT").arg(self.initial_database);
         }
-        undo
+        commands
     }
 }
 

@@ -2,9 +2,9 @@ use std::time::Duration;
 
 use pool_core::Condition::{self, Broken, NeedsReset, Ready};
 
-use super::Session;
+use super::RedisSession;
 
-const HOME: i64 = 2;
+const DATABASE: i64 = 2;
 
 fn pack(command: &str) -> Vec<u8> {
     let words: Vec<Vec<u8>> = command.split(' ').map(Vec::from).collect();
@@ -12,8 +12,8 @@ fn pack(command: &str) -> Vec<u8> {
 }
 
 /// Plays a dialogue such as `"MULTI > +OK; GET k"`, in which a command may lack its reply.
-fn after(dialogue: &str) -> Session {
-    let mut session = Session::new(HOME);
+fn after(dialogue: &str) -> RedisSession {
+    let mut session = RedisSession::new(DATABASE);
     for turn in dialogue.split("; ") {
         let mut parts = turn.split(" > ");
         session.note_request(&pack(parts.next().unwrap())).unwrap();
@@ -76,8 +76,8 @@ fn what_cannot_be_undone_ends_the_connection() {
 
 #[test]
 fn readonly_is_noticed_inside_the_reply_to_exec() {
-    assert!(after("MULTI > +OK; EVAL s 0 > +QUEUED; EXEC > *1\r\n-READONLY no").met_replica);
-    assert!(!after("GET k > +READONLY; SET k v > -NOPERM no").met_replica);
+    assert!(after("MULTI > +OK; EVAL s 0 > +QUEUED; EXEC > *1\r\n-READONLY no").saw_readonly);
+    assert!(!after("GET k > +READONLY; SET k v > -NOPERM no").saw_readonly);
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn bytes_that_are_not_whole_commands_end_the_connection() {
     let cut = (1..whole.len()).map(|length| &whole[..length]);
     let odd: [&[u8]; 3] = [b"GET k\r\n", b"*-1\r\n", b"*1\r\n$99999999999999999999\r\n"];
     for bytes in cut.chain(odd) {
-        let mut session = Session::new(HOME);
+        let mut session = RedisSession::new(DATABASE);
         session.note_request(bytes).unwrap();
         assert_eq!(session.condition(), Ok(Broken), "{}", bytes.escape_ascii());
     }
@@ -107,7 +107,7 @@ fn a_blocking_command_adds_its_own_wait_to_the_timeout() {
         ("BRPOP k 1e300", Duration::MAX),
     ] {
         assert_eq!(
-            after(dialogue).patience(millis(1000)),
+            after(dialogue).reply_timeout(millis(1000)),
             expected,
             "{dialogue}"
         );

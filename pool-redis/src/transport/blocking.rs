@@ -9,12 +9,12 @@ use redis::{ConnectionAddr, Parser, RedisError, RedisResult, Value};
 use rustls::{ClientConnection, StreamOwned};
 use socket2::Socket;
 
-use super::{READ_BUFFER, Tls, Transport, timed_out, tune, unsupported};
+use super::{READ_BUFFER, Tls, Transport, set_tcp_options, timed_out, unsupported};
 
 trait Stream: Read + Write + Send + Sync {}
 impl<S: Read + Write + Send + Sync> Stream for S {}
 
-pub(crate) struct Blocking {
+pub(crate) struct BlockingTransport {
     stream: BufReader<Box<dyn Stream>>,
     parser: Parser,
     socket: SocketHandle,
@@ -22,7 +22,7 @@ pub(crate) struct Blocking {
     timeout: Duration,
 }
 
-impl Blocking {
+impl BlockingTransport {
     #[inline]
     fn set_timeout(&mut self, timeout: Duration) -> io::Result<()> {
         if timeout != self.timeout {
@@ -33,7 +33,7 @@ impl Blocking {
     }
 }
 
-impl Transport for Blocking {
+impl Transport for BlockingTransport {
     async fn open(address: &ConnectionAddr, tls: &Tls, timeout: Duration) -> RedisResult<Self> {
         let socket = SocketHandle::new(match address {
             ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
@@ -45,13 +45,13 @@ impl Transport for Blocking {
         });
         set_timeout(&socket, timeout)?;
 
-        let mut plain = Shared(socket.clone());
+        let mut plain = SocketStream(socket.clone());
         let stream: Box<dyn Stream> = match tls.for_address(address)? {
             None => Box::new(plain),
             Some((config, name)) => {
                 let mut session = ClientConnection::new(config, name)?;
                 let handshake = session.complete_io(&mut plain);
-                handshake.map_err(|error| explain(error.into(), timeout))?;
+                handshake.map_err(|error| describe_timeout(error.into(), timeout))?;
                 Box::new(StreamOwned::new(session, plain))
             }
         };
@@ -67,14 +67,14 @@ impl Transport for Blocking {
         self.set_timeout(timeout)?;
         let stream = self.stream.get_mut();
         let sent = stream.write_all(bytes).and_then(|()| stream.flush());
-        sent.map_err(|error| explain(error.into(), timeout))
+        sent.map_err(|error| describe_timeout(error.into(), timeout))
     }
 
     async fn receive(&mut self, timeout: Duration) -> RedisResult<Value> {
         self.set_timeout(timeout)?;
         let mut value = self.parser.parse_value(&mut self.stream);
         if let Err(error) = &mut value {
-            *error = explain(error.clone(), timeout);
+            *error = describe_timeout(error.clone(), timeout);
         }
         value
     }
@@ -89,21 +89,21 @@ impl Transport for Blocking {
 
     fn has_buffered_input(&mut self) -> bool {
         // The parser hides its buffer, but gives what is in there before it reads.
-        !self.stream.buffer().is_empty() || self.parser.parse_value(NothingYet).is_ok()
+        !self.stream.buffer().is_empty() || self.parser.parse_value(WouldBlockReader).is_ok()
     }
 }
 
 /// An empty reader would tell the parser that the stream has ended.
-struct NothingYet;
+struct WouldBlockReader;
 
-impl Read for NothingYet {
+impl Read for WouldBlockReader {
     fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
         Err(io::ErrorKind::WouldBlock.into())
     }
 }
 
 /// Unix reports a timeout as "resource temporarily unavailable".
-fn explain(error: RedisError, timeout: Duration) -> RedisError {
+fn describe_timeout(error: RedisError, timeout: Duration) -> RedisError {
     match error.is_timeout() && timeout != Duration::MAX {
         true => timed_out(timeout).into(),
         false => error,
@@ -116,7 +116,7 @@ fn connect_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<Socket> {
         stream = stream.or_else(|_| TcpStream::connect_timeout(&address, timeout));
     }
     let socket = stream?.into();
-    tune(&socket)?;
+    set_tcp_options(&socket)?;
     Ok(socket)
 }
 
@@ -128,9 +128,9 @@ fn set_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
 }
 
 /// A socket that an interrupter can reach too.
-struct Shared(SocketHandle);
+struct SocketStream(SocketHandle);
 
-impl Read for Shared {
+impl Read for SocketStream {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         // Any signal interrupts a read that has a timeout, and the parser would not try again.
         loop {
@@ -142,7 +142,7 @@ impl Read for Shared {
     }
 }
 
-impl Write for Shared {
+impl Write for SocketStream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // Not every program ignores SIGPIPE. Apple's sockets never raise it, and Windows has none.
         #[cfg(all(unix, not(target_vendor = "apple")))]

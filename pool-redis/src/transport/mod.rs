@@ -16,8 +16,8 @@ use redis::{ConnectionAddr, RedisResult, Value};
 use socket2::{Socket, TcpKeepalive};
 
 #[cfg(feature = "tokio")]
-pub(crate) use self::tokio::Tokio;
-pub(crate) use blocking::Blocking;
+pub(crate) use self::tokio::TokioTransport;
+pub(crate) use blocking::BlockingTransport;
 use tls::Tls;
 
 /// The parser reads in small pieces, which would cost a system call each.
@@ -66,7 +66,7 @@ pub(crate) fn keepalive() -> TcpKeepalive {
     pool_net::socket::keepalive(Duration::from_secs(30), Duration::from_secs(10), 3)
 }
 
-fn tune(socket: &Socket) -> io::Result<()> {
+fn set_tcp_options(socket: &Socket) -> io::Result<()> {
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(&keepalive())
 }
@@ -98,7 +98,7 @@ mod tests {
 
     #[test]
     fn a_blocking_socket_has_nodelay_and_keepalive() {
-        pollster::block_on(assert_tuned::<Blocking>());
+        pollster::block_on(assert_tuned::<BlockingTransport>());
     }
 
     #[cfg(feature = "tokio")]
@@ -106,6 +106,6 @@ mod tests {
     fn an_async_socket_has_nodelay_and_keepalive() {
         let mut runtime = ::tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().unwrap();
-        runtime.block_on(assert_tuned::<Tokio>());
+        runtime.block_on(assert_tuned::<TokioTransport>());
     }
 }

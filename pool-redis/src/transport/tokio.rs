@@ -14,19 +14,19 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::{READ_BUFFER, Tls, Transport, timed_out, tune, unsupported};
+use super::{READ_BUFFER, Tls, Transport, set_tcp_options, timed_out, unsupported};
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
 
-pub(crate) struct Tokio {
+pub(crate) struct TokioTransport {
     stream: BufReader<Box<dyn Stream>>,
     decoder: Decoder<AnySendSyncPartialState, PointerOffset<[u8]>>,
     /// A second handle to the stream's socket, which works without the runtime.
     socket: SocketHandle,
 }
 
-impl Tokio {
+impl TokioTransport {
     pub async fn within<T>(
         timeout: Duration,
         work: impl Future<Output = RedisResult<T>>,
@@ -44,7 +44,7 @@ impl Tokio {
         match address {
             ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
                 let stream = TcpStream::connect((host.as_str(), *port)).await?;
-                tune(&SockRef::from(&stream))?;
+                set_tcp_options(&SockRef::from(&stream))?;
                 Ok((SockRef::from(&stream).try_clone()?, Box::new(stream)))
             }
             #[cfg(unix)]
@@ -57,7 +57,7 @@ impl Tokio {
     }
 }
 
-impl Transport for Tokio {
+impl Transport for TokioTransport {
     async fn open(address: &ConnectionAddr, tls: &Tls, timeout: Duration) -> RedisResult<Self> {
         Self::within(timeout, async {
             let (socket, mut stream) = Self::connect(address).await?;

@@ -3,7 +3,7 @@
 
 use redis::{ErrorKind, RedisResult, Value};
 
-pub(crate) fn check(reply: RedisResult<Value>) -> RedisResult<()> {
+pub(crate) fn check_reply(reply: RedisResult<Value>) -> RedisResult<()> {
     match reply.and_then(Value::extract_error) {
         Ok(Value::SimpleString(status)) if status == "QUEUED" => Err((
             ErrorKind::Parse,

@@ -11,19 +11,19 @@ use redis::{
     ServerErrorKind, Value,
 };
 
-use crate::calls::Calls;
-use crate::session::Session;
+use crate::calls::RunningCalls;
+use crate::session::RedisSession;
 use crate::transport::tls::Tls;
 use crate::transport::{READ_BUFFER, Transport};
-use crate::{error, probe};
+use crate::{error, ping};
 
 /// A reply this recent says as much as a look at the socket would, since news of a close takes longer
 /// to cross any network. It saves a busy pool the system call.
-const JUST_NOW: Duration = Duration::from_micros(20);
+const RECENT_REPLY: Duration = Duration::from_micros(20);
 
-pub(crate) struct Link<T> {
+pub(crate) struct RawConnection<T> {
     transport: T,
-    pub session: Session,
+    pub session: RedisSession,
     /// Bounds the wait for each reply.
     pub timeout: Duration,
     /// Stays set if a send is dropped, which may leave half a command on the wire.
@@ -31,13 +31,13 @@ pub(crate) struct Link<T> {
     /// When the last pending reply was read.
     answered_at: Instant,
     /// Messages that arrived while a subscription was being confirmed.
-    inbox: VecDeque<Msg>,
-    calls: Calls,
+    messages: VecDeque<Msg>,
+    calls: RunningCalls,
     /// A reply has made the parser's buffer too large to keep.
-    has_grown: bool,
+    has_large_buffer: bool,
 }
 
-impl<T: Transport> Link<T> {
+impl<T: Transport> RawConnection<T> {
     pub async fn open(
         address: &ConnectionAddr,
         login: &RedisConnectionInfo,
@@ -45,41 +45,41 @@ impl<T: Transport> Link<T> {
         timeout: Duration,
     ) -> RedisResult<Self> {
         let transport = T::open(address, tls, timeout).await;
-        let mut link = Self {
+        let mut raw = Self {
             transport: transport.map_err(error::during_setup)?,
-            session: Session::new(login.db()),
+            session: RedisSession::new(login.db()),
             timeout,
             is_sending: false,
             answered_at: Instant::now(),
-            inbox: VecDeque::new(),
-            calls: Calls::default(),
-            has_grown: false,
+            messages: VecDeque::new(),
+            calls: RunningCalls::default(),
+            has_large_buffer: false,
         };
-        link.greet(login).await.map_err(error::during_setup)?;
+        raw.handshake(login).await.map_err(error::during_setup)?;
         // What the greeting did is the state to keep.
-        link.session = Session::new(login.db());
-        Ok(link)
+        raw.session = RedisSession::new(login.db());
+        Ok(raw)
     }
 
-    async fn greet(&mut self, login: &RedisConnectionInfo) -> RedisResult<()> {
-        let mut greeting = Pipeline::new();
+    async fn handshake(&mut self, login: &RedisConnectionInfo) -> RedisResult<()> {
+        let mut commands = Pipeline::new();
         if login.username().or(login.password()).is_some() {
             let password = login.password().unwrap_or_default();
-            greeting.cmd("AUTH").arg(login.username()).arg(password);
+            commands.cmd("AUTH").arg(login.username()).arg(password);
         }
         if login.protocol().supports_resp3() {
-            greeting.cmd("HELLO").arg(3);
+            commands.cmd("HELLO").arg(3);
         }
         if login.db() != 0 {
-            greeting.cmd("SELECT").arg(login.db());
+            commands.cmd("SELECT").arg(login.db());
         }
-        match self.run_and_ping(greeting).await?.extract_error() {
+        match self.run_and_ping(commands).await?.extract_error() {
             // The borrower would rather wait for the data than be refused.
             Err(refusal) if refusal.code() == Some("LOADING") => Err(refusal),
             // A server that turns the connection away says why and hangs up. One that only refuses
             // PING will answer again.
             Err(refusal) => self.ping().await.map_err(|_| refusal),
-            reply => probe::check(reply),
+            reply => ping::check_reply(reply),
         }
     }
 
@@ -96,7 +96,7 @@ impl<T: Transport> Link<T> {
     }
 
     pub async fn ping(&mut self) -> RedisResult<()> {
-        probe::check(self.run_and_ping(Pipeline::new()).await)
+        ping::check_reply(self.run_and_ping(Pipeline::new()).await)
     }
 
     pub async fn command(&mut self, command: &Cmd) -> RedisResult<Value> {
@@ -111,8 +111,8 @@ impl<T: Transport> Link<T> {
 
     pub async fn request(&mut self, packed: &[u8]) -> RedisResult<Value> {
         let _call = self.calls.begin();
-        let patience = self.begin(packed).await?;
-        self.reply(patience).await
+        let reply_timeout = self.begin(packed).await?;
+        self.reply(reply_timeout).await
     }
 
     /// Returns `count` replies after the first `skip`, which are a transaction's OK and QUEUEDs.
@@ -123,14 +123,14 @@ impl<T: Transport> Link<T> {
         count: usize,
     ) -> RedisResult<Vec<Value>> {
         let _call = self.calls.begin();
-        let patience = self.begin(packed).await?;
+        let reply_timeout = self.begin(packed).await?;
         let mut refusal = None;
         for _ in 0..skip {
-            refusal = refusal.or(self.reply(patience).await?.extract_error().err());
+            refusal = refusal.or(self.reply(reply_timeout).await?.extract_error().err());
         }
         let mut replies = Vec::with_capacity(self.session.unread_replies());
         for _ in 0..count {
-            replies.push(self.reply(patience).await?);
+            replies.push(self.reply(reply_timeout).await?);
         }
         refusal.map_or(Ok(replies), |why| {
             let kind = ErrorKind::Server(ServerErrorKind::ExecAbort);
@@ -140,13 +140,13 @@ impl<T: Transport> Link<T> {
 
     /// Sends a request whose replies are the next to arrive. Returns how long each may take.
     async fn begin(&mut self, packed: &[u8]) -> RedisResult<Duration> {
-        self.catch_up().await?;
+        self.drain_replies().await?;
         self.send(packed).await?;
-        Ok(self.session.patience(self.timeout))
+        Ok(self.session.reply_timeout(self.timeout))
     }
 
     /// Reads past the replies that nobody waited for.
-    async fn catch_up(&mut self) -> RedisResult<()> {
+    async fn drain_replies(&mut self) -> RedisResult<()> {
         self.session.check_paired()?;
         self.check_usable()?;
         while self.session.unread_replies() > 0 {
@@ -192,7 +192,7 @@ impl<T: Transport> Link<T> {
                 Ok(Value::Push { kind, .. }) if !pubsub::is_confirmation(kind) => {}
                 Ok(reply) => {
                     self.session.note_reply(reply);
-                    self.has_grown |= has_long_string(reply);
+                    self.has_large_buffer |= has_long_string(reply);
                     if self.session.unread_replies() == 0 {
                         self.answered_at = Instant::now();
                     }
@@ -209,20 +209,20 @@ impl<T: Transport> Link<T> {
     }
 
     pub fn check_alive(&self) -> RedisResult<()> {
-        if self.answered_at.elapsed() > JUST_NOW {
+        if self.answered_at.elapsed() > RECENT_REPLY {
             self.transport.check_silent()?;
         }
         Ok(())
     }
 
     pub async fn validate(&mut self) -> RedisResult<()> {
-        self.check_in_step()?;
+        self.check_no_extra_reply()?;
         self.ping().await?;
-        self.check_in_step()
+        self.check_no_extra_reply()
     }
 
     /// Every reply has been read by now, so one more would go to the wrong command.
-    fn check_in_step(&mut self) -> RedisResult<()> {
+    fn check_no_extra_reply(&mut self) -> RedisResult<()> {
         if self.transport.has_buffered_input() {
             return Err((
                 ErrorKind::Parse,
@@ -248,17 +248,17 @@ impl<T: Transport> Link<T> {
     }
 
     pub async fn reset(&mut self) -> RedisResult<Condition> {
-        self.catch_up().await?;
-        probe::check(self.run_and_ping(self.session.undo()).await)?;
-        self.check_in_step()?;
+        self.drain_replies().await?;
+        ping::check_reply(self.run_and_ping(self.session.reset_commands()).await)?;
+        self.check_no_extra_reply()?;
         self.shrink()?;
         self.session.condition()
     }
 
     #[inline]
     fn shrink(&mut self) -> RedisResult<()> {
-        if std::mem::take(&mut self.has_grown) {
-            self.check_in_step()?;
+        if std::mem::take(&mut self.has_large_buffer) {
+            self.check_no_extra_reply()?;
             self.transport.renew_parser();
         }
         Ok(())

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use redis::{ErrorKind, Msg, PushKind, RedisResult, ToRedisArgs, Value};
 
-use super::Link;
+use super::RawConnection;
 use crate::transport::Transport;
 
-impl<T: Transport> Link<T> {
+impl<T: Transport> RawConnection<T> {
     /// Sends a command of the SUBSCRIBE family, and waits until each name is confirmed.
     pub async fn change_subscriptions(
         &mut self,
@@ -21,7 +21,7 @@ impl<T: Transport> Link<T> {
             return Err((ErrorKind::Client, "name at least one channel or pattern").into());
         }
         if self.session.check_paired().is_ok() {
-            self.catch_up().await?;
+            self.drain_replies().await?;
             self.session.unpair();
         }
         self.check_usable()?;
@@ -31,7 +31,7 @@ impl<T: Transport> Link<T> {
             let received = self.transport.receive(self.timeout).await;
             let value = received.map_err(|error| self.fail(error))?;
             match Msg::from_owned_value(value.extract_error()?) {
-                Some(message) => self.inbox.push_back(message),
+                Some(message) => self.messages.push_back(message),
                 None => unconfirmed -= 1,
             }
         }
@@ -43,16 +43,16 @@ impl<T: Transport> Link<T> {
             return Err((ErrorKind::Client, "subscribe before waiting for messages").into());
         }
         let _call = self.calls.begin();
-        while self.inbox.is_empty() {
+        while self.messages.is_empty() {
             self.check_usable()?;
             let received = self.transport.receive(timeout.unwrap_or(Duration::MAX));
             match received.await.and_then(Value::extract_error) {
-                Ok(value) => self.inbox.extend(Msg::from_owned_value(value)),
+                Ok(value) => self.messages.extend(Msg::from_owned_value(value)),
                 Err(error) if error.is_timeout() && timeout.is_some() => break,
                 Err(error) => return Err(self.fail(error)),
             }
         }
-        Ok(self.inbox.pop_front())
+        Ok(self.messages.pop_front())
     }
 }
 
