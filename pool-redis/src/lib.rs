@@ -42,16 +42,16 @@ mod shared_connection;
 mod transport;
 
 #[cfg(feature = "cluster-tokio")]
-pub use cluster::{AsyncRedisClusterConnection, AsyncRedisClusterFactory};
+pub use cluster::asynchronous::{AsyncRedisClusterConnection, AsyncRedisClusterFactory};
 #[cfg(feature = "cluster")]
-pub use cluster::{RedisClusterConnection, RedisClusterFactory};
+pub use cluster::blocking::{RedisClusterConnection, RedisClusterFactory};
 pub use config::RedisConfig;
 pub use pool_core;
 pub use pool_net::Credentials;
 pub use redis;
 #[cfg(feature = "tokio")]
-pub use server::{AsyncRedisConnection, AsyncRedisFactory};
-pub use server::{RedisConnection, RedisFactory};
+pub use server::asynchronous::{AsyncRedisConnection, AsyncRedisFactory};
+pub use server::blocking::{RedisConnection, RedisFactory};
 #[cfg(feature = "tokio")]
 pub use shared_connection::SharedConnection;
 

@@ -10,9 +10,10 @@ use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
 
 use super::node::NodeConnection;
 use super::{Cluster, TrackedClient, constructors};
+use crate::config::RedisConfig;
 use crate::session::RequestKind;
-use crate::transport::TokioTransport;
-use crate::{RedisConfig, immediate_methods, ping};
+use crate::transport::tokio::TokioTransport;
+use crate::{immediate_methods, ping};
 
 /// Makes async connections to a Redis or Valkey cluster, for an
 /// [`AsyncPool`](pool_core::AsyncPool) on tokio.

@@ -9,8 +9,9 @@ use redis::{ConnectionLike, ErrorKind, RedisError, RedisResult, Value};
 
 use super::node::NodeConnection;
 use super::{Cluster, TrackedClient, constructors};
+use crate::config::RedisConfig;
 use crate::session::RequestKind;
-use crate::{RedisConfig, immediate_methods, ping};
+use crate::{immediate_methods, ping};
 
 type Client = ClusterConnection<NodeConnection<redis::Connection>>;
 

@@ -2,8 +2,8 @@
 //! what goes into it.
 
 #[cfg(feature = "cluster-tokio")]
-mod asynchronous;
-mod blocking;
+pub(crate) mod asynchronous;
+pub(crate) mod blocking;
 mod node;
 
 use std::time::Duration;
@@ -14,12 +14,9 @@ use redis::io::tcp::TcpSettings;
 use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
 
 use crate::calls::RunningCalls;
+use crate::config::RedisConfig;
 use crate::session::{RedisSession, RequestKind};
-use crate::{RedisConfig, error, transport};
-
-#[cfg(feature = "cluster-tokio")]
-pub use asynchronous::{AsyncRedisClusterConnection, AsyncRedisClusterFactory};
-pub use blocking::{RedisClusterConnection, RedisClusterFactory};
+use crate::{error, transport};
 
 /// The client's defaults would sleep for over ten minutes on a cluster that is down.
 const RETRIES: u32 = 8;

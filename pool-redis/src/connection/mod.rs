@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use pool_core::{Condition, Interrupter};
 use redis::{
-    Cmd, ConnectionAddr, ErrorKind, Msg, Pipeline, RedisConnectionInfo, RedisError, RedisResult,
-    ServerErrorKind, Value,
+    Cmd, ConnectionAddr, ErrorKind, Msg, Pipeline, PushKind, RedisConnectionInfo, RedisError,
+    RedisResult, ServerErrorKind, Value,
 };
 
 use crate::calls::RunningCalls;
@@ -189,7 +189,7 @@ impl<T: Transport> RawConnection<T> {
         loop {
             let received = self.transport.receive(timeout).await;
             match &received {
-                Ok(Value::Push { kind, .. }) if !pubsub::is_confirmation(kind) => {}
+                Ok(Value::Push { kind, .. }) if !is_confirmation(kind) => {}
                 Ok(reply) => {
                     self.session.note_reply(reply);
                     self.has_large_buffer |= has_long_string(reply);
@@ -280,4 +280,13 @@ fn has_long_string(reply: &Value) -> bool {
         }
         _ => false,
     }
+}
+
+/// Whether a RESP3 push stands in for the reply to a command.
+fn is_confirmation(kind: &PushKind) -> bool {
+    use PushKind::{PSubscribe, PUnsubscribe, SSubscribe, SUnsubscribe, Subscribe, Unsubscribe};
+    matches!(
+        kind,
+        Subscribe | PSubscribe | SSubscribe | Unsubscribe | PUnsubscribe | SUnsubscribe
+    )
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use redis::{ErrorKind, Msg, PushKind, RedisResult, ToRedisArgs, Value};
+use redis::{ErrorKind, Msg, RedisResult, ToRedisArgs, Value};
 
 use super::RawConnection;
 use crate::transport::Transport;
@@ -54,13 +54,4 @@ impl<T: Transport> RawConnection<T> {
         }
         Ok(self.messages.pop_front())
     }
-}
-
-/// Whether a RESP3 push stands in for the reply to a command.
-pub(super) fn is_confirmation(kind: &PushKind) -> bool {
-    use PushKind::{PSubscribe, PUnsubscribe, SSubscribe, SUnsubscribe, Subscribe, Unsubscribe};
-    matches!(
-        kind,
-        Subscribe | PSubscribe | SSubscribe | Unsubscribe | PUnsubscribe | SUnsubscribe
-    )
 }

@@ -1,13 +1,11 @@
 //! Leaving a primary behind when another takes over.
 
-mod sentinel;
+pub(crate) mod sentinel;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
-
-pub(crate) use sentinel::Sentinels;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);

@@ -13,10 +13,12 @@ use redis::{
 };
 
 use super::Generations;
+use crate::config::RedisConfig;
 use crate::connection::RawConnection;
+use crate::error;
+use crate::transport::Transport;
+use crate::transport::blocking::BlockingTransport;
 use crate::transport::tls::Tls;
-use crate::transport::{BlockingTransport, Transport};
-use crate::{RedisConfig, error};
 
 /// A deposed primary goes on accepting writes for seconds, and then loses them. So the pool does not
 /// wait for it to say READONLY, but asks a sentinel this often.

@@ -8,8 +8,9 @@ use redis::aio::ConnectionLike;
 use redis::{Cmd, Msg, Pipeline, RedisError, RedisFuture, RedisResult, ToRedisArgs, Value};
 
 use super::{Server, ServerConnection, constructors, pubsub_methods};
-use crate::transport::TokioTransport;
-use crate::{RedisConfig, immediate_methods};
+use crate::config::RedisConfig;
+use crate::immediate_methods;
+use crate::transport::tokio::TokioTransport;
 
 /// Makes async connections to one Redis or Valkey server, for an
 /// [`AsyncPool`](pool_core::AsyncPool) on tokio.

@@ -8,8 +8,9 @@ use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use redis::{Cmd, ConnectionLike, Msg, RedisError, RedisResult, ToRedisArgs, Value};
 
 use super::{Server, ServerConnection, constructors, pubsub_methods};
-use crate::transport::BlockingTransport;
-use crate::{RedisConfig, immediate_methods};
+use crate::config::RedisConfig;
+use crate::immediate_methods;
+use crate::transport::blocking::BlockingTransport;
 
 /// Makes blocking connections to one Redis or Valkey server, for a [`Pool`](pool_core::Pool).
 #[derive(Debug)]

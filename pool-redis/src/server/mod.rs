@@ -1,8 +1,8 @@
 //! The factories for one server, fixed or found through sentinels, and the policy that they share.
 
 #[cfg(feature = "tokio")]
-mod asynchronous;
-mod blocking;
+pub(crate) mod asynchronous;
+pub(crate) mod blocking;
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,15 +11,13 @@ use std::time::Instant;
 use pool_core::Condition;
 use redis::{ErrorKind, RedisResult};
 
+use crate::config::RedisConfig;
 use crate::connection::RawConnection;
-use crate::failover::{Generations, Sentinels};
+use crate::error;
+use crate::failover::Generations;
+use crate::failover::sentinel::Sentinels;
 use crate::transport::Transport;
 use crate::transport::tls::Tls;
-use crate::{RedisConfig, error};
-
-#[cfg(feature = "tokio")]
-pub use asynchronous::{AsyncRedisConnection, AsyncRedisFactory};
-pub use blocking::{RedisConnection, RedisFactory};
 
 struct Server {
     config: RedisConfig,

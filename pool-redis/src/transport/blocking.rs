@@ -9,7 +9,8 @@ use redis::{ConnectionAddr, Parser, RedisError, RedisResult, Value};
 use rustls::{ClientConnection, StreamOwned};
 use socket2::Socket;
 
-use super::{READ_BUFFER, Tls, Transport, set_tcp_options, timed_out, unsupported};
+use super::tls::Tls;
+use super::{READ_BUFFER, Transport, set_tcp_options, timed_out, unsupported};
 
 trait Stream: Read + Write + Send + Sync {}
 impl<S: Read + Write + Send + Sync> Stream for S {}

@@ -3,10 +3,10 @@
 //! The `redis` crate packs the commands and parses the replies, but its connections hide their
 //! sockets. Owning the socket is what lets the pool see a closed one for free and cut a stuck one off.
 
-mod blocking;
+pub(crate) mod blocking;
 pub(crate) mod tls;
 #[cfg(feature = "tokio")]
-mod tokio;
+pub(crate) mod tokio;
 
 use std::io;
 use std::time::Duration;
@@ -15,9 +15,6 @@ use pool_net::socket::SocketHandle;
 use redis::{ConnectionAddr, RedisResult, Value};
 use socket2::{Socket, TcpKeepalive};
 
-#[cfg(feature = "tokio")]
-pub(crate) use self::tokio::TokioTransport;
-pub(crate) use blocking::BlockingTransport;
 use tls::Tls;
 
 /// The parser reads in small pieces, which would cost a system call each.
@@ -98,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_blocking_socket_has_nodelay_and_keepalive() {
-        pollster::block_on(assert_tuned::<BlockingTransport>());
+        pollster::block_on(assert_tuned::<blocking::BlockingTransport>());
     }
 
     #[cfg(feature = "tokio")]
@@ -106,6 +103,6 @@ mod tests {
     fn an_async_socket_has_nodelay_and_keepalive() {
         let mut runtime = ::tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().unwrap();
-        runtime.block_on(assert_tuned::<TokioTransport>());
+        runtime.block_on(assert_tuned::<tokio::TokioTransport>());
     }
 }

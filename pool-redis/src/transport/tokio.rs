@@ -14,7 +14,8 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use super::{READ_BUFFER, Tls, Transport, set_tcp_options, timed_out, unsupported};
+use super::tls::Tls;
+use super::{READ_BUFFER, Transport, set_tcp_options, timed_out, unsupported};
 
 trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for S {}
