@@ -54,26 +54,3 @@ pub use server::asynchronous::{AsyncRedisConnection, AsyncRedisFactory};
 pub use server::blocking::{RedisConnection, RedisFactory};
 #[cfg(feature = "tokio")]
 pub use shared_connection::SharedConnection;
-
-/// The factory methods that never wait, and so are the same in all four factories.
-macro_rules! immediate_methods {
-    () => {
-        fn activate(&self, connection: &mut Self::Object) -> RedisResult<()> {
-            self.0.activate(&mut connection.0)
-        }
-
-        fn passivate(&self, connection: &mut Self::Object) -> RedisResult<Condition> {
-            self.0.passivate(&mut connection.0)
-        }
-
-        fn is_fatal(&self, error: &RedisError) -> bool {
-            crate::error::is_fatal(error)
-        }
-
-        fn is_permanent(&self, error: &RedisError) -> bool {
-            crate::error::is_permanent(error)
-        }
-    };
-}
-
-use immediate_methods;

@@ -9,11 +9,11 @@ use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
 
 use super::node::NodeConnection;
-use super::{Cluster, TrackedClient, constructors};
+use super::{Cluster, TrackedClient, config_from_urls};
 use crate::config::RedisConfig;
 use crate::session::RequestKind;
 use crate::transport::tokio::TokioTransport;
-use crate::{immediate_methods, ping};
+use crate::{error, ping};
 
 /// Makes async connections to a Redis or Valkey cluster, for an
 /// [`AsyncPool`](pool_core::AsyncPool) on tokio.
@@ -21,7 +21,15 @@ use crate::{immediate_methods, ping};
 pub struct AsyncRedisClusterFactory(Cluster);
 
 impl AsyncRedisClusterFactory {
-    constructors!();
+    /// As [`RedisClusterFactory::new`](crate::RedisClusterFactory::new).
+    pub fn new(urls: impl IntoIterator<Item: AsRef<str>>) -> RedisResult<Self> {
+        Self::with_config(config_from_urls(urls)?)
+    }
+
+    /// As [`RedisClusterFactory::with_config`](crate::RedisClusterFactory::with_config).
+    pub fn with_config(config: RedisConfig) -> RedisResult<Self> {
+        Cluster::new(config).map(Self)
+    }
 }
 
 impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
@@ -47,7 +55,21 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
         Some(connection.0.calls.interrupter(None))
     }
 
-    immediate_methods!();
+    fn activate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<()> {
+        self.0.activate(&mut connection.0)
+    }
+
+    fn passivate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<Condition> {
+        self.0.passivate(&mut connection.0)
+    }
+
+    fn is_fatal(&self, error: &RedisError) -> bool {
+        error::is_fatal(error)
+    }
+
+    fn is_permanent(&self, error: &RedisError) -> bool {
+        error::is_permanent(error)
+    }
 }
 
 /// An async connection to every node of a cluster. It works as an

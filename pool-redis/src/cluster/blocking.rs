@@ -8,10 +8,10 @@ use redis::cluster::ClusterConnection;
 use redis::{ConnectionLike, ErrorKind, RedisError, RedisResult, Value};
 
 use super::node::NodeConnection;
-use super::{Cluster, TrackedClient, constructors};
+use super::{Cluster, TrackedClient, config_from_urls};
 use crate::config::RedisConfig;
 use crate::session::RequestKind;
-use crate::{immediate_methods, ping};
+use crate::{error, ping};
 
 type Client = ClusterConnection<NodeConnection<redis::Connection>>;
 
@@ -20,7 +20,25 @@ type Client = ClusterConnection<NodeConnection<redis::Connection>>;
 pub struct RedisClusterFactory(Cluster);
 
 impl RedisClusterFactory {
-    constructors!();
+    /// A factory for the cluster that has nodes at these [URLs](RedisConfig::new). The login is
+    /// taken from the first. It does not connect yet.
+    ///
+    /// # Errors
+    ///
+    /// If there is no URL, or one is malformed.
+    pub fn new(urls: impl IntoIterator<Item: AsRef<str>>) -> RedisResult<Self> {
+        Self::with_config(config_from_urls(urls)?)
+    }
+
+    /// A factory for the cluster that the URL and [`seeds`](RedisConfig::seeds) of these
+    /// settings belong to. It does not connect yet.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid. The error names it.
+    pub fn with_config(config: RedisConfig) -> RedisResult<Self> {
+        Cluster::new(config).map(Self)
+    }
 }
 
 impl PooledObjectFactory for RedisClusterFactory {
@@ -48,7 +66,21 @@ impl PooledObjectFactory for RedisClusterFactory {
         Some(connection.0.calls.interrupter(None))
     }
 
-    immediate_methods!();
+    fn activate(&self, connection: &mut RedisClusterConnection) -> RedisResult<()> {
+        self.0.activate(&mut connection.0)
+    }
+
+    fn passivate(&self, connection: &mut RedisClusterConnection) -> RedisResult<Condition> {
+        self.0.passivate(&mut connection.0)
+    }
+
+    fn is_fatal(&self, error: &RedisError) -> bool {
+        error::is_fatal(error)
+    }
+
+    fn is_permanent(&self, error: &RedisError) -> bool {
+        error::is_permanent(error)
+    }
 }
 
 /// A blocking connection to every node of a cluster. It works as a

@@ -123,31 +123,9 @@ impl<C> TrackedClient<C> {
     }
 }
 
-/// The constructors of both factories.
-macro_rules! constructors {
-    () => {
-        /// A factory for the cluster that has nodes at these [URLs](RedisConfig::new). The login is
-        /// taken from the first. It does not connect yet.
-        ///
-        /// # Errors
-        ///
-        /// If there is no URL, or one is malformed.
-        pub fn new(urls: impl IntoIterator<Item: AsRef<str>>) -> RedisResult<Self> {
-            let mut urls = urls.into_iter();
-            let none = || crate::error::config("invalid cluster nodes", "the list is empty");
-            Self::with_config(RedisConfig::new(urls.next().ok_or_else(none)?)?.seeds(urls)?)
-        }
-
-        /// A factory for the cluster that the URL and [`seeds`](RedisConfig::seeds) of these
-        /// settings belong to. It does not connect yet.
-        ///
-        /// # Errors
-        ///
-        /// If a setting is invalid. The error names it.
-        pub fn with_config(config: RedisConfig) -> RedisResult<Self> {
-            Cluster::new(config).map(Self)
-        }
-    };
+/// The first URL gives the login, and the others are seeds.
+fn config_from_urls(urls: impl IntoIterator<Item: AsRef<str>>) -> RedisResult<RedisConfig> {
+    let mut urls = urls.into_iter();
+    let none = || error::config("invalid cluster nodes", "the list is empty");
+    RedisConfig::new(urls.next().ok_or_else(none)?)?.seeds(urls)
 }
-
-use constructors;

@@ -7,9 +7,9 @@ use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter};
 use redis::aio::ConnectionLike;
 use redis::{Cmd, Msg, Pipeline, RedisError, RedisFuture, RedisResult, ToRedisArgs, Value};
 
-use super::{Server, ServerConnection, constructors, pubsub_methods};
+use super::{Server, ServerConnection};
 use crate::config::RedisConfig;
-use crate::immediate_methods;
+use crate::error;
 use crate::transport::tokio::TokioTransport;
 
 /// Makes async connections to one Redis or Valkey server, for an
@@ -31,7 +31,15 @@ use crate::transport::tokio::TokioTransport;
 pub struct AsyncRedisFactory(Server);
 
 impl AsyncRedisFactory {
-    constructors!();
+    /// As [`RedisFactory::new`](crate::RedisFactory::new).
+    pub fn new(url: impl AsRef<str>) -> RedisResult<Self> {
+        Self::with_config(RedisConfig::new(url)?)
+    }
+
+    /// As [`RedisFactory::with_config`](crate::RedisFactory::with_config).
+    pub fn with_config(config: RedisConfig) -> RedisResult<Self> {
+        Server::new(config).map(Self)
+    }
 }
 
 impl AsyncPooledObjectFactory for AsyncRedisFactory {
@@ -54,7 +62,21 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
         Some(connection.0.raw.interrupter())
     }
 
-    immediate_methods!();
+    fn activate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<()> {
+        self.0.activate(&mut connection.0)
+    }
+
+    fn passivate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<Condition> {
+        self.0.passivate(&mut connection.0)
+    }
+
+    fn is_fatal(&self, error: &RedisError) -> bool {
+        error::is_fatal(error)
+    }
+
+    fn is_permanent(&self, error: &RedisError) -> bool {
+        error::is_permanent(error)
+    }
 }
 
 /// An async connection. It works with [`AsyncCommands`](redis::AsyncCommands), [`cmd`](redis::cmd),
@@ -65,14 +87,43 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
 /// is half sent, the connection is closed when it returns or is next used.
 pub struct AsyncRedisConnection(ServerConnection<TokioTransport>);
 
-macro_rules! awaiting {
-    ($future:expr) => {
-        $future.await
-    };
-}
-
 impl AsyncRedisConnection {
-    pubsub_methods!(awaiting, async);
+    /// As [`RedisConnection::subscribe`](crate::RedisConnection::subscribe).
+    pub async fn subscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
+        self.0.raw.change_subscriptions("SUBSCRIBE", channels).await
+    }
+
+    /// As [`RedisConnection::psubscribe`](crate::RedisConnection::psubscribe).
+    pub async fn psubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
+        self.0
+            .raw
+            .change_subscriptions("PSUBSCRIBE", patterns)
+            .await
+    }
+
+    /// As [`RedisConnection::unsubscribe`](crate::RedisConnection::unsubscribe).
+    pub async fn unsubscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
+        self.0
+            .raw
+            .change_subscriptions("UNSUBSCRIBE", channels)
+            .await
+    }
+
+    /// As [`RedisConnection::punsubscribe`](crate::RedisConnection::punsubscribe).
+    pub async fn punsubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
+        self.0
+            .raw
+            .change_subscriptions("PUNSUBSCRIBE", patterns)
+            .await
+    }
+
+    /// As [`RedisConnection::next_message`](crate::RedisConnection::next_message).
+    pub async fn next_message(
+        &mut self,
+        timeout: impl Into<Option<Duration>>,
+    ) -> RedisResult<Option<Msg>> {
+        self.0.raw.next_message(timeout.into()).await
+    }
 }
 
 impl ConnectionLike for AsyncRedisConnection {

@@ -7,9 +7,9 @@ use pollster::block_on;
 use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use redis::{Cmd, ConnectionLike, Msg, RedisError, RedisResult, ToRedisArgs, Value};
 
-use super::{Server, ServerConnection, constructors, pubsub_methods};
+use super::{Server, ServerConnection};
 use crate::config::RedisConfig;
-use crate::immediate_methods;
+use crate::error;
 use crate::transport::blocking::BlockingTransport;
 
 /// Makes blocking connections to one Redis or Valkey server, for a [`Pool`](pool_core::Pool).
@@ -17,7 +17,23 @@ use crate::transport::blocking::BlockingTransport;
 pub struct RedisFactory(Server);
 
 impl RedisFactory {
-    constructors!();
+    /// A factory for the server at this [URL](RedisConfig::new). It does not connect yet.
+    ///
+    /// # Errors
+    ///
+    /// If the URL is malformed.
+    pub fn new(url: impl AsRef<str>) -> RedisResult<Self> {
+        Self::with_config(RedisConfig::new(url)?)
+    }
+
+    /// A factory with these settings. It does not connect yet.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid. The error names it.
+    pub fn with_config(config: RedisConfig) -> RedisResult<Self> {
+        Server::new(config).map(Self)
+    }
 }
 
 impl PooledObjectFactory for RedisFactory {
@@ -40,21 +56,67 @@ impl PooledObjectFactory for RedisFactory {
         Some(connection.0.raw.interrupter())
     }
 
-    immediate_methods!();
+    fn activate(&self, connection: &mut RedisConnection) -> RedisResult<()> {
+        self.0.activate(&mut connection.0)
+    }
+
+    fn passivate(&self, connection: &mut RedisConnection) -> RedisResult<Condition> {
+        self.0.passivate(&mut connection.0)
+    }
+
+    fn is_fatal(&self, error: &RedisError) -> bool {
+        error::is_fatal(error)
+    }
+
+    fn is_permanent(&self, error: &RedisError) -> bool {
+        error::is_permanent(error)
+    }
 }
 
 /// A blocking connection. It works with [`Commands`](redis::Commands), [`cmd`](redis::cmd),
 /// pipelines, [`transaction`](redis::transaction), scripts and scans, and so does its guard.
 pub struct RedisConnection(ServerConnection<BlockingTransport>);
 
-macro_rules! blocking {
-    ($future:expr) => {
-        block_on($future)
-    };
-}
-
 impl RedisConnection {
-    pubsub_methods!(blocking);
+    /// Subscribes to one or more channels, and waits until the server has confirmed them.
+    ///
+    /// From then on the connection only listens: it refuses other commands, and is closed when
+    /// it returns.
+    ///
+    /// # Errors
+    ///
+    /// If no name is given, the server refuses, or the connection fails.
+    pub fn subscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
+        block_on(self.0.raw.change_subscriptions("SUBSCRIBE", channels))
+    }
+
+    /// Subscribes to patterns, as [`subscribe`](Self::subscribe) does to channels.
+    pub fn psubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
+        block_on(self.0.raw.change_subscriptions("PSUBSCRIBE", patterns))
+    }
+
+    /// Undoes [`subscribe`](Self::subscribe) for these channels, and fails as it does.
+    pub fn unsubscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
+        block_on(self.0.raw.change_subscriptions("UNSUBSCRIBE", channels))
+    }
+
+    /// Undoes [`psubscribe`](Self::psubscribe) for these patterns, and fails as it does.
+    pub fn punsubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
+        block_on(self.0.raw.change_subscriptions("PUNSUBSCRIBE", patterns))
+    }
+
+    /// Waits for the next message, and returns `None` if the timeout passes first. Giving up the
+    /// wait loses no message.
+    ///
+    /// # Errors
+    ///
+    /// If the connection has never subscribed, or fails.
+    pub fn next_message(
+        &mut self,
+        timeout: impl Into<Option<Duration>>,
+    ) -> RedisResult<Option<Msg>> {
+        block_on(self.0.raw.next_message(timeout.into()))
+    }
 }
 
 impl ConnectionLike for RedisConnection {
