@@ -5,11 +5,10 @@ use redis::{ErrorKind, RedisResult, Value};
 
 pub(crate) fn check_reply(reply: RedisResult<Value>) -> RedisResult<()> {
     match reply.and_then(Value::extract_error) {
-        Ok(Value::SimpleString(status)) if status == "QUEUED" => Err((
-            ErrorKind::Parse,
-            "the server took our PING into a transaction",
-        )
-            .into()),
+        Ok(Value::SimpleString(status)) if status == "QUEUED" => {
+            let what = "the server took our PING into a transaction";
+            Err((ErrorKind::Parse, what).into())
+        }
         // An error without a code is not the server's.
         Err(error) if matches!(error.code(), None | Some("NOAUTH")) => Err(error),
         _ => Ok(()),

@@ -88,11 +88,10 @@ impl ConnectionLike for AsyncRedisClusterConnection {
                 command.to_mut().set_no_response(false);
             }
             let _call = self.0.calls.begin();
-            let (client, reply_timeout) = self.0.begin(&command.get_packed_command())?;
-            let reply =
-                TokioTransport::within(reply_timeout, client.req_packed_command(&command)).await;
-            self.0
-                .end(RequestKind::Command, reply.and_then(Value::extract_error))
+            let (client, timeout) = self.0.begin(&command.get_packed_command())?;
+            let reply = TokioTransport::within(timeout, client.req_packed_command(&command)).await;
+            let reply = reply.and_then(Value::extract_error);
+            self.0.end(RequestKind::Command, reply)
         })
     }
 
@@ -104,9 +103,9 @@ impl ConnectionLike for AsyncRedisClusterConnection {
     ) -> RedisFuture<'a, Vec<Value>> {
         Box::pin(async move {
             let _call = self.0.calls.begin();
-            let (client, reply_timeout) = self.0.begin(&pipeline.get_packed_pipeline())?;
+            let (client, timeout) = self.0.begin(&pipeline.get_packed_pipeline())?;
             let replies = client.req_packed_commands(pipeline, skip, count);
-            let replies = TokioTransport::within(reply_timeout, replies).await;
+            let replies = TokioTransport::within(timeout, replies).await;
             match pipeline.is_transaction() {
                 true => self.0.end(RequestKind::Transaction, replies),
                 false => self.0.end(RequestKind::Pipeline, replies),
@@ -115,7 +114,7 @@ impl ConnectionLike for AsyncRedisClusterConnection {
     }
 
     fn get_db(&self) -> i64 {
-        self.0.session.initial_database()
+        self.0.session.initial_database
     }
 }
 

@@ -100,10 +100,9 @@ impl RedisClusterConnection {
         send: impl FnOnce(&mut Client) -> RedisResult<T>,
     ) -> RedisResult<T> {
         let _call = self.0.calls.begin();
-        let (client, reply_timeout) = self.0.begin(packed)?;
-        if self.1.replace(reply_timeout) != Some(reply_timeout) {
-            let timeout =
-                Some(reply_timeout).filter(|&reply_timeout| reply_timeout != Duration::MAX);
+        let (client, timeout) = self.0.begin(packed)?;
+        if self.1.replace(timeout) != Some(timeout) {
+            let timeout = Some(timeout).filter(|&it| it != Duration::MAX);
             client.set_read_timeout(timeout)?;
             client.set_write_timeout(timeout)?;
         }
@@ -140,7 +139,7 @@ impl ConnectionLike for RedisClusterConnection {
     }
 
     fn get_db(&self) -> i64 {
-        self.0.session.initial_database()
+        self.0.session.initial_database
     }
 
     fn check_connection(&mut self) -> bool {

@@ -100,13 +100,10 @@ mod asynchronous {
     use super::{NodeConnection, encode_failure};
 
     impl Connect for NodeConnection<MultiplexedConnection> {
-        fn connect_with_config<'a, T>(
+        fn connect_with_config<'a, T: IntoConnectionInfo + Send + 'a>(
             info: T,
             config: AsyncConnectionConfig,
-        ) -> RedisFuture<'a, Self>
-        where
-            T: IntoConnectionInfo + Send + 'a,
-        {
+        ) -> RedisFuture<'a, Self> {
             let connect = MultiplexedConnection::connect_with_config(info, config);
             Box::pin(async { connect.await.map(Self) })
         }

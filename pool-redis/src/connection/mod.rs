@@ -24,6 +24,8 @@ const RECENT_REPLY: Duration = Duration::from_micros(20);
 pub(crate) struct RawConnection<T> {
     transport: T,
     pub session: RedisSession,
+    /// The generation of the primary that it was made to, which the factory sets.
+    pub generation: u64,
     /// Bounds the wait for each reply.
     pub timeout: Duration,
     /// Stays set if a send is dropped, which may leave half a command on the wire.
@@ -48,6 +50,7 @@ impl<T: Transport> RawConnection<T> {
         let mut raw = Self {
             transport: transport.map_err(error::during_setup)?,
             session: RedisSession::new(login.db()),
+            generation: 0,
             timeout,
             is_sending: false,
             answered_at: Instant::now(),
@@ -224,11 +227,8 @@ impl<T: Transport> RawConnection<T> {
     /// Every reply has been read by now, so one more would go to the wrong command.
     fn check_no_extra_reply(&mut self) -> RedisResult<()> {
         if self.transport.has_buffered_input() {
-            return Err((
-                ErrorKind::Parse,
-                "the server sent a reply that nobody asked for",
-            )
-                .into());
+            let what = "the server sent a reply that nobody asked for";
+            return Err((ErrorKind::Parse, what).into());
         }
         Ok(self.transport.check_silent()?)
     }

@@ -20,9 +20,9 @@ impl<T: Transport> RawConnection<T> {
         if unconfirmed == 0 {
             return Err((ErrorKind::Client, "name at least one channel or pattern").into());
         }
-        if self.session.check_paired().is_ok() {
+        if !self.session.is_unpaired {
             self.drain_replies().await?;
-            self.session.unpair();
+            self.session.is_unpaired = true;
         }
         self.check_usable()?;
         self.write(&command.get_packed_command()).await?;
@@ -39,7 +39,7 @@ impl<T: Transport> RawConnection<T> {
     }
 
     pub async fn next_message(&mut self, timeout: Option<Duration>) -> RedisResult<Option<Msg>> {
-        if self.session.check_paired().is_ok() {
+        if !self.session.is_unpaired {
             return Err((ErrorKind::Client, "subscribe before waiting for messages").into());
         }
         let _call = self.calls.begin();

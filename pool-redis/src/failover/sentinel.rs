@@ -8,9 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::thread;
 use std::time::Duration;
 
-use redis::{
-    ConnectionAddr, ConnectionInfo, ErrorKind, RedisConnectionInfo, RedisResult, Role, Value,
-};
+use redis::{ConnectionAddr, ErrorKind, RedisConnectionInfo, RedisResult, Role, Value};
 
 use super::Generations;
 use crate::config::RedisConfig;
@@ -25,12 +23,9 @@ use crate::transport::tls::Tls;
 const WATCH_PERIOD: Duration = Duration::from_millis(200);
 
 pub(crate) struct Sentinels {
-    nodes: Vec<ConnectionInfo>,
+    config: RedisConfig,
     service: String,
-    /// Says whether to use TLS with the primary.
-    template: ConnectionAddr,
     tls: Tls,
-    timeout: Duration,
     generations: Arc<Generations>,
     /// The node to ask first. Everyone asks the same, so that two which disagree cause no flapping.
     preferred: AtomicUsize,
@@ -39,49 +34,45 @@ pub(crate) struct Sentinels {
 }
 
 impl Sentinels {
-    pub fn new(
-        config: &RedisConfig,
-        tls: Tls,
-        generations: Arc<Generations>,
-    ) -> RedisResult<Arc<Self>> {
-        let template = config.server.addr().clone();
+    pub fn new(config: &RedisConfig, tls: Tls, generations: Arc<Generations>) -> RedisResult<Self> {
         let (ConnectionAddr::Tcp(service, _) | ConnectionAddr::TcpTls { host: service, .. }) =
-            template.clone()
+            config.server.addr().clone()
         else {
             let advice = "with sentinels, the URL's host is the name of the service";
             return Err(error::config("the URL has no host", advice));
         };
-        Ok(Arc::new(Self {
-            nodes: config.sentinels.clone(),
+        Ok(Self {
+            config: config.clone(),
             service,
-            template,
             tls,
-            timeout: config.connect_timeout,
             generations,
             preferred: AtomicUsize::new(0),
             primary: Mutex::new(None),
-        }))
+        })
     }
 
-    /// Connects to the primary, and says which term the link belongs to.
+    /// Connects to the primary, asking the sentinels in turn where it is.
     pub async fn connect<T: Transport>(
         self: &Arc<Self>,
         login: &RedisConnectionInfo,
-    ) -> RedisResult<(RawConnection<T>, u64)> {
+    ) -> RedisResult<RawConnection<T>> {
         let mut failures = Vec::new();
-        let first = self.preferred.load(Relaxed);
-        for index in (first..self.nodes.len()).chain(0..first) {
-            let found = async { self.query_primary(&mut self.open::<T>(index).await?).await };
-            let failure = match found.await {
+        let (nodes, first) = (&self.config.sentinels, self.preferred.load(Relaxed));
+        for index in (first..nodes.len()).chain(0..first) {
+            let found = self.query_primary::<T>(index, None).await;
+            let failure = match found.map(|(address, _)| address) {
                 Err(failure) => failure,
                 Ok(address) => match self.open_primary(&address, login).await {
-                    Ok(raw) => return Ok((raw, self.record_primary(address)?)),
+                    Ok(mut raw) => {
+                        raw.generation = self.record_primary(address)?;
+                        return Ok(raw);
+                    }
                     Err(refusal) if error::is_permanent(&refusal) => return Err(refusal),
                     Err(failure) => failure,
                 },
             };
             self.prefer_next(index);
-            failures.push((self.nodes[index].addr(), failure));
+            failures.push((nodes[index].addr(), failure));
         }
 
         let kind = match failures.iter().all(|(_, why)| error::is_permanent(why)) {
@@ -93,35 +84,38 @@ impl Sentinels {
         Err((kind, "no sentinel led to the primary", reports).into())
     }
 
-    async fn open<T: Transport>(&self, index: usize) -> RedisResult<RawConnection<T>> {
-        let node = &self.nodes[index];
-        RawConnection::open(node.addr(), node.redis_settings(), &self.tls, self.timeout).await
-    }
-
     fn prefer_next(&self, index: usize) {
-        let next = (index + 1) % self.nodes.len();
-        let _ = self
-            .preferred
-            .compare_exchange(index, next, Relaxed, Relaxed);
+        let (preferred, next) = (&self.preferred, (index + 1) % self.config.sentinels.len());
+        let _ = preferred.compare_exchange(index, next, Relaxed, Relaxed);
     }
 
+    /// Asks one sentinel for the primary's address, and returns the connection for the next query.
     async fn query_primary<T: Transport>(
         &self,
-        sentinel: &mut RawConnection<T>,
-    ) -> RedisResult<ConnectionAddr> {
+        index: usize,
+        open: Option<RawConnection<T>>,
+    ) -> RedisResult<(ConnectionAddr, RawConnection<T>)> {
+        let (node, timeout) = (&self.config.sentinels[index], self.config.connect_timeout);
+        let mut sentinel = match open {
+            Some(sentinel) => sentinel,
+            None => {
+                RawConnection::open(node.addr(), node.redis_settings(), &self.tls, timeout).await?
+            }
+        };
         let mut question = redis::cmd("SENTINEL");
         question.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service);
         let answer = sentinel.command(&question).await?.extract_error()?;
         let Some(found) = redis::from_redis_value::<Option<(String, u16)>>(answer)? else {
             return Err(error::config("unknown service", &self.service));
         };
-        let mut address = self.template.clone();
+        // The URL says whether to use TLS with the primary.
+        let mut address = self.config.server.addr().clone();
         if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } =
             &mut address
         {
             (*host, *port) = found;
         }
-        Ok(address)
+        Ok((address, sentinel))
     }
 
     async fn open_primary<T: Transport>(
@@ -129,7 +123,8 @@ impl Sentinels {
         address: &ConnectionAddr,
         login: &RedisConnectionInfo,
     ) -> RedisResult<RawConnection<T>> {
-        let mut raw = RawConnection::open(address, login, &self.tls, self.timeout).await?;
+        let timeout = self.config.connect_timeout;
+        let mut raw = RawConnection::open(address, login, &self.tls, timeout).await?;
         let role = raw.command(&redis::cmd("ROLE")).await?;
         // A user who may not ask has to take the sentinel's word.
         if matches!(role, Value::ServerError(_))
@@ -159,32 +154,20 @@ impl Sentinels {
         *primary = Some(address);
         Ok(self.generations.current())
     }
-
-    /// Asks one sentinel, over the link kept from last time if that is still the favourite's.
-    async fn poll_primary(
-        self: &Arc<Self>,
-        index: usize,
-        kept: Option<(usize, RawConnection<BlockingTransport>)>,
-    ) -> RedisResult<(usize, RawConnection<BlockingTransport>)> {
-        let mut raw = match kept {
-            Some((node, raw)) if node == index => raw,
-            _ => self.open(index).await?,
-        };
-        self.record_primary(self.query_primary(&mut raw).await?)?;
-        Ok((index, raw))
-    }
 }
 
 /// Runs until the factory is dropped.
 fn watch(sentinels: &Weak<Sentinels>) {
-    let mut kept = None;
+    let mut kept: Option<(usize, RawConnection<BlockingTransport>)> = None;
     loop {
         thread::sleep(WATCH_PERIOD);
         let Some(sentinels) = sentinels.upgrade() else {
             return;
         };
         let index = sentinels.preferred.load(Relaxed);
-        kept = pollster::block_on(sentinels.poll_primary(index, kept))
+        let open = kept.and_then(|(node, raw)| (node == index).then_some(raw));
+        kept = pollster::block_on(sentinels.query_primary(index, open))
+            .and_then(|(address, raw)| sentinels.record_primary(address).map(|_| (index, raw)))
             .inspect_err(|_| sentinels.prefer_next(index))
             .ok();
     }

@@ -7,8 +7,9 @@ use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter};
 use redis::aio::ConnectionLike;
 use redis::{Cmd, Msg, Pipeline, RedisError, RedisFuture, RedisResult, ToRedisArgs, Value};
 
-use super::{Server, ServerConnection};
+use super::Server;
 use crate::config::RedisConfig;
+use crate::connection::RawConnection;
 use crate::error;
 use crate::transport::tokio::TokioTransport;
 
@@ -51,15 +52,15 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
     }
 
     async fn validate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<()> {
-        connection.0.raw.validate().await
+        connection.0.validate().await
     }
 
     async fn reset(&self, connection: &mut AsyncRedisConnection) -> RedisResult<Condition> {
-        connection.0.raw.reset().await
+        connection.0.reset().await
     }
 
     fn interrupter(&self, connection: &AsyncRedisConnection) -> Option<Interrupter> {
-        Some(connection.0.raw.interrupter())
+        Some(connection.0.interrupter())
     }
 
     fn activate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<()> {
@@ -85,36 +86,27 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
 ///
 /// Any of its futures may be dropped at any point. If that abandons a blocking command, or one that
 /// is half sent, the connection is closed when it returns or is next used.
-pub struct AsyncRedisConnection(ServerConnection<TokioTransport>);
+pub struct AsyncRedisConnection(RawConnection<TokioTransport>);
 
 impl AsyncRedisConnection {
     /// As [`RedisConnection::subscribe`](crate::RedisConnection::subscribe).
     pub async fn subscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
-        self.0.raw.change_subscriptions("SUBSCRIBE", channels).await
+        self.0.change_subscriptions("SUBSCRIBE", channels).await
     }
 
     /// As [`RedisConnection::psubscribe`](crate::RedisConnection::psubscribe).
     pub async fn psubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
-        self.0
-            .raw
-            .change_subscriptions("PSUBSCRIBE", patterns)
-            .await
+        self.0.change_subscriptions("PSUBSCRIBE", patterns).await
     }
 
     /// As [`RedisConnection::unsubscribe`](crate::RedisConnection::unsubscribe).
     pub async fn unsubscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
-        self.0
-            .raw
-            .change_subscriptions("UNSUBSCRIBE", channels)
-            .await
+        self.0.change_subscriptions("UNSUBSCRIBE", channels).await
     }
 
     /// As [`RedisConnection::punsubscribe`](crate::RedisConnection::punsubscribe).
     pub async fn punsubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
-        self.0
-            .raw
-            .change_subscriptions("PUNSUBSCRIBE", patterns)
-            .await
+        self.0.change_subscriptions("PUNSUBSCRIBE", patterns).await
     }
 
     /// As [`RedisConnection::next_message`](crate::RedisConnection::next_message).
@@ -122,13 +114,13 @@ impl AsyncRedisConnection {
         &mut self,
         timeout: impl Into<Option<Duration>>,
     ) -> RedisResult<Option<Msg>> {
-        self.0.raw.next_message(timeout.into()).await
+        self.0.next_message(timeout.into()).await
     }
 }
 
 impl ConnectionLike for AsyncRedisConnection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-        Box::pin(self.0.raw.command(command))
+        Box::pin(self.0.command(command))
     }
 
     fn req_packed_commands<'a>(
@@ -138,11 +130,11 @@ impl ConnectionLike for AsyncRedisConnection {
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
         let packed = pipeline.get_packed_pipeline();
-        Box::pin(async move { self.0.raw.pipeline(&packed, skip, count).await })
+        Box::pin(async move { self.0.pipeline(&packed, skip, count).await })
     }
 
     fn get_db(&self) -> i64 {
-        self.0.raw.session.initial_database()
+        self.0.session.initial_database
     }
 }
 

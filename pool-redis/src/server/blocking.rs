@@ -7,8 +7,9 @@ use pollster::block_on;
 use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use redis::{Cmd, ConnectionLike, Msg, RedisError, RedisResult, ToRedisArgs, Value};
 
-use super::{Server, ServerConnection};
+use super::Server;
 use crate::config::RedisConfig;
+use crate::connection::RawConnection;
 use crate::error;
 use crate::transport::blocking::BlockingTransport;
 
@@ -45,15 +46,15 @@ impl PooledObjectFactory for RedisFactory {
     }
 
     fn validate(&self, connection: &mut RedisConnection) -> RedisResult<()> {
-        block_on(connection.0.raw.validate())
+        block_on(connection.0.validate())
     }
 
     fn reset(&self, connection: &mut RedisConnection) -> RedisResult<Condition> {
-        block_on(connection.0.raw.reset())
+        block_on(connection.0.reset())
     }
 
     fn interrupter(&self, connection: &RedisConnection) -> Option<Interrupter> {
-        Some(connection.0.raw.interrupter())
+        Some(connection.0.interrupter())
     }
 
     fn activate(&self, connection: &mut RedisConnection) -> RedisResult<()> {
@@ -75,7 +76,7 @@ impl PooledObjectFactory for RedisFactory {
 
 /// A blocking connection. It works with [`Commands`](redis::Commands), [`cmd`](redis::cmd),
 /// pipelines, [`transaction`](redis::transaction), scripts and scans, and so does its guard.
-pub struct RedisConnection(ServerConnection<BlockingTransport>);
+pub struct RedisConnection(RawConnection<BlockingTransport>);
 
 impl RedisConnection {
     /// Subscribes to one or more channels, and waits until the server has confirmed them.
@@ -87,22 +88,22 @@ impl RedisConnection {
     ///
     /// If no name is given, the server refuses, or the connection fails.
     pub fn subscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
-        block_on(self.0.raw.change_subscriptions("SUBSCRIBE", channels))
+        block_on(self.0.change_subscriptions("SUBSCRIBE", channels))
     }
 
     /// Subscribes to patterns, as [`subscribe`](Self::subscribe) does to channels.
     pub fn psubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
-        block_on(self.0.raw.change_subscriptions("PSUBSCRIBE", patterns))
+        block_on(self.0.change_subscriptions("PSUBSCRIBE", patterns))
     }
 
     /// Undoes [`subscribe`](Self::subscribe) for these channels, and fails as it does.
     pub fn unsubscribe(&mut self, channels: impl ToRedisArgs) -> RedisResult<()> {
-        block_on(self.0.raw.change_subscriptions("UNSUBSCRIBE", channels))
+        block_on(self.0.change_subscriptions("UNSUBSCRIBE", channels))
     }
 
     /// Undoes [`psubscribe`](Self::psubscribe) for these patterns, and fails as it does.
     pub fn punsubscribe(&mut self, patterns: impl ToRedisArgs) -> RedisResult<()> {
-        block_on(self.0.raw.change_subscriptions("PUNSUBSCRIBE", patterns))
+        block_on(self.0.change_subscriptions("PUNSUBSCRIBE", patterns))
     }
 
     /// Waits for the next message, and returns `None` if the timeout passes first. Giving up the
@@ -115,17 +116,17 @@ impl RedisConnection {
         &mut self,
         timeout: impl Into<Option<Duration>>,
     ) -> RedisResult<Option<Msg>> {
-        block_on(self.0.raw.next_message(timeout.into()))
+        block_on(self.0.next_message(timeout.into()))
     }
 }
 
 impl ConnectionLike for RedisConnection {
     fn req_command(&mut self, command: &Cmd) -> RedisResult<Value> {
-        block_on(self.0.raw.command(command))
+        block_on(self.0.command(command))
     }
 
     fn req_packed_command(&mut self, packed: &[u8]) -> RedisResult<Value> {
-        block_on(self.0.raw.request(packed))
+        block_on(self.0.request(packed))
     }
 
     fn req_packed_commands(
@@ -134,19 +135,19 @@ impl ConnectionLike for RedisConnection {
         skip: usize,
         count: usize,
     ) -> RedisResult<Vec<Value>> {
-        block_on(self.0.raw.pipeline(packed, skip, count))
+        block_on(self.0.pipeline(packed, skip, count))
     }
 
     fn get_db(&self) -> i64 {
-        self.0.raw.session.initial_database()
+        self.0.session.initial_database
     }
 
     fn check_connection(&mut self) -> bool {
-        block_on(self.0.raw.ping()).is_ok()
+        block_on(self.0.ping()).is_ok()
     }
 
     fn is_open(&self) -> bool {
-        self.0.raw.is_open()
+        self.0.is_open()
     }
 }
 

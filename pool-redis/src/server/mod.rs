@@ -21,19 +21,9 @@ use crate::transport::tls::Tls;
 
 struct Server {
     config: RedisConfig,
-    route: Route,
+    tls: Tls,
+    sentinels: Option<Arc<Sentinels>>,
     generations: Arc<Generations>,
-}
-
-enum Route {
-    Direct(Tls),
-    Sentinels(Arc<Sentinels>),
-}
-
-/// A link, and the term of the primary that it was made to.
-struct ServerConnection<T> {
-    raw: RawConnection<T>,
-    generation: u64,
 }
 
 impl Server {
@@ -42,55 +32,49 @@ impl Server {
             return Err(error::config("seeds are set", "use a cluster factory"));
         }
         let (tls, generations) = (config.prepare()?, Arc::default());
-        let route = match config.sentinels.is_empty() {
-            true => Route::Direct(tls),
-            false => Route::Sentinels(Sentinels::new(&config, tls, Arc::clone(&generations))?),
-        };
+        let sentinels = (!config.sentinels.is_empty())
+            .then(|| Sentinels::new(&config, tls.clone(), Arc::clone(&generations)));
         Ok(Self {
+            sentinels: sentinels.transpose()?.map(Arc::new),
             config,
-            route,
+            tls,
             generations,
         })
     }
 
-    async fn create<T: Transport>(&self) -> RedisResult<ServerConnection<T>> {
+    async fn create<T: Transport>(&self) -> RedisResult<RawConnection<T>> {
         let login = self.config.login().await?;
-        let (raw, generation) = match &self.route {
-            Route::Sentinels(sentinels) => sentinels.connect(&login).await?,
-            Route::Direct(tls) => {
-                let (address, generation) = (self.config.server.addr(), self.generations.current());
-                let raw = RawConnection::open(address, &login, tls, self.config.connect_timeout);
-                (raw.await?, generation)
-            }
-        };
-        Ok(ServerConnection { raw, generation })
+        if let Some(sentinels) = &self.sentinels {
+            return sentinels.connect(&login).await;
+        }
+        let (address, timeout) = (self.config.server.addr(), self.config.connect_timeout);
+        let generation = self.generations.current();
+        let mut raw = RawConnection::open(address, &login, &self.tls, timeout).await?;
+        raw.generation = generation;
+        Ok(raw)
     }
 
-    fn activate<T: Transport>(&self, member: &mut ServerConnection<T>) -> RedisResult<()> {
-        if member.generation != self.generations.current() {
+    fn activate<T: Transport>(&self, raw: &mut RawConnection<T>) -> RedisResult<()> {
+        if raw.generation != self.generations.current() {
             return Err((ErrorKind::Client, "the server is no longer the primary").into());
         }
-        member.raw.timeout = self.config.response_timeout;
-        member.raw.check_alive()
+        raw.timeout = self.config.response_timeout;
+        raw.check_alive()
     }
 
-    fn passivate<T: Transport>(&self, member: &mut ServerConnection<T>) -> RedisResult<Condition> {
-        if std::mem::take(&mut member.raw.session.saw_readonly) {
-            match self.route {
-                Route::Sentinels(_) => self.generations.retire(member.generation),
-                Route::Direct(_) => self
-                    .generations
-                    .retire_with_backoff(member.generation, Instant::now()),
+    fn passivate<T: Transport>(&self, raw: &mut RawConnection<T>) -> RedisResult<Condition> {
+        let generations = &self.generations;
+        if std::mem::take(&mut raw.session.saw_readonly) {
+            match self.sentinels {
+                Some(_) => generations.retire(raw.generation),
+                None => generations.retire_with_backoff(raw.generation, Instant::now()),
             }
         }
-        member.raw.timeout = self.config.connect_timeout;
-        let condition = member.raw.release()?;
-        let is_current = member.generation == self.generations.current();
-        Ok(if is_current {
-            condition
-        } else {
-            Condition::Broken
-        })
+        raw.timeout = self.config.connect_timeout;
+        match raw.release()? {
+            condition if raw.generation == generations.current() => Ok(condition),
+            _ => Ok(Condition::Broken),
+        }
     }
 }
 

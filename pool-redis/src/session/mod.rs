@@ -26,8 +26,9 @@ pub(crate) enum RequestKind {
     Transaction,
 }
 
+#[derive(Default)]
 pub(crate) struct RedisSession {
-    initial_database: i64,
+    pub initial_database: i64,
     /// `None` when in doubt.
     database: Option<i64>,
     in_multi: bool,
@@ -35,7 +36,8 @@ pub(crate) struct RedisSession {
     pending: VecDeque<CommandEffect>,
     /// Something has changed that cannot be undone.
     has_permanent_change: bool,
-    is_unpaired: bool,
+    /// Replies can no longer be matched to commands, for the rest of the connection's life.
+    pub is_unpaired: bool,
     failure: Option<RedisError>,
     /// Whether the server has refused a write because it is a replica.
     pub saw_readonly: bool,
@@ -46,18 +48,8 @@ impl RedisSession {
         Self {
             initial_database: database,
             database: Some(database),
-            in_multi: false,
-            watching: false,
-            pending: VecDeque::new(),
-            has_permanent_change: false,
-            is_unpaired: false,
-            failure: None,
-            saw_readonly: false,
+            ..Self::default()
         }
-    }
-
-    pub fn initial_database(&self) -> i64 {
-        self.initial_database
     }
 
     /// Notes commands that are about to be sent.
@@ -131,11 +123,6 @@ impl RedisSession {
         error
     }
 
-    /// Gives up on pairing replies with commands, for the rest of the connection's life.
-    pub fn unpair(&mut self) {
-        self.is_unpaired = true;
-    }
-
     pub fn check_open(&self) -> RedisResult<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
@@ -166,20 +153,14 @@ impl RedisSession {
 
     pub fn condition(&self) -> RedisResult<Condition> {
         self.check_open()?;
+        if self.has_permanent_change || self.is_unpaired || self.is_blocked() {
+            return Ok(Condition::Broken);
+        }
         let in_other_database = self.database != Some(self.initial_database);
-        Ok(
-            if self.has_permanent_change || self.is_unpaired || self.is_blocked() {
-                Condition::Broken
-            } else if self.in_multi
-                || self.watching
-                || in_other_database
-                || !self.pending.is_empty()
-            {
-                Condition::NeedsReset
-            } else {
-                Condition::Ready
-            },
-        )
+        match self.in_multi || self.watching || in_other_database || !self.pending.is_empty() {
+            true => Ok(Condition::NeedsReset),
+            false => Ok(Condition::Ready),
+        }
     }
 
     /// The commands that restore the session. RESET is no use: it also logs out and returns to RESP2.

@@ -11,7 +11,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 use crate::error;
 
 /// Empty if no address uses TLS.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tls(Option<Arc<ClientConfig>>);
 
 impl Tls {
