@@ -1,11 +1,11 @@
-//! Showing the pool that a borrower is waiting for the server, so that its loan is not abandoned.
+//! Tells the pool when a borrower is waiting for the server, so that its loan is not reclaimed.
 
 use std::sync::{Arc, Weak};
 
 use pool_core::{Interrupt, Interrupter};
 use pool_net::socket::SocketHandle;
 
-/// Counts a connection's running calls. Each holds a reference, which a dropped future gives back.
+/// Counts a connection's running calls. Each holds an `Arc`, so a dropped future stops counting.
 #[derive(Default)]
 pub(crate) struct RunningCalls(Arc<()>);
 
@@ -16,7 +16,7 @@ impl RunningCalls {
         Arc::clone(&self.0)
     }
 
-    /// A cluster's client hides its sockets, so there is none to shut down.
+    /// `socket` is `None` for a cluster, whose client hides its sockets.
     pub fn interrupter(&self, socket: Option<&SocketHandle>) -> Interrupter {
         let calls = CallWatcher(Arc::downgrade(&self.0));
         match socket {

@@ -209,7 +209,7 @@ fn parse_all(urls: impl IntoIterator<Item: AsRef<str>>) -> RedisResult<Vec<Conne
     urls.into_iter().map(|url| parse(url.as_ref())).collect()
 }
 
-/// Leaves the login out.
+/// The output leaves the login out, because it holds the password.
 impl fmt::Debug for RedisConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RedisConfig")

@@ -1,4 +1,4 @@
-//! Which errors mean what to the pool.
+//! Sorts errors by what the pool should do about them.
 
 use std::fmt::Display;
 use std::io;

@@ -1,5 +1,5 @@
-//! Reading the answer to a PING. Proxies answer one in their own ways, or refuse it, and still serve
-//! their users. So any reply shows life, unless it shows that the connection itself is unfit.
+//! Judges the reply to a PING. A proxy may answer in its own way, or refuse, and still work. So any
+//! reply passes, unless it shows that the connection is logged out or in a transaction.
 
 use redis::{ErrorKind, RedisResult, Value};
 
@@ -9,7 +9,7 @@ pub(crate) fn check_reply(reply: RedisResult<Value>) -> RedisResult<()> {
             let what = "the server took our PING into a transaction";
             Err((ErrorKind::Parse, what).into())
         }
-        // An error without a code is not the server's.
+        // An error without a code is an I/O or parse failure, not a reply.
         Err(error) if matches!(error.code(), None | Some("NOAUTH")) => Err(error),
         _ => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! The async face of a cluster client.
+//! The async factory and connection for a cluster.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -82,7 +82,7 @@ pub struct AsyncRedisClusterConnection(
 impl ConnectionLike for AsyncRedisClusterConnection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
         Box::pin(async move {
-            // The client would hide a reply that is still to come, so every one is waited for.
+            // Every reply is awaited, because the client does not show whether one is outstanding.
             let mut command = Cow::Borrowed(command);
             if command.is_no_response() {
                 command.to_mut().set_no_response(false);

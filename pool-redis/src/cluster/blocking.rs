@@ -1,4 +1,4 @@
-//! The blocking face of a cluster client.
+//! The blocking factory and connection for a cluster.
 
 use std::fmt;
 use std::time::Duration;
@@ -128,7 +128,7 @@ impl ConnectionLike for RedisClusterConnection {
         skip: usize,
         count: usize,
     ) -> RedisResult<Vec<Value>> {
-        // The client sends it all to one node, and all again if any of it is redirected.
+        // The client would send the whole pipeline to one node, and repeat it on any redirection.
         if skip == 0 {
             let what = "a pipeline on a blocking cluster connection must be atomic";
             return Err((ErrorKind::Client, what).into());

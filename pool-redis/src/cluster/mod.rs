@@ -1,5 +1,5 @@
-//! The factories for a cluster. The `redis` crate's client does the routing, and a session watches
-//! what goes into it.
+//! What both factories do for a cluster. The `redis` crate's client routes the commands, and a
+//! `RedisSession` tracks what they change.
 
 #[cfg(feature = "cluster-tokio")]
 pub(crate) mod asynchronous;
@@ -89,9 +89,10 @@ impl Cluster {
     }
 }
 
-/// A cluster client, which holds a socket to each node, and what has been done to them.
+/// A cluster client, which holds a socket to each node, and the state of its sessions.
 struct TrackedClient<C> {
-    /// Dropping it is the only way to close the sockets.
+    /// This is `None` once closed, because dropping the client is the only way to close its
+    /// sockets.
     client: Option<C>,
     session: RedisSession,
     timeout: Duration,

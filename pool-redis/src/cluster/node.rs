@@ -38,7 +38,7 @@ pub(super) fn decode_failure(error: RedisError) -> RedisError {
 impl Connect for NodeConnection<redis::Connection> {
     fn connect<T: IntoConnectionInfo>(info: T, timeout: Option<Duration>) -> RedisResult<Self> {
         let connection = redis::Connection::connect(info, timeout)?;
-        // The client pings before it sets any timeout.
+        // The client pings before it sets any timeout, so a silent node would block it for ever.
         connection.set_read_timeout(timeout)?;
         Ok(Self(connection))
     }
@@ -128,7 +128,7 @@ mod asynchronous {
             Box::pin(async move {
                 let replies = self.0.req_packed_commands(pipeline, skip, count).await;
                 let replies = replies.map_err(encode_failure)?;
-                // One redirection would have the whole pipeline sent again.
+                // The client would repeat the whole pipeline, with the commands that have run.
                 if replies.iter().any(asks_for_retry) && !replies.iter().all(asks_for_retry) {
                     let what = "only part of the pipeline ran, because its slot is moving";
                     return Err((ErrorKind::Client, what).into());

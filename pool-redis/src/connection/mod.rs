@@ -17,8 +17,8 @@ use crate::transport::tls::Tls;
 use crate::transport::{READ_BUFFER, Transport};
 use crate::{error, ping};
 
-/// A reply this recent says as much as a look at the socket would, since news of a close takes longer
-/// to cross any network. It saves a busy pool the system call.
+/// The socket is not probed this soon after a reply, which saves a busy pool a system call. A close
+/// takes longer than this to cross any network, so the probe would learn nothing.
 const RECENT_REPLY: Duration = Duration::from_micros(20);
 
 pub(crate) struct RawConnection<T> {
@@ -28,7 +28,7 @@ pub(crate) struct RawConnection<T> {
     pub generation: u64,
     /// Bounds the wait for each reply.
     pub timeout: Duration,
-    /// Stays set if a send is dropped, which may leave half a command on the wire.
+    /// This stays set if a send is cancelled, which may leave half a command on the wire.
     is_sending: bool,
     /// When the last pending reply was read.
     answered_at: Instant,
@@ -59,7 +59,7 @@ impl<T: Transport> RawConnection<T> {
             has_large_buffer: false,
         };
         raw.handshake(login).await.map_err(error::during_setup)?;
-        // What the greeting did is the state to keep.
+        // The handshake's AUTH and HELLO must not count as changes by a borrower.
         raw.session = RedisSession::new(login.db());
         Ok(raw)
     }
@@ -77,10 +77,10 @@ impl<T: Transport> RawConnection<T> {
             commands.cmd("SELECT").arg(login.db());
         }
         match self.run_and_ping(commands).await?.extract_error() {
-            // The borrower would rather wait for the data than be refused.
+            // This fails the attempt, so that the pool retries until the data has loaded.
             Err(refusal) if refusal.code() == Some("LOADING") => Err(refusal),
-            // A server that turns the connection away says why and hangs up. One that only refuses
-            // PING will answer again.
+            // A server that rejects the connection sends an error and closes it. A second PING
+            // tells that from a server that refuses only PING.
             Err(refusal) => self.ping().await.map_err(|_| refusal),
             reply => ping::check_reply(reply),
         }
@@ -161,7 +161,7 @@ impl<T: Transport> RawConnection<T> {
     fn check_usable(&mut self) -> RedisResult<()> {
         self.session.check_open()?;
         if self.is_abandoned() {
-            // This is not noted as a failure, which would cast doubt on the other connections.
+            // This is not recorded as a failure, or the pool would validate its other connections.
             self.transport.socket().close();
             return Err(error::abandoned());
         }
@@ -233,8 +233,8 @@ impl<T: Transport> RawConnection<T> {
         Ok(self.transport.check_silent()?)
     }
 
-    /// Ends a loan. A link that cannot be restored is hung up now and not when it is destroyed, so
-    /// that the server stops handing it items and messages.
+    /// Ends a loan. A connection that cannot be reset is closed now, not when it is destroyed, so
+    /// that the server stops sending it list items and messages.
     pub fn release(&mut self) -> RedisResult<Condition> {
         let condition = self.session.condition()?;
         if condition == Condition::Broken || self.is_sending {
@@ -269,7 +269,7 @@ impl<T: Transport> RawConnection<T> {
     }
 }
 
-/// The parser limits how deeply replies nest.
+/// The recursion is bounded, because the parser limits how deeply replies nest.
 fn has_long_string(reply: &Value) -> bool {
     match reply {
         Value::BulkString(bytes) => bytes.len() > READ_BUFFER,

@@ -1,4 +1,4 @@
-//! A link that listens for messages.
+//! Subscribing, and waiting for messages.
 
 use std::time::Duration;
 

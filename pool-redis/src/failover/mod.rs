@@ -1,4 +1,4 @@
-//! Leaving a primary behind when another takes over.
+//! Retires the connections to a primary when another takes over.
 
 pub(crate) mod sentinel;
 
@@ -10,11 +10,11 @@ use std::time::{Duration, Instant};
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
-/// Counts the changes of primary. A connection is lent only during the term in which it was made.
+/// Counts the changes of primary. Only connections of the current generation are lent.
 #[derive(Default)]
 pub(crate) struct Generations {
     current: AtomicU64,
-    /// When a READONLY last ended a term, and how long the next must wait.
+    /// When a READONLY last retired a generation, and the pause before another may.
     last_retirement: Mutex<Option<(Instant, Duration)>>,
 }
 
@@ -23,13 +23,13 @@ impl Generations {
         self.current.load(Relaxed)
     }
 
-    /// Ends the term, unless it is over already.
+    /// Retires a generation's connections, unless that has been done.
     pub fn retire(&self, generation: u64) {
         self.current.fetch_max(generation + 1, Relaxed);
     }
 
-    /// Ends the term in the hope that the address now leads to a new primary. It may as well be a
-    /// replica on purpose, so the pause between such tries keeps doubling.
+    /// Retires a generation after READONLY, since the address may now lead to a new primary. The
+    /// server may instead be a replica on purpose, so the pause between retirements doubles.
     pub fn retire_with_backoff(&self, generation: u64, now: Instant) {
         let mut last_retirement =
             (self.last_retirement.lock()).unwrap_or_else(PoisonError::into_inner);

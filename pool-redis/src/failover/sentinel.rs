@@ -1,6 +1,6 @@
 //! Finding the primary through Redis Sentinel.
 //!
-//! The `redis` crate's blocking Sentinel client has no timeouts, so the questions are asked here.
+//! The `redis` crate's blocking Sentinel client has no timeouts, so this module has its own.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,7 +27,7 @@ pub(crate) struct Sentinels {
     service: String,
     tls: Tls,
     generations: Arc<Generations>,
-    /// The node to ask first. Everyone asks the same, so that two which disagree cause no flapping.
+    /// The sentinel to ask first. All callers share it, or two that disagree would cause flapping.
     preferred: AtomicUsize,
     /// `None` until the first connection is made, which starts the watcher.
     primary: Mutex<Option<ConnectionAddr>>,
@@ -126,7 +126,7 @@ impl Sentinels {
         let timeout = self.config.connect_timeout;
         let mut raw = RawConnection::open(address, login, &self.tls, timeout).await?;
         let role = raw.command(&redis::cmd("ROLE")).await?;
-        // A user who may not ask has to take the sentinel's word.
+        // If the user may not run ROLE, the sentinel's answer is trusted.
         if matches!(role, Value::ServerError(_))
             || matches!(redis::from_redis_value(role)?, Role::Primary { .. })
         {
@@ -136,7 +136,7 @@ impl Sentinels {
         Err((ErrorKind::Client, what, address.to_string()).into())
     }
 
-    /// Takes note of where the primary is, and returns its term.
+    /// Records the primary's address, and returns its generation.
     fn record_primary(self: &Arc<Self>, address: ConnectionAddr) -> RedisResult<u64> {
         let mut primary = self.primary.lock().unwrap_or_else(PoisonError::into_inner);
         match &*primary {
@@ -156,7 +156,7 @@ impl Sentinels {
     }
 }
 
-/// Runs until the factory is dropped.
+/// Polls the preferred sentinel for a change of primary, until the factory is dropped.
 fn watch(sentinels: &Weak<Sentinels>) {
     let mut kept: Option<(usize, RawConnection<BlockingTransport>)> = None;
     loop {

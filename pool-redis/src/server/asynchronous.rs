@@ -1,4 +1,4 @@
-//! The async face of a link.
+//! The async factory and connection for one server.
 
 use std::fmt;
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! The blocking face of a link.
+//! The blocking factory and connection for one server.
 
 use std::fmt;
 use std::time::Duration;

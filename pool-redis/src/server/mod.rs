@@ -1,4 +1,4 @@
-//! The factories for one server, fixed or found through sentinels, and the policy that they share.
+//! What both factories do for one server, whether it is fixed or found through sentinels.
 
 #[cfg(feature = "tokio")]
 pub(crate) mod asynchronous;

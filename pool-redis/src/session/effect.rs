@@ -16,9 +16,9 @@ pub(super) enum CommandEffect {
     Select(Option<i64>),
     /// The server may hold the reply back this long. `Duration::MAX` is for ever.
     Blocks(Duration),
-    /// Changes something that only a new connection is sure to restore.
+    /// The command changes something that only a new connection is sure to restore.
     Permanent,
-    /// From here on, replies no longer pair off with commands.
+    /// After the command, there is no longer one reply for each command.
     Unpairs,
 }
 
@@ -61,7 +61,7 @@ impl CommandEffect {
             }
             b"BLMPOP" | b"BZMPOP" => Self::Blocks(wait(words.next(), SECONDS)),
             b"WAIT" | b"WAITAOF" => Self::Blocks(wait(words.last(), MILLISECONDS)),
-            // A group or a key may be called "block" too, so allow for the longest reading.
+            // A group or a key may be called "block" too, so the longest candidate is taken.
             b"XREAD" | b"XREADGROUP" => (words.clone().zip(words.skip(1)))
                 .filter(|(option, _)| is(option, "BLOCK"))
                 .map(|(_, time)| wait(Some(time), MILLISECONDS))
@@ -102,7 +102,7 @@ fn number<T: FromStr>(word: &[u8]) -> Option<T> {
     str::from_utf8(word).ok()?.parse().ok()
 }
 
-/// Zero means for ever. So does anything unreadable, which the server will refuse at once.
+/// Zero means no limit. So does an unreadable time, which the server will refuse at once.
 fn wait(word: Option<&[u8]>, unit: f64) -> Duration {
     word.and_then(number::<f64>)
         .and_then(|time| Duration::try_from_secs_f64(time * unit).ok())

@@ -29,7 +29,7 @@ pub(crate) enum RequestKind {
 #[derive(Default)]
 pub(crate) struct RedisSession {
     pub initial_database: i64,
-    /// `None` when in doubt.
+    /// This is `None` when unknown, as after a SELECT that was queued in a transaction.
     database: Option<i64>,
     in_multi: bool,
     watching: bool,
@@ -54,13 +54,13 @@ impl RedisSession {
 
     /// Notes commands that are about to be sent.
     pub fn note_request(&mut self, mut packed: &[u8]) -> RedisResult<()> {
-        // The server would not answer.
+        // The server sends no reply to these, so the caller would wait until its timeout.
         if matches!(packed, b"" | b"*0\r\n") {
             return Err((ErrorKind::Client, "empty command").into());
         }
         while !packed.is_empty() {
             let Some((name, arguments)) = packed::take_command(&mut packed) else {
-                // Inline or partial commands could be anything.
+                // Inline or partial commands are not parsed, so their replies cannot be counted.
                 self.is_unpaired = true;
                 break;
             };
@@ -97,8 +97,8 @@ impl RedisSession {
         }
     }
 
-    /// Notes the end of a request that a cluster client spread over nodes of its own choosing. Only
-    /// two things are sure to reach the right ones: a whole transaction, and a lone UNWATCH.
+    /// Notes the end of a request that a cluster client routed. The client picks the nodes, so only
+    /// a whole transaction and a lone UNWATCH are sure to reach the ones that hold the state.
     #[cfg(feature = "cluster")]
     pub fn note_routed(&mut self, kind: RequestKind, succeeded: bool) {
         let is_alone = kind == RequestKind::Command && self.pending.len() == 1;
@@ -140,7 +140,7 @@ impl RedisSession {
         self.pending.len()
     }
 
-    /// Whether the server may be holding a command, ready to hand it the next item.
+    /// Whether a blocking command is unanswered, so that the server may still pop an item for it.
     pub fn is_blocked(&self) -> bool {
         self.pending.iter().any(|effect| effect.wait().is_some())
     }
@@ -163,7 +163,7 @@ impl RedisSession {
         }
     }
 
-    /// The commands that restore the session. RESET is no use: it also logs out and returns to RESP2.
+    /// The commands that restore the session. RESET would also log out and return to RESP2.
     pub fn reset_commands(&self) -> Pipeline {
         let mut commands = Pipeline::new();
         if self.in_multi {

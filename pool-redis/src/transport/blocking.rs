@@ -19,7 +19,7 @@ pub(crate) struct BlockingTransport {
     stream: BufReader<Box<dyn Stream>>,
     parser: Parser,
     socket: SocketHandle,
-    /// What the socket is set to.
+    /// The socket's current timeout, kept so that an unchanged one costs no system call.
     timeout: Duration,
 }
 
@@ -89,12 +89,12 @@ impl Transport for BlockingTransport {
     }
 
     fn has_buffered_input(&mut self) -> bool {
-        // The parser hides its buffer, but gives what is in there before it reads.
+        // The parser hides its buffer, but parses what is in it before it reads more.
         !self.stream.buffer().is_empty() || self.parser.parse_value(WouldBlockReader).is_ok()
     }
 }
 
-/// An empty reader would tell the parser that the stream has ended.
+/// A reader with no input yet. An empty slice would tell the parser that the stream has ended.
 struct WouldBlockReader;
 
 impl Read for WouldBlockReader {
@@ -103,7 +103,7 @@ impl Read for WouldBlockReader {
     }
 }
 
-/// Unix reports a timeout as "resource temporarily unavailable".
+/// Rewords a timeout, which Unix reports as "resource temporarily unavailable".
 fn describe_timeout(error: RedisError, timeout: Duration) -> RedisError {
     match error.is_timeout() && timeout != Duration::MAX {
         true => timed_out(timeout).into(),
@@ -122,13 +122,13 @@ fn connect_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<Socket> {
 }
 
 fn set_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
-    // The system takes a timeout that rounds to zero for none.
+    // The system treats a timeout that rounds to zero as no limit.
     let timeout = (timeout != Duration::MAX).then(|| timeout.max(Duration::from_millis(1)));
     socket.set_read_timeout(timeout)?;
     socket.set_write_timeout(timeout)
 }
 
-/// A socket that an interrupter can reach too.
+/// Reads and writes a socket that is shared with an interrupter.
 struct SocketStream(SocketHandle);
 
 impl Read for SocketStream {

@@ -1,7 +1,7 @@
 //! Sockets, plain or under TLS. This is all that differs between a blocking and an async connection.
 //!
 //! The `redis` crate packs the commands and parses the replies, but its connections hide their
-//! sockets. Owning the socket is what lets the pool see a closed one for free and cut a stuck one off.
+//! sockets. The pool needs the socket to see a close without a round trip, and to interrupt a call.
 
 pub(crate) mod blocking;
 pub(crate) mod tls;
@@ -17,11 +17,11 @@ use socket2::{Socket, TcpKeepalive};
 
 use tls::Tls;
 
-/// The parser reads in small pieces, which would cost a system call each.
+/// Reads are buffered because the parser takes small pieces, which would cost a system call each.
 pub(crate) const READ_BUFFER: usize = 64 * 1024;
 
-/// A blocking transport's futures finish in their first poll, so the code above is written once.
-/// A timeout of `Duration::MAX` is none.
+/// A blocking transport's futures finish in their first poll, so its callers are written once. A
+/// timeout of `Duration::MAX` means no limit.
 pub(crate) trait Transport: Send + Sized {
     fn open(
         address: &ConnectionAddr,
@@ -35,18 +35,18 @@ pub(crate) trait Transport: Send + Sized {
         timeout: Duration,
     ) -> impl Future<Output = RedisResult<()>> + Send;
 
-    /// Loses nothing if it times out or is dropped.
+    /// Reads one value. No input is lost if this times out or is dropped.
     fn receive(&mut self, timeout: Duration) -> impl Future<Output = RedisResult<Value>> + Send;
 
     fn socket(&self) -> &SocketHandle;
 
-    /// Whether more has been taken from the socket than was received. If so, some of it may be lost.
+    /// Whether input has been read beyond the last value. Checking may consume that input.
     fn has_buffered_input(&mut self) -> bool;
 
     /// Frees the parser's buffer, which grows to hold the longest string. It must be empty.
     fn renew_parser(&mut self);
 
-    /// Fails if the server has hung up or spoken unasked. One system call, which does not wait.
+    /// Fails if the server has closed the socket or sent unrequested data. It does not wait.
     fn check_silent(&self) -> io::Result<()> {
         match self.socket().is_silent() {
             true => Ok(()),
@@ -58,7 +58,7 @@ pub(crate) trait Transport: Send + Sized {
     }
 }
 
-/// Finds a vanished server within a minute, even under a command that blocks for ever.
+/// These settings detect a dead server within a minute, even during a `BLPOP` with no limit.
 pub(crate) fn keepalive() -> TcpKeepalive {
     pool_net::socket::keepalive(Duration::from_secs(30), Duration::from_secs(10), 3)
 }

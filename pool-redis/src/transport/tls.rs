@@ -10,7 +10,7 @@ use rustls::pki_types::{CertificateDer, ServerName};
 
 use crate::error;
 
-/// Empty if no address uses TLS.
+/// The client's TLS settings, which are `None` if no address uses TLS.
 #[derive(Clone, Default)]
 pub(crate) struct Tls(Option<Arc<ClientConfig>>);
 
