@@ -38,10 +38,11 @@ const BAD_SETTING: &[&str] = &[
     "DB index",
     "SELECT is not allowed",
     "NOPROTO",
-    "NoPerm",
     "unknown command",
     "wrong number of arguments",
     "cluster support disabled",
+    // The `redis` crate and rustls word the rest, so a test provokes each of them.
+    "NoPerm",
     "invalid peer certificate",
     "CertificateRequired",
     "UnknownCA",

@@ -75,6 +75,8 @@ fn a_login_or_setting_that_is_refused_fails_in_one_attempt(flavour: Flavour) {
             panic!("{error}");
         };
         assert_eq!(source.downcast_ref().map(RedisError::kind), Some(kind));
+        // The message quotes the server, so a source would have a report print that twice.
+        assert!(source.source().is_none());
         let text = format!("{}{:?}", full_text(&error), pool.stats());
         assert!(text.contains(words) && !text.contains(SECRET), "{text}");
         assert_eq!(proxy.connections(), 1);

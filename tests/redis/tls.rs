@@ -1,7 +1,7 @@
 //! TLS, with a private root and client certificates.
 
-use pool_core::PoolConfig;
-use pool_redis::{RedisConfig, RedisFactory};
+use pool_core::{PoolConfig, PooledObjectFactory};
+use pool_redis::{RedisClusterFactory, RedisConfig, RedisFactory};
 use pool_tests::{Certificates, Redis, Server, wait_until};
 
 use crate::harness::{Flavour, PROTOCOLS, config, full, full_text};
@@ -138,4 +138,47 @@ fn tls_reaches_a_primary_behind_a_sentinel_and_a_cluster(flavour: Flavour) {
     });
     let pool = flavour.cluster_pool(node.config(&node.url()), full(1));
     assert_eq!(pool.ask::<u32>("INCR n"), 1);
+}
+
+/// The cluster client keeps only the text of a failure, so the factories go by these words.
+#[test]
+#[ignore = "needs redis-server"]
+fn refusals_that_a_dependency_words_are_permanent() {
+    fn assert_permanent(
+        factory: &impl PooledObjectFactory<Error = redis::RedisError>,
+        words: &str,
+    ) {
+        // The server's alert races with its reset, so an attempt may not learn the reason.
+        wait_until(words, || {
+            let error = factory.create().err().expect("a refusal");
+            factory.is_permanent(&error) && error.to_string().contains(words)
+        });
+    }
+
+    let server = Secure::start("user nobody on >pw -@all");
+    let (url, root) = (server.url(), &*server.certificates.root);
+    let stranger = Certificates::self_signed("rsa:2048");
+    // A single server may refuse PING, but not SELECT. The cluster client needs its PING.
+    let forbidden = format!("redis://nobody:pw@{}", server.redis.address());
+    assert_permanent(
+        &RedisFactory::new(format!("{forbidden}/1")).unwrap(),
+        "NoPerm",
+    );
+    assert_permanent(&RedisClusterFactory::new([forbidden]).unwrap(), "NoPerm");
+
+    let trusted = || server.config(&url);
+    for (config, words) in [
+        (
+            trusted().root_certificates(stranger.root),
+            "invalid peer certificate",
+        ),
+        (config(&url).root_certificates(root), "CertificateRequired"),
+        (
+            trusted().client_certificate(stranger.certificate, stranger.key),
+            "UnknownCA",
+        ),
+    ] {
+        assert_permanent(&RedisFactory::with_config(config.clone()).unwrap(), words);
+        assert_permanent(&RedisClusterFactory::with_config(config).unwrap(), words);
+    }
 }
