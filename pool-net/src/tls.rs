@@ -77,7 +77,7 @@ pub fn explain(error: &(dyn Error + 'static), if_self_signed: &str) -> Option<St
     };
     use rustls::Error::{AlertReceived, InvalidCertificate, PeerIncompatible};
 
-    Some(String::from(match find_error(error)? {
+    let why = match find_error(error)? {
         AlertReceived(HandshakeFailure | InsufficientSecurity) => {
             "the server's key or ciphers are not supported: the key must be RSA, P-256, P-384 or \
              Ed25519, not P-521 or Ed448"
@@ -94,13 +94,13 @@ pub fn explain(error: &(dyn Error + 'static), if_self_signed: &str) -> Option<St
                 "an X.509 version 1 certificate cannot be used here: issue it again with a \
                  subjectAltName, which makes it version 3"
             }
-            webpki::Error::CaUsedAsEndEntity => {
-                let why =
-                    "the server's certificate is an authority's, as a self-signed one often is";
-                return Some(format!("{why}: {if_self_signed}"));
-            }
+            webpki::Error::CaUsedAsEndEntity => &format!(
+                "the server's certificate is an authority's, as a self-signed one often is: \
+                 {if_self_signed}"
+            ),
             _ => return None,
         },
         _ => return None,
-    }))
+    };
+    Some(why.into())
 }

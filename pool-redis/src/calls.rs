@@ -2,8 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use pool_core::{Interrupt, Interrupter};
-use pool_net::socket::SocketHandle;
+use pool_core::Interrupt;
 
 /// Counts a connection's running calls. Each holds an `Arc`, so a dropped future stops counting.
 #[derive(Default)]
@@ -16,17 +15,13 @@ impl RunningCalls {
         Arc::clone(&self.0)
     }
 
-    /// `socket` is `None` for a cluster, whose client hides its sockets.
-    pub fn interrupter(&self, socket: Option<&SocketHandle>) -> Interrupter {
-        let calls = CallWatcher(Arc::downgrade(&self.0));
-        match socket {
-            Some(socket) => socket.interrupter(move |_| calls.is_busy()),
-            None => Box::new(calls),
-        }
+    pub fn watcher(&self) -> CallWatcher {
+        CallWatcher(Arc::downgrade(&self.0))
     }
 }
 
-struct CallWatcher(Weak<()>);
+/// This alone serves a cluster, whose client hides its sockets, so that none can be interrupted.
+pub(crate) struct CallWatcher(Weak<()>);
 
 impl Interrupt for CallWatcher {
     fn interrupt(&self) {}

@@ -15,6 +15,8 @@ use crate::session::RequestKind;
 use crate::transport::tokio::TokioTransport;
 use crate::{error, ping};
 
+type Client = ClusterConnection<NodeConnection<MultiplexedConnection>>;
+
 /// Makes async connections to a Redis or Valkey cluster, for an
 /// [`AsyncPool`](pool_core::AsyncPool) on tokio.
 #[derive(Debug)]
@@ -52,7 +54,7 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
     }
 
     fn interrupter(&self, connection: &AsyncRedisClusterConnection) -> Option<Interrupter> {
-        Some(connection.0.calls.interrupter(None))
+        Some(connection.0.interrupter())
     }
 
     fn activate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<()> {
@@ -75,9 +77,7 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
 /// An async connection to every node of a cluster. It works as an
 /// [`AsyncRedisConnection`](crate::AsyncRedisConnection) does, except that a pipeline must keep to
 /// one slot, that it does not subscribe, and that any abandoned command closes it.
-pub struct AsyncRedisClusterConnection(
-    TrackedClient<ClusterConnection<NodeConnection<MultiplexedConnection>>>,
-);
+pub struct AsyncRedisClusterConnection(TrackedClient<Client>);
 
 impl ConnectionLike for AsyncRedisClusterConnection {
     fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
@@ -120,7 +120,6 @@ impl ConnectionLike for AsyncRedisClusterConnection {
 
 impl fmt::Debug for AsyncRedisClusterConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AsyncRedisClusterConnection")
-            .finish_non_exhaustive()
+        f.write_str("AsyncRedisClusterConnection { .. }")
     }
 }

@@ -63,7 +63,7 @@ impl PooledObjectFactory for RedisClusterFactory {
     }
 
     fn interrupter(&self, connection: &RedisClusterConnection) -> Option<Interrupter> {
-        Some(connection.0.calls.interrupter(None))
+        Some(connection.0.interrupter())
     }
 
     fn activate(&self, connection: &mut RedisClusterConnection) -> RedisResult<()> {
@@ -153,7 +153,6 @@ impl ConnectionLike for RedisClusterConnection {
 
 impl fmt::Debug for RedisClusterConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedisClusterConnection")
-            .finish_non_exhaustive()
+        f.write_str("RedisClusterConnection { .. }")
     }
 }

@@ -8,7 +8,7 @@ mod node;
 
 use std::time::Duration;
 
-use pool_core::Condition;
+use pool_core::{Condition, Interrupter};
 use redis::cluster::{ClusterClient, ClusterClientBuilder};
 use redis::io::tcp::TcpSettings;
 use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
@@ -100,6 +100,10 @@ struct TrackedClient<C> {
 }
 
 impl<C> TrackedClient<C> {
+    fn interrupter(&self) -> Interrupter {
+        Box::new(self.calls.watcher())
+    }
+
     /// Notes a request. Returns the client to send it with, and how long it may take.
     fn begin(&mut self, packed: &[u8]) -> RedisResult<(&mut C, Duration)> {
         self.session.check_open()?;

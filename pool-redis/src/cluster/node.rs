@@ -111,12 +111,8 @@ mod asynchronous {
 
     impl ConnectionLike for NodeConnection<MultiplexedConnection> {
         fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
-            Box::pin(async {
-                self.0
-                    .req_packed_command(command)
-                    .await
-                    .map_err(encode_failure)
-            })
+            let reply = self.0.req_packed_command(command);
+            Box::pin(async { reply.await.map_err(encode_failure) })
         }
 
         fn req_packed_commands<'a>(

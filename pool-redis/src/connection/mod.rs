@@ -5,7 +5,7 @@ mod pubsub;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use pool_core::{Condition, Interrupter};
+use pool_core::{Condition, Interrupt, Interrupter};
 use redis::{
     Cmd, ConnectionAddr, ErrorKind, Msg, Pipeline, PushKind, RedisConnectionInfo, RedisError,
     RedisResult, ServerErrorKind, Value,
@@ -46,9 +46,8 @@ impl<T: Transport> RawConnection<T> {
         tls: &Tls,
         timeout: Duration,
     ) -> RedisResult<Self> {
-        let transport = T::open(address, tls, timeout).await;
         let mut raw = Self {
-            transport: transport.map_err(error::during_setup)?,
+            transport: (T::open(address, tls, timeout).await).map_err(error::during_setup)?,
             session: RedisSession::new(login.db()),
             generation: 0,
             timeout,
@@ -265,7 +264,8 @@ impl<T: Transport> RawConnection<T> {
     }
 
     pub fn interrupter(&self) -> Interrupter {
-        self.calls.interrupter(Some(self.transport.socket()))
+        let (socket, calls) = (self.transport.socket(), self.calls.watcher());
+        socket.interrupter(move |_| calls.is_busy())
     }
 }
 
@@ -285,8 +285,6 @@ fn has_long_string(reply: &Value) -> bool {
 /// Whether a RESP3 push stands in for the reply to a command.
 fn is_confirmation(kind: &PushKind) -> bool {
     use PushKind::{PSubscribe, PUnsubscribe, SSubscribe, SUnsubscribe, Subscribe, Unsubscribe};
-    matches!(
-        kind,
-        Subscribe | PSubscribe | SSubscribe | Unsubscribe | PUnsubscribe | SUnsubscribe
-    )
+    matches!(kind, Subscribe | PSubscribe | SSubscribe)
+        || matches!(kind, Unsubscribe | PUnsubscribe | SUnsubscribe)
 }

@@ -59,8 +59,7 @@ impl Sentinels {
         let mut failures = Vec::new();
         let (nodes, first) = (&self.config.sentinels, self.preferred.load(Relaxed));
         for index in (first..nodes.len()).chain(0..first) {
-            let found = self.query_primary::<T>(index, None).await;
-            let failure = match found.map(|(address, _)| address) {
+            let failure = match self.query_primary::<T>(index, None).await.map(|it| it.0) {
                 Err(failure) => failure,
                 Ok(address) => match self.open_primary(&address, login).await {
                     Ok(mut raw) => {

@@ -140,7 +140,6 @@ impl ConnectionLike for AsyncRedisConnection {
 
 impl fmt::Debug for AsyncRedisConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AsyncRedisConnection")
-            .finish_non_exhaustive()
+        f.write_str("AsyncRedisConnection { .. }")
     }
 }

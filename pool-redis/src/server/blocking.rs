@@ -153,6 +153,6 @@ impl ConnectionLike for RedisConnection {
 
 impl fmt::Debug for RedisConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedisConnection").finish_non_exhaustive()
+        f.write_str("RedisConnection { .. }")
     }
 }

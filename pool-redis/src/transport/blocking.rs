@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use pool_net::socket::SocketHandle;
 use redis::{ConnectionAddr, Parser, RedisError, RedisResult, Value};
+#[cfg(all(unix, not(target_vendor = "apple")))]
+use rustix::net;
 use rustls::{ClientConnection, StreamOwned};
 use socket2::Socket;
 
@@ -117,8 +119,7 @@ fn connect_tcp(host: &str, port: u16, timeout: Duration) -> io::Result<Socket> {
         stream = stream.or_else(|_| TcpStream::connect_timeout(&address, timeout));
     }
     let socket = stream?.into();
-    set_tcp_options(&socket)?;
-    Ok(socket)
+    set_tcp_options(&socket).map(|()| socket)
 }
 
 fn set_timeout(socket: &Socket, timeout: Duration) -> io::Result<()> {
@@ -147,11 +148,7 @@ impl Write for SocketStream {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         // Not every program ignores SIGPIPE. Apple's sockets never raise it, and Windows has none.
         #[cfg(all(unix, not(target_vendor = "apple")))]
-        return Ok(rustix::net::send(
-            &*self.0,
-            bytes,
-            rustix::net::SendFlags::NOSIGNAL,
-        )?);
+        return Ok(net::send(&*self.0, bytes, net::SendFlags::NOSIGNAL)?);
         #[cfg(not(all(unix, not(target_vendor = "apple"))))]
         self.0.send(bytes)
     }

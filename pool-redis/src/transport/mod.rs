@@ -48,12 +48,10 @@ pub(crate) trait Transport: Send + Sized {
 
     /// Fails if the server has closed the socket or sent unrequested data. It does not wait.
     fn check_silent(&self) -> io::Result<()> {
+        let why = "the server closed the idle connection, or sent data that nobody asked for";
         match self.socket().is_silent() {
             true => Ok(()),
-            false => Err(io::Error::new(
-                io::ErrorKind::ConnectionAborted,
-                "the server closed the idle connection, or sent data that nobody asked for",
-            )),
+            false => Err(io::Error::new(io::ErrorKind::ConnectionAborted, why)),
         }
     }
 }

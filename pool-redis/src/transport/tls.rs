@@ -16,9 +16,15 @@ pub(crate) struct Tls(Option<Arc<ClientConfig>>);
 
 impl Tls {
     pub fn new(certificates: &TlsCertificates) -> RedisResult<Self> {
+        let roots = match &certificates.root_cert {
+            Some(pem) => Roots::new(CertificateDer::pem_slice_iter(pem).flatten().collect())
+                .ok_or("root_certificates holds no certificate in PEM"),
+            None => Roots::system().ok_or("the system has none, so set root_certificates"),
+        };
+        let roots = roots.map_err(|why| error::config("no trusted TLS root", why))?;
         let builder = ClientConfig::builder_with_provider(Arc::new(crypto_provider()))
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots(certificates.root_cert.as_deref())?.store);
+            .with_root_certificates(roots.store);
         let config = match &certificates.client_tls {
             None => builder.with_no_client_auth(),
             Some(client) => {
@@ -45,13 +51,4 @@ impl Tls {
             .map_err(|why| error::config("invalid TLS host name", why))?;
         Ok(Some((config, name)))
     }
-}
-
-fn roots(pem: Option<&[u8]>) -> RedisResult<Roots> {
-    let roots = match pem {
-        Some(pem) => Roots::new(CertificateDer::pem_slice_iter(pem).flatten().collect())
-            .ok_or("root_certificates holds no certificate in PEM"),
-        None => Roots::system().ok_or("the system has none, so set root_certificates"),
-    };
-    roots.map_err(|why| error::config("no trusted TLS root", why))
 }
