@@ -32,6 +32,7 @@ mod calls;
 mod cluster;
 mod config;
 mod connection;
+mod delegate;
 mod error;
 mod failover;
 mod ping;

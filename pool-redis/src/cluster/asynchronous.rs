@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter};
+use pool_core::{AsyncPooledObjectFactory, Condition};
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster_async::ClusterConnection;
 use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
@@ -11,9 +11,10 @@ use redis::{Cmd, Pipeline, RedisError, RedisFuture, RedisResult, Value};
 use super::node::NodeConnection;
 use super::{Cluster, TrackedClient, config_from_urls};
 use crate::config::RedisConfig;
+use crate::delegate::delegate_to_shared_code;
+use crate::ping;
 use crate::session::RequestKind;
 use crate::transport::tokio::TokioTransport;
-use crate::{error, ping};
 
 type Client = ClusterConnection<NodeConnection<MultiplexedConnection>>;
 
@@ -53,25 +54,7 @@ impl AsyncPooledObjectFactory for AsyncRedisClusterFactory {
         connection.0.session.condition()
     }
 
-    fn interrupter(&self, connection: &AsyncRedisClusterConnection) -> Option<Interrupter> {
-        Some(connection.0.interrupter())
-    }
-
-    fn activate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<()> {
-        self.0.activate(&mut connection.0)
-    }
-
-    fn passivate(&self, connection: &mut AsyncRedisClusterConnection) -> RedisResult<Condition> {
-        self.0.passivate(&mut connection.0)
-    }
-
-    fn is_fatal(&self, error: &RedisError) -> bool {
-        error::is_fatal(error)
-    }
-
-    fn is_permanent(&self, error: &RedisError) -> bool {
-        error::is_permanent(error)
-    }
+    delegate_to_shared_code!();
 }
 
 /// An async connection to every node of a cluster. It works as an

@@ -3,15 +3,16 @@
 use std::fmt;
 use std::time::Duration;
 
-use pool_core::{Condition, Interrupter, PooledObjectFactory};
+use pool_core::{Condition, PooledObjectFactory};
 use redis::cluster::ClusterConnection;
 use redis::{ConnectionLike, ErrorKind, RedisError, RedisResult, Value};
 
 use super::node::NodeConnection;
 use super::{Cluster, TrackedClient, config_from_urls};
 use crate::config::RedisConfig;
+use crate::delegate::delegate_to_shared_code;
+use crate::ping;
 use crate::session::RequestKind;
-use crate::{error, ping};
 
 type Client = ClusterConnection<NodeConnection<redis::Connection>>;
 
@@ -62,25 +63,7 @@ impl PooledObjectFactory for RedisClusterFactory {
         connection.0.session.condition()
     }
 
-    fn interrupter(&self, connection: &RedisClusterConnection) -> Option<Interrupter> {
-        Some(connection.0.interrupter())
-    }
-
-    fn activate(&self, connection: &mut RedisClusterConnection) -> RedisResult<()> {
-        self.0.activate(&mut connection.0)
-    }
-
-    fn passivate(&self, connection: &mut RedisClusterConnection) -> RedisResult<Condition> {
-        self.0.passivate(&mut connection.0)
-    }
-
-    fn is_fatal(&self, error: &RedisError) -> bool {
-        error::is_fatal(error)
-    }
-
-    fn is_permanent(&self, error: &RedisError) -> bool {
-        error::is_permanent(error)
-    }
+    delegate_to_shared_code!();
 }
 
 /// A blocking connection to every node of a cluster. It works as a

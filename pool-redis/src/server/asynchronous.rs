@@ -3,14 +3,14 @@
 use std::fmt;
 use std::time::Duration;
 
-use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter};
+use pool_core::{AsyncPooledObjectFactory, Condition};
 use redis::aio::ConnectionLike;
 use redis::{Cmd, Msg, Pipeline, RedisError, RedisFuture, RedisResult, ToRedisArgs, Value};
 
 use super::Server;
 use crate::config::RedisConfig;
 use crate::connection::RawConnection;
-use crate::error;
+use crate::delegate::delegate_to_shared_code;
 use crate::transport::tokio::TokioTransport;
 
 /// Makes async connections to one Redis or Valkey server, for an
@@ -59,25 +59,7 @@ impl AsyncPooledObjectFactory for AsyncRedisFactory {
         connection.0.reset().await
     }
 
-    fn interrupter(&self, connection: &AsyncRedisConnection) -> Option<Interrupter> {
-        Some(connection.0.interrupter())
-    }
-
-    fn activate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<()> {
-        self.0.activate(&mut connection.0)
-    }
-
-    fn passivate(&self, connection: &mut AsyncRedisConnection) -> RedisResult<Condition> {
-        self.0.passivate(&mut connection.0)
-    }
-
-    fn is_fatal(&self, error: &RedisError) -> bool {
-        error::is_fatal(error)
-    }
-
-    fn is_permanent(&self, error: &RedisError) -> bool {
-        error::is_permanent(error)
-    }
+    delegate_to_shared_code!();
 }
 
 /// An async connection. It works with [`AsyncCommands`](redis::AsyncCommands), [`cmd`](redis::cmd),

@@ -4,13 +4,13 @@ use std::fmt;
 use std::time::Duration;
 
 use pollster::block_on;
-use pool_core::{Condition, Interrupter, PooledObjectFactory};
+use pool_core::{Condition, PooledObjectFactory};
 use redis::{Cmd, ConnectionLike, Msg, RedisError, RedisResult, ToRedisArgs, Value};
 
 use super::Server;
 use crate::config::RedisConfig;
 use crate::connection::RawConnection;
-use crate::error;
+use crate::delegate::delegate_to_shared_code;
 use crate::transport::blocking::BlockingTransport;
 
 /// Makes blocking connections to one Redis or Valkey server, for a [`Pool`](pool_core::Pool).
@@ -53,25 +53,7 @@ impl PooledObjectFactory for RedisFactory {
         block_on(connection.0.reset())
     }
 
-    fn interrupter(&self, connection: &RedisConnection) -> Option<Interrupter> {
-        Some(connection.0.interrupter())
-    }
-
-    fn activate(&self, connection: &mut RedisConnection) -> RedisResult<()> {
-        self.0.activate(&mut connection.0)
-    }
-
-    fn passivate(&self, connection: &mut RedisConnection) -> RedisResult<Condition> {
-        self.0.passivate(&mut connection.0)
-    }
-
-    fn is_fatal(&self, error: &RedisError) -> bool {
-        error::is_fatal(error)
-    }
-
-    fn is_permanent(&self, error: &RedisError) -> bool {
-        error::is_permanent(error)
-    }
+    delegate_to_shared_code!();
 }
 
 /// A blocking connection. It works with [`Commands`](redis::Commands), [`cmd`](redis::cmd),
