@@ -58,6 +58,7 @@ mod config;
 mod engine;
 mod error;
 mod factory;
+mod lanes;
 mod lock;
 mod pool;
 mod runtime;
@@ -73,8 +74,8 @@ pub use factory::{
     AsyncPooledObjectFactory, BoxError, Condition, FnFactory, Interrupt, Interrupter,
     PooledObjectFactory,
 };
-pub use pool::{AsyncKeyedPool, AsyncPool, Key, KeyedPool, Pool, Pooled};
-pub use runtime::{Borrow, Job, Spawner};
+pub use pool::{AsyncKeyedPool, AsyncPool, Key, KeyedPool, Pool};
+pub use runtime::{Borrow, Job, Pooled, Spawner};
 pub use stats::{
     Bucket, DestroyCounts, Histogram, Holder, IdleObject, Loan, Peak, PoolStats, SharedLimit, Usage,
 };

@@ -28,14 +28,14 @@ pub(crate) struct Entry<T> {
     pub object: T,
     pub record: Arc<Record>,
     /// The pool's generation when the object was last known to be sound.
-    pub(super) generation: u64,
+    pub generation: u64,
     pub(super) expires_at: Nanos,
     /// When it was made, returned, or validated for a borrower.
     pub last_used: Nanos,
     /// When it last passed a check that no borrower had asked for.
     pub(super) last_checked: Nanos,
     /// The seat of the thread that last put it in a lane.
-    pub(super) seat: u32,
+    pub seat: u32,
     /// How often it has been returned to a lane beside a waiter since it last came to the lock.
     pub laps: u32,
     /// On its way from the factory to its first borrower.

@@ -27,9 +27,10 @@
 //!
 //! A keyed pool has one engine for each key, and a [`broker`] that shares the slots between them.
 
+mod allocator;
 mod backoff;
 mod borrow;
-mod broker;
+mod config;
 mod creator;
 mod destroyer;
 mod effect;
@@ -37,12 +38,9 @@ mod entry;
 mod idle;
 mod job_table;
 mod jobs;
-mod lanes;
+mod keyed;
 mod recycle;
 mod report;
-mod rules;
-mod seat;
-mod share;
 mod waiters;
 
 use std::mem;
@@ -51,21 +49,22 @@ use std::task::Waker;
 
 use slab::Slab;
 
+pub(crate) use allocator::{Broker, KeyId};
 pub(crate) use borrow::{Arrival, Claim, Request};
-pub(crate) use broker::{Broker, KeyId};
+pub(crate) use config::Rules;
 pub(crate) use destroyer::OverdueLoan;
 pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
 pub(crate) use entry::{Entry, Lifeline, Record, Site};
 pub(crate) use job_table::{JobId, Kind};
 pub(crate) use jobs::{NewObject, Outcome};
-pub(crate) use lanes::Lanes;
 pub(crate) use recycle::Verdict;
-pub(crate) use rules::Rules;
 pub(crate) use waiters::Ticket;
 
+use crate::PoolError;
+use crate::config::check_not_zero;
+use crate::lanes::Lanes;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, Now};
-use crate::{PoolError, config};
 
 /// What every hand-off writes comes first, so that it crosses between cores with the lock.
 #[repr(C)]
@@ -74,7 +73,7 @@ pub(crate) struct Engine<T> {
     waiters: waiters::Waiters<T>,
     effects: Effects<T>,
     /// Only if this is one key of a keyed pool.
-    share: Option<Box<share::Share>>,
+    share: Option<Box<keyed::Share>>,
     counters: report::Counters,
 
     name: Arc<str>,
@@ -208,7 +207,7 @@ impl<T> Engine<T> {
     }
 
     pub fn resize(&mut self, max_active: usize) -> Result<(), PoolError> {
-        config::check_not_zero("max_active", max_active == 0)?;
+        check_not_zero("max_active", max_active == 0)?;
         self.check_open()?;
         self.max_active = max_active;
         self.balance();

@@ -3,12 +3,10 @@
 mod asynchronous;
 mod blocking;
 mod keyed;
-mod pooled;
 
 pub use asynchronous::AsyncPool;
 pub use blocking::Pool;
 pub use keyed::{AsyncKeyedPool, Key, KeyedPool};
-pub use pooled::Pooled;
 
 /// The methods that never wait, and so are the same on both pools.
 macro_rules! common_methods {

@@ -13,10 +13,11 @@ use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteG
 
 use super::fast_path::lend_if_ready;
 use super::group::{Group, Membership};
+use super::inner::Resident;
 use super::process::Process;
-use super::shared::Resident;
 use super::{Borrow, Environment, Shared, budget};
-use crate::engine::{Lanes, Site};
+use crate::engine::Site;
+use crate::lanes::Lanes;
 use crate::time::Nanos;
 use crate::{
     AsyncPooledObjectFactory, BoxError, Cause, Key, KeyedPoolConfig, PoolConfig, PoolError,

@@ -5,9 +5,9 @@ use std::hint::cold_path;
 use std::sync::Arc;
 use std::{mem, thread};
 
+use super::inner::{Resident, Shared};
 use super::job::Factory;
 use super::lane_cache::with_lanes;
-use super::shared::{Resident, Shared};
 use crate::engine::{Entry, Fault, Site, Verdict};
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};

@@ -9,10 +9,10 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
+use super::inner::{Decided, Resident, WholePool};
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
-use super::shared::{Decided, Resident, WholePool};
 use super::{Environment, Shared};
 use crate::PoolStats;
 use crate::engine::{Broker, Engine, KeyId};

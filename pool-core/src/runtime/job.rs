@@ -9,7 +9,7 @@ use std::task::Poll;
 
 use crossbeam_utils::CachePadded;
 
-use super::shared::{Resident, Shared};
+use super::inner::{Resident, Shared};
 use super::{BoxedEntry, Job};
 use crate::engine::{Fault, JobId, NewObject, Outcome, Record, Task};
 use crate::{AsyncPooledObjectFactory, Cause, Condition};

@@ -10,8 +10,8 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::BoxedEntry;
-use super::shared::Resident;
-use crate::engine::Lanes;
+use super::inner::Resident;
+use crate::lanes::Lanes;
 
 /// How many pools a thread can use in turn at full speed. A pool's place follows from its serial
 /// number, so those made together never share one.

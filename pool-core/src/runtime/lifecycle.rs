@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::shared::Resident;
+use super::inner::Resident;
 use super::{Shared, block_on};
 use crate::engine::Engine;
 use crate::time::{NEVER, Nanos, nanos};

@@ -7,17 +7,18 @@ mod clock;
 mod directory;
 mod fast_path;
 mod group;
+mod inner;
 mod job;
 mod lane_cache;
 mod lifecycle;
 mod logger;
 #[cfg(all(test, pool_loom))]
 mod models;
+mod pooled;
 mod process;
 #[cfg(feature = "metrics")]
 mod publisher;
 mod runner;
-mod shared;
 mod timer;
 #[cfg(feature = "tokio")]
 mod tokio;
@@ -30,6 +31,7 @@ pub use borrow::Borrow;
 pub(crate) use clock::Clock;
 pub(crate) use directory::Directory;
 pub(crate) use fast_path::{BoxedEntry, Parting, detach, recycle};
+pub(crate) use inner::{Environment, Shared};
+pub use pooled::Pooled;
 pub(crate) use runner::Runner;
 pub use runner::{Job, Spawner};
-pub(crate) use shared::{Environment, Shared};

@@ -8,8 +8,8 @@ use metrics::{Label, Unit, counter, gauge, histogram};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 
 use super::Clock;
+use super::inner::WholePool;
 use super::job::contain;
-use super::shared::WholePool;
 use super::timer::Alarm;
 use crate::lock::Mutex;
 use crate::time::{NEVER, Nanos, SECOND};

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::shared::WholePool;
+use super::inner::WholePool;
 use super::{Job, Spawner};
 use crate::engine::Lifeline;
 use crate::lock::Mutex;

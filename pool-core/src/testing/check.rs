@@ -9,8 +9,8 @@ use std::time::Duration;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
-use super::subject::{Keys, Recipe};
-use super::world::{Violation, play};
+use super::simulation::{Violation, play};
+use super::test_pool::{Keys, Recipe};
 use super::{Faults, Step, configs, keyed_steps, steps};
 use crate::factory::Blocking;
 use crate::runtime::block_on;

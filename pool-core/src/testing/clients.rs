@@ -11,7 +11,7 @@ use super::check::Hooks;
 use super::invariants::{Auditor, Queued, require};
 use super::ledger::Ledger;
 use super::sandbox::poll_until_asleep;
-use super::subject::{Loan, Pending, Subject};
+use super::test_pool::{Loan, Pending, Subject};
 use super::totals::{HANDICAP, Report};
 use crate::runtime::{Signal, block_on};
 use crate::{AsyncPooledObjectFactory, PoolConfig, PoolError, Pooled};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::story::Story;
+use super::trace::Story;
 use super::{ManualClock, Method};
 use crate::{AsyncPooledObjectFactory, Condition, Interrupt, Interrupter};
 

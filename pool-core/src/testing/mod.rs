@@ -40,13 +40,13 @@ mod faults;
 mod invariants;
 mod ledger;
 mod sandbox;
-mod story;
+mod simulation;
 mod strategies;
 #[cfg(all(test, feature = "tokio", not(pool_loom)))]
 mod stress;
-mod subject;
+mod test_pool;
 mod totals;
-mod world;
+mod trace;
 
 pub use check::{Check, Failure, check, check_async};
 pub use clock::ManualClock;

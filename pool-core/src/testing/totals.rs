@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::invariants::{Queued, require};
-use super::subject::Keys;
+use super::test_pool::Keys;
 use crate::PoolStats;
 
 /// The most that a waiter can lose in rank because its key has objects.

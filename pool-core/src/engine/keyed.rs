@@ -1,7 +1,7 @@
 //! What an engine does differently as one key of a keyed pool: its half of the talk with the
-//! [`broker`](super::broker), and knowing when it may be forgotten.
+//! [`broker`](super::allocator), and knowing when it may be forgotten.
 
-use super::broker::{Counts, Hunger, Need, Order, Standing, Terms};
+use super::allocator::{Counts, Hunger, Need, Order, Standing, Terms};
 use super::creator::Purpose;
 use super::{Effect, Engine, Kind};
 use crate::SharedLimit;

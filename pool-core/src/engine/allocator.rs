@@ -9,7 +9,7 @@
 //! 3. With none idle, every key is told of the waiter, and gives up the next object that returns
 //!    unless a waiter of its own came first.
 //!
-//! The engine's half is in [`share`](super::share).
+//! The engine's half is in [`share`](super::keyed).
 
 use std::collections::BTreeSet;
 

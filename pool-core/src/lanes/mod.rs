@@ -11,6 +11,8 @@
     expect(clippy::modulo_one, reason = "the models' lanes have one cell")
 )]
 
+mod affinity;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -18,7 +20,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
-use super::{Entry, seat};
+use crate::engine::Entry;
 use crate::sync::{AtomicCell, AtomicU64};
 use crate::time::Nanos;
 
@@ -82,10 +84,10 @@ impl<T> Lanes<T> {
     /// Takes the newest entry of this thread's lane.
     #[inline(always)]
     pub fn take(&self) -> Option<Box<Entry<T>>> {
-        let seat = seat::current();
+        let seat = affinity::current();
         let entry = self.lane(seat).pop()?;
         if entry.seat != seat {
-            seat::note_stranger(self.serial);
+            affinity::note_stranger(self.serial);
         }
         Some(entry)
     }
@@ -94,7 +96,7 @@ impl<T> Lanes<T> {
     /// an object warm in every lane, and the pool would never shrink.
     pub fn steal(&self) -> Option<Box<Entry<T>>> {
         self.gate()?;
-        let seat = seat::current();
+        let seat = affinity::current();
         (1..self.lanes.len() as u32).find_map(|step| self.lane(seat.wrapping_add(step)).pop())
     }
 
@@ -102,13 +104,13 @@ impl<T> Lanes<T> {
     /// read the gate again afterwards.
     #[inline(always)]
     pub fn put(&self, mut entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
-        let seat = seat::current();
+        let seat = affinity::current();
         entry.seat = seat;
         self.lane(seat).push(entry)
     }
 
     /// Takes every entry, each lane's oldest first.
-    pub(super) fn drain(&self) -> SmallVec<[Box<Entry<T>>; 8]> {
+    pub fn drain(&self) -> SmallVec<[Box<Entry<T>>; 8]> {
         let mut entries = SmallVec::new();
         for lane in &self.lanes {
             lane.drain().for_each(|entry| entries.push(entry));
@@ -116,7 +118,7 @@ impl<T> Lanes<T> {
         entries
     }
 
-    pub(super) fn open_until(&self, time: Nanos) {
+    pub fn open_until(&self, time: Nanos) {
         // Every borrower reads this line, so a needless write would cost each of them a miss.
         if self.open_until.load(Relaxed) != time {
             self.open_until.store(time, Release);
@@ -124,13 +126,13 @@ impl<T> Lanes<T> {
     }
 
     /// Returns whether they were open.
-    pub(super) fn shut(&self) -> bool {
+    pub fn shut(&self) -> bool {
         let was_open = self.gate().is_some();
         self.open_until(SHUT);
         was_open
     }
 
-    pub(super) fn set_generation(&self, generation: u64) {
+    pub fn set_generation(&self, generation: u64) {
         self.generation.store(generation, Release);
     }
 
