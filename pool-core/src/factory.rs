@@ -183,9 +183,9 @@ impl<T> fmt::Debug for FnFactory<T> {
 
 /// A blocking factory as an async one whose futures finish in their first poll, so that everything
 /// behind the two traits is written once.
-pub(crate) struct Blocking<F>(pub F);
+pub(crate) struct BlockingAdapter<F>(pub F);
 
-impl<F: PooledObjectFactory> AsyncPooledObjectFactory for Blocking<F> {
+impl<F: PooledObjectFactory> AsyncPooledObjectFactory for BlockingAdapter<F> {
     type Object = F::Object;
     type Error = F::Error;
 

@@ -1,48 +1,48 @@
 //! Shares `max_total` slots between the engines of a keyed pool.
 //!
 //! Each key's engine keeps all its own rules, and adds one: it starts a create only when the broker
-//! grants it a slot. After every change the engine states its [`Standing`], and the broker gives
-//! [`Order`]s until nothing more can be done:
+//! grants it a slot. After every change the engine states its [`KeyStatus`], and the broker gives
+//! [`Command`]s until nothing more can be done:
 //!
 //! 1. A free slot goes to the key whose waiter has waited longest.
 //! 2. With none free or on its way, the key with the longest-idle object gives that up.
 //! 3. With none idle, every key is told of the waiter, and gives up the next object that returns
 //!    unless a waiter of its own came first.
 //!
-//! The engine's half is in [`share`](super::keyed).
+//! The engine's half is in [`keyed`](super::keyed).
 
 use std::collections::BTreeSet;
 
 use slab::Slab;
 use smallvec::SmallVec;
 
-use self::Need::{Doubtful, Extra, New, Proven, Refill, Stubborn};
+use self::RequestClass::{Extra, Failing, Hung, New, Proven, Refill};
 use crate::SharedLimit;
 use crate::time::{NEVER, Nanos};
 
 /// Why a key wants a slot, and how likely it is to make good use of one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Need {
+pub(crate) enum RequestClass {
     /// For a borrower, and its creates work.
     Proven,
     /// For a borrower, and it has no recent create to judge by.
     New,
     /// For a borrower, and its creates fail or are slow.
-    Doubtful,
+    Failing,
     /// For a borrower, although its earlier creates still hang.
-    Stubborn,
+    Hung,
     /// For `min_idle` or the warm-up, and its creates work.
     Refill,
     /// Anything more for a key that is not proven.
     Extra,
 }
 
-const NEEDS: [Need; 6] = [Proven, New, Doubtful, Stubborn, Refill, Extra];
+const CLASSES: [RequestClass; 6] = [Proven, New, Failing, Hung, Refill, Extra];
 
 /// The needs that may take the slot of another key's object.
-const URGENT: [Need; 4] = [Proven, New, Doubtful, Stubborn];
+const URGENT: [RequestClass; 4] = [Proven, New, Failing, Hung];
 
-impl Need {
+impl RequestClass {
     pub(super) fn is_urgent(self) -> bool {
         URGENT.contains(&self)
     }
@@ -50,17 +50,17 @@ impl Need {
 
 /// A create that lacks only a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Hunger {
-    pub need: Need,
+pub(crate) struct SlotRequest {
+    pub class: RequestClass,
     /// When its waiter came, or [`NEVER`] if it has none.
     pub since: Nanos,
 }
 
 /// What the broker knows of a key.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Standing {
-    pub counts: Counts,
-    pub hunger: Option<Hunger>,
+pub(crate) struct KeyStatus {
+    pub counts: SlotCounts,
+    pub request: Option<SlotRequest>,
     /// No idle object was last used before this wall time. Lanes change without the lock, so
     /// whether there is one at all shows only when the key is asked for it. `None` if there is none
     /// and the next will be reported.
@@ -68,34 +68,34 @@ pub(crate) struct Standing {
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Counts {
+pub(crate) struct SlotCounts {
     pub slots: usize,
     /// Those of the slots whose destroys can be counted on to end soon.
     pub freeing: usize,
     /// Those of the slots that hold the creates of new and doubtful keys, and of doubtful ones alone.
     pub unproven: usize,
-    pub doubtful: usize,
+    pub failing: usize,
     pub written_off: usize,
 }
 
-impl Counts {
+impl SlotCounts {
     fn replace(&mut self, old: Self, new: Self) {
         self.slots = self.slots - old.slots + new.slots;
         self.freeing = self.freeing - old.freeing + new.freeing;
         self.unproven = self.unproven - old.unproven + new.unproven;
-        self.doubtful = self.doubtful - old.doubtful + new.doubtful;
+        self.failing = self.failing - old.failing + new.failing;
         self.written_off = self.written_off - old.written_off + new.written_off;
     }
 }
 
 /// What a key knows of the others, for the length of one change.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Terms {
+pub(crate) struct GroupStatus {
     pub is_full: bool,
     /// Whether some borrower, of any key, can be served only when a loan ends.
-    pub is_short: bool,
+    pub has_shortage: bool,
     /// When the first such borrower came, if it is another key's.
-    pub rival: Option<Nanos>,
+    pub starving_since: Option<Nanos>,
     /// The limit that stands between this key and its next slot.
     pub limit: Option<SharedLimit>,
     /// How many slots this key may have written off: at most half of what all may.
@@ -103,9 +103,9 @@ pub(crate) struct Terms {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Order {
+pub(crate) enum Command {
     /// Start the create that was reported with this need.
-    Create(Need),
+    Create(RequestClass),
     /// Destroy the oldest idle object, if it has been unused since this wall time.
     Evict(Nanos),
 }
@@ -116,26 +116,26 @@ pub(crate) type KeyId = usize;
 /// A hunger's time, a serial number to break ties, and its key.
 type Rank = (Nanos, u64, KeyId);
 
-pub(crate) struct Broker {
+pub(crate) struct SlotAllocator {
     max_total: usize,
     closed: bool,
     /// Each key's standing, and the serial number of its hunger.
-    keys: Slab<(Standing, u64)>,
-    total: Counts,
+    keys: Slab<(KeyStatus, u64)>,
+    total: SlotCounts,
     /// By need.
-    hungry: [BTreeSet<Rank>; NEEDS.len()],
+    requests: [BTreeSet<Rank>; CLASSES.len()],
     serial: u64,
     idle: BTreeSet<(Nanos, KeyId)>,
 }
 
-impl Broker {
+impl SlotAllocator {
     pub fn new(max_total: usize) -> Self {
         Self {
             max_total,
             closed: false,
             keys: Slab::new(),
-            total: Counts::default(),
-            hungry: Default::default(),
+            total: SlotCounts::default(),
+            requests: Default::default(),
             serial: 0,
             idle: BTreeSet::new(),
         }
@@ -146,7 +146,7 @@ impl Broker {
     }
 
     pub fn leave(&mut self, id: KeyId) {
-        self.record(id, Standing::default());
+        self.record(id, KeyStatus::default());
         self.keys.remove(id);
     }
 
@@ -154,9 +154,9 @@ impl Broker {
         self.closed = true;
     }
 
-    pub fn record(&mut self, id: KeyId, new: Standing) {
-        let (standing, serial) = &mut self.keys[id];
-        let old = std::mem::replace(standing, new);
+    pub fn record(&mut self, id: KeyId, new: KeyStatus) {
+        let (status, serial) = &mut self.keys[id];
+        let old = std::mem::replace(status, new);
         self.total.replace(old.counts, new.counts);
         if old.idle_since != new.idle_since {
             if let Some(time) = old.idle_since {
@@ -164,54 +164,54 @@ impl Broker {
             }
             self.idle.extend(new.idle_since.map(|time| (time, id)));
         }
-        if old.hunger != new.hunger {
-            if let Some(Hunger { need, since }) = old.hunger {
-                self.hungry[need as usize].remove(&(since, *serial, id));
+        if old.request != new.request {
+            if let Some(SlotRequest { class, since }) = old.request {
+                self.requests[class as usize].remove(&(since, *serial, id));
             }
-            if let Some(Hunger { need, since }) = new.hunger {
+            if let Some(SlotRequest { class, since }) = new.request {
                 self.serial += 1;
                 *serial = self.serial;
-                self.hungry[need as usize].insert((since, *serial, id));
+                self.requests[class as usize].insert((since, *serial, id));
             }
         }
     }
 
-    pub fn terms(&self, id: KeyId) -> Terms {
-        let (standing, _) = &self.keys[id];
+    pub fn group_status(&self, id: KeyId) -> GroupStatus {
+        let (status, _) = &self.keys[id];
         let unserved = self.first_unserved();
         let write_offs = super::max_written_off(self.max_total);
-        let others_written_off = self.total.written_off - standing.counts.written_off;
-        let limit = match standing.hunger {
-            Some(Hunger { need, .. }) if self.room(need) == 0 => {
+        let others_written_off = self.total.written_off - status.counts.written_off;
+        let limit = match status.request {
+            Some(SlotRequest { class, .. }) if self.room(class) == 0 => {
                 Some(SharedLimit::UnprovenCreates(self.max_unproven()))
             }
             _ => self.is_full().then_some(SharedLimit::Total(self.max_total)),
         };
-        Terms {
+        GroupStatus {
             is_full: self.is_full(),
-            is_short: unserved.is_some(),
-            rival: unserved.and_then(|(since, _, other)| (other != id).then_some(since)),
+            has_shortage: unserved.is_some(),
+            starving_since: unserved.and_then(|(since, _, other)| (other != id).then_some(since)),
             limit,
             write_offs: (write_offs - others_written_off).min(write_offs / 2),
         }
     }
 
-    pub fn next_order(&self) -> Option<(KeyId, Order)> {
+    pub fn next_command(&self) -> Option<(KeyId, Command)> {
         if self.closed {
             return None;
         }
         if !self.is_full() {
-            let admitted = NEEDS.into_iter().filter(|&need| self.room(need) > 0);
+            let admitted = CLASSES.into_iter().filter(|&class| self.room(class) > 0);
             let firsts =
-                admitted.filter_map(|need| Some((self.hungry[need as usize].first()?, need)));
-            let (&(.., id), need) = firsts
-                .min_by_key(|&(&(since, serial, _), need)| (since, !need.is_urgent(), serial))?;
-            return Some((id, Order::Create(need)));
+                admitted.filter_map(|class| Some((self.requests[class as usize].first()?, class)));
+            let (&(.., id), class) = firsts
+                .min_by_key(|&(&(since, serial, _), class)| (since, !class.is_urgent(), serial))?;
+            return Some((id, Command::Create(class)));
         }
         let mut idle = self.idle.iter();
         let &(_, id) = idle.next().filter(|_| self.first_unserved().is_some())?;
         let runner_up = idle.next().map_or(NEVER, |&(time, _)| time);
-        Some((id, Order::Evict(runner_up)))
+        Some((id, Command::Evict(runner_up)))
     }
 
     fn is_full(&self) -> bool {
@@ -221,14 +221,14 @@ impl Broker {
     /// The oldest urgent hunger that neither a free slot nor a destroy in flight will satisfy.
     fn first_unserved(&self) -> Option<Rank> {
         let supply = self.max_total.saturating_sub(self.total.slots) + self.total.freeing;
-        let count = |need: Need| self.hungry[need as usize].len().min(self.room(need));
-        let unproven = (count(New) + count(Doubtful) + count(Stubborn)).min(self.room(New));
+        let count = |class: RequestClass| self.requests[class as usize].len().min(self.room(class));
+        let unproven = (count(New) + count(Failing) + count(Hung)).min(self.room(New));
         if count(Proven) + unproven <= supply {
             return None;
         }
-        let firsts = |need: Need| {
-            let hungry = self.hungry[need as usize].iter().copied();
-            hungry.take(count(need).min(supply + 1))
+        let firsts = |class: RequestClass| {
+            let requests = self.requests[class as usize].iter().copied();
+            requests.take(count(class).min(supply + 1))
         };
         let mut ranks: SmallVec<[Rank; 8]> = URGENT.into_iter().flat_map(firsts).collect();
         Some(*ranks.select_nth_unstable(supply).1)
@@ -236,14 +236,14 @@ impl Broker {
 
     /// How many more creates of this kind may be in flight. Unproven ones share half of the slots.
     /// Of those, doubtful keys leave a third to new ones, and no one key takes the last.
-    fn room(&self, need: Need) -> usize {
+    fn room(&self, class: RequestClass) -> usize {
         let (max, unproven) = (self.max_unproven(), self.total.unproven);
         let left = max.saturating_sub(unproven);
-        match need {
+        match class {
             Proven | Refill => usize::MAX,
             New => left,
-            Doubtful => left.min((max - max / 3).saturating_sub(self.total.doubtful)),
-            Stubborn => max.div_ceil(2).min(max - 1).saturating_sub(unproven),
+            Failing => left.min((max - max / 3).saturating_sub(self.total.failing)),
+            Hung => max.div_ceil(2).min(max - 1).saturating_sub(unproven),
             Extra => max.div_ceil(2).saturating_sub(unproven),
         }
     }

@@ -7,26 +7,26 @@ use crate::time::{MILLISECOND, Nanos, SECOND};
 const FIRST_PAUSE: Nanos = 10 * MILLISECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Failure {
+pub(super) enum Stage {
     Create,
     /// A new object failed its first check.
-    Stillbirth,
+    FirstCheck,
 }
 
 pub(super) struct Backoff {
     max_pause: Nanos,
-    outage: Option<Run>,
+    outage: Option<Streak>,
     /// Each of their creates succeeded and so ended the outage, which is why they are counted apart.
-    stillbirths: Option<Run>,
+    first_checks: Option<Streak>,
     /// The latest failure was a stillbirth, so the next create's success will prove nothing.
-    on_probation: bool,
+    is_unconfirmed: bool,
     /// No create starts before this, while the object of that create has its first check.
     held_until: Nanos,
 }
 
 /// An unbroken run of failures.
 #[derive(Clone, Copy)]
-struct Run {
+struct Streak {
     failures: u32,
     retry_at: Nanos,
 }
@@ -36,8 +36,8 @@ impl Backoff {
         Self {
             max_pause,
             outage: None,
-            stillbirths: None,
-            on_probation: false,
+            first_checks: None,
+            is_unconfirmed: false,
             held_until: 0,
         }
     }
@@ -47,16 +47,18 @@ impl Backoff {
     }
 
     pub fn failures(&self) -> u32 {
-        self.outage.map_or(0, |run| run.failures)
+        self.outage.map_or(0, |streak| streak.failures)
     }
 
     pub fn next_attempt(&self) -> Nanos {
-        self.outage.map_or(self.held_until, |run| run.retry_at)
+        self.outage
+            .map_or(self.held_until, |streak| streak.retry_at)
     }
 
     /// Whether nobody has tried for so long that the outage says nothing about the present.
-    pub fn is_old_news(&self, now: Nanos) -> bool {
-        self.outage.is_some_and(|run| self.has_lapsed(run, now))
+    pub fn is_stale(&self, now: Nanos) -> bool {
+        self.outage
+            .is_some_and(|streak| self.has_lapsed(streak, now))
     }
 
     pub fn forget_outage(&mut self) {
@@ -66,30 +68,32 @@ impl Backoff {
     /// Returns whether this proves that an outage is over.
     pub fn note_success(&mut self, now: Nanos, rng: &mut Rng) -> bool {
         let was_failing = self.outage.take().is_some();
-        match (std::mem::take(&mut self.on_probation), self.stillbirths) {
-            (true, Some(run)) => {
-                self.held_until = now.saturating_add(self.pause(run.failures, rng));
+        match (std::mem::take(&mut self.is_unconfirmed), self.first_checks) {
+            (true, Some(streak)) => {
+                self.held_until = now.saturating_add(self.pause(streak.failures, rng));
                 false
             }
             _ => was_failing,
         }
     }
 
-    pub fn note_failure(&mut self, failure: Failure, now: Nanos, rng: &mut Rng) {
-        let before = match failure {
-            Failure::Create => self.outage,
-            Failure::Stillbirth => self.stillbirths.filter(|&run| !self.has_lapsed(run, now)),
+    pub fn note_failure(&mut self, stage: Stage, now: Nanos, rng: &mut Rng) {
+        let before = match stage {
+            Stage::Create => self.outage,
+            Stage::FirstCheck => self
+                .first_checks
+                .filter(|&streak| !self.has_lapsed(streak, now)),
         };
-        let failures = before.map_or(1, |run| run.failures.saturating_add(1));
+        let failures = before.map_or(1, |streak| streak.failures.saturating_add(1));
         let retry_at = now.saturating_add(self.pause(failures, rng));
-        self.outage = Some(Run { failures, retry_at });
-        if failure == Failure::Stillbirth {
-            (self.stillbirths, self.on_probation) = (self.outage, true);
+        self.outage = Some(Streak { failures, retry_at });
+        if stage == Stage::FirstCheck {
+            (self.first_checks, self.is_unconfirmed) = (self.outage, true);
         }
     }
 
-    fn has_lapsed(&self, run: Run, now: Nanos) -> bool {
-        now.saturating_sub(run.retry_at) >= self.max_pause.max(SECOND)
+    fn has_lapsed(&self, streak: Streak, now: Nanos) -> bool {
+        now.saturating_sub(streak.retry_at) >= self.max_pause.max(SECOND)
     }
 
     /// Doubles with each failure. Jitter takes off up to a quarter, so that the clients of a server

@@ -7,7 +7,7 @@
 use std::task::Waker;
 
 use super::waiters::Answer;
-use super::{Effect, Engine, Entry, Ticket};
+use super::{Engine, Entry, SideEffect, Ticket};
 use crate::PoolError;
 use crate::stats::Reason;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, between};
@@ -26,13 +26,13 @@ pub(crate) struct Request {
     pub timeout: Nanos,
 }
 
-pub(crate) enum Arrival<T> {
+pub(crate) enum BorrowStart<T> {
     Served(Box<Entry<T>>),
     Refused(PoolError),
-    /// `is_near` is set unless the waiter simply stands behind others in a busy pool.
+    /// `is_short_wait` is set unless the waiter simply stands behind others in a busy pool.
     Queued {
         ticket: Ticket,
-        is_near: bool,
+        is_short_wait: bool,
     },
 }
 
@@ -40,7 +40,7 @@ pub(crate) enum Claim<T> {
     Served(Box<Entry<T>>),
     Refused(PoolError),
     /// The object went bad before it was claimed: arrive again.
-    Spoiled,
+    Invalidated,
     Pending,
     /// Pending, but the waiter must come back with a clone of its waker.
     NeedsWaker,
@@ -49,12 +49,12 @@ pub(crate) enum Claim<T> {
 impl<T> Engine<T> {
     /// The part of a borrow that needs only the wall clock: a ready object, if nobody waits.
     pub fn take_uncontended(&mut self, wall: Nanos) -> Option<Box<Entry<T>>> {
-        if !self.waiters.is_empty() || self.rules.test_on_borrow {
+        if !self.waiters.is_empty() || self.config.test_on_borrow {
             return None;
         }
         self.now.wall = wall;
-        let stale_after = self.rules.stale_after;
-        let entry = self.idle.pop_if(self.rules.lifo, |entry| {
+        let stale_after = self.config.stale_after;
+        let entry = self.idle.pop_if(self.config.lifo, |entry| {
             !entry.is_expired(wall) && !entry.is_stale(wall, stale_after)
         })?;
         self.note_peaks();
@@ -74,20 +74,20 @@ impl<T> Engine<T> {
     }
 
     /// A borrow that may wait. If it does, it takes `waker`.
-    pub fn borrow(&mut self, request: &mut Request, waker: &mut Option<Waker>) -> Arrival<T> {
+    pub fn borrow(&mut self, request: &mut Request, waker: &mut Option<Waker>) -> BorrowStart<T> {
         let is_retry = request.since.is_some();
         let since = *request.since.get_or_insert(self.now.mono);
         let deadline = since.saturating_add(request.timeout);
         let is_late = deadline <= self.now.mono;
-        if is_late || (!is_retry && self.waiters.len() >= self.rules.max_waiters) {
+        if is_late || (!is_retry && self.waiters.len() >= self.config.max_waiters) {
             return match self.try_borrow() {
-                Ok(Some(entry)) => Arrival::Served(entry),
-                Ok(None) => Arrival::Refused(self.turn_away(since, is_late)),
-                Err(error) => Arrival::Refused(error),
+                Ok(Some(entry)) => BorrowStart::Served(entry),
+                Ok(None) => BorrowStart::Refused(self.count_refusal(since, is_late)),
+                Err(error) => BorrowStart::Refused(error),
             };
         }
         if let Err(error) = self.admit() {
-            return Arrival::Refused(error);
+            return BorrowStart::Refused(error);
         }
         let had_waiters = !self.waiters.is_empty();
         let found = self.overtake(true);
@@ -100,21 +100,21 @@ impl<T> Engine<T> {
             self.balance();
         }
         let ticket = match found {
-            Ok(entry) => return Arrival::Served(entry),
+            Ok(entry) => return BorrowStart::Served(entry),
             Err(ticket) => ticket,
         };
         if self.waiters.is_answered(ticket) {
             return match self.waiters.leave(ticket).expect("it is answered") {
-                Ok(entry) => Arrival::Served(entry),
-                Err(error) => Arrival::Refused(*error),
+                Ok(entry) => BorrowStart::Served(entry),
+                Err(error) => BorrowStart::Refused(*error),
             };
         }
         self.waiters[ticket].waker = waker.take();
         self.waiters[ticket].is_waiting = true;
         self.tick_at(self.waiters.next_deadline());
-        Arrival::Queued {
+        BorrowStart::Queued {
             ticket,
-            is_near: self.waiters.len() == 1 || !self.jobs.is_empty(),
+            is_short_wait: self.waiters.len() == 1 || !self.jobs.is_empty(),
         }
     }
 
@@ -128,7 +128,7 @@ impl<T> Engine<T> {
     /// A waiter looks for its answer. `clone`, if given, is a clone of `waker` for it to keep.
     pub fn claim(&mut self, ticket: Ticket, waker: &Waker, clone: &mut Option<Waker>) -> Claim<T> {
         if !self.waiters.is_answered(ticket) {
-            self.look_again(ticket, clone.is_none());
+            self.recheck_waiter(ticket, clone.is_none());
         }
         if !self.waiters.is_answered(ticket) {
             let kept = &mut self.waiters[ticket].waker;
@@ -142,8 +142,8 @@ impl<T> Engine<T> {
         match self.waiters.leave(ticket).expect("it is answered") {
             Ok(entry) if self.is_still_good(&entry, self.now.wall) => Claim::Served(entry),
             Ok(entry) => {
-                self.shelve(entry);
-                Claim::Spoiled
+                self.put_idle(entry);
+                Claim::Invalidated
             }
             Err(error) => Claim::Refused(*error),
         }
@@ -153,11 +153,11 @@ impl<T> Engine<T> {
     pub fn cancel(&mut self, ticket: Ticket) {
         self.end_wait(ticket);
         if let Some(waker) = self.waiters[ticket].waker.take() {
-            self.effects.push(Effect::DropWaker(waker));
+            self.effects.push(SideEffect::DropWaker(waker));
         }
         match self.waiters.leave(ticket) {
-            Some(Ok(entry)) => self.shelve(entry),
-            Some(Err(error)) => self.effects.push(Effect::Drop(error)),
+            Some(Ok(entry)) => self.put_idle(entry),
+            Some(Err(error)) => self.effects.push(SideEffect::Drop(error)),
             None => {}
         }
         self.balance();
@@ -165,14 +165,14 @@ impl<T> Engine<T> {
 
     /// Passes a sound, returned object on. A young first waiter is only told of it.
     pub(super) fn pass_on(&mut self, entry: Box<Entry<T>>) {
-        match (self.waiters.first(), self.young_first_waiter()) {
-            (Some(first), Some((_, turn))) if !self.rules.test_on_borrow => {
+        match (self.waiters.first(), self.upcoming_turn()) {
+            (Some(first), Some((_, turn))) if !self.config.test_on_borrow => {
                 self.idle.insert(entry);
                 self.waiters[first].offered = true;
                 self.wake(first);
                 self.leave_unassigned_until(turn, turn);
             }
-            (Some(first), None) if !self.rules.test_on_borrow && self.is_saturated() => {
+            (Some(first), None) if !self.config.test_on_borrow && self.is_saturated() => {
                 self.answer(first, Ok(entry));
                 if self.waiters.is_empty() || self.lanes.gate().is_some() {
                     self.balance();
@@ -190,10 +190,10 @@ impl<T> Engine<T> {
         while !self.idle.is_empty()
             && let Some(first) = self.waiters.first()
         {
-            let turn = self.young_first_waiter().map(|(_, turn)| turn);
+            let turn = self.upcoming_turn().map(|(_, turn)| turn);
             let Some(entry) = self.pop_ready(true, turn.is_none()) else {
                 // In FIFO order a ready object may lie behind one that is being validated.
-                if let Some(turn) = turn.filter(|_| !self.rules.lifo) {
+                if let Some(turn) = turn.filter(|_| !self.config.lifo) {
                     self.tick_at(turn);
                 }
                 return;
@@ -204,8 +204,8 @@ impl<T> Engine<T> {
 
     /// The executor of the jobs may be gone, or no longer driven. A waiter that is polled tells the
     /// pool of its own.
-    pub(super) fn ask_for_an_executor(&mut self) {
-        if let Some(last) = self.waiters.last().filter(|_| self.rules.cancellable) {
+    pub(super) fn wake_for_executor(&mut self) {
+        if let Some(last) = self.waiters.last().filter(|_| self.config.cancellable) {
             self.wake(last);
         }
     }
@@ -244,13 +244,13 @@ impl<T> Engine<T> {
     }
 
     /// Acts on what an unanswered waiter may have woken for: its deadline, or an offer.
-    fn look_again(&mut self, ticket: Ticket, is_new_poll: bool) {
+    fn recheck_waiter(&mut self, ticket: Ticket, is_new_poll: bool) {
         if self.waiters[ticket].deadline <= self.now.mono {
             self.expire_waiters();
             self.balance();
         } else if std::mem::take(&mut self.waiters[ticket].offered) {
             self.balance();
-            self.begin_lull();
+            self.begin_bypass_window();
         } else if is_new_poll && self.lanes.gate().is_some() {
             // It is running anyway, so it need not sit out the lull.
             self.balance();
@@ -264,20 +264,19 @@ impl<T> Engine<T> {
         Ok(())
     }
 
-    fn turn_away(&mut self, since: Nanos, is_late: bool) -> PoolError {
+    fn count_refusal(&mut self, since: Nanos, is_late: bool) -> PoolError {
         if is_late {
             self.counters.stats.timeouts += 1;
             return self.diagnose().after(between(since, self.now.mono));
         }
         self.counters.stats.refusals += 1;
-        let max_waiters = self.rules.max_waiters;
+        let max_waiters = self.config.max_waiters;
         PoolError::TooManyWaiters { max_waiters }
     }
 
     /// A ready object for a newcomer, unless it is a waiter's turn.
     fn overtake(&mut self, can_wait: bool) -> Option<Box<Entry<T>>> {
-        if self.idle.is_empty() || (!self.waiters.is_empty() && self.young_first_waiter().is_none())
-        {
+        if self.idle.is_empty() || (!self.waiters.is_empty() && self.upcoming_turn().is_none()) {
             return None;
         }
         self.pop_ready(can_wait, !can_wait)
@@ -286,13 +285,13 @@ impl<T> Engine<T> {
     /// Takes the next idle object if it can be lent unchecked. With `any`, settles for the newest
     /// where FIFO order would validate the oldest.
     fn pop_ready(&mut self, can_wait: bool, any: bool) -> Option<Box<Entry<T>>> {
-        let (wall, rules) = (self.now.wall, &self.rules);
+        let (wall, config) = (self.now.wall, &self.config);
         // With test_on_borrow, only a borrower that cannot wait takes an earlier check on trust.
-        let (test, stale_after) = (rules.test_on_borrow, rules.stale_after);
+        let (test, stale_after) = (config.test_on_borrow, config.stale_after);
         let is_ready = |entry: &Entry<T>| {
-            !entry.is_stale(wall, stale_after) && (!test || (entry.vouched && !can_wait))
+            !entry.is_stale(wall, stale_after) && (!test || (entry.is_validated && !can_wait))
         };
-        self.pop_unexpired(self.rules.lifo, is_ready)
+        self.pop_unexpired(self.config.lifo, is_ready)
             .or_else(|| any.then(|| self.pop_unexpired(true, is_ready))?)
     }
 
@@ -312,14 +311,14 @@ impl<T> Engine<T> {
     /// Whether an assigned object may still be lent, however long its waiter took to run.
     fn is_still_good(&self, entry: &Entry<T>, wall: Nanos) -> bool {
         // The floor lets a slow waiter make progress under the strictest settings.
-        let stale_after = self.rules.stale_after.max(SECOND);
+        let stale_after = self.config.stale_after.max(SECOND);
         self.lanes.is_current(entry)
-            && (entry.newborn || !entry.is_expired(wall))
+            && (entry.is_new || !entry.is_expired(wall))
             && !entry.is_stale(wall, stale_after)
     }
 
     /// The first waiter and the time when its turn comes, if that is still ahead.
-    fn young_first_waiter(&self) -> Option<(Ticket, Nanos)> {
+    fn upcoming_turn(&self) -> Option<(Ticket, Nanos)> {
         let first = self.waiters.first()?;
         let turn = self.waiters[first].since.saturating_add(OVERTAKING);
         let turn = turn.checked_next_multiple_of(TURN_STEP)?;
@@ -328,11 +327,11 @@ impl<T> Engine<T> {
 
     /// After each offer there is a short lull in which returns wake nobody. While borrowers use the
     /// lulls to take objects straight back, each is longer than the last, up to the waiter's turn.
-    fn begin_lull(&mut self) {
-        if let Some((_, turn)) = self.young_first_waiter() {
-            self.lulls = (self.lulls + 1).min(5);
-            let lull = MICROSECOND << (2 * self.lulls);
-            self.leave_unassigned_until(self.after(lull).min(turn), turn);
+    fn begin_bypass_window(&mut self) {
+        if let Some((_, turn)) = self.upcoming_turn() {
+            self.bypass_windows = (self.bypass_windows + 1).min(5);
+            let window = MICROSECOND << (2 * self.bypass_windows);
+            self.leave_unassigned_until(self.after(window).min(turn), turn);
         }
     }
 
@@ -348,13 +347,13 @@ impl<T> Engine<T> {
         self.end_wait(ticket);
         self.wake(ticket);
         if let Some(Ok(unclaimed)) = self.waiters.answer(ticket, answer) {
-            self.shelve(unclaimed);
+            self.put_idle(unclaimed);
         }
     }
 
     fn wake(&mut self, ticket: Ticket) {
         if let Some(waker) = self.waiters[ticket].waker.take() {
-            self.effects.push(Effect::Wake(waker));
+            self.effects.push(SideEffect::Wake(waker));
         }
     }
 

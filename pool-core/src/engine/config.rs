@@ -7,7 +7,7 @@ use crate::time::{NEVER, Nanos, nanos, nanos_or_never};
 /// reads comes first.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Rules {
+pub(crate) struct EngineConfig {
     /// How long an object may be unused and still be lent unchecked.
     pub stale_after: Nanos,
     pub abandoned_after: Nanos,
@@ -38,10 +38,10 @@ pub(crate) struct Rules {
     pub cancellable: bool,
 }
 
-impl Rules {
+impl EngineConfig {
     pub fn new(config: &PoolConfig, cancellable: bool) -> Self {
         let when = |on: bool, duration| if on { nanos(duration) } else { NEVER };
-        let watch_loans = config.log_abandoned || config.remove_abandoned;
+        let tracks_loans = config.log_abandoned || config.remove_abandoned;
         Self {
             initial_max_active: config.max_active,
             min_idle: config.min_idle,
@@ -67,7 +67,7 @@ impl Rules {
             max_create_tasks: config.max_create_tasks,
             max_backoff: nanos(config.time_between_connect_error),
             fail_fast: config.fail_fast,
-            abandoned_after: when(watch_loans, config.remove_abandoned_timeout),
+            abandoned_after: when(tracks_loans, config.remove_abandoned_timeout),
             remove_abandoned: config.remove_abandoned,
             stats_period: nanos_or_never(config.time_between_log_stats),
             cancellable,

@@ -1,7 +1,7 @@
 //! Work on demand: one job for each waiter, and creates for warm-up, `fill` and `min_idle`.
 
-use super::backoff::{Backoff, Failure};
-use super::{Effect, Engine, Event, Fault, Kind, Rules};
+use super::backoff::{Backoff, Stage};
+use super::{CallFailure, Engine, EngineConfig, Event, JobKind, SideEffect};
 use crate::time::Nanos;
 use crate::{Cause, PoolError, config};
 
@@ -33,18 +33,18 @@ pub(super) struct Success {
 pub(super) enum Purpose {
     Borrower,
     /// `min_idle`, the warm-up or `fill`.
-    Stock,
+    Prefill,
 }
 
 impl Creator {
-    pub fn new(rules: &Rules) -> Self {
+    pub fn new(config: &EngineConfig) -> Self {
         Self {
             started: false,
             warm_up: 0,
             goal: 0,
             refused: false,
             lacks_executor: false,
-            backoff: Backoff::new(rules.max_backoff),
+            backoff: Backoff::new(config.max_backoff),
             last_success: None,
             last_error: None,
         }
@@ -54,10 +54,10 @@ impl Creator {
         self.refused = true;
     }
 
-    fn start(&mut self, rules: &Rules) {
+    fn start(&mut self, config: &EngineConfig) {
         if !self.started {
             self.started = true;
-            self.warm_up = rules.initial_size;
+            self.warm_up = config.initial_size;
         }
     }
 }
@@ -73,7 +73,7 @@ pub(crate) struct Fill {
 impl<T> Engine<T> {
     /// Starts creating the initial objects, and keeps trying until they exist.
     pub fn warm_up(&mut self) {
-        self.creator.start(&self.rules);
+        self.creator.start(&self.config);
         self.balance();
     }
 
@@ -117,11 +117,11 @@ impl<T> Engine<T> {
     }
 
     pub(super) fn run_creator(&mut self) {
-        self.forget_hunger();
+        self.clear_slot_request();
         let (existing, cap) = (self.existing(), self.max_active);
-        for wish in [&mut self.creator.warm_up, &mut self.creator.goal] {
-            if *wish != 0 && existing >= cap.min(*wish) {
-                *wish = 0;
+        for target in [&mut self.creator.warm_up, &mut self.creator.goal] {
+            if *target != 0 && existing >= cap.min(*target) {
+                *target = 0;
             }
         }
         if self.is_saturated() {
@@ -131,9 +131,9 @@ impl<T> Engine<T> {
         self.cover_waiters();
         self.fail_fast();
 
-        let min_idle = usize::from(self.creator.started) * self.rules.min_idle;
+        let min_idle = usize::from(self.creator.started) * self.config.min_idle;
         let wanted = min_idle.max(self.creator.warm_up).max(self.creator.goal);
-        while self.live() < wanted && self.try_create(Purpose::Stock) {}
+        while self.live() < wanted && self.try_create(Purpose::Prefill) {}
     }
 
     /// Whether the pool is simply busy: nothing to lend, no room to create, and nothing failing.
@@ -150,7 +150,7 @@ impl<T> Engine<T> {
         if self.jobs.slow_checks() > 0 {
             while demand > self.jobs.covering() && self.try_create(Purpose::Borrower) {}
             if demand > self.jobs.covering() && !self.has_free_slot() {
-                while self.try_validate(Kind::Check) {}
+                while self.try_validate(JobKind::Check) {}
             }
         }
         // A check beats a create that is under way, unless that create replaced a slow check.
@@ -159,36 +159,36 @@ impl<T> Engine<T> {
             true => engine.jobs.covering(),
             false => engine.jobs.covering_checks(),
         };
-        while demand > covered(self) && self.try_validate(Kind::Validate) {}
+        while demand > covered(self) && self.try_validate(JobKind::Validate) {}
         while demand > self.jobs.covering() && self.try_create(Purpose::Borrower) {}
 
         // A refused borrower's job is put off only by the back-off, or for want of a shared slot.
         let backoff = &self.creator.backoff;
         let is_paused = backoff.is_failing() || self.now.mono < backoff.next_attempt();
-        self.creator.refused &= self.jobs.covering() == 0 && (is_paused || self.is_hungry());
+        self.creator.refused &= self.jobs.covering() == 0 && (is_paused || self.wants_slot());
     }
 
     /// A borrower that has gone does not keep its key in the queue for a slot.
     pub(super) fn forget_refusal(&mut self) {
-        self.creator.refused &= !self.is_hungry();
+        self.creator.refused &= !self.wants_slot();
     }
 
     /// Refuses the waiters that only a create could serve, while creates keep failing.
     fn fail_fast(&mut self) {
-        let hopeful = self.idle.len() + self.jobs.covering_checks();
-        if self.rules.fail_fast
+        let servable = self.idle.len() + self.jobs.covering_checks();
+        if self.config.fail_fast
             && !self.creator.lacks_executor
-            && self.waiters.len() > hopeful
+            && self.waiters.len() > servable
             && self.creator.backoff.failures() > 1
             && let Some(source) = self.outage().cloned()
         {
-            self.refuse_waiters(hopeful, &PoolError::Create { source });
+            self.refuse_waiters(servable, &PoolError::Create { source });
             self.creator.refused |= self.jobs.covering() == 0;
         }
     }
 
-    fn try_validate(&mut self, kind: Kind) -> bool {
-        let next = self.pop_unexpired(self.rules.lifo, |_| true);
+    fn try_validate(&mut self, kind: JobKind) -> bool {
+        let next = self.pop_unexpired(self.config.lifo, |_| true);
         next.map(|entry| self.start_on(kind, entry)).is_some()
     }
 
@@ -212,28 +212,28 @@ impl<T> Engine<T> {
     fn has_free_create_task(&self) -> bool {
         let limit = match self.creator.backoff.is_failing() {
             true => 1,
-            false => self.rules.max_create_tasks,
+            false => self.config.max_create_tasks,
         };
-        self.jobs.count(Kind::Create) - self.jobs.stuck_creates() < limit
+        self.jobs.count(JobKind::Create) - self.jobs.stuck_creates() < limit
     }
 
     /// The latest of a run of failures, if that is what keeps the pool from growing.
     pub fn outage(&self) -> Option<&Cause> {
-        let is_stunted = self.creator.backoff.is_failing() && self.existing() < self.max_active;
-        self.creator.last_error.as_ref().filter(|_| is_stunted)
+        let is_below_cap = self.creator.backoff.is_failing() && self.existing() < self.max_active;
+        self.creator.last_error.as_ref().filter(|_| is_below_cap)
     }
 
     /// Somebody has come for an object.
     pub(super) fn note_demand(&mut self) {
-        self.creator.start(&self.rules);
-        self.stir();
+        self.creator.start(&self.config);
+        self.end_dormancy();
         if !self.creator.backoff.is_failing() {
             return;
         }
-        let is_dormant = self.waiters.is_empty() && self.jobs.count(Kind::Create) == 0;
+        let is_inactive = self.waiters.is_empty() && self.jobs.count(JobKind::Create) == 0;
         // A caller has an executor, so it should not pay for the lack of one.
         if self.creator.lacks_executor
-            || (is_dormant && self.creator.backoff.is_old_news(self.now.mono))
+            || (is_inactive && self.creator.backoff.is_stale(self.now.mono))
         {
             self.creator.backoff.forget_outage();
         }
@@ -244,37 +244,37 @@ impl<T> Engine<T> {
         self.counters.stats.created += 1;
         self.counters.create_time.record(took);
         self.creator.last_success = Some(Success { at, took });
-        self.stir();
+        self.end_dormancy();
         if self.creator.backoff.note_success(at, &mut self.rng) {
             self.log(Event::CreateRecovered);
         }
     }
 
     pub(super) fn note_lost_create(&mut self) {
-        let fault = Fault::new("no executor is running the pool's jobs");
-        self.note_failure(Failure::Create, &fault);
+        let failure = CallFailure::new("no executor is running the pool's jobs");
+        self.note_failure(Stage::Create, &failure);
         self.creator.lacks_executor = true;
     }
 
-    pub(super) fn note_failure(&mut self, failure: Failure, fault: &Fault) {
+    pub(super) fn note_failure(&mut self, stage: Stage, failure: &CallFailure) {
         let creator = &mut self.creator;
-        (creator.backoff).note_failure(failure, self.now.mono, &mut self.rng);
+        (creator.backoff).note_failure(stage, self.now.mono, &mut self.rng);
         (creator.lacks_executor, creator.last_success) = (false, None);
-        let earlier = creator.last_error.replace(fault.cause.clone());
-        self.effects.push(Effect::Drop(Box::new(earlier)));
+        let earlier = creator.last_error.replace(failure.cause.clone());
+        self.effects.push(SideEffect::Drop(Box::new(earlier)));
         self.counters.stats.create_errors += 1;
         self.log(Event::CreateFailed {
-            cause: fault.cause.clone(),
+            cause: failure.cause.clone(),
             in_a_row: self.creator.backoff.failures(),
         });
-        if fault.permanent {
-            let source = fault.cause.clone();
+        if failure.permanent {
+            let source = failure.cause.clone();
             self.refuse_waiters(self.jobs.covering_checks(), &PoolError::Create { source });
         }
     }
 
     /// The objects that have been created and are not being destroyed.
     pub(super) fn existing(&self) -> usize {
-        self.live() - self.jobs.count(Kind::Create)
+        self.live() - self.jobs.count(JobKind::Create)
     }
 }

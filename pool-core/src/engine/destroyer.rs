@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::{Effect, Engine, Entry, Event, Kind, Record, Site};
+use super::{CallSite, Engine, Entry, Event, JobKind, LoanRecord, SideEffect};
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, between};
 
 /// A loan that has outlasted `remove_abandoned_timeout`.
 pub(crate) struct OverdueLoan {
-    pub record: Arc<Record>,
-    key: usize,
+    pub record: Arc<LoanRecord>,
+    index: usize,
     since: Nanos,
-    site: Site,
+    site: CallSite,
 }
 
 impl<T> Engine<T> {
@@ -19,17 +19,17 @@ impl<T> Engine<T> {
         self.sweep_lanes();
         self.note_peaks();
         self.shrink_by_age();
-        if self.rules.abandoned_after != NEVER {
+        if self.config.abandoned_after != NEVER {
             self.remove_abandoned();
         }
         self.waiters.release_memory();
         self.forget_refusal();
-        self.rest();
+        self.go_dormant();
     }
 
     /// Druid's `shrink()` with no argument: destroys all idle objects beyond `min_idle`.
     pub fn shrink(&mut self) {
-        self.shrink_to(self.rules.min_idle);
+        self.shrink_to(self.config.min_idle);
     }
 
     pub fn shrink_to(&mut self, idle: usize) {
@@ -48,54 +48,55 @@ impl<T> Engine<T> {
         // Those that must go come first, so that the rest are measured against what will be left.
         let mut survivors = Vec::with_capacity(self.idle.len());
         for entry in self.idle.take_all() {
-            if self.has_outlived(&entry) {
+            if self.is_past_lifetime(&entry) {
                 self.destroy(entry, Reason::Expired);
-            } else if wall.saturating_sub(entry.last_used) > self.rules.max_evictable {
+            } else if wall.saturating_sub(entry.last_used) > self.config.max_evictable {
                 self.destroy(entry, Reason::Idle);
             } else {
                 survivors.push(entry);
             }
         }
 
-        let mut surplus = survivors.len().saturating_sub(self.rules.min_idle);
+        let mut surplus = survivors.len().saturating_sub(self.config.min_idle);
         for mut entry in survivors {
             let unused = wall.saturating_sub(entry.last_used);
             let unchecked = unused.min(wall.abs_diff(entry.last_checked));
-            if surplus > 0 && unused >= self.rules.min_evictable {
+            if surplus > 0 && unused >= self.config.min_evictable {
                 surplus -= 1;
                 self.destroy(entry, Reason::Idle);
-            } else if entry.is_from_the_future(wall) {
+            } else if entry.has_future_timestamp(wall) {
                 // Its real age is unknown: start its idle time again, and make sure that it works.
                 entry.last_used = wall;
-                self.start_on(Kind::Check, entry);
-            } else if unchecked >= self.rules.keep_alive_after {
+                self.start_on(JobKind::Check, entry);
+            } else if unchecked >= self.config.keep_alive_after {
                 self.counters.stats.keep_alive_checks += 1;
-                self.start_on(Kind::Check, entry);
+                self.start_on(JobKind::Check, entry);
             } else {
                 self.idle.insert(entry);
             }
         }
     }
 
-    fn has_outlived(&self, entry: &Entry<T>) -> bool {
-        entry.is_expired(self.now.wall) || self.now.mono >= self.registry[entry.key].expires_at
+    fn is_past_lifetime(&self, entry: &Entry<T>) -> bool {
+        entry.is_expired(self.now.wall) || self.now.mono >= self.registry[entry.index].expires_at
     }
 
     fn remove_abandoned(&mut self) {
-        let overdue = self.registry.iter().filter_map(|(key, registration)| {
+        let overdue = self.registry.iter().filter_map(|(index, registration)| {
             let record = &registration.record;
-            let (since, (site, _)) = (record.watched_since()?, record.loan()?);
-            let is_overdue = self.now.mono.saturating_sub(since) >= self.rules.abandoned_after;
+            let (since, (site, _)) = (record.tracked_since()?, record.loan()?);
+            let is_overdue = self.now.mono.saturating_sub(since) >= self.config.abandoned_after;
             is_overdue.then(|| OverdueLoan {
                 record: Arc::clone(record),
-                key,
+                index,
                 since,
                 site,
             })
         });
         for loan in overdue.collect::<Vec<_>>() {
-            if self.rules.remove_abandoned {
-                self.effects.push(Effect::ReclaimUnlessBusy(Box::new(loan)));
+            if self.config.remove_abandoned {
+                self.effects
+                    .push(SideEffect::ReclaimUnlessBusy(Box::new(loan)));
             } else {
                 self.report_abandoned(&loan);
             }
@@ -105,15 +106,15 @@ impl<T> Engine<T> {
     /// Takes back the slot of a loan that is not busy, unless the loan has ended meanwhile.
     pub fn reclaim(&mut self, loan: &OverdueLoan) {
         // An object leaves the registry only after its loan has ended, so the key is still its own.
-        if loan.record.watched_since() != Some(loan.since) {
+        if loan.record.tracked_since() != Some(loan.since) {
             return;
         }
         self.report_abandoned(loan);
         if self.may_write_off() && loan.record.reclaim(loan.since) {
-            self.registry[loan.key].reclaimed = true;
+            self.registry[loan.index].reclaimed = true;
             self.write_off_slot();
             self.effects
-                .push(Effect::Interrupt(Arc::clone(&loan.record)));
+                .push(SideEffect::Interrupt(Arc::clone(&loan.record)));
             self.balance();
         }
     }
@@ -121,10 +122,10 @@ impl<T> Engine<T> {
     fn report_abandoned(
         &mut self,
         &OverdueLoan {
-            key, since, site, ..
+            index, since, site, ..
         }: &OverdueLoan,
     ) {
-        if self.registry[key].reported.replace(since) != Some(since) {
+        if self.registry[index].reported.replace(since) != Some(since) {
             self.counters.stats.abandoned += 1;
             let held = between(since, self.now.mono);
             self.log(Event::Abandoned { site, held });

@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Entry, JobId, Kind, OverdueLoan, Record, Site};
+use super::{CallSite, Entry, JobId, JobKind, LoanRecord, OverdueLoan};
 use crate::Cause;
 use crate::stats::Reason;
 
-pub(crate) type Effects<T> = SmallVec<[Effect<T>; 1]>;
+pub(crate) type SideEffects<T> = SmallVec<[SideEffect<T>; 1]>;
 
-pub(crate) enum Effect<T> {
+pub(crate) enum SideEffect<T> {
     Wake(Waker),
-    Run(JobId, Task<T>),
-    Interrupt(Arc<Record>),
+    Run(JobId, FactoryCall<T>),
+    Interrupt(Arc<LoanRecord>),
     /// Only the factory's code can say whether this loan is busy.
     ReclaimUnlessBusy(Box<OverdueLoan>),
     Log(Box<Event>),
@@ -28,7 +28,7 @@ pub(crate) enum Effect<T> {
 }
 
 /// A call to the factory that may take time.
-pub(crate) enum Task<T> {
+pub(crate) enum FactoryCall<T> {
     Create,
     Validate(Box<Entry<T>>),
     Reset(Box<Entry<T>>),
@@ -36,13 +36,13 @@ pub(crate) enum Task<T> {
 }
 
 /// A failed call to the factory, and what the factory makes of it.
-pub(crate) struct Fault {
+pub(crate) struct CallFailure {
     pub cause: Cause,
     pub fatal: bool,
     pub permanent: bool,
 }
 
-impl Fault {
+impl CallFailure {
     /// A failure that the pool noticed by itself.
     pub fn new(message: impl Into<String>) -> Box<Self> {
         Box::new(Self {
@@ -58,6 +58,6 @@ pub(crate) enum Event {
     CreateRecovered,
     Rejected { reason: Reason, cause: Cause },
     Fatal { cause: Cause },
-    Overdue { kind: Kind, after: Duration },
-    Abandoned { site: Site, held: Duration },
+    Overdue { kind: JobKind, after: Duration },
+    Abandoned { site: CallSite, held: Duration },
 }

@@ -7,17 +7,17 @@ use std::sync::atomic::{self, AtomicBool};
 
 use crossbeam_utils::atomic::AtomicCell;
 
-use super::Rules;
+use super::EngineConfig;
 use crate::Interrupter;
 use crate::stats::SharedTally;
 use crate::sync::AtomicU64;
 use crate::time::{MILLISECOND, NEVER, Nanos};
 
 /// Where a borrow was made.
-pub(crate) type Site = &'static Location<'static>;
+pub(crate) type CallSite = &'static Location<'static>;
 
 /// True while the runtime that an object was made on still runs.
-pub(crate) type Lifeline = Arc<AtomicBool>;
+pub(crate) type RuntimeAlive = Arc<AtomicBool>;
 
 /// How far ahead a stamp may be because another thread read the clock a moment later.
 const CLOCK_SKEW: Nanos = 50 * MILLISECOND;
@@ -26,7 +26,7 @@ const CLOCK_SKEW: Nanos = 50 * MILLISECOND;
 #[repr(align(128))]
 pub(crate) struct Entry<T> {
     pub object: T,
-    pub record: Arc<Record>,
+    pub record: Arc<LoanRecord>,
     /// The pool's generation when the object was last known to be sound.
     pub generation: u64,
     pub(super) expires_at: Nanos,
@@ -35,16 +35,16 @@ pub(crate) struct Entry<T> {
     /// When it last passed a check that no borrower had asked for.
     pub(super) last_checked: Nanos,
     /// The seat of the thread that last put it in a lane.
-    pub seat: u32,
+    pub lane_id: u32,
     /// How often it has been returned to a lane beside a waiter since it last came to the lock.
-    pub laps: u32,
+    pub bypasses: u32,
     /// On its way from the factory to its first borrower.
-    pub(super) newborn: bool,
+    pub(super) is_new: bool,
     /// Validated since its last loan.
-    pub(super) vouched: bool,
+    pub(super) is_validated: bool,
     /// Its place in the registry.
-    pub(super) key: usize,
-    pub(super) lifeline: Option<Lifeline>,
+    pub(super) index: usize,
+    pub(super) runtime_alive: Option<RuntimeAlive>,
 }
 
 impl<T> Entry<T> {
@@ -54,8 +54,8 @@ impl<T> Entry<T> {
     }
 
     #[inline]
-    pub fn is_worn_out(&self, rules: &Rules) -> bool {
-        rules.max_uses != u64::MAX && self.record.uses() >= rules.max_uses
+    pub fn is_worn_out(&self, config: &EngineConfig) -> bool {
+        config.max_uses != u64::MAX && self.record.uses() >= config.max_uses
     }
 
     /// Whether the object has been unused for `limit`, or for a time that cannot be known.
@@ -65,63 +65,64 @@ impl<T> Entry<T> {
             Some(unused) => unused >= limit,
             None => {
                 std::hint::cold_path();
-                limit != NEVER && self.is_from_the_future(wall)
+                limit != NEVER && self.has_future_timestamp(wall)
             }
         }
     }
 
     /// Whether the wall clock has stepped back since the object was used.
-    pub(super) fn is_from_the_future(&self, wall: Nanos) -> bool {
+    pub(super) fn has_future_timestamp(&self, wall: Nanos) -> bool {
         self.last_used.saturating_sub(wall) > CLOCK_SKEW
     }
 
-    /// `watched_since` is the monotonic time, if the pool looks for abandoned loans.
+    /// `tracked_since` is the monotonic time, if the pool looks for abandoned loans.
     #[inline]
-    pub fn begin_loan(&mut self, site: Site, wall: Nanos, watched_since: Option<Nanos>) {
-        self.newborn = false;
-        self.vouched = false;
+    pub fn begin_loan(&mut self, site: CallSite, wall: Nanos, tracked_since: Option<Nanos>) {
+        self.is_new = false;
+        self.is_validated = false;
         let record = &*self.record;
         record.uses.store(record.uses() + 1, Relaxed);
         record.lent_at.store(wall, Relaxed);
         record.site.store(Some(site));
-        if let Some(mono) = watched_since {
-            record.watch.store(mono, Release);
+        if let Some(mono) = tracked_since {
+            record.tracked_since.store(mono, Release);
         }
     }
 
     /// Returns false if the destroyer has reclaimed the loan.
     #[inline]
-    pub fn end_loan(&self, wall: Nanos, rules: &Rules) -> bool {
+    pub fn end_loan(&self, wall: Nanos, config: &EngineConfig) -> bool {
         let record = &*self.record;
         let held = wall.saturating_sub(record.lent_at.load(Relaxed));
         record.hold_time.record(held);
         record.site.store(None);
-        rules.abandoned_after == NEVER || record.watch.swap(UNWATCHED, Relaxed) != UNWATCHED
+        config.abandoned_after == NEVER
+            || record.tracked_since.swap(UNTRACKED, Relaxed) != UNTRACKED
     }
 }
 
-const UNWATCHED: u64 = NEVER;
+const UNTRACKED: u64 = NEVER;
 
 /// The part of an entry that the pool can see while the entry is lent. Only the entry's owner
 /// writes it, so a borrow shares no counter with other threads, and a short loan writes one line.
 #[repr(C, align(128))]
-pub(crate) struct Record {
+pub(crate) struct LoanRecord {
     uses: atomic::AtomicU64,
     lent_at: atomic::AtomicU64,
-    site: AtomicCell<Option<Site>>,
+    site: AtomicCell<Option<CallSite>>,
     /// The monotonic start of a watched loan. A return and a reclaim compete to clear it.
-    watch: AtomicU64,
+    tracked_since: AtomicU64,
     pub(super) hold_time: SharedTally,
     pub interrupter: Option<Interrupter>,
 }
 
-impl Record {
+impl LoanRecord {
     pub fn new(interrupter: Option<Interrupter>) -> Self {
         Self {
             uses: 0.into(),
             lent_at: 0.into(),
             site: AtomicCell::new(None),
-            watch: AtomicU64::new(UNWATCHED),
+            tracked_since: AtomicU64::new(UNTRACKED),
             hold_time: SharedTally::default(),
             interrupter,
         }
@@ -133,29 +134,29 @@ impl Record {
     }
 
     /// The call site and wall time of the current loan.
-    pub(super) fn loan(&self) -> Option<(Site, Nanos)> {
+    pub(super) fn loan(&self) -> Option<(CallSite, Nanos)> {
         Some((self.site.load()?, self.lent_at.load(Relaxed)))
     }
 
     /// The monotonic start of the current loan, if it is watched and not yet reclaimed.
-    pub(super) fn watched_since(&self) -> Option<Nanos> {
-        Some(self.watch.load(Acquire)).filter(|&since| since != UNWATCHED)
+    pub(super) fn tracked_since(&self) -> Option<Nanos> {
+        Some(self.tracked_since.load(Acquire)).filter(|&since| since != UNTRACKED)
     }
 
     /// Reclaims the loan that began at `since`, unless it has just ended.
     pub(super) fn reclaim(&self, since: Nanos) -> bool {
         let swapped = self
-            .watch
-            .compare_exchange(since, UNWATCHED, Relaxed, Relaxed);
+            .tracked_since
+            .compare_exchange(since, UNTRACKED, Relaxed, Relaxed);
         swapped.is_ok()
     }
 }
 
 /// The engine's own line about an object.
 pub(super) struct Registration {
-    pub record: Arc<Record>,
+    pub record: Arc<LoanRecord>,
     /// The monotonic time when it was made.
-    pub born: Nanos,
+    pub created_at: Nanos,
     /// The monotonic end of its lifetime, which holds even if the wall clock steps back.
     pub expires_at: Nanos,
     /// The start of the last loan that was reported as abandoned.

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use super::Record;
+use super::LoanRecord;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 
@@ -14,7 +14,7 @@ use crate::time::{NEVER, Nanos};
 pub(crate) struct JobId(usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum JobKind {
     Create,
     /// A validation for a borrower. It counts as a use of the object.
     Validate,
@@ -25,9 +25,9 @@ pub(crate) enum Kind {
 }
 
 /// The kinds that end with an existing object ready to lend.
-const CHECKS: [Kind; 3] = [Kind::Validate, Kind::Check, Kind::Reset];
+const CHECKS: [JobKind; 3] = [JobKind::Validate, JobKind::Check, JobKind::Reset];
 
-impl Kind {
+impl JobKind {
     pub fn is_check(self) -> bool {
         CHECKS.contains(&self)
     }
@@ -46,8 +46,8 @@ pub(super) enum Phase {
     Stuck,
 }
 
-pub(super) struct Job {
-    pub kind: Kind,
+pub(super) struct JobState {
+    pub kind: JobKind,
     pub phase: Phase,
     /// When it enters its next phase.
     pub due: Nanos,
@@ -56,7 +56,7 @@ pub(super) struct Job {
     /// The pool's generation when it started.
     pub generation: u64,
     /// The object's record, for all but a create.
-    pub record: Option<Arc<Record>>,
+    pub record: Option<Arc<LoanRecord>>,
     /// Why the object is being destroyed.
     pub reason: Option<Reason>,
     pub waker: Option<Waker>,
@@ -64,7 +64,7 @@ pub(super) struct Job {
 
 #[derive(Default)]
 pub(super) struct JobTable {
-    jobs: Slab<Job>,
+    jobs: Slab<JobState>,
     due: BTreeSet<(Nanos, JobId)>,
     stuck: BTreeSet<JobId>,
     /// The jobs that hold a slot, by kind and phase.
@@ -74,18 +74,18 @@ pub(super) struct JobTable {
 }
 
 impl JobTable {
-    pub fn insert(&mut self, job: Job) -> JobId {
+    pub fn insert(&mut self, job: JobState) -> JobId {
         let id = JobId(self.jobs.insert(job));
         self.index(id);
         id
     }
 
-    pub fn remove(&mut self, id: JobId) -> Job {
+    pub fn remove(&mut self, id: JobId) -> JobState {
         self.unindex(id);
         self.jobs.remove(id.0)
     }
 
-    pub fn get(&self, id: JobId) -> &Job {
+    pub fn get(&self, id: JobId) -> &JobState {
         &self.jobs[id.0]
     }
 
@@ -93,7 +93,7 @@ impl JobTable {
         &mut self.jobs[id.0].waker
     }
 
-    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
+    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut JobState)) {
         self.unindex(id);
         change(&mut self.jobs[id.0]);
         self.index(id);
@@ -109,17 +109,17 @@ impl JobTable {
         self.in_flight
     }
 
-    pub fn count(&self, kind: Kind) -> usize {
+    pub fn count(&self, kind: JobKind) -> usize {
         self.counts[kind as usize].iter().sum()
     }
 
-    pub fn covering_of(&self, kind: Kind) -> usize {
+    pub fn covering_of(&self, kind: JobKind) -> usize {
         self.counts[kind as usize][Phase::Covering as usize]
     }
 
     /// The jobs that a waiter can count on for an object.
     pub fn covering(&self) -> usize {
-        self.covering_of(Kind::Create) + self.covering_checks()
+        self.covering_of(JobKind::Create) + self.covering_checks()
     }
 
     pub fn covering_checks(&self) -> usize {
@@ -142,7 +142,7 @@ impl JobTable {
     }
 
     pub fn stuck_creates(&self) -> usize {
-        self.counts[Kind::Create as usize][Phase::Stuck as usize]
+        self.counts[JobKind::Create as usize][Phase::Stuck as usize]
     }
 
     /// The one count of jobs that hold no slot.
@@ -174,7 +174,7 @@ impl JobTable {
             if job.phase == Phase::Stuck {
                 self.stuck.insert(id);
             }
-        } else if job.kind == Kind::Create {
+        } else if job.kind == JobKind::Create {
             self.written_off_creates += 1;
         }
     }
@@ -186,7 +186,7 @@ impl JobTable {
             self.counts[job.kind as usize][job.phase as usize] -= 1;
             self.in_flight -= 1;
             self.stuck.remove(&id);
-        } else if job.kind == Kind::Create {
+        } else if job.kind == JobKind::Create {
             self.written_off_creates -= 1;
         }
     }

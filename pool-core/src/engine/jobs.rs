@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::backoff::Failure;
+use super::backoff::Stage;
 use super::entry::Registration;
-use super::job_table::{Job, Phase};
-use super::{Effect, Engine, Entry, Event, Fault, JobId, Kind, Lifeline, Record, Task};
+use super::job_table::{JobState, Phase};
+use super::{
+    CallFailure, Engine, Entry, Event, FactoryCall, JobId, JobKind, LoanRecord, RuntimeAlive,
+    SideEffect,
+};
 use crate::stats::Reason;
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND, between};
 
@@ -30,16 +33,16 @@ pub(super) enum LastCheck {
 
 pub(crate) struct NewObject<T> {
     pub object: T,
-    pub record: Arc<Record>,
-    pub lifeline: Option<Lifeline>,
+    pub record: Arc<LoanRecord>,
+    pub runtime_alive: Option<RuntimeAlive>,
 }
 
 pub(crate) enum Outcome<T> {
     Created(NewObject<T>),
-    NotCreated(Box<Fault>),
+    NotCreated(Box<CallFailure>),
     /// A validation or a reset left the object ready.
     Passed(Box<Entry<T>>),
-    Failed(Box<Entry<T>>, Option<Box<Fault>>),
+    Failed(Box<Entry<T>>, Option<Box<CallFailure>>),
     Destroyed,
     /// The call was dropped at its timeout, or by its executor.
     Dropped(Option<Box<Entry<T>>>),
@@ -48,27 +51,27 @@ pub(crate) enum Outcome<T> {
 impl<T> Engine<T> {
     pub(super) fn start_create(&mut self) {
         self.slots += 1;
-        let job = self.new_job(Kind::Create, None);
-        self.launch(job, Task::Create);
+        let job = self.new_job(JobKind::Create, None);
+        self.launch(job, FactoryCall::Create);
     }
 
     /// Starts a validation or a reset.
-    pub(super) fn start_on(&mut self, kind: Kind, entry: Box<Entry<T>>) {
+    pub(super) fn start_on(&mut self, kind: JobKind, entry: Box<Entry<T>>) {
         let job = self.new_job(kind, Some(&entry));
-        if kind == Kind::Reset {
+        if kind == JobKind::Reset {
             self.counters.stats.resets += 1;
-            self.launch(job, Task::Reset(entry));
+            self.launch(job, FactoryCall::Reset(entry));
         } else {
             self.counters.stats.validations += 1;
-            self.launch(job, Task::Validate(entry));
+            self.launch(job, FactoryCall::Validate(entry));
         }
     }
 
     /// It is counted apart, since it says nothing about the health of the pool's objects.
     pub(super) fn start_requested_validation(&mut self, entry: Box<Entry<T>>) {
-        let job = self.new_job(Kind::Check, Some(&entry));
+        let job = self.new_job(JobKind::Check, Some(&entry));
         self.counters.stats.requested_validations += 1;
-        self.launch(job, Task::Validate(entry));
+        self.launch(job, FactoryCall::Validate(entry));
     }
 
     pub(super) fn destroy(&mut self, entry: Box<Entry<T>>, reason: Reason) {
@@ -82,7 +85,7 @@ impl<T> Engine<T> {
     /// An async job has to wait. Returns whether it is overdue and should stop instead.
     pub fn suspend_job(&mut self, id: JobId, waker: &mut Option<Waker>) -> bool {
         std::mem::swap(self.jobs.waker(id), waker);
-        self.rules.cancellable && self.jobs.get(id).phase >= Phase::Overdue
+        self.config.cancellable && self.jobs.get(id).phase >= Phase::Overdue
     }
 
     pub fn finish_job(&mut self, id: JobId, outcome: Outcome<T>) {
@@ -90,27 +93,27 @@ impl<T> Engine<T> {
         let is_late = job.phase >= Phase::Overdue;
         match outcome {
             Outcome::Created(object) => self.adopt(&job, object),
-            Outcome::NotCreated(fault) => {
+            Outcome::NotCreated(failure) => {
                 self.free_slot(job.written_off);
                 // A late failure has been counted already, as a timeout.
                 if !is_late {
-                    self.note_failure(Failure::Create, &fault);
+                    self.note_failure(Stage::Create, &failure);
                 }
-                self.effects.push(Effect::Drop(fault));
+                self.effects.push(SideEffect::Drop(failure));
             }
             Outcome::Passed(entry) if !is_late => self.reinstate(&job, entry),
-            Outcome::Failed(entry, fault) if !is_late => {
-                if fault.is_some() {
+            Outcome::Failed(entry, failure) if !is_late => {
+                if failure.is_some() {
                     self.last_check = Some(LastCheck::Failed);
                 }
                 let reason = match job.kind {
-                    Kind::Reset => Reason::Broken,
+                    JobKind::Reset => Reason::Broken,
                     _ => Reason::Invalid,
                 };
-                self.reject(entry, reason, fault);
+                self.reject(entry, reason, failure);
             }
-            Outcome::Failed(entry, fault) => {
-                self.effects.push(Effect::Drop(Box::new(fault)));
+            Outcome::Failed(entry, failure) => {
+                self.effects.push(SideEffect::Drop(Box::new(failure)));
                 self.abort(&job, Some(entry));
             }
             Outcome::Passed(entry) => self.abort(&job, Some(entry)),
@@ -125,9 +128,9 @@ impl<T> Engine<T> {
     /// what follows is left to the timer.
     pub fn lose_job(&mut self, id: JobId, entry: Option<Box<Entry<T>>>) {
         let job = self.end_job(id);
-        if job.kind == Kind::Create && job.phase < Phase::Overdue {
+        if job.kind == JobKind::Create && job.phase < Phase::Overdue {
             self.note_lost_create();
-            self.ask_for_an_executor();
+            self.wake_for_executor();
         }
         self.abort(&job, entry);
         self.tick_at(self.now.mono);
@@ -141,7 +144,7 @@ impl<T> Engine<T> {
                 Phase::Covering => (Phase::Slow, self.timeout_of(job.kind, job.started)),
                 Phase::Slow => {
                     self.stop_overdue_job(id);
-                    let grace = if self.rules.cancellable { GRACE } else { 0 };
+                    let grace = if self.config.cancellable { GRACE } else { 0 };
                     (Phase::Overdue, self.after(grace))
                 }
                 Phase::Overdue | Phase::Stuck => (Phase::Stuck, NEVER),
@@ -158,7 +161,7 @@ impl<T> Engine<T> {
             return 0;
         };
         let is_within = |since: Nanos, limit| self.now.mono.saturating_sub(since) < limit;
-        let resets = self.jobs.count(Kind::Reset);
+        let resets = self.jobs.count(JobKind::Reset);
         let all = resets + self.validating();
         match self.last_check {
             Some(LastCheck::Passed { at, took }) => {
@@ -178,25 +181,25 @@ impl<T> Engine<T> {
 
     pub(super) fn unregister(&mut self, entry: &Entry<T>) {
         self.counters.absorb(&entry.record);
-        self.registry.remove(entry.key);
+        self.registry.remove(entry.index);
     }
 
     fn start_destroy(&mut self, entry: Box<Entry<T>>, reason: Reason, written_off: bool) {
         self.unregister(&entry);
-        let job = Job {
+        let job = JobState {
             reason: Some(reason),
             written_off,
-            ..self.new_job(Kind::Destroy, Some(&entry))
+            ..self.new_job(JobKind::Destroy, Some(&entry))
         };
-        self.launch(job, Task::Destroy(entry));
+        self.launch(job, FactoryCall::Destroy(entry));
     }
 
-    fn new_job(&self, kind: Kind, entry: Option<&Entry<T>>) -> Job {
+    fn new_job(&self, kind: JobKind, entry: Option<&Entry<T>>) -> JobState {
         let covers = match kind {
-            Kind::Create => CREATE_COVERS,
+            JobKind::Create => CREATE_COVERS,
             _ => CHECK_COVERS,
         };
-        Job {
+        JobState {
             kind,
             phase: Phase::Covering,
             due: self.after(covers).min(self.timeout_of(kind, self.now.mono)),
@@ -209,32 +212,32 @@ impl<T> Engine<T> {
         }
     }
 
-    fn timeout_of(&self, kind: Kind, started: Nanos) -> Nanos {
+    fn timeout_of(&self, kind: JobKind, started: Nanos) -> Nanos {
         started.saturating_add(match kind {
-            Kind::Create => self.rules.create_timeout,
-            _ => self.rules.validation_timeout,
+            JobKind::Create => self.config.create_timeout,
+            _ => self.config.validation_timeout,
         })
     }
 
-    fn launch(&mut self, job: Job, task: Task<T>) {
+    fn launch(&mut self, job: JobState, task: FactoryCall<T>) {
         self.tick_at(job.due);
         let id = self.jobs.insert(job);
-        self.effects.push(Effect::Run(id, task));
+        self.effects.push(SideEffect::Run(id, task));
     }
 
-    fn end_job(&mut self, id: JobId) -> Job {
+    fn end_job(&mut self, id: JobId) -> JobState {
         let mut job = self.jobs.remove(id);
         // After a destroy this is the last of the record, and of the interrupter in it.
-        let record = job.record.take().filter(|_| job.kind == Kind::Destroy);
+        let record = job.record.take().filter(|_| job.kind == JobKind::Destroy);
         if job.waker.is_some() || record.is_some() {
             let leftovers = (job.waker.take(), record);
-            self.effects.push(Effect::Drop(Box::new(leftovers)));
+            self.effects.push(SideEffect::Drop(Box::new(leftovers)));
         }
         job
     }
 
     /// Ends a job that leaves nothing to lend.
-    fn abort(&mut self, job: &Job, entry: Option<Box<Entry<T>>>) {
+    fn abort(&mut self, job: &JobState, entry: Option<Box<Entry<T>>>) {
         if let Some(entry) = entry {
             return self.start_destroy(entry, Reason::Unfinished, job.written_off);
         }
@@ -249,16 +252,16 @@ impl<T> Engine<T> {
         let (kind, record) = (job.kind, job.record.clone());
         let after = between(job.started, self.timeout_of(kind, job.started));
         self.counters.stats.overdue_calls += 1;
-        self.ask_for_an_executor();
-        self.effects.extend(record.map(Effect::Interrupt));
+        self.wake_for_executor();
+        self.effects.extend(record.map(SideEffect::Interrupt));
         self.effects
-            .extend(self.jobs.waker(id).take().map(Effect::Wake));
+            .extend(self.jobs.waker(id).take().map(SideEffect::Wake));
         if kind.is_check() {
             self.last_check = Some(LastCheck::Failed);
         }
-        if kind == Kind::Create {
+        if kind == JobKind::Create {
             let message = format!("create did not finish within create_timeout ({after:?})");
-            self.note_failure(Failure::Create, &Fault::new(message));
+            self.note_failure(Stage::Create, &CallFailure::new(message));
         } else {
             self.log(Event::Overdue { kind, after });
         }
@@ -274,7 +277,7 @@ impl<T> Engine<T> {
     }
 
     /// Takes in a new object. A late one is welcome too, if there is room.
-    fn adopt(&mut self, job: &Job, new: NewObject<T>) {
+    fn adopt(&mut self, job: &JobState, new: NewObject<T>) {
         self.note_create_success(job.started);
         self.last_check
             .take_if(|check| matches!(check, LastCheck::Failed));
@@ -290,13 +293,13 @@ impl<T> Engine<T> {
     }
 
     fn register(&mut self, new: NewObject<T>, generation: u64) -> Box<Entry<T>> {
-        let lifetime = match self.rules.max_lifetime {
+        let lifetime = match self.config.max_lifetime {
             NEVER => NEVER,
             max => max - self.rng.u64(..=max / 10),
         };
-        let key = self.registry.insert(Registration {
+        let index = self.registry.insert(Registration {
             record: Arc::clone(&new.record),
-            born: self.now.mono,
+            created_at: self.now.mono,
             expires_at: self.after(lifetime),
             reported: None,
             reclaimed: false,
@@ -308,32 +311,32 @@ impl<T> Engine<T> {
             expires_at: self.now.wall.saturating_add(lifetime),
             last_used: self.now.wall,
             last_checked: self.now.wall,
-            seat: 0,
-            laps: 0,
-            newborn: true,
-            vouched: false,
-            key,
-            lifeline: new.lifeline,
+            lane_id: 0,
+            bypasses: 0,
+            is_new: true,
+            is_validated: false,
+            index,
+            runtime_alive: new.runtime_alive,
         })
     }
 
     /// Takes back an object that passed its validation or reset.
-    fn reinstate(&mut self, job: &Job, mut entry: Box<Entry<T>>) {
+    fn reinstate(&mut self, job: &JobState, mut entry: Box<Entry<T>>) {
         let (at, took) = (self.now.mono, self.now.mono.saturating_sub(job.started));
         self.last_check = Some(LastCheck::Passed { at, took });
-        if job.kind == Kind::Check {
+        if job.kind == JobKind::Check {
             entry.last_checked = self.now.wall;
         } else {
             entry.last_used = self.now.wall;
         }
-        if job.kind != Kind::Reset {
-            entry.vouched = true;
+        if job.kind != JobKind::Reset {
+            entry.is_validated = true;
             // It has answered any suspicion from before the check, but a retirement stands.
             if !self.is_retired(entry.generation) {
                 entry.generation = job.generation;
             }
-        } else if self.rules.test_on_return {
-            return self.prepare(Kind::Check, entry);
+        } else if self.config.test_on_return {
+            return self.prepare(JobKind::Check, entry);
         }
         self.deliver(entry);
     }
@@ -341,14 +344,14 @@ impl<T> Engine<T> {
     /// Passes on what a job produced. It goes straight to a waiter: on the stack, strict settings
     /// could find it stale or expired at once, and never let anyone have it.
     fn deliver(&mut self, entry: Box<Entry<T>>) {
-        let Some(mut entry) = self.screen(entry) else {
+        let Some(mut entry) = self.keep_if_usable(entry) else {
             return;
         };
         let Some(first) = self.waiters.first() else {
-            return self.shelve(entry);
+            return self.put_idle(entry);
         };
-        if self.rules.test_on_borrow && !entry.vouched {
-            return self.start_on(Kind::Validate, entry);
+        if self.config.test_on_borrow && !entry.is_validated {
+            return self.start_on(JobKind::Validate, entry);
         }
         entry.last_used = self.now.wall;
         self.answer(first, Ok(entry));

@@ -1,240 +1,253 @@
 //! What an engine does differently as one key of a keyed pool: its half of the talk with the
-//! [`broker`](super::allocator), and knowing when it may be forgotten.
+//! [`allocator`](super::allocator), and knowing when it may be forgotten.
 
-use super::allocator::{Counts, Hunger, Need, Order, Standing, Terms};
+use super::allocator::{Command, GroupStatus, KeyStatus, RequestClass, SlotCounts, SlotRequest};
 use super::creator::Purpose;
-use super::{Effect, Engine, Kind};
+use super::{Engine, JobKind, SideEffect};
 use crate::SharedLimit;
 use crate::stats::Reason;
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND};
 
 /// How long a successful create speaks for its key.
-const PROOF_LASTS: Nanos = 60 * SECOND;
+const PROVEN_FOR: Nanos = 60 * SECOND;
 
 /// Moving a slot costs a destroy and a create. If keys that both have objects took slots from each
 /// other in strict order, every other loan would pay that. So the waiter of a key that has objects
 /// ranks as if it had come this many creates later, up to a limit.
-const HANDICAP_CREATES: u64 = 4;
-const MAX_HANDICAP: Nanos = 100 * MILLISECOND;
+const PENALTY_CREATES: u64 = 4;
+const MAX_PENALTY: Nanos = 100 * MILLISECOND;
 
 /// The waiters that jobs work for are skipped one by one, so there is a limit.
 const MAX_SKIPPED: usize = 32;
 
 #[derive(Default)]
-pub(super) struct Share {
-    terms: Terms,
+pub(super) struct KeyState {
+    group: GroupStatus,
     /// A slot that the broker has just granted.
-    grant: Option<Need>,
-    hunger: Option<Hunger>,
+    grant: Option<RequestClass>,
+    request: Option<SlotRequest>,
     idle_since: Option<Nanos>,
     /// It had nothing to evict, so every return passes the lock until the shortage is over.
-    is_watched: bool,
+    intercepts_returns: bool,
     /// Since when it has had no objects and no borrowers.
-    quiet_since: Option<Nanos>,
+    unused_since: Option<Nanos>,
     /// It has been quiet since a destroyer run, and has no jobs.
-    is_at_rest: bool,
+    is_dormant: bool,
 }
 
 impl<T> Engine<T> {
     /// Comes before each change of a key.
-    pub fn accept(&mut self, terms: Terms) {
-        let share = self.share.get_or_insert_default();
-        share.terms = terms;
-        share.is_watched &= terms.is_short;
+    pub fn set_group_status(&mut self, group: GroupStatus) {
+        let keyed = self.keyed.get_or_insert_default();
+        keyed.group = group;
+        keyed.intercepts_returns &= group.has_shortage;
     }
 
     /// Comes after each change of a key.
-    pub fn standing(&mut self) -> Standing {
-        let (need, creating) = (self.need_of_a_borrower(), self.jobs.count(Kind::Create));
-        let counts = Counts {
+    pub fn status(&mut self) -> KeyStatus {
+        let (class, creating) = (self.borrower_class(), self.jobs.count(JobKind::Create));
+        let counts = SlotCounts {
             slots: self.slots,
-            freeing: self.jobs.covering_of(Kind::Destroy),
-            unproven: if need == Need::Proven { 0 } else { creating },
-            doubtful: if need == Need::Doubtful { creating } else { 0 },
+            freeing: self.jobs.covering_of(JobKind::Destroy),
+            unproven: if class == RequestClass::Proven {
+                0
+            } else {
+                creating
+            },
+            failing: if class == RequestClass::Failing {
+                creating
+            } else {
+                0
+            },
             written_off: self.written_off,
         };
         let (has_objects, has_waiters) = (!self.registry.is_empty(), !self.waiters.is_empty());
-        let share = self.share.get_or_insert_default();
+        let keyed = self.keyed.get_or_insert_default();
 
         let on_the_stack = self.idle.oldest().filter(|_| !has_waiters);
-        let unseen = (has_objects && !share.is_watched).then_some(self.now.wall);
-        let unseen = unseen.map(|now| share.idle_since.unwrap_or(now));
+        let unseen = (has_objects && !keyed.intercepts_returns).then_some(self.now.wall);
+        let unseen = unseen.map(|now| keyed.idle_since.unwrap_or(now));
         let on_the_stack = on_the_stack.map(|entry| entry.last_used.min(self.now.wall));
-        share.idle_since = on_the_stack.into_iter().chain(unseen).min();
+        keyed.idle_since = on_the_stack.into_iter().chain(unseen).min();
 
-        let is_quiet = !has_objects && !has_waiters;
-        share.quiet_since = is_quiet.then(|| share.quiet_since.unwrap_or(self.now.mono));
-        share.is_at_rest &= is_quiet && self.jobs.is_empty();
-        Standing {
+        let is_unused = !has_objects && !has_waiters;
+        keyed.unused_since = is_unused.then(|| keyed.unused_since.unwrap_or(self.now.mono));
+        keyed.is_dormant &= is_unused && self.jobs.is_empty();
+        KeyStatus {
             counts,
-            hunger: share.hunger.filter(|_| !self.closed),
-            idle_since: share.idle_since,
+            request: keyed.request.filter(|_| !self.closed),
+            idle_since: keyed.idle_since,
         }
     }
 
-    pub fn obey(&mut self, order: Order) {
-        match order {
-            Order::Create(need) => {
-                self.share().grant = Some(need);
+    pub fn execute(&mut self, command: Command) {
+        match command {
+            Command::Create(class) => {
+                self.keyed().grant = Some(class);
                 self.balance();
-                self.share().grant = None;
+                self.keyed().grant = None;
             }
-            Order::Evict(unused_since) => {
-                self.evict(unused_since);
+            Command::Evict(cutoff) => {
+                self.evict(cutoff);
                 self.balance();
             }
         }
     }
 
     /// The statistics of a key at rest do not change by themselves, and it has no objects to count.
-    pub fn is_at_rest(&self) -> bool {
-        self.share.as_ref().is_some_and(|share| share.is_at_rest)
+    pub fn is_dormant(&self) -> bool {
+        self.keyed.as_ref().is_some_and(|keyed| keyed.is_dormant)
     }
 
     /// Whether the key has had no objects or borrowers for `min_evictable_idle_time`.
     pub fn may_be_forgotten(&self) -> bool {
-        self.is_deserted() && self.jobs.is_empty() && !self.creator.refused
+        self.has_idled_out() && self.jobs.is_empty() && !self.creator.refused
     }
 
     /// Whether a create may take a slot. If not, the broker will hear of it.
     pub(super) fn claim_shared_slot(&mut self, purpose: Purpose) -> bool {
-        if self.share.is_none() {
+        if self.keyed.is_none() {
             return true;
         }
         // Otherwise the attempts to keep `min_idle` would keep a dead key for ever.
-        if self.is_deserted() && matches!(purpose, Purpose::Stock) {
+        if self.has_idled_out() && matches!(purpose, Purpose::Prefill) {
             return false;
         }
-        let hunger = self.hunger_for(purpose);
-        let share = self.share();
-        let is_granted = share.grant.take() == Some(hunger.need);
+        let request = self.slot_request_for(purpose);
+        let keyed = self.keyed();
+        let is_granted = keyed.grant.take() == Some(request.class);
         if !is_granted {
-            share.hunger.get_or_insert(hunger);
+            keyed.request.get_or_insert(request);
         }
         is_granted
     }
 
-    pub(super) fn forget_hunger(&mut self) {
-        if let Some(share) = &mut self.share {
-            share.hunger = None;
+    pub(super) fn clear_slot_request(&mut self) {
+        if let Some(keyed) = &mut self.keyed {
+            keyed.request = None;
         }
     }
 
-    pub(super) fn is_hungry(&self) -> bool {
-        self.share.as_ref().is_some_and(|s| s.hunger.is_some())
+    pub(super) fn wants_slot(&self) -> bool {
+        self.keyed.as_ref().is_some_and(|s| s.request.is_some())
     }
 
-    pub(super) fn is_watched(&self) -> bool {
-        self.share.as_ref().is_some_and(|share| share.is_watched)
+    pub(super) fn intercepts_returns(&self) -> bool {
+        self.keyed
+            .as_ref()
+            .is_some_and(|keyed| keyed.intercepts_returns)
     }
 
     pub(super) fn is_total_reached(&self) -> bool {
-        self.share.as_ref().is_some_and(|share| share.terms.is_full)
+        self.keyed.as_ref().is_some_and(|keyed| keyed.group.is_full)
     }
 
     /// The limit that keeps this key from a create that it wants.
     pub(super) fn shared_limit(&self) -> Option<SharedLimit> {
-        self.share
+        self.keyed
             .as_ref()?
-            .terms
+            .group
             .limit
-            .filter(|_| self.is_hungry())
+            .filter(|_| self.wants_slot())
     }
 
     pub(super) fn shared_write_offs(&self) -> usize {
-        self.share
+        self.keyed
             .as_ref()
-            .map_or(usize::MAX, |s| s.terms.write_offs)
+            .map_or(usize::MAX, |s| s.group.write_offs)
     }
 
     /// Whether a returned object's slot is due to a waiter of another key.
-    pub(super) fn owes_a_slot(&self) -> bool {
-        let rival = self.share.as_ref().and_then(|share| share.terms.rival);
+    pub(super) fn owes_slot(&self) -> bool {
+        let starving_since = self
+            .keyed
+            .as_ref()
+            .and_then(|keyed| keyed.group.starving_since);
         let own = || self.waiters.since_of(0).unwrap_or(NEVER);
-        rival.is_some_and(|rival| rival <= own())
+        starving_since.is_some_and(|starving_since| starving_since <= own())
     }
 
     /// Ends a destroyer run. A quiet key skips the runs until it can be forgotten, so that
     /// thousands of them cost no time.
-    pub(super) fn rest(&mut self) {
+    pub(super) fn go_dormant(&mut self) {
         let Some(at) = self.forget_at().filter(|_| self.jobs.in_flight() == 0) else {
             return;
         };
-        self.share().is_at_rest = true;
+        self.keyed().is_dormant = true;
         if at > self.now.mono {
             self.next_shrink = at;
         } else if self.may_be_forgotten() {
-            self.effects.push(Effect::Forget);
+            self.effects.push(SideEffect::Forget);
         }
     }
 
     /// Ends the rest of a quiet key.
-    pub(super) fn stir(&mut self) {
-        if let Some(share) = &mut self.share
-            && share.quiet_since.take().is_some()
+    pub(super) fn end_dormancy(&mut self) {
+        if let Some(keyed) = &mut self.keyed
+            && keyed.unused_since.take().is_some()
         {
-            self.next_shrink = self.next_shrink.min(self.after(self.rules.shrink_period));
+            self.next_shrink = self.next_shrink.min(self.after(self.config.shrink_period));
             self.tick_at(self.next_shrink);
         }
     }
 
-    fn evict(&mut self, unused_since: Nanos) {
+    fn evict(&mut self, cutoff: Nanos) {
         self.sweep_lanes();
         // Nothing is out of sight now, so the next standing is exact.
-        self.share().idle_since = None;
+        self.keyed().idle_since = None;
         let wall = self.now.wall;
         if self.idle.is_empty() || !self.waiters.is_empty() {
-            self.share().is_watched = true;
+            self.keyed().intercepts_returns = true;
         } else if let Some(entry) = self
             .idle
-            .pop_if(false, |entry| entry.last_used.min(wall) <= unused_since)
+            .pop_if(false, |entry| entry.last_used.min(wall) <= cutoff)
         {
             self.destroy(entry, Reason::Displaced);
         }
     }
 
-    fn hunger_for(&self, purpose: Purpose) -> Hunger {
+    fn slot_request_for(&self, purpose: Purpose) -> SlotRequest {
         // One more create that hangs would keep its slot for good.
         let has_hung_too_often = self.jobs.written_off_creates() > 0 && !self.may_write_off();
-        let need = match (self.need_of_a_borrower(), purpose) {
-            (Need::Proven, Purpose::Borrower) => Need::Proven,
-            (Need::Proven, Purpose::Stock) => Need::Refill,
-            (_, Purpose::Stock) => Need::Extra,
-            _ if self.jobs.covering_of(Kind::Create) > 0 => Need::Extra,
-            _ if self.jobs.count(Kind::Create) > 0 || has_hung_too_often => Need::Stubborn,
-            (need, Purpose::Borrower) => need,
+        let class = match (self.borrower_class(), purpose) {
+            (RequestClass::Proven, Purpose::Borrower) => RequestClass::Proven,
+            (RequestClass::Proven, Purpose::Prefill) => RequestClass::Refill,
+            (_, Purpose::Prefill) => RequestClass::Extra,
+            _ if self.jobs.covering_of(JobKind::Create) > 0 => RequestClass::Extra,
+            _ if self.jobs.count(JobKind::Create) > 0 || has_hung_too_often => RequestClass::Hung,
+            (class, Purpose::Borrower) => class,
         };
         let first_uncovered = self.waiters.since_of(self.jobs.covering().min(MAX_SKIPPED));
-        let since = first_uncovered.filter(|_| need.is_urgent());
-        let handicap = match self.creator.last_success {
-            Some(last) if self.existing() > 0 => last.took.saturating_mul(HANDICAP_CREATES),
+        let since = first_uncovered.filter(|_| class.is_urgent());
+        let penalty = match self.creator.last_success {
+            Some(last) if self.existing() > 0 => last.took.saturating_mul(PENALTY_CREATES),
             _ => 0,
         };
-        let since = since.map_or(NEVER, |since| since + handicap.min(MAX_HANDICAP));
-        Hunger { need, since }
+        let since = since.map_or(NEVER, |since| since + penalty.min(MAX_PENALTY));
+        SlotRequest { class, since }
     }
 
-    fn need_of_a_borrower(&self) -> Need {
-        let is_slow = self.jobs.count(Kind::Create) > self.jobs.covering_of(Kind::Create);
+    fn borrower_class(&self) -> RequestClass {
+        let is_slow = self.jobs.count(JobKind::Create) > self.jobs.covering_of(JobKind::Create);
         match self.creator.last_success {
-            _ if is_slow || self.creator.backoff.is_failing() => Need::Doubtful,
+            _ if is_slow || self.creator.backoff.is_failing() => RequestClass::Failing,
             // A slow check suggests that the network has died since.
-            _ if self.jobs.slow_checks() > 0 => Need::New,
-            Some(last) if self.now.mono - last.at < PROOF_LASTS => Need::Proven,
-            _ => Need::New,
+            _ if self.jobs.slow_checks() > 0 => RequestClass::New,
+            Some(last) if self.now.mono - last.at < PROVEN_FOR => RequestClass::Proven,
+            _ => RequestClass::New,
         }
     }
 
-    fn is_deserted(&self) -> bool {
+    fn has_idled_out(&self) -> bool {
         self.forget_at().is_some_and(|at| at <= self.now.mono)
     }
 
     fn forget_at(&self) -> Option<Nanos> {
-        let since = self.share.as_ref()?.quiet_since?;
-        Some(since.saturating_add(self.rules.min_evictable))
+        let since = self.keyed.as_ref()?.unused_since?;
+        Some(since.saturating_add(self.config.min_evictable))
     }
 
-    fn share(&mut self) -> &mut Share {
-        self.share.get_or_insert_default()
+    fn keyed(&mut self) -> &mut KeyState {
+        self.keyed.get_or_insert_default()
     }
 }

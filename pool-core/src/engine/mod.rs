@@ -1,7 +1,7 @@
 //! Druid's pool algorithm as a state machine: no threads, no clock and no factory.
 //!
 //! Each method runs under the pool's one lock. It changes the state for the time passed to
-//! [`Engine::set_time`], and leaves whatever has to happen outside the lock as an [`Effect`].
+//! [`Engine::set_time`], and leaves whatever has to happen outside the lock as an [`SideEffect`].
 //!
 //! An object is one boxed [`Entry`], so it has one owner at a time, and that owner is its state:
 //!
@@ -25,7 +25,7 @@
 //! | `DestroyTask`, `shrink`, `removeAbandoned` | [`destroyer`] |
 //! | `connections[]` | [`idle`], with [`lanes`] as its tail |
 //!
-//! A keyed pool has one engine for each key, and a [`broker`] that shares the slots between them.
+//! A keyed pool has one engine for each key, and a [`allocator`] that shares the slots between them.
 
 mod allocator;
 mod backoff;
@@ -49,15 +49,15 @@ use std::task::Waker;
 
 use slab::Slab;
 
-pub(crate) use allocator::{Broker, KeyId};
-pub(crate) use borrow::{Arrival, Claim, Request};
-pub(crate) use config::Rules;
+pub(crate) use allocator::{KeyId, SlotAllocator};
+pub(crate) use borrow::{BorrowStart, Claim, Request};
+pub(crate) use config::EngineConfig;
 pub(crate) use destroyer::OverdueLoan;
-pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
-pub(crate) use entry::{Entry, Lifeline, Record, Site};
-pub(crate) use job_table::{JobId, Kind};
+pub(crate) use effect::{CallFailure, Event, FactoryCall, SideEffect, SideEffects};
+pub(crate) use entry::{CallSite, Entry, LoanRecord, RuntimeAlive};
+pub(crate) use job_table::{JobId, JobKind};
 pub(crate) use jobs::{NewObject, Outcome};
-pub(crate) use recycle::Verdict;
+pub(crate) use recycle::ReturnState;
 pub(crate) use waiters::Ticket;
 
 use crate::PoolError;
@@ -71,13 +71,13 @@ use crate::time::{NEVER, Nanos, Now};
 pub(crate) struct Engine<T> {
     now: Now,
     waiters: waiters::Waiters<T>,
-    effects: Effects<T>,
+    effects: SideEffects<T>,
     /// Only if this is one key of a keyed pool.
-    share: Option<Box<keyed::Share>>,
+    keyed: Option<Box<keyed::KeyState>>,
     counters: report::Counters,
 
     name: Arc<str>,
-    rules: Rules,
+    config: EngineConfig,
     max_active: usize,
     closed: bool,
 
@@ -94,7 +94,7 @@ pub(crate) struct Engine<T> {
     creator: creator::Creator,
     generations: recycle::Generations,
     /// How many lulls in a row borrowers have used to take objects straight back.
-    lulls: u32,
+    bypass_windows: u32,
     /// Callers of `fill` and `close`, who look again after every change.
     watchers: Vec<Waker>,
 
@@ -111,13 +111,19 @@ fn max_written_off(cap: usize) -> usize {
 }
 
 impl<T> Engine<T> {
-    pub fn new(name: Arc<str>, rules: Rules, lanes: Arc<Lanes<T>>, now: Now, seed: u64) -> Self {
-        let next_shrink = now.mono.saturating_add(rules.shrink_period);
-        let next_stats_log = now.mono.saturating_add(rules.stats_period);
+    pub fn new(
+        name: Arc<str>,
+        config: EngineConfig,
+        lanes: Arc<Lanes<T>>,
+        now: Now,
+        seed: u64,
+    ) -> Self {
+        let next_shrink = now.mono.saturating_add(config.shrink_period);
+        let next_stats_log = now.mono.saturating_add(config.stats_period);
         Self {
             name,
-            max_active: rules.initial_max_active,
-            rules,
+            max_active: config.initial_max_active,
+            config,
             now,
             closed: false,
             slots: 0,
@@ -128,17 +134,17 @@ impl<T> Engine<T> {
             waiters: Default::default(),
             jobs: Default::default(),
             last_check: None,
-            creator: creator::Creator::new(&rules),
-            share: None,
+            creator: creator::Creator::new(&config),
+            keyed: None,
             generations: Default::default(),
-            lulls: 0,
+            bypass_windows: 0,
             watchers: Vec::new(),
             next_shrink,
             next_stats_log,
             alarm: next_shrink.min(next_stats_log),
             rng: fastrand::Rng::with_seed(seed),
             counters: Default::default(),
-            effects: Effects::new(),
+            effects: SideEffects::new(),
         }
     }
 
@@ -148,10 +154,10 @@ impl<T> Engine<T> {
         self.now.wall = now.wall;
     }
 
-    pub fn take_effects(&mut self) -> Effects<T> {
+    pub fn take_effects(&mut self) -> SideEffects<T> {
         // Not writing keeps the cache line shared.
         match self.effects.is_empty() {
-            true => Effects::new(),
+            true => SideEffects::new(),
             false => mem::take(&mut self.effects),
         }
     }
@@ -166,12 +172,12 @@ impl<T> Engine<T> {
         self.age_jobs();
         if !self.closed {
             if self.now.mono >= self.next_shrink {
-                self.next_shrink = self.after(self.rules.shrink_period);
+                self.next_shrink = self.after(self.config.shrink_period);
                 self.run_destroyer();
             }
             if self.now.mono >= self.next_stats_log {
-                self.next_stats_log = self.after(self.rules.stats_period);
-                self.effects.push(Effect::LogStats);
+                self.next_stats_log = self.after(self.config.stats_period);
+                self.effects.push(SideEffect::LogStats);
             }
             self.tick_at(self.next_shrink.min(self.next_stats_log));
         }
@@ -202,7 +208,7 @@ impl<T> Engine<T> {
         }
         self.note_peaks();
         while let Some(watcher) = self.watchers.pop() {
-            self.effects.push(Effect::Wake(watcher));
+            self.effects.push(SideEffect::Wake(watcher));
         }
     }
 
@@ -217,7 +223,7 @@ impl<T> Engine<T> {
     pub fn close(&mut self) {
         self.closed = true;
         self.refuse_all_waiters(&PoolError::Closed);
-        self.review();
+        self.recheck_all();
     }
 
     /// Whether nothing is left of a closed pool.
@@ -227,8 +233,8 @@ impl<T> Engine<T> {
 
     /// Whether a closed pool has destroyed every object that it could: the rest are lent, unborn or
     /// past hope.
-    pub fn has_destroyed_its_own(&self) -> bool {
-        self.jobs.in_flight() == self.jobs.count(Kind::Create)
+    pub fn has_finished_destroys(&self) -> bool {
+        self.jobs.in_flight() == self.jobs.count(JobKind::Create)
     }
 
     /// Wakes `waker` after the next change, or at `deadline`.
@@ -247,7 +253,7 @@ impl<T> Engine<T> {
 
     /// The slots that are not about to be freed.
     fn live(&self) -> usize {
-        self.slots - self.jobs.count(Kind::Destroy)
+        self.slots - self.jobs.count(JobKind::Destroy)
     }
 
     fn is_over_cap(&self) -> bool {
@@ -281,7 +287,7 @@ impl<T> Engine<T> {
 
     /// Whether a return could do without the lock, if it were not for the waiters.
     fn may_use_lanes(&self) -> bool {
-        self.rules.use_lanes && !self.closed && !self.is_over_cap() && !self.is_watched()
+        self.config.use_lanes && !self.closed && !self.is_over_cap() && !self.intercepts_returns()
     }
 
     /// Sends all returns to the lock from now on, and fetches those that came before.
@@ -293,7 +299,7 @@ impl<T> Engine<T> {
 
     fn sweep_lanes(&mut self) {
         for entry in self.lanes.drain() {
-            self.shelve(entry);
+            self.put_idle(entry);
         }
     }
 
@@ -308,6 +314,6 @@ impl<T> Engine<T> {
     }
 
     fn log(&mut self, event: Event) {
-        self.effects.push(Effect::Log(Box::new(event)));
+        self.effects.push(SideEffect::Log(Box::new(event)));
     }
 }

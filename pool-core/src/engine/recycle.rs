@@ -2,16 +2,16 @@
 
 use std::sync::atomic::Ordering::Acquire;
 
-use super::backoff::Failure;
-use super::{Engine, Entry, Event, Fault, Kind};
+use super::backoff::Stage;
+use super::{CallFailure, Engine, Entry, Event, JobKind};
 use crate::stats::Reason;
 
 /// What the end of a loan leaves.
-pub(crate) enum Verdict {
+pub(crate) enum ReturnState {
     Clean,
     Dirty,
-    Doubtful,
-    Unfit(Reason, Option<Box<Fault>>),
+    Unverified,
+    Unusable(Reason, Option<Box<CallFailure>>),
     /// The destroyer had already written the loan off.
     Reclaimed,
 }
@@ -25,38 +25,40 @@ pub(super) struct Generations {
 }
 
 impl<T> Engine<T> {
-    pub fn recycle(&mut self, mut entry: Box<Entry<T>>, verdict: Verdict) {
-        match verdict {
-            Verdict::Clean | Verdict::Dirty | Verdict::Doubtful if self.owes_a_slot() => {
+    pub fn recycle(&mut self, mut entry: Box<Entry<T>>, state: ReturnState) {
+        match state {
+            ReturnState::Clean | ReturnState::Dirty | ReturnState::Unverified
+                if self.owes_slot() =>
+            {
                 self.destroy(entry, Reason::Displaced);
             }
-            Verdict::Clean if self.rules.test_on_return => self.prepare(Kind::Check, entry),
-            Verdict::Clean => {
-                if std::mem::take(&mut entry.laps) == 0 {
-                    self.lulls = 0;
+            ReturnState::Clean if self.config.test_on_return => self.prepare(JobKind::Check, entry),
+            ReturnState::Clean => {
+                if std::mem::take(&mut entry.bypasses) == 0 {
+                    self.bypass_windows = 0;
                 }
-                if let Some(entry) = self.screen(entry) {
+                if let Some(entry) = self.keep_if_usable(entry) {
                     return self.pass_on(entry);
                 }
             }
-            Verdict::Dirty => self.prepare(Kind::Reset, entry),
-            Verdict::Doubtful => match self.reason_to_destroy(&entry) {
+            ReturnState::Dirty => self.prepare(JobKind::Reset, entry),
+            ReturnState::Unverified => match self.reason_to_destroy(&entry) {
                 Some(reason) => self.destroy(entry, reason),
                 None => self.start_requested_validation(entry),
             },
-            Verdict::Unfit(reason, fault) => self.reject(entry, reason, fault),
-            Verdict::Reclaimed => self.destroy_written_off(entry, Reason::Abandoned),
+            ReturnState::Unusable(reason, failure) => self.reject(entry, reason, failure),
+            ReturnState::Reclaimed => self.destroy_written_off(entry, Reason::Abandoned),
         }
         self.balance();
     }
 
     /// The part of a clean return that needs no clock: shelves a sound object if nobody waits, and
     /// otherwise gives it back.
-    pub fn shelve_uncontended(&mut self, entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
+    pub fn put_idle_uncontended(&mut self, entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
         let is_routine = self.waiters.is_empty()
-            && !self.rules.test_on_return
+            && !self.config.test_on_return
             && !self.is_over_cap()
-            && !self.is_watched()
+            && !self.intercepts_returns()
             && self.lanes.is_current(&entry);
         if !is_routine {
             return Some(entry);
@@ -69,7 +71,7 @@ impl<T> Engine<T> {
     /// Takes back an entry that the fast path could not lend or leave, and all others in the lanes.
     pub fn put_back(&mut self, entry: Box<Entry<T>>) {
         self.sweep_lanes();
-        self.shelve(entry);
+        self.put_idle(entry);
         self.balance();
     }
 
@@ -84,36 +86,36 @@ impl<T> Engine<T> {
     /// Replaces every object that exists or is being created.
     pub fn retire_all(&mut self) {
         self.generations.retired_before = self.generations.current + 1;
-        self.review();
+        self.recheck_all();
     }
 
     /// Examines the idle objects now, and all others when they next come by.
-    pub fn review(&mut self) {
+    pub fn recheck_all(&mut self) {
         self.generations.current += 1;
         self.lanes.set_generation(self.generations.current);
         for entry in self.idle.take_all() {
-            self.shelve(entry);
+            self.put_idle(entry);
         }
         self.shut_lanes();
         self.balance();
     }
 
     /// Puts an object on the idle stack if it belongs there.
-    pub(super) fn shelve(&mut self, entry: Box<Entry<T>>) {
-        if let Some(mut entry) = self.screen(entry) {
-            entry.newborn = false;
+    pub(super) fn put_idle(&mut self, entry: Box<Entry<T>>) {
+        if let Some(mut entry) = self.keep_if_usable(entry) {
+            entry.is_new = false;
             self.idle.insert(entry);
         }
     }
 
     /// Returns the object if it is sound. Otherwise has it destroyed or, if it is only suspect,
     /// validated.
-    pub(super) fn screen(&mut self, mut entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
+    pub(super) fn keep_if_usable(&mut self, mut entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
         if let Some(reason) = self.reason_to_destroy(&entry) {
             self.destroy(entry, reason);
             None
         } else if self.is_suspect(&entry) {
-            self.start_on(Kind::Check, entry);
+            self.start_on(JobKind::Check, entry);
             None
         } else {
             entry.generation = self.generations.current;
@@ -126,30 +128,30 @@ impl<T> Engine<T> {
         &mut self,
         entry: Box<Entry<T>>,
         reason: Reason,
-        fault: Option<Box<Fault>>,
+        failure: Option<Box<CallFailure>>,
     ) {
-        let (was_suspect, was_newborn) = (self.is_suspect(&entry), entry.newborn);
+        let (was_suspect, was_new) = (self.is_suspect(&entry), entry.is_new);
         self.destroy(entry, reason);
-        let Some(fault) = fault else { return };
-        let cause = fault.cause.clone();
+        let Some(failure) = failure else { return };
+        let cause = failure.cause.clone();
         // A suspect's failure is old news: its siblings are being checked already.
-        if fault.fatal && !was_suspect {
+        if failure.fatal && !was_suspect {
             self.counters.stats.fatal_errors += 1;
             self.generations.suspect_before = self.generations.current + 1;
             self.log(Event::Fatal { cause });
         } else {
             self.log(Event::Rejected { reason, cause });
         }
-        if was_newborn {
-            self.note_failure(Failure::Stillbirth, &fault);
+        if was_new {
+            self.note_failure(Stage::FirstCheck, &failure);
         }
         if self.generations.suspect_before > self.generations.current {
-            self.review();
+            self.recheck_all();
         }
     }
 
     /// Starts a job that makes the object fit for the next borrower, if there will be one.
-    pub(super) fn prepare(&mut self, kind: Kind, entry: Box<Entry<T>>) {
+    pub(super) fn prepare(&mut self, kind: JobKind, entry: Box<Entry<T>>) {
         match self.reason_to_destroy(&entry) {
             Some(reason) => self.destroy(entry, reason),
             None => self.start_on(kind, entry),
@@ -165,14 +167,19 @@ impl<T> Engine<T> {
     }
 
     fn reason_to_destroy(&self, entry: &Entry<T>) -> Option<Reason> {
-        let is_orphan = || entry.lifeline.as_ref().is_some_and(|on| !on.load(Acquire));
+        let is_orphan = || {
+            entry
+                .runtime_alive
+                .as_ref()
+                .is_some_and(|on| !on.load(Acquire))
+        };
         if self.closed {
             Some(Reason::Closed)
         } else if self.is_retired(entry.generation) || is_orphan() {
             Some(Reason::Retired)
-        } else if entry.is_worn_out(&self.rules) {
+        } else if entry.is_worn_out(&self.config) {
             Some(Reason::WornOut)
-        } else if !entry.newborn && entry.is_expired(self.now.wall) {
+        } else if !entry.is_new && entry.is_expired(self.now.wall) {
             Some(Reason::Expired)
         } else if self.is_over_cap() {
             Some(Reason::Surplus)

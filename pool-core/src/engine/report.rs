@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Engine, Entry, Kind, Record};
+use super::{Engine, Entry, JobKind, LoanRecord};
 use crate::stats::Tally;
 use crate::time::{MILLISECOND, Nanos, between};
 use crate::{Cause, Holder, IdleObject, Loan, PoolError, PoolStats, SharedLimit, Usage};
@@ -25,7 +25,7 @@ pub(super) struct Counters {
 
 impl Counters {
     /// Keeps the counts of an object that is leaving.
-    pub fn absorb(&mut self, record: &Record) {
+    pub fn absorb(&mut self, record: &LoanRecord) {
         self.stats.borrows += record.uses();
         self.hold_time.add(&record.hold_time);
     }
@@ -78,10 +78,10 @@ impl<T> Engine<T> {
             idle,
             borrows,
             assigned: self.waiters.assigned(),
-            creating: self.jobs.count(Kind::Create),
+            creating: self.jobs.count(JobKind::Create),
             validating: self.validating(),
-            resetting: self.jobs.count(Kind::Reset),
-            destroying: self.jobs.count(Kind::Destroy),
+            resetting: self.jobs.count(JobKind::Reset),
+            destroying: self.jobs.count(JobKind::Destroy),
             written_off: self.written_off,
             waiting: self.waiters.len(),
             returns: hold_time.count,
@@ -109,7 +109,7 @@ impl<T> Engine<T> {
         self.balance();
         let describe = |entry: &Entry<T>| IdleObject {
             idle: between(entry.last_used, self.now.wall),
-            age: between(self.registry[entry.key].born, self.now.mono),
+            age: between(self.registry[entry.index].created_at, self.now.mono),
             uses: entry.record.uses(),
         };
         self.idle.iter().map(describe).collect()
@@ -134,10 +134,10 @@ impl<T> Engine<T> {
             max_active: self.max_active,
             active: self.active_and_idle(lent).0,
             assigned: self.waiters.assigned(),
-            creating: self.jobs.count(Kind::Create),
+            creating: self.jobs.count(JobKind::Create),
             validating: self.validating(),
-            resetting: self.jobs.count(Kind::Reset),
-            destroying: self.jobs.count(Kind::Destroy),
+            resetting: self.jobs.count(JobKind::Reset),
+            destroying: self.jobs.count(JobKind::Destroy),
             stuck: self.jobs.stuck(),
             written_off: self.written_off,
             waiting: self.waiters.len(),
@@ -158,8 +158,8 @@ impl<T> Engine<T> {
             self.jobs.in_flight() - checks,
         );
         let is_exhausted = !self.has_free_slot() && in_use > held_up;
-        let is_crowded_out = matches!(self.shared_limit(), Some(SharedLimit::Total(_)));
-        if (is_exhausted || is_crowded_out) && !has_stuck_jobs {
+        let is_at_max_total = matches!(self.shared_limit(), Some(SharedLimit::Total(_)));
+        if (is_exhausted || is_at_max_total) && !has_stuck_jobs {
             Diagnosis::Exhausted(self.recent_usage())
         } else {
             Diagnosis::Stalled(self.recent_usage())
@@ -204,19 +204,19 @@ impl<T> Engine<T> {
     }
 
     fn current_loans(&self) -> impl Iterator<Item = Loan> {
-        self.registry.iter().filter_map(|(_, line)| {
-            let (site, lent_at) = line.record.loan()?;
+        self.registry.iter().filter_map(|(_, registration)| {
+            let (site, lent_at) = registration.record.loan()?;
             Some(Loan {
                 site,
                 held: between(lent_at, self.now.wall),
-                age: between(line.born, self.now.mono),
-                uses: line.record.uses(),
-                reclaimed: line.reclaimed,
+                age: between(registration.created_at, self.now.mono),
+                uses: registration.record.uses(),
+                reclaimed: registration.reclaimed,
             })
         })
     }
 
     pub(super) fn validating(&self) -> usize {
-        self.jobs.count(Kind::Validate) + self.jobs.count(Kind::Check)
+        self.jobs.count(JobKind::Validate) + self.jobs.count(JobKind::Check)
     }
 }

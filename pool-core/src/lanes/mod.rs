@@ -33,11 +33,11 @@ const SHUT: Nanos = 0;
 const MAX_LANES: usize = 16;
 
 /// The lanes lie in the same allocation as the gate, so finding one reads no pointer.
-pub(crate) type Lanes<T> = Gated<[CachePadded<Lane<T>>]>;
+pub(crate) type Lanes<T> = GatedLanes<[CachePadded<Lane<T>>]>;
 
 /// Aligned so that its reference count is not on the line that every borrower reads.
 #[repr(C, align(128))]
-pub(crate) struct Gated<L: ?Sized> {
+pub(crate) struct GatedLanes<L: ?Sized> {
     /// The gate: the monotonic time until which returns may use the lanes. Written under the lock.
     open_until: AtomicU64,
     /// An entry of an older generation must pass the lock before it is lent. Written under the lock.
@@ -61,7 +61,7 @@ impl<T> Lanes<T> {
 
     fn with<const COUNT: usize>() -> Arc<Self> {
         static SERIAL: AtomicUsize = AtomicUsize::new(0);
-        Arc::new(Gated {
+        Arc::new(GatedLanes {
             open_until: AtomicU64::new(SHUT),
             generation: AtomicU64::new(0),
             serial: SERIAL.fetch_add(1, Relaxed),
@@ -84,10 +84,10 @@ impl<T> Lanes<T> {
     /// Takes the newest entry of this thread's lane.
     #[inline(always)]
     pub fn take(&self) -> Option<Box<Entry<T>>> {
-        let seat = affinity::current();
-        let entry = self.lane(seat).pop()?;
-        if entry.seat != seat {
-            affinity::note_stranger(self.serial);
+        let lane_id = affinity::current();
+        let entry = self.lane(lane_id).pop()?;
+        if entry.lane_id != lane_id {
+            affinity::note_collision(self.serial);
         }
         Some(entry)
     }
@@ -96,17 +96,17 @@ impl<T> Lanes<T> {
     /// an object warm in every lane, and the pool would never shrink.
     pub fn steal(&self) -> Option<Box<Entry<T>>> {
         self.gate()?;
-        let seat = affinity::current();
-        (1..self.lanes.len() as u32).find_map(|step| self.lane(seat.wrapping_add(step)).pop())
+        let lane_id = affinity::current();
+        (1..self.lanes.len() as u32).find_map(|step| self.lane(lane_id.wrapping_add(step)).pop())
     }
 
     /// Puts an entry in this thread's lane and returns the one that no longer fits. The caller must
     /// read the gate again afterwards.
     #[inline(always)]
     pub fn put(&self, mut entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
-        let seat = affinity::current();
-        entry.seat = seat;
-        self.lane(seat).push(entry)
+        let lane_id = affinity::current();
+        entry.lane_id = lane_id;
+        self.lane(lane_id).push(entry)
     }
 
     /// Takes every entry, each lane's oldest first.
@@ -137,8 +137,8 @@ impl<T> Lanes<T> {
     }
 
     #[inline(always)]
-    fn lane(&self, seat: u32) -> &Lane<T> {
-        &self.lanes[seat as usize & (self.lanes.len() - 1)]
+    fn lane(&self, lane_id: u32) -> &Lane<T> {
+        &self.lanes[lane_id as usize & (self.lanes.len() - 1)]
     }
 }
 

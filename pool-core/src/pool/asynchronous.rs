@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{common_methods, common_traits};
 use crate::engine::Engine;
-use crate::runtime::{Environment, Runner, Shared};
+use crate::runtime::{Environment, PoolInner, Runner};
 use crate::time::nanos;
 use crate::{AsyncPooledObjectFactory, Borrow, PoolConfig, PoolError, PoolStats, Pooled, Spawner};
 
@@ -17,19 +17,19 @@ use crate::{AsyncPooledObjectFactory, Borrow, PoolConfig, PoolError, PoolStats, 
 /// Clones are handles to the same pool. Dropping the last one [closes](Self::close) it. Handles and
 /// guards may be dropped anywhere, also outside a runtime.
 pub struct AsyncPool<F: AsyncPooledObjectFactory> {
-    shared: Arc<Shared<F::Object>>,
-    owner: Arc<Owner<F>>,
+    inner: Arc<PoolInner<F::Object>>,
+    owner: Arc<CloseOnDrop<F>>,
 }
 
 /// What only handles hold, so that it is dropped with the last of them.
-struct Owner<F: AsyncPooledObjectFactory> {
-    shared: Arc<Shared<F::Object>>,
+struct CloseOnDrop<F: AsyncPooledObjectFactory> {
+    inner: Arc<PoolInner<F::Object>>,
     factory: Arc<F>,
 }
 
-impl<F: AsyncPooledObjectFactory> Drop for Owner<F> {
+impl<F: AsyncPooledObjectFactory> Drop for CloseOnDrop<F> {
     fn drop(&mut self) {
-        self.shared.close();
+        self.inner.close();
     }
 }
 
@@ -94,15 +94,15 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let factory = Arc::new(factory);
-        let shared = Shared::new(Arc::clone(&factory), config, cancellable, environment, None)?;
+        let inner = PoolInner::new(Arc::clone(&factory), config, cancellable, environment, None)?;
         Ok(Self {
-            shared: Arc::clone(&shared),
-            owner: Arc::new(Owner { shared, factory }),
+            inner: Arc::clone(&inner),
+            owner: Arc::new(CloseOnDrop { inner, factory }),
         })
     }
 
     pub(crate) async fn init(self, config: &PoolConfig) -> Result<Self, PoolError> {
-        self.shared.init(config).await?;
+        self.inner.init(config).await?;
         Ok(self)
     }
 
@@ -111,14 +111,14 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     #[track_caller]
     #[inline]
     pub fn get(&self) -> Borrow<'_, F::Object> {
-        Borrow::new(&self.shared, Location::caller(), self.shared.rules.max_wait)
+        Borrow::new(&self.inner, Location::caller(), self.inner.config.max_wait)
     }
 
     /// Borrows an object, waiting up to `timeout` instead of `max_wait`.
     #[track_caller]
     #[inline]
     pub fn get_timeout(&self, timeout: Duration) -> Borrow<'_, F::Object> {
-        Borrow::new(&self.shared, Location::caller(), nanos(timeout))
+        Borrow::new(&self.inner, Location::caller(), nanos(timeout))
     }
 
     /// Creates objects until `total` exist, or `max_active` if that is less. Returns how many it
@@ -128,13 +128,13 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     ///
     /// [`PoolError::Create`] with the first failure, and [`PoolError::Closed`].
     pub async fn fill(&self, total: usize) -> Result<usize, PoolError> {
-        self.shared.fill(total).await
+        self.inner.fill(total).await
     }
 
     /// Closes the pool without waiting. Waiters and later borrowers get [`PoolError::Closed`]. Lent
     /// objects stay usable, and are destroyed when they return.
     pub fn close(&self) {
-        self.shared.close();
+        self.inner.close();
     }
 
     /// Closes the pool, and waits until every loan has returned and every object is destroyed. Await
@@ -144,8 +144,8 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     ///
     /// [`PoolError::CloseTimedOut`], which names the call sites that still hold objects.
     pub async fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
-        self.shared.close();
-        Shared::drain(slice::from_ref(&self.shared), timeout).await
+        self.inner.close();
+        PoolInner::drain(slice::from_ref(&self.inner), timeout).await
     }
 
     /// The factory that the pool was made with.

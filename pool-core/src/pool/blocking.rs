@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use super::{common_methods, common_traits};
 use crate::engine::Engine;
-use crate::factory::Blocking;
-use crate::runtime::{Environment, Runner, Shared, block_on};
+use crate::factory::BlockingAdapter;
+use crate::runtime::{Environment, PoolInner, Runner, block_on};
 use crate::time::nanos;
 use crate::{Borrow, FnFactory, PoolConfig, PoolError, PoolStats, Pooled, PooledObjectFactory};
 
@@ -16,24 +16,24 @@ use crate::{Borrow, FnFactory, PoolConfig, PoolError, PoolStats, Pooled, PooledO
 ///
 /// Clones are handles to the same pool. Dropping the last one [closes](Self::close) it.
 pub struct Pool<F: PooledObjectFactory> {
-    shared: Arc<Shared<F::Object>>,
-    owner: Arc<Owner<F>>,
+    inner: Arc<PoolInner<F::Object>>,
+    owner: Arc<CloseOnDrop<F>>,
 }
 
 /// What only handles hold, so that it is dropped with the last of them.
-struct Owner<F: PooledObjectFactory> {
-    shared: Arc<Shared<F::Object>>,
-    factory: Arc<Blocking<F>>,
+struct CloseOnDrop<F: PooledObjectFactory> {
+    inner: Arc<PoolInner<F::Object>>,
+    factory: Arc<BlockingAdapter<F>>,
 }
 
-impl<F: PooledObjectFactory> Owner<F> {
+impl<F: PooledObjectFactory> CloseOnDrop<F> {
     fn close(&self) {
-        self.shared.close();
-        Shared::flush(slice::from_ref(&self.shared));
+        self.inner.close();
+        PoolInner::flush(slice::from_ref(&self.inner));
     }
 }
 
-impl<F: PooledObjectFactory> Drop for Owner<F> {
+impl<F: PooledObjectFactory> Drop for CloseOnDrop<F> {
     fn drop(&mut self) {
         self.close();
     }
@@ -55,16 +55,16 @@ impl<F: PooledObjectFactory> Pool<F> {
         config: &PoolConfig,
         environment: Environment,
     ) -> Result<Self, PoolError> {
-        let factory = Arc::new(Blocking(factory));
-        let shared = Shared::new(Arc::clone(&factory), config, false, environment, None)?;
+        let factory = Arc::new(BlockingAdapter(factory));
+        let inner = PoolInner::new(Arc::clone(&factory), config, false, environment, None)?;
         Ok(Self {
-            shared: Arc::clone(&shared),
-            owner: Arc::new(Owner { shared, factory }),
+            inner: Arc::clone(&inner),
+            owner: Arc::new(CloseOnDrop { inner, factory }),
         })
     }
 
     pub(crate) async fn init(self, config: &PoolConfig) -> Result<Self, PoolError> {
-        self.shared.init(config).await?;
+        self.inner.init(config).await?;
         Ok(self)
     }
 
@@ -79,10 +79,10 @@ impl<F: PooledObjectFactory> Pool<F> {
     #[inline]
     pub fn get(&self) -> Result<Pooled<F::Object>, PoolError> {
         Borrow::block(
-            &self.shared,
+            &self.inner,
             &self.owner.factory,
             Location::caller(),
-            self.shared.rules.max_wait,
+            self.inner.config.max_wait,
         )
     }
 
@@ -95,7 +95,7 @@ impl<F: PooledObjectFactory> Pool<F> {
     #[inline]
     pub fn get_timeout(&self, timeout: Duration) -> Result<Pooled<F::Object>, PoolError> {
         Borrow::block(
-            &self.shared,
+            &self.inner,
             &self.owner.factory,
             Location::caller(),
             nanos(timeout),
@@ -107,7 +107,7 @@ impl<F: PooledObjectFactory> Pool<F> {
     #[track_caller]
     #[inline]
     pub fn get_async(&self) -> Borrow<'_, F::Object> {
-        Borrow::new(&self.shared, Location::caller(), self.shared.rules.max_wait)
+        Borrow::new(&self.inner, Location::caller(), self.inner.config.max_wait)
     }
 
     /// Creates objects until `total` exist, or `max_active` if that is less. Returns how many it
@@ -117,7 +117,7 @@ impl<F: PooledObjectFactory> Pool<F> {
     ///
     /// [`PoolError::Create`] with the first failure, and [`PoolError::Closed`].
     pub fn fill(&self, total: usize) -> Result<usize, PoolError> {
-        block_on(self.shared.fill(total), Duration::MAX)
+        block_on(self.inner.fill(total), Duration::MAX)
     }
 
     /// Closes the pool. Waiters and later borrowers get [`PoolError::Closed`]. Lent objects stay
@@ -134,9 +134,9 @@ impl<F: PooledObjectFactory> Pool<F> {
     ///
     /// [`PoolError::CloseTimedOut`], which names the call sites that still hold objects.
     pub fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
-        self.shared.close();
+        self.inner.close();
         block_on(
-            Shared::drain(slice::from_ref(&self.shared), timeout),
+            PoolInner::drain(slice::from_ref(&self.inner), timeout),
             timeout,
         )
     }

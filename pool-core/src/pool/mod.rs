@@ -21,23 +21,23 @@ macro_rules! common_methods {
         /// [`PoolError::Closed`] and [`PoolError::Forked`].
         #[track_caller]
         pub fn try_get(&self) -> Result<Option<Pooled<F::Object>>, PoolError> {
-            self.shared.try_get(Location::caller())
+            self.inner.try_get(Location::caller())
         }
 
         /// The pool's gauges, peaks, counters and histograms.
         pub fn stats(&self) -> PoolStats {
-            self.shared.stats()
+            self.inner.stats()
         }
 
         /// The current loans with their call sites, the longest held first.
         pub fn loans(&self) -> Vec<crate::Loan> {
-            let loans = self.shared.try_update(|engine| engine.loans());
+            let loans = self.inner.try_update(|engine| engine.loans());
             loans.unwrap_or_default()
         }
 
         /// The idle objects, the longest idle first.
         pub fn idle_objects(&self) -> Vec<crate::IdleObject> {
-            let idle = self.shared.try_update(Engine::idle_objects);
+            let idle = self.inner.try_update(Engine::idle_objects);
             idle.unwrap_or_default()
         }
 
@@ -48,18 +48,18 @@ macro_rules! common_methods {
         ///
         /// [`PoolError::Config`] for zero, and [`PoolError::Closed`].
         pub fn resize(&self, max_active: usize) -> Result<(), PoolError> {
-            self.shared.try_update(|engine| engine.resize(max_active))?
+            self.inner.try_update(|engine| engine.resize(max_active))?
         }
 
         /// Destroys the idle objects beyond `min_idle`, oldest first, whatever their age.
         pub fn shrink(&self) {
-            self.shared.try_update(Engine::shrink).ok();
+            self.inner.try_update(Engine::shrink).ok();
         }
 
         /// Replaces every object, for example after a failover. Idle ones are destroyed now. Lent
         /// ones stay usable, and are destroyed when they return.
         pub fn retire_all(&self) {
-            self.shared.try_update(Engine::retire_all).ok();
+            self.inner.try_update(Engine::retire_all).ok();
         }
     };
 }
@@ -70,7 +70,7 @@ macro_rules! common_traits {
         impl<F: $factory> Clone for $pool<F> {
             fn clone(&self) -> Self {
                 Self {
-                    shared: Arc::clone(&self.shared),
+                    inner: Arc::clone(&self.inner),
                     owner: Arc::clone(&self.owner),
                 }
             }
@@ -79,7 +79,7 @@ macro_rules! common_traits {
         impl<F: $factory> std::fmt::Debug for $pool<F> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.debug_struct(stringify!($pool))
-                    .field("name", &self.shared.name())
+                    .field("name", &self.inner.name())
                     .finish_non_exhaustive()
             }
         }

@@ -6,9 +6,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::block_on::{Signal, spin_until};
-use super::job::Factory;
-use super::{BoxedEntry, Shared, budget};
-use crate::engine::{Arrival, Claim, Request, Site, Ticket};
+use super::job::DynFactory;
+use super::{BoxedEntry, PoolInner, budget};
+use crate::engine::{BorrowStart, CallSite, Claim, Request, Ticket};
 use crate::time::Nanos;
 use crate::{PoolError, Pooled};
 
@@ -17,32 +17,32 @@ use crate::{PoolError, Pooled};
 /// It holds only a place in the queue, so it can be dropped at any point and nothing is lost.
 #[must_use = "a borrow does nothing unless it is awaited"]
 pub struct Borrow<'pool, T> {
-    pool: &'pool Shared<T>,
-    site: Site,
+    pool: &'pool PoolInner<T>,
+    site: CallSite,
     request: Request,
     ticket: Option<Ticket>,
-    is_near: bool,
+    is_short_wait: bool,
 }
 
 impl<'pool, T: 'static> Borrow<'pool, T> {
     #[inline]
-    pub(crate) fn new(pool: &'pool Shared<T>, site: Site, timeout: Nanos) -> Self {
+    pub(crate) fn new(pool: &'pool PoolInner<T>, site: CallSite, timeout: Nanos) -> Self {
         let since = None;
         Self {
             pool,
             site,
             request: Request { since, timeout },
             ticket: None,
-            is_near: false,
+            is_short_wait: false,
         }
     }
 
     /// Borrows on this thread.
     #[inline(always)]
     pub(crate) fn block(
-        pool: &'pool Shared<T>,
-        factory: &impl Factory<T>,
-        site: Site,
+        pool: &'pool PoolInner<T>,
+        factory: &impl DynFactory<T>,
+        site: CallSite,
         timeout: Nanos,
     ) -> Result<Pooled<T>, PoolError> {
         match pool.lend_at_once(factory, site) {
@@ -57,7 +57,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         let signal = Signal::new();
         signal.drive(timeout, |waker| {
             let poll = self.poll_queue(waker);
-            if poll.is_pending() && self.is_near {
+            if poll.is_pending() && self.is_short_wait {
                 spin_until(|| signal.is_woken());
             }
             poll
@@ -70,7 +70,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         self.pool.process.check()?;
         loop {
             let entry = std::task::ready!(match self.ticket {
-                None => self.arrive(waker),
+                None => self.start(waker),
                 Some(ticket) => self.claim(ticket, waker),
             })?;
             if let Some(object) = self.pool.lend(entry, self.site) {
@@ -79,20 +79,23 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         }
     }
 
-    fn arrive(&mut self, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
+    fn start(&mut self, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
         let mut waker = Some(waker.clone());
         let request = &mut self.request;
         match self
             .pool
             .update(|engine| engine.borrow(request, &mut waker))
         {
-            Arrival::Served(entry) => Poll::Ready(Ok(entry)),
-            Arrival::Refused(error) => Poll::Ready(Err(error)),
-            Arrival::Queued { ticket, is_near } => {
-                (self.ticket, self.is_near) = (Some(ticket), is_near);
+            BorrowStart::Served(entry) => Poll::Ready(Ok(entry)),
+            BorrowStart::Refused(error) => Poll::Ready(Err(error)),
+            BorrowStart::Queued {
+                ticket,
+                is_short_wait,
+            } => {
+                (self.ticket, self.is_short_wait) = (Some(ticket), is_short_wait);
                 // Jobs that the timer starts for this waiter should run where it does.
-                if is_near {
-                    self.pool.enlist_runtime();
+                if is_short_wait {
+                    self.pool.register_runtime();
                 }
                 Poll::Pending
             }
@@ -101,7 +104,10 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
 
     fn claim(&mut self, ticket: Ticket, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
         let wall = self.pool.clock.wall();
-        if let Some(entry) = self.pool.peek(|engine| engine.claim_assigned(ticket, wall)) {
+        if let Some(entry) = self
+            .pool
+            .with_engine(|engine| engine.claim_assigned(ticket, wall))
+        {
             self.ticket = None;
             return Poll::Ready(Ok(entry));
         }
@@ -111,17 +117,17 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
             let pool = self.pool;
             match pool.update(|engine| engine.claim(ticket, waker, &mut clone)) {
                 Claim::Pending => {
-                    pool.enlist_runtime();
+                    pool.register_runtime();
                     return Poll::Pending;
                 }
                 Claim::NeedsWaker => clone = Some(waker.clone()),
                 Claim::Served(entry) => break Some(Ok(entry)),
                 Claim::Refused(error) => break Some(Err(error)),
-                Claim::Spoiled => break None,
+                Claim::Invalidated => break None,
             }
         };
         self.ticket = None;
-        answer.map_or_else(|| self.arrive(waker), Poll::Ready)
+        answer.map_or_else(|| self.start(waker), Poll::Ready)
     }
 }
 
@@ -158,7 +164,7 @@ impl<T> Drop for Borrow<'_, T> {
 }
 
 #[cold]
-fn cancel<T>(pool: &Shared<T>, ticket: Ticket) {
+fn cancel<T>(pool: &PoolInner<T>, ticket: Ticket) {
     pool.try_update(|engine| engine.cancel(ticket)).ok();
 }
 

@@ -13,7 +13,7 @@ const SLICE: Duration = Duration::from_micros(200);
 
 thread_local! {
     static LEFT: Cell<u32> = const { Cell::new(BORROWS) };
-    static GAVE_WAY: Cell<Option<Instant>> = const { Cell::new(None) };
+    static LAST_YIELD: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
 /// Counts a borrow, and returns whether its task should give way first.
@@ -27,10 +27,10 @@ pub(super) fn is_spent() -> bool {
     LEFT.get() == 0 && is_slice_over()
 }
 
-pub(super) async fn give_way() {
-    let mut has_given_way = false;
+pub(super) async fn yield_now() {
+    let mut has_yielded = false;
     poll_fn(|context| {
-        if std::mem::replace(&mut has_given_way, true) {
+        if std::mem::replace(&mut has_yielded, true) {
             return Poll::Ready(());
         }
         context.waker().wake_by_ref();
@@ -48,9 +48,9 @@ pub(super) fn renew() {
 fn is_slice_over() -> bool {
     renew();
     let now = Instant::now();
-    let is_over = GAVE_WAY.get().is_none_or(|then| now - then >= SLICE);
+    let is_over = LAST_YIELD.get().is_none_or(|then| now - then >= SLICE);
     if is_over {
-        GAVE_WAY.set(Some(now));
+        LAST_YIELD.set(Some(now));
     }
     is_over
 }

@@ -77,8 +77,8 @@ impl Clock {
         }
     }
 
-    pub fn ring_due_alarms(&self) {
-        while self.timer.ring_next(self.mono()) {}
+    pub fn fire_due_alarms(&self) {
+        while self.timer.fire_next(self.mono()) {}
     }
 }
 

@@ -13,10 +13,10 @@ use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteG
 
 use super::fast_path::lend_if_ready;
 use super::group::{Group, Membership};
-use super::inner::Resident;
+use super::inner::PoolMember;
 use super::process::Process;
-use super::{Borrow, Environment, Shared, budget};
-use crate::engine::Site;
+use super::{Borrow, Environment, PoolInner, budget};
+use crate::engine::CallSite;
 use crate::lanes::Lanes;
 use crate::time::Nanos;
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
     PoolStats, Pooled,
 };
 
-type Open<K, T> = dyn Fn(&K, &PoolConfig, Environment, Membership<T>) -> Result<Arc<Shared<T>>, PoolError>
+type Open<K, T> = dyn Fn(&K, &PoolConfig, Environment, Membership<T>) -> Result<Arc<PoolInner<T>>, PoolError>
     + Send
     + Sync;
 
@@ -43,15 +43,15 @@ pub(crate) struct Directory<K, T> {
 }
 
 struct Keys<K, T> {
-    members: HashMap<K, Member<T>, foldhash::fast::RandomState>,
+    members: HashMap<K, KeyHandle<T>, foldhash::fast::RandomState>,
     closed: bool,
 }
 
 /// One key's engine. The key is not forgotten while there is a clone of this.
-pub(crate) struct Member<T> {
-    /// Also in `shared`. Among thousands of keys, each pointer that a hit follows is a cache miss.
-    lanes: Arc<Lanes<Resident<T>>>,
-    shared: Arc<Shared<T>>,
+pub(crate) struct KeyHandle<T> {
+    /// Also in `inner`. Among thousands of keys, each pointer that a hit follows is a cache miss.
+    lanes: Arc<Lanes<PoolMember<T>>>,
+    inner: Arc<PoolInner<T>>,
     clones: Arc<()>,
 }
 
@@ -60,7 +60,7 @@ where
     K: Key,
     T: Send + 'static,
 {
-    /// `cancellable` is as for [`Shared::new`].
+    /// `cancellable` is as for [`PoolInner::new`].
     pub fn new<F: AsyncPooledObjectFactory<Object = T>>(
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
         config: KeyedPoolConfig<K>,
@@ -73,7 +73,7 @@ where
                 source: Cause::new(error),
             })?;
             let membership = Some(membership);
-            Shared::new(factory.into(), config, cancellable, environment, membership)
+            PoolInner::new(factory.into(), config, cancellable, environment, membership)
         };
         let name = config.each_key.name_or_number();
         Ok(Arc::new_cyclic(|this| Self {
@@ -93,7 +93,7 @@ where
 
     /// Borrows on this thread. `timeout` replaces the key's `max_wait`.
     #[inline(always)]
-    pub fn block<Q>(&self, key: &Q, site: Site, timeout: Option<Nanos>) -> Lent<T>
+    pub fn block<Q>(&self, key: &Q, site: CallSite, timeout: Option<Nanos>) -> Lent<T>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
@@ -108,13 +108,13 @@ where
 
     /// Borrows in a task.
     #[inline(always)]
-    pub async fn get<Q>(&self, key: &Q, site: Site, timeout: Option<Nanos>) -> Lent<T>
+    pub async fn get<Q>(&self, key: &Q, site: CallSite, timeout: Option<Nanos>) -> Lent<T>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
     {
         if budget::is_spent() {
-            budget::give_way().await;
+            budget::yield_now().await;
         }
         if let Some(object) = self.lend_at_once(key, site) {
             return Ok(object);
@@ -123,7 +123,7 @@ where
         member.queue(site, timeout).await
     }
 
-    pub fn find<Q>(&self, key: &Q) -> Option<Member<T>>
+    pub fn find<Q>(&self, key: &Q) -> Option<KeyHandle<T>>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ?Sized,
@@ -131,7 +131,7 @@ where
         self.read()?.members.get(key).cloned()
     }
 
-    pub fn find_or_open<Q>(&self, key: &Q) -> Result<Member<T>, PoolError>
+    pub fn find_or_open<Q>(&self, key: &Q) -> Result<KeyHandle<T>, PoolError>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
@@ -145,7 +145,7 @@ where
     }
 
     /// Asks each key for a list, and joins the lists.
-    pub fn list<I>(&self, ask: impl Fn(&Shared<T>) -> Vec<I>) -> Vec<(K, I)> {
+    pub fn list<I>(&self, ask: impl Fn(&PoolInner<T>) -> Vec<I>) -> Vec<(K, I)> {
         let items_of = |key: K| {
             let items = self.find(&key).map(|member| ask(&member));
             items.into_iter().flatten().map(move |it| (key.clone(), it))
@@ -155,19 +155,19 @@ where
 
     /// The object is taken under the lock, which saves counting a reference to its key.
     #[inline(always)]
-    fn lend_at_once<Q>(&self, key: &Q, site: Site) -> Option<Pooled<T>>
+    fn lend_at_once<Q>(&self, key: &Q, site: CallSite) -> Option<Pooled<T>>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let take = |member: &Member<T>| member.lanes.take().or_else(|| member.search());
+        let take = |member: &KeyHandle<T>| member.lanes.take().or_else(|| member.search());
         let entry = self.read()?.members.get(key).and_then(take)?;
-        lend_if_ready(entry, site, Resident::activate)
+        lend_if_ready(entry, site, PoolMember::activate)
     }
 
     /// Runs the user's functions outside the lock, so two first borrowers may both get here.
     #[cold]
-    fn open(&self, key: K) -> Result<Member<T>, PoolError> {
+    fn open(&self, key: K) -> Result<KeyHandle<T>, PoolError> {
         if self.read().ok_or(PoolError::Forked)?.closed {
             return Err(PoolError::Closed);
         }
@@ -177,35 +177,35 @@ where
         let forget = move || _ = this.upgrade().map(|this| this.forget(&own_key));
         let mut environment = self.group.environment.clone();
         environment.seed = environment.seed.wrapping_add(number);
-        let shared = (self.open)(&key, &config, environment, self.group.membership(forget))?;
-        self.group.join(&shared);
+        let inner = (self.open)(&key, &config, environment, self.group.membership(forget))?;
+        self.group.join(&inner);
 
         let mut keys = self.write();
         let closed = keys.closed;
         let found = match keys.members.entry(key) {
-            Entry::Occupied(rival) => Ok(rival.get().clone()),
+            Entry::Occupied(existing) => Ok(existing.get().clone()),
             Entry::Vacant(_) if closed => Err(PoolError::Closed),
             Entry::Vacant(place) => {
-                let (lanes, clones) = (Arc::clone(&shared.lanes), Arc::default());
+                let (lanes, clones) = (Arc::clone(&inner.lanes), Arc::default());
                 return Ok(place
-                    .insert(Member {
+                    .insert(KeyHandle {
                         lanes,
-                        shared,
+                        inner,
                         clones,
                     })
                     .clone());
             }
         };
         drop(keys);
-        self.group.dismiss(&shared);
+        self.group.remove(&inner);
         found
     }
 
     /// Nobody can reach a key but through the map, so under its lock a quiet key stays quiet.
     fn forget(&self, key: &K) {
         let mut keys = self.write();
-        let is_unused = |member: &Member<T>| {
-            Arc::strong_count(&member.clones) == 1 && member.peek(|it| it.may_be_forgotten())
+        let is_unused = |member: &KeyHandle<T>| {
+            Arc::strong_count(&member.clones) == 1 && member.with_engine(|it| it.may_be_forgotten())
         };
         if !keys.members.get(key).is_some_and(is_unused) {
             return;
@@ -216,7 +216,7 @@ where
         }
         drop(keys);
         if let Some((_, member)) = forgotten {
-            self.group.dismiss(&member);
+            self.group.remove(&member);
         }
     }
 }
@@ -229,18 +229,18 @@ impl<K, T> Directory<K, T> {
     }
 
     pub fn stats(&self) -> PoolStats {
-        match self.process.is_ancestor() {
+        match self.process.is_forked() {
             true => PoolStats::inherited(&self.name),
             false => self.group.stats(),
         }
     }
 
-    pub fn members(&self) -> Vec<Arc<Shared<T>>> {
+    pub fn members(&self) -> Vec<Arc<PoolInner<T>>> {
         self.group.members()
     }
 
     pub fn close(&self) {
-        if self.process.is_ancestor() {
+        if self.process.is_forked() {
             return mem::forget(self.this.upgrade());
         }
         self.write().closed = true;
@@ -250,7 +250,7 @@ impl<K, T> Directory<K, T> {
     /// Returns `None` in a forked child.
     #[inline(always)]
     fn read(&self) -> Option<ShardedLockReadGuard<'_, Keys<K, T>>> {
-        if self.process.is_ancestor() {
+        if self.process.is_forked() {
             return None;
         }
         // Only a key's own `Hash` or `Eq` can panic under the lock, and that leaves the map sound.
@@ -266,31 +266,31 @@ impl<K, T> Drop for Directory<K, T> {
     fn drop(&mut self) {
         self.close();
         for member in self.members() {
-            self.group.dismiss(&member);
+            self.group.remove(&member);
         }
     }
 }
 
-impl<T: 'static> Member<T> {
-    fn queue(&self, site: Site, timeout: Option<Nanos>) -> Borrow<'_, T> {
-        Borrow::new(self, site, timeout.unwrap_or(self.rules.max_wait))
+impl<T: 'static> KeyHandle<T> {
+    fn queue(&self, site: CallSite, timeout: Option<Nanos>) -> Borrow<'_, T> {
+        Borrow::new(self, site, timeout.unwrap_or(self.config.max_wait))
     }
 }
 
-impl<T> Clone for Member<T> {
+impl<T> Clone for KeyHandle<T> {
     fn clone(&self) -> Self {
         Self {
             lanes: Arc::clone(&self.lanes),
-            shared: Arc::clone(&self.shared),
+            inner: Arc::clone(&self.inner),
             clones: Arc::clone(&self.clones),
         }
     }
 }
 
-impl<T> Deref for Member<T> {
-    type Target = Shared<T>;
+impl<T> Deref for KeyHandle<T> {
+    type Target = PoolInner<T>;
 
-    fn deref(&self) -> &Shared<T> {
-        &self.shared
+    fn deref(&self) -> &PoolInner<T> {
+        &self.inner
     }
 }

@@ -5,44 +5,44 @@ use std::hint::cold_path;
 use std::sync::Arc;
 use std::{mem, thread};
 
-use super::inner::{Resident, Shared};
-use super::job::Factory;
+use super::inner::{PoolInner, PoolMember};
+use super::job::DynFactory;
 use super::lane_cache::with_lanes;
-use crate::engine::{Entry, Fault, Site, Verdict};
+use crate::engine::{CallFailure, CallSite, Entry, ReturnState};
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 use crate::{Condition, PoolError, Pooled};
 
-pub(crate) type BoxedEntry<T> = Box<Entry<Resident<T>>>;
+pub(crate) type BoxedEntry<T> = Box<Entry<PoolMember<T>>>;
 
 /// How a borrower parts with an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Parting {
+pub(crate) enum ReturnKind {
     Return,
     Discard,
 }
 
-impl<T: 'static> Shared<T> {
+impl<T: 'static> PoolInner<T> {
     /// Lends a ready object, if one is at hand. A caller that knows the factory's type passes it,
     /// so that `activate` is inlined.
     #[inline(always)]
     pub(super) fn lend_at_once(
         &self,
-        factory: &(impl Factory<T> + ?Sized),
-        site: Site,
+        factory: &(impl DynFactory<T> + ?Sized),
+        site: CallSite,
     ) -> Option<Pooled<T>> {
-        if self.process.is_ancestor() {
+        if self.process.is_forked() {
             return None;
         }
         let entry = self.lanes.take().or_else(|| self.search())?;
         lend_if_ready(entry, site, |it| factory.activate(&mut it.object))
     }
 
-    pub fn try_get(&self, site: Site) -> Result<Option<Pooled<T>>, PoolError> {
+    pub fn try_get(&self, site: CallSite) -> Result<Option<Pooled<T>>, PoolError> {
         let mut lent = self.lend_at_once(&*self.factory, site);
         while lent.is_none() {
             self.process.check()?;
-            self.enlist_runtime();
+            self.register_runtime();
             let Some(entry) = self.update(|engine| engine.try_borrow())? else {
                 break;
             };
@@ -52,8 +52,8 @@ impl<T: 'static> Shared<T> {
     }
 
     /// Begins a loan, unless the factory finds the object unusable.
-    pub(super) fn lend(&self, entry: BoxedEntry<T>, site: Site) -> Option<Pooled<T>> {
-        begin_loan(entry, site, self.clock.wall(), Resident::activate)
+    pub(super) fn lend(&self, entry: BoxedEntry<T>, site: CallSite) -> Option<Pooled<T>> {
+        begin_loan(entry, site, self.clock.wall(), PoolMember::activate)
     }
 
     /// Looks beyond this thread's lane. It runs no foreign code.
@@ -61,14 +61,14 @@ impl<T: 'static> Shared<T> {
     pub(super) fn search(&self) -> Option<BoxedEntry<T>> {
         self.lanes.steal().or_else(|| {
             let wall = self.clock.wall();
-            let is_calm = self.may_be_calm();
-            is_calm.then(|| self.peek(|engine| engine.take_uncontended(wall)))?
+            let is_uncontended = self.may_be_uncontended();
+            is_uncontended.then(|| self.with_engine(|engine| engine.take_uncontended(wall)))?
         })
     }
 
     /// Whether it is worth a visit to the lock that works only if nobody waits.
-    fn may_be_calm(&self) -> bool {
-        !self.rules.use_lanes || self.lanes.gate() == Some(NEVER)
+    fn may_be_uncontended(&self) -> bool {
+        !self.config.use_lanes || self.lanes.gate() == Some(NEVER)
     }
 }
 
@@ -76,14 +76,14 @@ impl<T: 'static> Shared<T> {
 #[inline(always)]
 pub(super) fn lend_if_ready<T: 'static>(
     entry: BoxedEntry<T>,
-    site: Site,
-    activate: impl FnOnce(&mut Resident<T>) -> Result<(), Box<Fault>>,
+    site: CallSite,
+    activate: impl FnOnce(&mut PoolMember<T>) -> Result<(), Box<CallFailure>>,
 ) -> Option<Pooled<T>> {
     let pool = &entry.object.pool;
     let wall = pool.clock.wall();
     if pool.lanes.is_current(&entry)
         && !entry.is_expired(wall)
-        && !entry.is_stale(wall, pool.rules.stale_after)
+        && !entry.is_stale(wall, pool.config.stale_after)
     {
         return begin_loan(entry, site, wall, activate);
     }
@@ -94,66 +94,66 @@ pub(super) fn lend_if_ready<T: 'static>(
 #[inline(always)]
 fn begin_loan<T: 'static>(
     mut entry: BoxedEntry<T>,
-    site: Site,
+    site: CallSite,
     wall: Nanos,
-    activate: impl FnOnce(&mut Resident<T>) -> Result<(), Box<Fault>>,
+    activate: impl FnOnce(&mut PoolMember<T>) -> Result<(), Box<CallFailure>>,
 ) -> Option<Pooled<T>> {
-    if let Err(fault) = activate(&mut entry.object) {
-        recycle_locked(entry, Verdict::Unfit(Reason::Invalid, Some(fault)));
+    if let Err(failure) = activate(&mut entry.object) {
+        recycle_locked(entry, ReturnState::Unusable(Reason::Invalid, Some(failure)));
         return None;
     }
     let pool = &entry.object.pool;
-    let watched_since = (pool.rules.abandoned_after != NEVER).then(|| pool.clock.mono());
-    entry.begin_loan(site, wall, watched_since);
+    let tracked_since = (pool.config.abandoned_after != NEVER).then(|| pool.clock.mono());
+    entry.begin_loan(site, wall, tracked_since);
     Some(Pooled::new(entry))
 }
 
-impl<T> Resident<T> {
+impl<T> PoolMember<T> {
     #[inline(always)]
     pub fn is_inherited(&self) -> bool {
-        self.pool.process.is_ancestor()
+        self.pool.process.is_forked()
     }
 
     #[inline(always)]
-    pub(super) fn activate(&mut self) -> Result<(), Box<Fault>> {
+    pub(super) fn activate(&mut self) -> Result<(), Box<CallFailure>> {
         self.pool.factory.activate(&mut self.object)
     }
 }
 
 /// Ends a loan: Druid's `recycle`.
 #[inline(always)]
-pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, parting: Parting) {
+pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, kind: ReturnKind) {
     if entry.object.is_inherited() {
         return mem::forget(entry);
     }
     let pool = &entry.object.pool;
     let wall = pool.clock.wall();
     entry.last_used = wall;
-    if !entry.end_loan(wall, &pool.rules) {
-        return recycle_locked(entry, Verdict::Reclaimed);
+    if !entry.end_loan(wall, &pool.config) {
+        return recycle_locked(entry, ReturnState::Reclaimed);
     }
-    if parting == Parting::Discard {
-        return recycle_locked(entry, Verdict::Unfit(Reason::Discarded, None));
+    if kind == ReturnKind::Discard {
+        return recycle_locked(entry, ReturnState::Unusable(Reason::Discarded, None));
     }
     if thread::panicking() {
-        return recycle_locked(entry, Verdict::Unfit(Reason::Panicked, None));
+        return recycle_locked(entry, ReturnState::Unusable(Reason::Panicked, None));
     }
-    let verdict = match pool.factory.passivate(&mut entry.object.object) {
-        Ok(Condition::Ready) if entry.is_expired(wall) || entry.is_worn_out(&pool.rules) => {
-            Verdict::Clean
+    let state = match pool.factory.passivate(&mut entry.object.object) {
+        Ok(Condition::Ready) if entry.is_expired(wall) || entry.is_worn_out(&pool.config) => {
+            ReturnState::Clean
         }
-        Ok(Condition::Ready) => return park(entry),
-        Ok(Condition::NeedsReset) => Verdict::Dirty,
-        Ok(Condition::NeedsValidation) => Verdict::Doubtful,
-        Ok(Condition::Broken) => Verdict::Unfit(Reason::Broken, None),
-        Err(fault) => Verdict::Unfit(Reason::Broken, Some(fault)),
+        Ok(Condition::Ready) => return return_to_lane(entry),
+        Ok(Condition::NeedsReset) => ReturnState::Dirty,
+        Ok(Condition::NeedsValidation) => ReturnState::Unverified,
+        Ok(Condition::Broken) => ReturnState::Unusable(Reason::Broken, None),
+        Err(failure) => ReturnState::Unusable(Reason::Broken, Some(failure)),
     };
-    recycle_locked(entry, verdict);
+    recycle_locked(entry, state);
 }
 
 pub(crate) fn detach<T>(entry: BoxedEntry<T>) -> T {
     let pool = &entry.object.pool;
-    let reclaimed = !entry.end_loan(pool.clock.wall(), &pool.rules);
+    let reclaimed = !entry.end_loan(pool.clock.wall(), &pool.config);
     let detached = pool.try_update(|engine| engine.detach(&entry, reclaimed));
     if detached.is_err() {
         pool.leak();
@@ -163,11 +163,11 @@ pub(crate) fn detach<T>(entry: BoxedEntry<T>) -> T {
 
 /// Leaves a clean object where the next borrower will find it.
 #[inline(always)]
-fn park<T: 'static>(mut entry: BoxedEntry<T>) {
+fn return_to_lane<T: 'static>(mut entry: BoxedEntry<T>) {
     let gate = entry.object.pool.lanes.gate();
-    let is_open = gate.is_some_and(|until| until == NEVER || is_in_lull(&mut entry, until));
+    let is_open = gate.is_some_and(|until| until == NEVER || may_bypass(&mut entry, until));
     if !is_open || !entry.object.pool.lanes.is_current(&entry) {
-        return shelve(entry);
+        return return_to_stack(entry);
     }
     let (leftover, gate_changed) = with_lanes(
         entry,
@@ -185,7 +185,7 @@ fn park<T: 'static>(mut entry: BoxedEntry<T>) {
     match leftover {
         None => {}
         Some(entry) if gate_changed => put_back(entry),
-        Some(entry) => shelve(entry),
+        Some(entry) => return_to_stack(entry),
     }
 }
 
@@ -193,35 +193,35 @@ fn park<T: 'static>(mut entry: BoxedEntry<T>) {
 /// so an object that keeps being taken straight back reads it only now and then. The timer shuts
 /// the lanes at the waiter's turn in any case.
 #[inline(never)]
-fn is_in_lull<T>(entry: &mut BoxedEntry<T>, until: Nanos) -> bool {
+fn may_bypass<T>(entry: &mut BoxedEntry<T>, until: Nanos) -> bool {
     const STRIDE: u32 = 8;
-    let skips_clock = entry.laps > STRIDE && !entry.laps.is_multiple_of(STRIDE);
-    let is_in_lull = skips_clock || entry.object.pool.clock.mono() < until;
-    entry.laps = entry.laps.wrapping_add(is_in_lull.into());
-    is_in_lull
+    let skips_clock = entry.bypasses > STRIDE && !entry.bypasses.is_multiple_of(STRIDE);
+    let may_bypass = skips_clock || entry.object.pool.clock.mono() < until;
+    entry.bypasses = entry.bypasses.wrapping_add(may_bypass.into());
+    may_bypass
 }
 
 #[inline(never)]
-fn shelve<T: 'static>(entry: BoxedEntry<T>) {
-    let pool = Arc::clone(&entry.object.tether);
-    let contended = match pool.may_be_calm() {
-        true => pool.peek(|engine| engine.shelve_uncontended(entry)),
+fn return_to_stack<T: 'static>(entry: BoxedEntry<T>) {
+    let pool = Arc::clone(&entry.object.pool_handle);
+    let contended = match pool.may_be_uncontended() {
+        true => pool.with_engine(|engine| engine.put_idle_uncontended(entry)),
         false => Some(entry),
     };
     if let Some(entry) = contended {
-        pool.update(|engine| engine.recycle(entry, Verdict::Clean));
+        pool.update(|engine| engine.recycle(entry, ReturnState::Clean));
     }
 }
 
 #[cold]
-fn recycle_locked<T>(entry: BoxedEntry<T>, verdict: Verdict) {
-    let pool = Arc::clone(&entry.object.tether);
-    pool.update(|engine| engine.recycle(entry, verdict));
+fn recycle_locked<T>(entry: BoxedEntry<T>, state: ReturnState) {
+    let pool = Arc::clone(&entry.object.pool_handle);
+    pool.update(|engine| engine.recycle(entry, state));
 }
 
 #[cold]
 fn put_back<T>(entry: BoxedEntry<T>) {
-    let pool = Arc::clone(&entry.object.tether);
+    let pool = Arc::clone(&entry.object.pool_handle);
     pool.update(|engine| engine.put_back(entry));
 }
 
@@ -235,16 +235,16 @@ mod tests {
 
     use super::super::{Borrow, Clock, Environment, Runner};
     use super::*;
-    use crate::factory::Blocking;
+    use crate::factory::BlockingAdapter;
     use crate::time::{MILLISECOND, Now};
     use crate::{FnFactory, PoolConfig};
 
     /// Another thread borrows and returns while this one holds the lock.
-    fn assert_needs_no_lock(pool: &Arc<Shared<()>>) {
+    fn assert_needs_no_lock(pool: &Arc<PoolInner<()>>) {
         let (other, (done, finished)) = (Arc::clone(pool), mpsc::channel());
         let cycle = move || other.try_get(Location::caller()).unwrap().is_some();
         assert!(cycle());
-        pool.peek(|_| {
+        pool.with_engine(|_| {
             thread::spawn(move || done.send(cycle()));
             assert_eq!(finished.recv_timeout(Duration::from_secs(5)), Ok(true));
         });
@@ -252,11 +252,11 @@ mod tests {
 
     #[test]
     fn a_hit_takes_no_lock_also_after_a_queue_has_come_and_gone() {
-        let factory = Arc::new(Blocking(FnFactory(Box::new(|| ()))));
+        let factory = Arc::new(BlockingAdapter(FnFactory(Box::new(|| ()))));
         let mut environment = Environment::new(Runner::threads());
         environment.clock = Clock::manual(0);
         let config = PoolConfig::default().max_active(1);
-        let pool = Shared::new(factory.clone(), &config, false, environment, None).unwrap();
+        let pool = PoolInner::new(factory.clone(), &config, false, environment, None).unwrap();
         let get = || Borrow::block(&pool, &factory, Location::caller(), NEVER).unwrap();
         drop(get());
         assert_needs_no_lock(&pool);

@@ -9,13 +9,13 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
-use super::inner::{Decided, Resident, WholePool};
+use super::inner::{Decided, PoolMember, WholePool};
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
-use super::{Environment, Shared};
+use super::{Environment, PoolInner};
 use crate::PoolStats;
-use crate::engine::{Broker, Engine, KeyId};
+use crate::engine::{Engine, KeyId, SlotAllocator};
 use crate::sync::Mutex;
 use crate::time::Now;
 
@@ -25,19 +25,19 @@ pub(crate) struct Group<T> {
     /// One clock, timer and runner for all keys.
     pub environment: Environment,
     process: Process,
-    roster: Mutex<Roster<T>>,
+    state: Mutex<GroupState<T>>,
     #[cfg(feature = "metrics")]
     publisher: Arc<Publisher>,
 }
 
-struct Roster<T> {
-    broker: Broker,
+struct GroupState<T> {
+    allocator: SlotAllocator,
     /// By id.
-    members: Vec<Option<Arc<Shared<T>>>>,
+    members: Vec<Option<Arc<PoolInner<T>>>>,
     /// The keys that are not at rest. There may be very many others.
-    awake: BTreeSet<KeyId>,
+    active: BTreeSet<KeyId>,
     /// The group's name and cap, and the counts of the keys that are at rest or have left.
-    settled: PoolStats,
+    inactive: PoolStats,
 }
 
 /// What ties a key to its group.
@@ -51,7 +51,7 @@ pub(crate) struct Membership<T> {
 
 impl<T: Send + 'static> Group<T> {
     pub fn new(name: &str, max_total: usize, environment: Environment) -> Arc<Self> {
-        let settled = PoolStats {
+        let inactive = PoolStats {
             name: name.into(),
             max_active: max_total,
             ..PoolStats::default()
@@ -61,11 +61,11 @@ impl<T: Send + 'static> Group<T> {
             publisher: Publisher::new(&environment.clock, 0),
             environment,
             process: Process::current(),
-            roster: Mutex::new(Roster {
-                broker: Broker::new(max_total),
+            state: Mutex::new(GroupState {
+                allocator: SlotAllocator::new(max_total),
                 members: Vec::new(),
-                awake: BTreeSet::new(),
-                settled,
+                active: BTreeSet::new(),
+                inactive,
             }),
         });
         #[cfg(feature = "metrics")]
@@ -86,40 +86,42 @@ impl<T: Send + 'static> Group<T> {
 }
 
 impl<T> Group<T> {
-    pub fn join(&self, member: &Arc<Shared<T>>) {
-        let mut roster = self.roster.lock();
-        let id = roster.broker.join();
-        if id == roster.members.len() {
-            roster.members.push(None);
+    pub fn join(&self, member: &Arc<PoolInner<T>>) {
+        let mut state = self.state.lock();
+        let id = state.allocator.join();
+        if id == state.members.len() {
+            state.members.push(None);
         }
-        roster.members[id] = Some(Arc::clone(member));
-        roster.awake.insert(id);
+        state.members[id] = Some(Arc::clone(member));
+        state.active.insert(id);
         id_of(member).store(id, Relaxed);
         // The first standing, from which the key counts as quiet. It leaves no effects.
-        roster.change(member, self.environment.clock.now(), |_| ());
+        state.change(member, self.environment.clock.now(), |_| ());
     }
 
     /// Closes a key and keeps its counts. Its slots no longer count, so unless the whole group is
     /// closed it must have none.
-    pub fn dismiss(&self, member: &Shared<T>) {
+    pub fn remove(&self, member: &PoolInner<T>) {
         member.close();
-        let mut roster = self.roster.lock();
+        let mut state = self.state.lock();
         let id = id_of(member).swap(NO_KEY, Relaxed);
         if id == NO_KEY {
             return;
         }
-        if roster.awake.remove(&id) {
-            roster.settled.add_counts(&member.peek(Engine::stats));
+        if state.active.remove(&id) {
+            state
+                .inactive
+                .add_counts(&member.with_engine(Engine::stats));
         }
-        roster.broker.leave(id);
-        roster.members[id] = None;
+        state.allocator.leave(id);
+        state.members[id] = None;
     }
 
-    pub fn members(&self) -> Vec<Arc<Shared<T>>> {
-        if self.process.is_ancestor() {
+    pub fn members(&self) -> Vec<Arc<PoolInner<T>>> {
+        if self.process.is_forked() {
             return Vec::new();
         }
-        self.roster
+        self.state
             .lock()
             .members
             .iter()
@@ -129,11 +131,11 @@ impl<T> Group<T> {
     }
 
     pub fn close(&self) {
-        let mut roster = self.roster.lock();
+        let mut state = self.state.lock();
         // First, so that the slots that some keys free are not used by those still open.
-        roster.broker.close();
-        roster.settled.closed = true;
-        drop(roster);
+        state.allocator.close();
+        state.inactive.closed = true;
+        drop(state);
         self.members().iter().for_each(|member| member.close());
         #[cfg(feature = "metrics")]
         self.publisher.stop();
@@ -141,15 +143,15 @@ impl<T> Group<T> {
 
     /// Reads the keys under the lock, so that no slot is seen twice as it moves.
     pub fn stats(&self) -> PoolStats {
-        let roster = self.roster.lock();
-        let (mut total, mut error) = (roster.settled.clone(), None);
-        for member in roster.awake.iter().flat_map(|&id| &roster.members[id]) {
-            member.peek(|engine| {
+        let state = self.state.lock();
+        let (mut total, mut error) = (state.inactive.clone(), None);
+        for member in state.active.iter().flat_map(|&id| &state.members[id]) {
+            member.with_engine(|engine| {
                 total.add_key(&engine.stats());
                 error = error.take().or_else(|| engine.outage().cloned());
             });
         }
-        drop(roster);
+        drop(state);
         total.last_create_error = error.map(|error| error.to_string());
         total
     }
@@ -159,19 +161,19 @@ impl<T> Membership<T> {
     /// Changes one key, and then others as the broker sees fit.
     pub(super) fn change<R>(
         &self,
-        member: &Shared<T>,
+        member: &PoolInner<T>,
         now: Now,
-        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
     ) -> R {
-        let mut roster = self.group.roster.lock();
-        let (decision, effects) = roster.change(member, now, decide);
+        let mut state = self.group.state.lock();
+        let (decision, effects) = state.change(member, now, decide);
         let mut others = SmallVec::<[_; 2]>::new();
-        while let Some((id, order)) = roster.broker.next_order() {
-            let other = roster.members[id].clone().expect("the key has joined");
-            let ((), effects) = roster.change(&other, now, |engine| engine.obey(order));
+        while let Some((id, command)) = state.allocator.next_command() {
+            let other = state.members[id].clone().expect("the key has joined");
+            let ((), effects) = state.change(&other, now, |engine| engine.execute(command));
             others.push((other, effects));
         }
-        drop(roster);
+        drop(state);
         member.act_on(effects, now);
         for (other, effects) in others {
             other.act_on(effects, now);
@@ -186,35 +188,35 @@ impl<T: Send + 'static> Membership<T> {
     }
 }
 
-impl<T> Roster<T> {
+impl<T> GroupState<T> {
     fn change<R>(
         &mut self,
-        member: &Shared<T>,
+        member: &PoolInner<T>,
         now: Now,
-        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
     ) -> Decided<T, R> {
         let id = id_of(member).load(Relaxed);
         if id == NO_KEY {
             return member.decide(now, decide);
         }
         member.decide(now, |engine| {
-            if engine.is_at_rest() {
-                self.awake.insert(id);
-                self.settled.remove_counts(&engine.stats());
+            if engine.is_dormant() {
+                self.active.insert(id);
+                self.inactive.remove_counts(&engine.stats());
             }
-            engine.accept(self.broker.terms(id));
+            engine.set_group_status(self.allocator.group_status(id));
             let decision = decide(engine);
-            self.broker.record(id, engine.standing());
-            if engine.is_at_rest() {
-                self.awake.remove(&id);
-                self.settled.add_counts(&engine.stats());
+            self.allocator.record(id, engine.status());
+            if engine.is_dormant() {
+                self.active.remove(&id);
+                self.inactive.add_counts(&engine.stats());
             }
             decision
         })
     }
 }
 
-fn id_of<T>(member: &Shared<T>) -> &AtomicUsize {
+fn id_of<T>(member: &PoolInner<T>) -> &AtomicUsize {
     &member.membership.as_ref().expect("it is a key").id
 }
 

@@ -7,14 +7,14 @@ use std::{mem, thread};
 use crossbeam_utils::CachePadded;
 
 use super::group::Membership;
-use super::job::{Factory, Work, contain};
+use super::job::{DynFactory, JobGuard, ignore_panic};
 use super::logger::Logger;
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
 use super::timer::Alarm;
 use super::{Clock, Runner};
-use crate::engine::{Effect, Effects, Engine, Rules};
+use crate::engine::{Engine, EngineConfig, SideEffect, SideEffects};
 use crate::lanes::Lanes;
 use crate::sync::Mutex;
 use crate::time::{NEVER, Nanos, Now};
@@ -54,25 +54,25 @@ pub(super) trait WholePool: Send + Sync {
 }
 
 /// A decision, and what it leaves to be done outside the lock.
-pub(super) type Decided<T, R> = (R, Effects<Resident<T>>);
+pub(super) type Decided<T, R> = (R, SideEffects<PoolMember<T>>);
 
 /// An object that keeps its pool alive. Destroying the object breaks the cycle.
-pub(crate) struct Resident<T> {
+pub(crate) struct PoolMember<T> {
     pub object: T,
-    pub(super) pool: Arc<Shared<T>>,
+    pub(super) pool: Arc<PoolInner<T>>,
     /// The pool again, for a return to clone on its way to the lock. The count is this object's
     /// own, so threads do not contend for it.
-    pub(super) tether: Arc<CachePadded<Arc<Shared<T>>>>,
+    pub(super) pool_handle: Arc<CachePadded<Arc<PoolInner<T>>>>,
 }
 
 /// What a hit reads comes first.
 #[repr(C)]
-pub(crate) struct Shared<T> {
+pub(crate) struct PoolInner<T> {
     pub(super) process: Process,
-    pub(super) lanes: Arc<Lanes<Resident<T>>>,
-    pub(super) factory: Box<dyn Factory<T>>,
+    pub(super) lanes: Arc<Lanes<PoolMember<T>>>,
+    pub(super) factory: Box<dyn DynFactory<T>>,
     pub(super) clock: Clock,
-    pub rules: Rules,
+    pub config: EngineConfig,
     pub(super) runner: Arc<Runner>,
     /// Only if this is one key of a keyed pool.
     pub(super) membership: Option<Membership<T>>,
@@ -87,36 +87,36 @@ pub(crate) struct Shared<T> {
 
 #[repr(C)]
 struct State<T> {
-    engine: Engine<Resident<T>>,
+    engine: Engine<PoolMember<T>>,
     /// The time that the timer was last given.
     armed: Nanos,
 }
 
-impl<T: Send + 'static> Shared<T> {
+impl<T: Send + 'static> PoolInner<T> {
     /// `cancellable` says whether an overdue call can be stopped by dropping its future.
     pub fn new(
         factory: Arc<impl AsyncPooledObjectFactory<Object = T>>,
-        config: &PoolConfig,
+        pool_config: &PoolConfig,
         cancellable: bool,
         environment: Environment,
         membership: Option<Membership<T>>,
     ) -> Result<Arc<Self>, PoolError> {
-        config.check()?;
-        let name = config.name_or_number();
-        let rules = Rules::new(config, cancellable);
+        pool_config.check()?;
+        let name = pool_config.name_or_number();
+        let config = EngineConfig::new(pool_config, cancellable);
         let lanes = Lanes::new(environment.lanes);
         let (now, seed) = (environment.clock.now(), environment.seed);
-        let engine = Engine::new(Arc::clone(&name), rules, lanes.clone(), now, seed);
+        let engine = Engine::new(Arc::clone(&name), config, lanes.clone(), now, seed);
         let armed = engine.alarm();
-        let shared = Arc::new_cyclic(|this: &Weak<Self>| Self {
+        let inner = Arc::new_cyclic(|this: &Weak<Self>| Self {
             process: Process::current(),
             lanes,
             #[cfg(feature = "metrics")]
             publisher: (membership.is_none())
-                .then(|| Publisher::new(&environment.clock, config.min_idle)),
+                .then(|| Publisher::new(&environment.clock, pool_config.min_idle)),
             clock: environment.clock,
             factory: Box::new(factory),
-            rules,
+            config,
             runner: environment.runner,
             whole: (membership.as_ref()).map_or(this.clone() as Weak<_>, Membership::whole_pool),
             membership,
@@ -125,32 +125,32 @@ impl<T: Send + 'static> Shared<T> {
             logger: Logger::new(name),
             state: CachePadded::new(Mutex::new(State { engine, armed })),
         });
-        let started = shared.clock.timer.reschedule(&shared.alarm, NEVER, armed);
+        let started = inner.clock.timer.reschedule(&inner.alarm, NEVER, armed);
         started.map_err(|error| PoolError::Thread {
             source: Cause::new(error),
         })?;
         #[cfg(feature = "metrics")]
-        if let Some(publisher) = &shared.publisher {
-            publisher.start(shared.whole.clone());
+        if let Some(publisher) = &inner.publisher {
+            publisher.start(inner.whole.clone());
         }
-        Ok(shared)
+        Ok(inner)
     }
 }
 
-impl<T> Shared<T> {
+impl<T> PoolInner<T> {
     pub fn name(&self) -> &str {
         &self.logger.name
     }
 
     /// Decides under the lock, then acts outside it.
-    pub fn update<R>(&self, decide: impl FnOnce(&mut Engine<Resident<T>>) -> R) -> R {
+    pub fn update<R>(&self, decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R) -> R {
         self.update_at(self.clock.mono(), decide)
     }
 
     /// [`update`](Self::update), for a caller that may be in a forked child.
     pub fn try_update<R>(
         &self,
-        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
     ) -> Result<R, PoolError> {
         self.process.check()?;
         Ok(self.update(decide))
@@ -165,7 +165,7 @@ impl<T> Shared<T> {
     pub(super) fn update_at<R>(
         &self,
         mono: Nanos,
-        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
     ) -> R {
         let wall = self.clock.wall();
         let now = Now { mono, wall };
@@ -181,7 +181,7 @@ impl<T> Shared<T> {
     pub(super) fn decide<R>(
         &self,
         now: Now,
-        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
     ) -> Decided<T, R> {
         let mut state = self.state.lock();
         state.engine.set_time(now);
@@ -196,40 +196,40 @@ impl<T> Shared<T> {
     }
 
     #[inline]
-    pub(super) fn act_on(&self, effects: Effects<Resident<T>>, now: Now) {
+    pub(super) fn act_on(&self, effects: SideEffects<PoolMember<T>>, now: Now) {
         for effect in effects {
-            contain(|| self.act(effect, now.mono));
+            ignore_panic(|| self.act(effect, now.mono));
         }
     }
 
     /// Calls an engine method that needs no time and has no effects.
-    pub fn peek<R>(&self, call: impl FnOnce(&mut Engine<Resident<T>>) -> R) -> R {
+    pub fn with_engine<R>(&self, call: impl FnOnce(&mut Engine<PoolMember<T>>) -> R) -> R {
         call(&mut self.state.lock().engine)
     }
 
-    fn act(&self, effect: Effect<Resident<T>>, now: Nanos) {
+    fn act(&self, effect: SideEffect<PoolMember<T>>, now: Nanos) {
         match effect {
-            Effect::Wake(waker) => waker.wake(),
-            Effect::Run(id, task) => {
+            SideEffect::Wake(waker) => waker.wake(),
+            SideEffect::Run(id, task) => {
                 let pool = self.this.upgrade().expect("the caller holds the pool");
-                self.spawn(self.factory.job(Work::new(pool, id, task)));
+                self.spawn(self.factory.job(JobGuard::new(pool, id, task)));
             }
             // As a job, so that an interrupter that blocks cannot hold up the timer.
-            Effect::Interrupt(record) if record.interrupter.is_some() => {
+            SideEffect::Interrupt(record) if record.interrupter.is_some() => {
                 self.spawn(Box::pin(async move {
-                    contain(|| record.interrupter.as_ref().map(|it| it.interrupt()));
+                    ignore_panic(|| record.interrupter.as_ref().map(|it| it.interrupt()));
                 }));
             }
-            Effect::ReclaimUnlessBusy(loan) => {
+            SideEffect::ReclaimUnlessBusy(loan) => {
                 let interrupter = loan.record.interrupter.as_ref();
-                if interrupter.and_then(|it| contain(|| it.is_busy())) != Some(true) {
+                if interrupter.and_then(|it| ignore_panic(|| it.is_busy())) != Some(true) {
                     self.update(|engine| engine.reclaim(&loan));
                 }
             }
-            Effect::Log(event) => self.logger.event(&event, now),
-            Effect::LogStats => self.logger.stats(&self.stats()),
-            Effect::Forget => self.membership.iter().for_each(|key| (key.forget)()),
-            Effect::Interrupt(_) | Effect::DropWaker(_) | Effect::Drop(_) => {}
+            SideEffect::Log(event) => self.logger.event(&event, now),
+            SideEffect::LogStats => self.logger.stats(&self.stats()),
+            SideEffect::Forget => self.membership.iter().for_each(|key| (key.forget)()),
+            SideEffect::Interrupt(_) | SideEffect::DropWaker(_) | SideEffect::Drop(_) => {}
         }
     }
 
@@ -243,13 +243,13 @@ impl<T> Shared<T> {
     }
 }
 
-impl<T: Send> Alarm for Shared<T> {
-    fn ring(&self) {
+impl<T: Send> Alarm for PoolInner<T> {
+    fn fire(&self) {
         self.update(Engine::tick);
     }
 }
 
-impl<T: Send> WholePool for Shared<T> {
+impl<T: Send> WholePool for PoolInner<T> {
     #[cfg(feature = "metrics")]
     fn stats(&self) -> PoolStats {
         self.stats()
@@ -257,6 +257,6 @@ impl<T: Send> WholePool for Shared<T> {
 
     #[cfg(feature = "tokio")]
     fn runtime_ended(&self) {
-        self.try_update(Engine::review).ok();
+        self.try_update(Engine::recheck_all).ok();
     }
 }

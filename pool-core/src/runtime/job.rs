@@ -9,36 +9,36 @@ use std::task::Poll;
 
 use crossbeam_utils::CachePadded;
 
-use super::inner::{Resident, Shared};
+use super::inner::{PoolInner, PoolMember};
 use super::{BoxedEntry, Job};
-use crate::engine::{Fault, JobId, NewObject, Outcome, Record, Task};
+use crate::engine::{CallFailure, FactoryCall, JobId, LoanRecord, NewObject, Outcome};
 use crate::{AsyncPooledObjectFactory, Cause, Condition};
 
 /// A factory with its type erased, so that a guard's type names only its object.
-pub(crate) trait Factory<T>: Send + Sync {
-    fn activate(&self, object: &mut T) -> Result<(), Box<Fault>>;
-    fn passivate(&self, object: &mut T) -> Result<Condition, Box<Fault>>;
-    fn job(&self, work: Work<T>) -> Job;
+pub(crate) trait DynFactory<T>: Send + Sync {
+    fn activate(&self, object: &mut T) -> Result<(), Box<CallFailure>>;
+    fn passivate(&self, object: &mut T) -> Result<Condition, Box<CallFailure>>;
+    fn job(&self, guard: JobGuard<T>) -> Job;
 }
 
-impl<F: AsyncPooledObjectFactory> Factory<F::Object> for Arc<F> {
+impl<F: AsyncPooledObjectFactory> DynFactory<F::Object> for Arc<F> {
     #[inline]
-    fn activate(&self, object: &mut F::Object) -> Result<(), Box<Fault>> {
-        catch(|| F::activate(self, object).map_err(|error| fault::<F>(self, error)))?
+    fn activate(&self, object: &mut F::Object) -> Result<(), Box<CallFailure>> {
+        catch(|| F::activate(self, object).map_err(|error| classify::<F>(self, error)))?
     }
 
-    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Box<Fault>> {
-        catch(|| F::passivate(self, object).map_err(|error| fault::<F>(self, error)))?
+    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Box<CallFailure>> {
+        catch(|| F::passivate(self, object).map_err(|error| classify::<F>(self, error)))?
     }
 
-    fn job(&self, work: Work<F::Object>) -> Job {
-        Box::pin(work.perform(Arc::clone(self)))
+    fn job(&self, guard: JobGuard<F::Object>) -> Job {
+        Box::pin(guard.perform(Arc::clone(self)))
     }
 }
 
 /// A job's hold on its slot and its object. Dropped unfinished, it gives both back.
-pub(crate) struct Work<T> {
-    pool: Arc<Shared<T>>,
+pub(crate) struct JobGuard<T> {
+    pool: Arc<PoolInner<T>>,
     id: JobId,
     /// `None` once the outcome is reported.
     call: Option<Call>,
@@ -53,13 +53,13 @@ enum Call {
     Destroy,
 }
 
-impl<T> Work<T> {
-    pub fn new(pool: Arc<Shared<T>>, id: JobId, task: Task<Resident<T>>) -> Self {
+impl<T> JobGuard<T> {
+    pub fn new(pool: Arc<PoolInner<T>>, id: JobId, task: FactoryCall<PoolMember<T>>) -> Self {
         let (call, entry) = match task {
-            Task::Create => (Call::Create, None),
-            Task::Validate(entry) => (Call::Validate, Some(entry)),
-            Task::Reset(entry) => (Call::Reset, Some(entry)),
-            Task::Destroy(entry) => (Call::Destroy, Some(entry)),
+            FactoryCall::Create => (Call::Create, None),
+            FactoryCall::Validate(entry) => (Call::Validate, Some(entry)),
+            FactoryCall::Reset(entry) => (Call::Reset, Some(entry)),
+            FactoryCall::Destroy(entry) => (Call::Destroy, Some(entry)),
         };
         let call = Some(call);
         Self {
@@ -80,10 +80,10 @@ impl<T> Work<T> {
                 Outcome::Destroyed
             }
             (_, None) => {
-                let create = async { factory.create().await.map_err(|e| fault(factory, e)) };
+                let create = async { factory.create().await.map_err(|e| classify(factory, e)) };
                 match supervise(pool, id, create).await.map(Result::flatten) {
-                    Some(Ok(object)) => Outcome::Created(settle(pool, factory, object)),
-                    Some(Err(fault)) => Outcome::NotCreated(fault),
+                    Some(Ok(object)) => Outcome::Created(wrap_object(pool, factory, object)),
+                    Some(Err(failure)) => Outcome::NotCreated(failure),
                     None => Outcome::Dropped(None),
                 }
             }
@@ -94,12 +94,12 @@ impl<T> Work<T> {
                         Some(Call::Reset) => factory.reset(object).await,
                         _ => factory.validate(object).await.map(|()| Condition::Ready),
                     };
-                    result.map_err(|error| fault(factory, error))
+                    result.map_err(|error| classify(factory, error))
                 };
                 let result = supervise(pool, id, check).await.map(Result::flatten);
                 match (result, self.entry.take()) {
                     (Some(Ok(Condition::Ready)), Some(entry)) => Outcome::Passed(entry),
-                    (Some(unfit), Some(entry)) => Outcome::Failed(entry, unfit.err()),
+                    (Some(unusable), Some(entry)) => Outcome::Failed(entry, unusable.err()),
                     (_, entry) => Outcome::Dropped(entry),
                 }
             }
@@ -109,12 +109,12 @@ impl<T> Work<T> {
     }
 }
 
-impl<T> Drop for Work<T> {
+impl<T> Drop for JobGuard<T> {
     fn drop(&mut self) {
         let Some(call) = self.call else { return };
         if let Call::Destroy = call {
             // There is no executor left to destroy it on.
-            contain(|| self.entry.take().map(drop));
+            ignore_panic(|| self.entry.take().map(drop));
         }
         let entry = self.entry.take();
         self.pool.update(|engine| engine.lose_job(self.id, entry));
@@ -123,17 +123,17 @@ impl<T> Drop for Work<T> {
 
 /// Runs one call, and drops it if it panics (an error) or is overdue (`None`).
 async fn supervise<T, R>(
-    pool: &Shared<T>,
+    pool: &PoolInner<T>,
     id: JobId,
     call: impl Future<Output = R>,
-) -> Option<Result<R, Box<Fault>>> {
+) -> Option<Result<R, Box<CallFailure>>> {
     let mut call = pin!(call);
     poll_fn(|context| match catch(|| call.as_mut().poll(context)) {
         Ok(Poll::Ready(output)) => Poll::Ready(Some(Ok(output))),
         Err(panic) => Poll::Ready(Some(Err(panic))),
         Ok(Poll::Pending) => {
             let mut waker = Some(context.waker().clone());
-            match pool.peek(|engine| engine.suspend_job(id, &mut waker)) {
+            match pool.with_engine(|engine| engine.suspend_job(id, &mut waker)) {
                 true => Poll::Ready(None),
                 false => Poll::Pending,
             }
@@ -143,26 +143,26 @@ async fn supervise<T, R>(
 }
 
 /// Ties a new object to its pool and to the runtime that made it.
-fn settle<F: AsyncPooledObjectFactory>(
-    pool: &Arc<Shared<F::Object>>,
+fn wrap_object<F: AsyncPooledObjectFactory>(
+    pool: &Arc<PoolInner<F::Object>>,
     factory: &F,
     object: F::Object,
-) -> NewObject<Resident<F::Object>> {
-    let interrupter = contain(|| factory.interrupter(&object)).flatten();
+) -> NewObject<PoolMember<F::Object>> {
+    let interrupter = ignore_panic(|| factory.interrupter(&object)).flatten();
     NewObject {
-        record: Arc::new(Record::new(interrupter)),
-        lifeline: pool.enlist_runtime(),
-        object: Resident {
+        record: Arc::new(LoanRecord::new(interrupter)),
+        runtime_alive: pool.register_runtime(),
+        object: PoolMember {
             object,
             pool: Arc::clone(pool),
-            tether: Arc::new(CachePadded::new(Arc::clone(pool))),
+            pool_handle: Arc::new(CachePadded::new(Arc::clone(pool))),
         },
     }
 }
 
 #[cold]
-fn fault<F: AsyncPooledObjectFactory>(factory: &F, error: F::Error) -> Box<Fault> {
-    Box::new(Fault {
+fn classify<F: AsyncPooledObjectFactory>(factory: &F, error: F::Error) -> Box<CallFailure> {
+    Box::new(CallFailure {
         fatal: factory.is_fatal(&error),
         permanent: factory.is_permanent(&error),
         cause: Cause::new(error),
@@ -171,20 +171,20 @@ fn fault<F: AsyncPooledObjectFactory>(factory: &F, error: F::Error) -> Box<Fault
 
 /// Turns a panic into a failure. The object that it touched is destroyed, so nothing sees its state.
 #[inline]
-fn catch<R>(call: impl FnOnce() -> R) -> Result<R, Box<Fault>> {
+fn catch<R>(call: impl FnOnce() -> R) -> Result<R, Box<CallFailure>> {
     catch_unwind(AssertUnwindSafe(call)).map_err(describe_panic)
 }
 
 /// Runs foreign code whose failure changes nothing. The panic hook has already reported it.
 #[inline]
-pub(super) fn contain<R>(call: impl FnOnce() -> R) -> Option<R> {
+pub(super) fn ignore_panic<R>(call: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(call)).ok()
 }
 
 #[cold]
-fn describe_panic(payload: Box<dyn Any + Send>) -> Box<Fault> {
+fn describe_panic(payload: Box<dyn Any + Send>) -> Box<CallFailure> {
     let literal = payload.downcast_ref::<&str>().copied();
     let message = literal.or(payload.downcast_ref::<String>().map(String::as_str));
     let message = message.unwrap_or("no message");
-    Fault::new(format!("the factory panicked: {message}"))
+    CallFailure::new(format!("the factory panicked: {message}"))
 }

@@ -10,46 +10,46 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::BoxedEntry;
-use super::inner::Resident;
+use super::inner::PoolMember;
 use crate::lanes::Lanes;
 
 /// How many pools a thread can use in turn at full speed. A pool's place follows from its serial
 /// number, so those made together never share one.
-const PLACES: usize = 32;
+const CACHE_SLOTS: usize = 32;
 
 /// Replacing a reference writes to a cold cache line, which is a waste if the thread goes round
 /// more pools than it has places. So a newcomer has to miss this often.
-const MISSES: u8 = 16;
+const MISSES_TO_REPLACE: u8 = 16;
 
-struct Place {
+struct CacheSlot {
     /// The address of some lanes, and an `Arc` of them.
     kept: Option<(usize, Box<dyn Any>)>,
     misses: u8,
 }
 
-type Cache = RefCell<[Place; PLACES]>;
+type Cache = RefCell<[CacheSlot; CACHE_SLOTS]>;
 
-const VACANT: Place = Place {
+const VACANT: CacheSlot = CacheSlot {
     kept: None,
     misses: 0,
 };
 
 #[cfg(not(pool_loom))]
-thread_local!(static CACHE: Cache = const { RefCell::new([VACANT; PLACES]) });
+thread_local!(static CACHE: Cache = const { RefCell::new([VACANT; CACHE_SLOTS]) });
 #[cfg(pool_loom)]
-loom::thread_local!(static CACHE: Cache = RefCell::new([VACANT; PLACES]));
+loom::thread_local!(static CACHE: Cache = RefCell::new([VACANT; CACHE_SLOTS]));
 
 /// Calls `put` with the entry and its lanes. `put` must run no foreign code.
 #[inline(always)]
 pub(super) fn with_lanes<T: 'static, R>(
     entry: BoxedEntry<T>,
-    put: impl Fn(&Lanes<Resident<T>>, BoxedEntry<T>) -> R,
+    put: impl Fn(&Lanes<PoolMember<T>>, BoxedEntry<T>) -> R,
 ) -> R {
     let mut entry = Some(entry);
     let hit = CACHE.try_with(|cache| {
         let wanted = &entry.as_ref()?.object.pool.lanes;
         let cache = cache.borrow();
-        let kept = cache[wanted.serial % PLACES].kept.as_ref();
+        let kept = cache[wanted.serial % CACHE_SLOTS].kept.as_ref();
         let (_, kept) = kept.filter(|kept| kept.0 == Arc::as_ptr(wanted).addr())?;
         let lanes: &Arc<_> = kept.downcast_ref()?;
         Some(put(lanes, entry.take()?))
@@ -66,10 +66,10 @@ pub(super) fn with_lanes<T: 'static, R>(
 #[inline(never)]
 fn miss<T: 'static>(lanes: &Arc<Lanes<T>>) -> Arc<Lanes<T>> {
     let keep = |cache: &Cache| {
-        let place = &mut cache.borrow_mut()[lanes.serial % PLACES];
-        place.misses = (place.misses + 1) % MISSES;
-        if place.kept.is_none() || place.misses == 0 {
-            place.kept = Some((Arc::as_ptr(lanes).addr(), Box::new(Arc::clone(lanes))));
+        let slot = &mut cache.borrow_mut()[lanes.serial % CACHE_SLOTS];
+        slot.misses = (slot.misses + 1) % MISSES_TO_REPLACE;
+        if slot.kept.is_none() || slot.misses == 0 {
+            slot.kept = Some((Arc::as_ptr(lanes).addr(), Box::new(Arc::clone(lanes))));
         }
     };
     // The cache is gone only while its thread is ending.

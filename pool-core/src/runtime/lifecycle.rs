@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::inner::Resident;
-use super::{Shared, block_on};
+use super::inner::PoolMember;
+use super::{PoolInner, block_on};
 use crate::engine::Engine;
 use crate::time::{NEVER, Nanos, nanos};
 use crate::{PoolConfig, PoolError};
 
-impl<T> Shared<T> {
+impl<T> PoolInner<T> {
     /// Creates the initial objects, here or in the background.
     pub async fn init(&self, config: &PoolConfig) -> Result<(), PoolError> {
         match config.initial_size {
@@ -24,14 +24,14 @@ impl<T> Shared<T> {
 
     pub async fn fill(&self, target: usize) -> Result<usize, PoolError> {
         self.process.check()?;
-        self.enlist_runtime();
+        self.register_runtime();
         let fill = self.update(|engine| engine.begin_fill(target))?;
         let filled = self.watch(NEVER, |engine| engine.poll_fill(&fill));
         filled.await.unwrap_or(Err(PoolError::Forked))
     }
 
     pub fn close(&self) {
-        if self.process.is_ancestor() {
+        if self.process.is_forked() {
             return self.leak();
         }
         self.update(Engine::close);
@@ -44,7 +44,7 @@ impl<T> Shared<T> {
     /// Waits until every loan of these closed pools has returned and every object is destroyed.
     pub async fn drain(pools: &[Arc<Self>], timeout: Duration) -> Result<(), PoolError> {
         match Self::await_all(pools, nanos(timeout), Engine::is_drained).await {
-            Some(late) if !late.process.is_ancestor() => Err(PoolError::CloseTimedOut {
+            Some(late) if !late.process.is_forked() => Err(PoolError::CloseTimedOut {
                 waited: timeout,
                 usage: late.update(|engine| engine.usage()),
             }),
@@ -56,8 +56,8 @@ impl<T> Shared<T> {
     pub fn flush(pools: &[Arc<Self>]) {
         // In a test's sandbox, the thread that would run the destroys is this one.
         let waited_for = pools.iter().filter(|pool| pool.has_workers());
-        if let Some(limit) = waited_for.map(|pool| pool.rules.validation_timeout).max() {
-            let flushed = Self::await_all(pools, limit, Engine::has_destroyed_its_own);
+        if let Some(limit) = waited_for.map(|pool| pool.config.validation_timeout).max() {
+            let flushed = Self::await_all(pools, limit, Engine::has_finished_destroys);
             block_on(flushed, Duration::from_nanos(limit));
         }
     }
@@ -66,7 +66,7 @@ impl<T> Shared<T> {
     async fn await_all(
         pools: &[Arc<Self>],
         timeout: Nanos,
-        is_done: fn(&Engine<Resident<T>>) -> bool,
+        is_done: fn(&Engine<PoolMember<T>>) -> bool,
     ) -> Option<&Self> {
         let deadline = pools.first()?.clock.mono().saturating_add(timeout);
         for pool in pools {
@@ -82,10 +82,10 @@ impl<T> Shared<T> {
     async fn watch<R>(
         &self,
         deadline: Nanos,
-        mut check: impl FnMut(&mut Engine<Resident<T>>) -> Option<R>,
+        mut check: impl FnMut(&mut Engine<PoolMember<T>>) -> Option<R>,
     ) -> Option<R> {
         poll_fn(|context| {
-            if self.process.is_ancestor() {
+            if self.process.is_forked() {
                 return Poll::Ready(None);
             }
             let (mut waker, now) = (Some(context.waker().clone()), self.clock.mono());

@@ -10,7 +10,7 @@ use crate::lock::Mutex;
 use crate::time::{Nanos, SECOND};
 
 /// An outage repeats its events, so each kind is logged once in this time, with a count.
-const QUIET: Nanos = 10 * SECOND;
+const THROTTLE_PERIOD: Nanos = 10 * SECOND;
 
 pub(super) struct Logger {
     pub name: Arc<str>,
@@ -19,7 +19,7 @@ pub(super) struct Logger {
 
 #[derive(Default)]
 struct Throttle {
-    quiet_until: Nanos,
+    muted_until: Nanos,
     suppressed: u64,
 }
 
@@ -93,11 +93,11 @@ impl Logger {
             Event::Abandoned { .. } => return Some(0),
         };
         let mut throttle = self.throttles[kind].lock();
-        if now < throttle.quiet_until {
+        if now < throttle.muted_until {
             throttle.suppressed += 1;
             return None;
         }
-        throttle.quiet_until = now.saturating_add(QUIET);
+        throttle.muted_until = now.saturating_add(THROTTLE_PERIOD);
         Some(std::mem::take(&mut throttle.suppressed))
     }
 }

@@ -14,7 +14,7 @@ use loom::future::block_on;
 use loom::thread;
 
 use super::group::Group;
-use super::{Borrow, Clock, Environment, Job, Runner, Shared};
+use super::{Borrow, Clock, Environment, Job, PoolInner, Runner};
 use crate::engine::Engine;
 use crate::time::{MILLISECOND, NEVER, Nanos, Now, SECOND};
 use crate::{AsyncPooledObjectFactory, PoolConfig, PoolError, Pooled};
@@ -45,7 +45,7 @@ impl AsyncPooledObjectFactory for Numbers {
 
 #[derive(Clone)]
 struct Model {
-    pool: Arc<Shared<usize>>,
+    pool: Arc<PoolInner<usize>>,
     factory: Arc<Numbers>,
 }
 
@@ -63,14 +63,14 @@ fn explore_within(
     explorer.preemption_bound = preemptions;
     explorer.check(move || {
         let (config, model) = (config.clone(), Arc::clone(&model));
-        let play = move || {
-            let world = Model::new(&config, None);
-            model(&world);
-            world.pool.update(Engine::close);
-            assert_eq!(world.alive(), 0);
-            assert!(world.pool.update(|engine| engine.is_drained()));
+        let run = move || {
+            let state = Model::new(&config, None);
+            model(&state);
+            state.pool.update(Engine::close);
+            assert_eq!(state.alive(), 0);
+            assert!(state.pool.update(|engine| engine.is_drained()));
         };
-        spawn(play).join().unwrap();
+        spawn(run).join().unwrap();
     });
 }
 
@@ -107,7 +107,7 @@ impl Model {
         let membership = group.map(|group| group.membership(|| ()));
         let factory = Arc::new(Numbers::default());
         let pool =
-            Shared::new(Arc::clone(&factory), config, true, environment, membership).unwrap();
+            PoolInner::new(Arc::clone(&factory), config, true, environment, membership).unwrap();
         group.inspect(|group| group.join(&pool));
         Self { pool, factory }
     }
@@ -130,7 +130,7 @@ impl Model {
         self.pool.clock.set(Now { mono, wall: mono });
     }
 
-    fn ring(&self, mono: Nanos) {
+    fn fire(&self, mono: Nanos) {
         self.set_time(mono);
         self.pool.update(Engine::tick);
     }
@@ -169,12 +169,12 @@ fn return_that_displaces_an_object_against_new_waiters() {
 }
 
 #[test]
-fn return_during_a_lull_against_the_waiters_turn() {
+fn return_in_a_bypass_window_against_the_waiters_turn() {
     explore(max(1), |model| {
         let object = model.get();
         let waiter = model.waiter(NEVER);
         drop(object);
-        model.against_return(model.get(), || model.ring(MILLISECOND));
+        model.against_return(model.get(), || model.fire(MILLISECOND));
         assert_eq!(model.pool.stats().assigned, 1);
         drop(waiter);
     });
@@ -206,7 +206,7 @@ fn return_against_resize() {
 fn return_against_shrink() {
     let shrinks: [fn(&Model); 2] = [
         |model| model.pool.update(Engine::shrink),
-        |model| model.ring(SECOND),
+        |model| model.fire(SECOND),
     ];
     for shrink in shrinks {
         explore(
@@ -239,7 +239,7 @@ fn hand_off_against_timeout() {
         model.set_time(2 * MILLISECOND);
         let timer = spawn({
             let model = model.clone();
-            move || model.ring(5 * MILLISECOND)
+            move || model.fire(5 * MILLISECOND)
         });
         let answer = model.against_return(object, || block_on(waiter));
         timer.join().unwrap();
@@ -272,7 +272,7 @@ fn reclaim_against_a_late_return() {
     explore(
         config.remove_abandoned_timeout(Duration::from_secs(1)),
         |model| {
-            model.against_return(model.get(), || model.ring(SECOND));
+            model.against_return(model.get(), || model.fire(SECOND));
             let stats = model.pool.stats();
             assert_eq!(stats.idle as u64 + stats.destroyed.abandoned, 1);
             assert_eq!((stats.total(), stats.written_off), (model.alive(), 0));
@@ -285,15 +285,15 @@ fn return_against_a_waiter_of_another_key() {
     for config in [max(1), max(1).lifo(false)] {
         loom::model(move || {
             let config = config.clone();
-            let play = move || {
+            let run = move || {
                 let group = Group::new("keys", 1, environment());
                 let keys = [(); 2].map(|()| Model::new(&config, Some(&group)));
                 let object = keys[0].against_return(keys[0].get(), || keys[1].get());
                 assert_eq!(keys.each_ref().map(Model::alive), [0, 1]);
                 drop(object);
-                keys.iter().for_each(|key| group.dismiss(&key.pool));
+                keys.iter().for_each(|key| group.remove(&key.pool));
             };
-            spawn(play).join().unwrap();
+            spawn(run).join().unwrap();
         });
     }
 }

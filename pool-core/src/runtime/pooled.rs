@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::runtime::{BoxedEntry, Parting, detach, recycle};
+use crate::runtime::{BoxedEntry, ReturnKind, detach, recycle};
 
 /// A borrowed object. Dropping the guard returns it, which never waits, fails or panics.
 ///
@@ -25,7 +25,7 @@ impl<T> Pooled<T> {
 
     /// Has the object destroyed instead of returned.
     pub fn discard(mut this: Self) {
-        recycle(this.loan.take().expect(LENT), Parting::Discard);
+        recycle(this.loan.take().expect(LENT), ReturnKind::Discard);
     }
 
     /// Takes the object for good. The pool may create another in its place, and will not destroy
@@ -45,7 +45,7 @@ impl<T> Drop for Pooled<T> {
     #[inline]
     fn drop(&mut self) {
         if let Some(loan) = self.loan.take() {
-            recycle(loan, Parting::Return);
+            recycle(loan, ReturnKind::Return);
         }
     }
 }

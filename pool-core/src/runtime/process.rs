@@ -22,45 +22,45 @@ impl Process {
 
     /// Whether the caller is in a descendant of this process. It costs one relaxed load.
     #[inline(always)]
-    pub fn is_ancestor(&self) -> bool {
+    pub fn is_forked(&self) -> bool {
         // A guard reports each fork only once, so a copy is asked.
         self.0.clone().detected_fork()
     }
 
     pub fn check(&self) -> Result<(), PoolError> {
-        match self.is_ancestor() {
+        match self.is_forked() {
             true => Err(PoolError::Forked),
             false => Ok(()),
         }
     }
 
     /// Keeps a job from going on in a child, which may poll or drop the executor that it inherits.
-    pub fn confine(&self, job: Job) -> Job {
+    pub fn guard_job(&self, job: Job) -> Job {
         let (process, job) = (self.clone(), Some(job));
-        Box::pin(Confined { process, job })
+        Box::pin(GuardedJob { process, job })
     }
 }
 
-struct Confined {
+struct GuardedJob {
     process: Process,
     job: Option<Job>,
 }
 
-impl Future for Confined {
+impl Future for GuardedJob {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         let Self { process, job } = self.get_mut();
         match job {
-            Some(job) if !process.is_ancestor() => job.as_mut().poll(context),
+            Some(job) if !process.is_forked() => job.as_mut().poll(context),
             _ => Poll::Ready(()),
         }
     }
 }
 
-impl Drop for Confined {
+impl Drop for GuardedJob {
     fn drop(&mut self) {
-        if self.process.is_ancestor() {
+        if self.process.is_forked() {
             mem::forget(self.job.take());
         }
     }

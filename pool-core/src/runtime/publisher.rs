@@ -9,7 +9,7 @@ use metrics::{describe_counter, describe_gauge, describe_histogram};
 
 use super::Clock;
 use super::inner::WholePool;
-use super::job::contain;
+use super::job::ignore_panic;
 use super::timer::Alarm;
 use crate::lock::Mutex;
 use crate::time::{NEVER, Nanos, SECOND};
@@ -60,7 +60,7 @@ impl Publisher {
         let running = self.running.lock().take();
         if let Some(mut running) = running {
             self.schedule(&mut running, NEVER);
-            contain(|| self.publish(&mut running));
+            ignore_panic(|| self.publish(&mut running));
         }
     }
 
@@ -84,7 +84,7 @@ impl Publisher {
 }
 
 impl Alarm for Publisher {
-    fn ring(&self) {
+    fn fire(&self) {
         // Held until after the lock: dropping the last of a pool runs its factory's code.
         let _pool;
         let mut running = self.running.lock();

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use super::workers::Workers;
-use crate::engine::Lifeline;
+use crate::engine::RuntimeAlive;
 
 /// One call to a factory, to be run to completion in the background. It is safe to drop one.
 pub type Job = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -43,7 +43,7 @@ impl Runner {
     }
 }
 
-impl<T> super::Shared<T> {
+impl<T> super::PoolInner<T> {
     pub fn has_workers(&self) -> bool {
         matches!(*self.runner, Runner::Threads(_))
     }
@@ -51,18 +51,18 @@ impl<T> super::Shared<T> {
     pub(super) fn spawn(&self, job: Job) {
         match &*self.runner {
             Runner::Threads(workers) => workers.spawn(job),
-            Runner::Spawner(spawner) => spawner.spawn(self.process.confine(job)),
+            Runner::Spawner(spawner) => spawner.spawn(self.process.guard_job(job)),
             #[cfg(feature = "tokio")]
-            Runner::Tokio(runtimes) => runtimes.spawn(self.process.confine(job), &self.whole),
+            Runner::Tokio(runtimes) => runtimes.spawn(self.process.guard_job(job), &self.whole),
         }
     }
 
     /// Makes the caller's runtime, if the pool follows runtimes, the one for jobs that start
     /// outside any. Returns its lifeline.
-    pub(super) fn enlist_runtime(&self) -> Option<Lifeline> {
+    pub(super) fn register_runtime(&self) -> Option<RuntimeAlive> {
         match &*self.runner {
             #[cfg(feature = "tokio")]
-            Runner::Tokio(runtimes) => runtimes.enlist(&self.whole),
+            Runner::Tokio(runtimes) => runtimes.register(&self.whole),
             _ => None,
         }
     }

@@ -6,13 +6,13 @@ use std::sync::{Arc, Condvar, Weak};
 use std::time::Instant;
 use std::{io, thread};
 
-use super::job::contain;
+use super::job::ignore_panic;
 use crate::lock::{Mutex, wait};
 use crate::time::{NEVER, Nanos, between, nanos};
 
 /// What the timer calls.
 pub(super) trait Alarm: Send + Sync {
-    fn ring(&self);
+    fn fire(&self);
 }
 
 pub(super) struct Timer {
@@ -67,7 +67,7 @@ impl Timer {
     }
 
     /// Rings the earliest alarm, and returns false instead if none is due.
-    pub fn ring_next(&self, now: Nanos) -> bool {
+    pub fn fire_next(&self, now: Nanos) -> bool {
         let due = {
             let mut schedule = self.schedule.lock();
             let first = schedule.alarms.first_entry();
@@ -78,7 +78,7 @@ impl Timer {
         let Some(due) = due else { return false };
         if let Some(alarm) = due.upgrade() {
             // This may drop the last of a pool, and with it the factory.
-            contain(move || alarm.ring());
+            ignore_panic(move || alarm.fire());
         }
         true
     }
@@ -89,7 +89,7 @@ impl Timer {
             let now = nanos(origin.elapsed());
             if next <= now {
                 drop(schedule);
-                self.ring_next(now);
+                self.fire_next(now);
                 schedule = self.schedule.lock();
             } else {
                 schedule.wakes_at = next;

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::inner::WholePool;
 use super::{Job, Spawner};
-use crate::engine::Lifeline;
+use crate::engine::RuntimeAlive;
 use crate::lock::Mutex;
 
 /// Runs every job on this one runtime, whichever runtime the borrower is on.
@@ -24,20 +24,20 @@ pub(crate) struct Runtimes(Mutex<Vec<Runtime>>);
 
 struct Runtime {
     handle: Handle,
-    lifeline: Lifeline,
+    is_alive: RuntimeAlive,
     /// Ends the sentinel's task when the pool is gone.
-    _dismissal: oneshot::Sender<()>,
+    _cancel: oneshot::Sender<()>,
 }
 
 /// Lives in a task, so that it is dropped when its runtime shuts down.
-struct Sentinel {
-    lifeline: Lifeline,
+struct ShutdownGuard {
+    is_alive: RuntimeAlive,
     pool: Weak<dyn WholePool>,
 }
 
-impl Drop for Sentinel {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
-        self.lifeline.store(false, Release);
+        self.is_alive.store(false, Release);
         if let Some(pool) = self.pool.upgrade() {
             pool.runtime_ended();
         }
@@ -49,10 +49,10 @@ impl Runtimes {
     pub(super) fn spawn(&self, job: Job, pool: &Weak<dyn WholePool>) {
         let current = self
             .current(pool)
-            .filter(|(_, lifeline)| lifeline.load(Acquire));
+            .filter(|(_, is_alive)| is_alive.load(Acquire));
         let last_live = current.map(|(handle, _)| handle).or_else(|| {
             let runtimes = self.0.lock();
-            let live = runtimes.iter().rfind(|known| known.lifeline.load(Acquire));
+            let live = runtimes.iter().rfind(|known| known.is_alive.load(Acquire));
             live.map(|runtime| runtime.handle.clone())
         });
         if let Some(handle) = last_live {
@@ -62,8 +62,8 @@ impl Runtimes {
 
     /// Makes the caller's runtime the last. Only for callers that stay on it: one that merely drops
     /// a guard may never drive its runtime again.
-    pub(super) fn enlist(&self, pool: &Weak<dyn WholePool>) -> Option<Lifeline> {
-        let (handle, lifeline) = self.current(pool)?;
+    pub(super) fn register(&self, pool: &Weak<dyn WholePool>) -> Option<RuntimeAlive> {
+        let (handle, is_alive) = self.current(pool)?;
         let mut runtimes = self.0.lock();
         let place = runtimes
             .iter()
@@ -71,45 +71,45 @@ impl Runtimes {
         if let Some(place) = place {
             runtimes[place..].rotate_left(1);
         }
-        Some(lifeline)
+        Some(is_alive)
     }
 
     /// The caller's runtime, which is watched from now on.
-    fn current(&self, pool: &Weak<dyn WholePool>) -> Option<(Handle, Lifeline)> {
+    fn current(&self, pool: &Weak<dyn WholePool>) -> Option<(Handle, RuntimeAlive)> {
         let handle = Handle::try_current().ok()?;
         let mut runtimes = self.0.lock();
         if let Some(known) = runtimes
             .iter()
             .rfind(|known| known.handle.id() == handle.id())
         {
-            return Some((handle, known.lifeline.clone()));
+            return Some((handle, known.is_alive.clone()));
         }
 
         let ended: Vec<_> = runtimes
-            .extract_if(.., |known| !known.lifeline.load(Acquire))
+            .extract_if(.., |known| !known.is_alive.load(Acquire))
             .collect();
-        let lifeline = Lifeline::new(true.into());
-        let (_dismissal, dismissed) = oneshot::channel();
+        let is_alive = RuntimeAlive::new(true.into());
+        let (_cancel, cancelled) = oneshot::channel();
         runtimes.insert(
             0,
             Runtime {
                 handle: handle.clone(),
-                lifeline: lifeline.clone(),
-                _dismissal,
+                is_alive: is_alive.clone(),
+                _cancel,
             },
         );
         // A runtime that is shutting down drops the sentinel at once, and that comes back here.
         drop(runtimes);
         drop(ended);
 
-        let sentinel = Sentinel {
-            lifeline: lifeline.clone(),
+        let guard = ShutdownGuard {
+            is_alive: is_alive.clone(),
             pool: Weak::clone(pool),
         };
         handle.spawn(async move {
-            let _sentinel = sentinel;
-            dismissed.await.ok();
+            let _guard = guard;
+            cancelled.await.ok();
         });
-        Some((handle, lifeline))
+        Some((handle, is_alive))
     }
 }

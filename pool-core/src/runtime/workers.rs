@@ -13,18 +13,18 @@ use std::time::Duration;
 
 use super::Job;
 use super::block_on::spin_until;
-use super::job::contain;
+use super::job::ignore_panic;
 use crate::lock::{Mutex, wait};
 
 /// How long an idle worker waits for another job, and how many may do so.
-const LINGER: Duration = Duration::from_millis(250);
+const IDLE_TIMEOUT: Duration = Duration::from_millis(250);
 const MAX_ASLEEP: usize = 16;
 
 #[derive(Default)]
-pub(crate) struct Workers(Arc<Crew>);
+pub(crate) struct Workers(Arc<WorkerPool>);
 
 #[derive(Default)]
-struct Crew {
+struct WorkerPool {
     queue: Mutex<Queue>,
     /// A hint for a spinning worker.
     has_jobs: AtomicBool,
@@ -35,44 +35,44 @@ struct Crew {
 struct Queue {
     jobs: VecDeque<Job>,
     /// Workers that will look at the queue before they sleep.
-    looking: usize,
+    searching: usize,
     asleep: usize,
-    dismissed: bool,
+    is_shut_down: bool,
 }
 
 impl Workers {
     pub(super) fn spawn(&self, job: Job) {
         let mut queue = self.0.queue.lock();
         queue.jobs.push_back(job);
-        self.0.call_worker(queue);
+        self.0.wake_worker(queue);
     }
 }
 
 impl Drop for Workers {
     fn drop(&mut self) {
-        self.0.queue.lock().dismissed = true;
+        self.0.queue.lock().is_shut_down = true;
         self.0.wake.notify_all();
     }
 }
 
-impl Crew {
+impl WorkerPool {
     /// Makes sure that somebody is on the way to the queued jobs.
-    fn call_worker(self: &Arc<Self>, mut queue: MutexGuard<'_, Queue>) {
+    fn wake_worker(self: &Arc<Self>, mut queue: MutexGuard<'_, Queue>) {
         self.has_jobs.store(!queue.jobs.is_empty(), Relaxed);
-        if queue.jobs.is_empty() || queue.looking > 0 {
+        if queue.jobs.is_empty() || queue.searching > 0 {
             return;
         }
         if queue.asleep > 0 {
             self.wake.notify_one();
             return;
         }
-        queue.looking += 1;
+        queue.searching += 1;
         drop(queue);
-        let crew = Arc::clone(self);
+        let workers = Arc::clone(self);
         let builder = thread::Builder::new().name("pool-worker".into());
-        if let Err(error) = builder.spawn(move || crew.work()) {
+        if let Err(error) = builder.spawn(move || workers.work()) {
             // The job stays queued under its timeout, and the next one tries again.
-            self.queue.lock().looking -= 1;
+            self.queue.lock().searching -= 1;
             tracing::error!(%error, "could not start a worker thread");
         }
     }
@@ -80,8 +80,8 @@ impl Crew {
     fn work(self: Arc<Self>) {
         while let Some(mut job) = self.next_job() {
             // A blocking job finishes in its first poll.
-            contain(move || job.as_mut().poll(&mut Context::from_waker(Waker::noop())));
-            self.queue.lock().looking += 1;
+            ignore_panic(move || job.as_mut().poll(&mut Context::from_waker(Waker::noop())));
+            self.queue.lock().searching += 1;
             // With test_on_borrow the next job is a moment away, and a wake-up costs more.
             spin_until(|| self.has_jobs.load(Relaxed));
         }
@@ -89,18 +89,18 @@ impl Crew {
 
     fn next_job(self: &Arc<Self>) -> Option<Job> {
         let mut queue = self.queue.lock();
-        queue.looking -= 1;
-        let mut has_lingered = false;
+        queue.searching -= 1;
+        let mut has_timed_out = false;
         loop {
             if let Some(job) = queue.jobs.pop_front() {
-                self.call_worker(queue);
+                self.wake_worker(queue);
                 return Some(job);
             }
-            if has_lingered || queue.dismissed || queue.asleep == MAX_ASLEEP {
+            if has_timed_out || queue.is_shut_down || queue.asleep == MAX_ASLEEP {
                 return None;
             }
             queue.asleep += 1;
-            (queue, has_lingered) = wait(&self.wake, queue, LINGER);
+            (queue, has_timed_out) = wait(&self.wake, queue, IDLE_TIMEOUT);
             queue.asleep -= 1;
         }
     }

@@ -9,10 +9,10 @@ use std::time::Duration;
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
-use super::simulation::{Violation, play};
-use super::test_pool::{Keys, Recipe};
+use super::simulation::{Violation, simulate};
+use super::test_pool::{KeyedSize, PoolSpec};
 use super::{Faults, Step, configs, keyed_steps, steps};
-use crate::factory::Blocking;
+use crate::factory::BlockingAdapter;
 use crate::runtime::block_on;
 use crate::{AsyncPooledObjectFactory, BoxError, PoolConfig, PooledObjectFactory};
 
@@ -36,18 +36,18 @@ pub fn check_async<F: AsyncPooledObjectFactory>(factory: impl Fn() -> F + 'stati
     Check::asynchronous(factory).run();
 }
 
-type Outcome = Result<(), BoxError>;
-type Hook<T> = Box<dyn for<'a> Fn(&'a mut T) -> Pin<Box<dyn Future<Output = Outcome> + 'a>>>;
-type Player<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
+type HookResult = Result<(), BoxError>;
+type Hook<T> = Box<dyn for<'a> Fn(&'a mut T) -> Pin<Box<dyn Future<Output = HookResult> + 'a>>>;
+type CaseRunner<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
 
 /// What the user knows about the objects.
 pub(super) struct Hooks<T> {
-    pub abuses: Vec<Abuse<T>>,
+    pub actions: Vec<UserAction<T>>,
     pub clean: Option<Hook<T>>,
 }
 
 /// A way to dirty or break an object.
-pub(super) struct Abuse<T> {
+pub(super) struct UserAction<T> {
     pub name: String,
     pub breaks: bool,
     hook: Hook<T>,
@@ -55,15 +55,15 @@ pub(super) struct Abuse<T> {
     last_error: RefCell<Option<String>>,
 }
 
-impl<T> Abuse<T> {
-    pub fn apply(&self, object: &mut T) -> Outcome {
+impl<T> UserAction<T> {
+    pub fn apply(&self, object: &mut T) -> HookResult {
         block_on((self.hook)(object), Duration::MAX)
             .inspect(|()| self.has_worked.set(true))
             .inspect_err(|error| *self.last_error.borrow_mut() = Some(error.to_string()))
     }
 }
 
-fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> Outcome + 'static) -> Hook<T> {
+fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> HookResult + 'static) -> Hook<T> {
     let call = Rc::new(call);
     Box::new(move |object| {
         let call = Rc::clone(&call);
@@ -78,9 +78,9 @@ fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> Outcome + 'static) -> Hook<T> 
 /// checked against a ledger kept outside it. The same seed gives the same cases.
 #[must_use = "a check does nothing until it is run"]
 pub struct Check<T> {
-    player: Player<T>,
+    run_case: CaseRunner<T>,
     hooks: Hooks<T>,
-    keys: Option<Keys>,
+    keys: Option<KeyedSize>,
     cases: u32,
     seed: u64,
 }
@@ -89,7 +89,7 @@ impl<T: Send + 'static> Check<T> {
     /// A test of the blocking factories that this function makes.
     pub fn blocking<F: PooledObjectFactory<Object = T>>(factory: impl Fn() -> F + 'static) -> Self {
         Self::new(Box::new(move |check, config, steps| {
-            check.play(&|| Blocking(factory()), false, config, steps)
+            check.simulate(&|| BlockingAdapter(factory()), false, config, steps)
         }))
     }
 
@@ -101,17 +101,17 @@ impl<T: Send + 'static> Check<T> {
         Self::new(Box::new(move |check, config, steps| {
             #[cfg(feature = "tokio")]
             let _inside = runtime().enter();
-            check.play(&factory, true, config, steps)
+            check.simulate(&factory, true, config, steps)
         }))
     }
 
-    fn new(player: Player<T>) -> Self {
+    fn new(run_case: CaseRunner<T>) -> Self {
         let hooks = Hooks {
-            abuses: Vec::new(),
+            actions: Vec::new(),
             clean: None,
         };
         Self {
-            player,
+            run_case,
             hooks,
             keys: None,
             cases: 256,
@@ -121,7 +121,7 @@ impl<T: Send + 'static> Check<T> {
 
     /// Adds something that a borrower may do and the next must not notice, such as opening a
     /// transaction. It may fail at times, as when a transaction is open already, but not always.
-    pub fn dirty(self, name: &str, action: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn dirty(self, name: &str, action: impl Fn(&mut T) -> HookResult + 'static) -> Self {
         self.dirty_async(name, async move |object| action(object))
     }
 
@@ -129,14 +129,14 @@ impl<T: Send + 'static> Check<T> {
     pub fn dirty_async(
         self,
         name: &str,
-        action: impl AsyncFn(&mut T) -> Outcome + 'static,
+        action: impl AsyncFn(&mut T) -> HookResult + 'static,
     ) -> Self {
-        self.abuse(name, false, hook(action))
+        self.add_action(name, false, hook(action))
     }
 
     /// Adds a way for an object to die, such as losing its connection. The pool may lend it again
     /// unchecked, but `validate` must not pass it, unless it is then [`clean`](Self::clean).
-    pub fn broken(self, name: &str, action: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn broken(self, name: &str, action: impl Fn(&mut T) -> HookResult + 'static) -> Self {
         self.broken_async(name, async move |object| action(object))
     }
 
@@ -144,19 +144,19 @@ impl<T: Send + 'static> Check<T> {
     pub fn broken_async(
         self,
         name: &str,
-        action: impl AsyncFn(&mut T) -> Outcome + 'static,
+        action: impl AsyncFn(&mut T) -> HookResult + 'static,
     ) -> Self {
-        self.abuse(name, true, hook(action))
+        self.add_action(name, true, hook(action))
     }
 
     /// Sets the test that each borrowed object must pass: that it works, and shows nothing of an
     /// earlier loan.
-    pub fn clean(self, test: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn clean(self, test: impl Fn(&mut T) -> HookResult + 'static) -> Self {
         self.clean_async(async move |object| test(object))
     }
 
     /// [`clean`](Self::clean), with an async closure.
-    pub fn clean_async(mut self, test: impl AsyncFn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn clean_async(mut self, test: impl AsyncFn(&mut T) -> HookResult + 'static) -> Self {
         self.hooks.clean = Some(hook(test));
         self
     }
@@ -170,7 +170,7 @@ impl<T: Send + 'static> Check<T> {
     #[track_caller]
     pub fn keyed(mut self, keys: usize, max_total: usize) -> Self {
         assert!(keys > 0, "a keyed check needs at least one key");
-        self.keys = Some(Keys {
+        self.keys = Some(KeyedSize {
             count: keys,
             max_total,
         });
@@ -230,7 +230,7 @@ impl<T: Send + 'static> Check<T> {
             (Err(TestError::Abort(why) | TestError::Fail(why, _)), None) => {
                 Err(self.failure(why.to_string()))
             }
-            (Ok(()), None) => self.check_abuses_work(),
+            (Ok(()), None) => self.check_actions_work(),
         }
     }
 
@@ -240,33 +240,33 @@ impl<T: Send + 'static> Check<T> {
     ///
     /// If an invariant is broken.
     pub fn replay(&self, config: &PoolConfig, steps: &[Step]) -> Result<(), Failure> {
-        (self.player)(self, config, steps).map_err(|violation| Failure {
+        (self.run_case)(self, config, steps).map_err(|violation| Failure {
             config: Box::new(config.clone()),
             steps: steps.to_vec(),
-            story: violation.story,
+            trace: violation.trace,
             ..self.failure(violation.rule)
         })
     }
 
-    fn play<F: AsyncPooledObjectFactory<Object = T>>(
+    fn simulate<F: AsyncPooledObjectFactory<Object = T>>(
         &self,
         factory: &dyn Fn() -> F,
         cancellable: bool,
         config: &PoolConfig,
         steps: &[Step],
     ) -> Result<(), Violation> {
-        let recipe = Recipe {
+        let spec = PoolSpec {
             factory,
             cancellable,
             config,
             keys: self.keys,
             faults: Faults::new(),
         };
-        play(recipe, &self.hooks, steps)
+        simulate(spec, &self.hooks, steps)
     }
 
-    fn abuse(mut self, name: &str, breaks: bool, hook: Hook<T>) -> Self {
-        self.hooks.abuses.push(Abuse {
+    fn add_action(mut self, name: &str, breaks: bool, hook: Hook<T>) -> Self {
+        self.hooks.actions.push(UserAction {
             name: name.into(),
             breaks,
             hook,
@@ -290,10 +290,10 @@ impl<T: Send + 'static> Check<T> {
     }
 
     /// An action that always fails has tested nothing.
-    fn check_abuses_work(&self) -> Result<(), Failure> {
-        for abuse in self.hooks.abuses.iter().filter(|a| !a.has_worked.get()) {
-            if let Some(error) = abuse.last_error.take() {
-                return Err(self.failure(format!("{:?} never worked: {error}", abuse.name)));
+    fn check_actions_work(&self) -> Result<(), Failure> {
+        for action in self.hooks.actions.iter().filter(|a| !a.has_worked.get()) {
+            if let Some(error) = action.last_error.take() {
+                return Err(self.failure(format!("{:?} never worked: {error}", action.name)));
             }
         }
         Ok(())
@@ -305,7 +305,7 @@ impl<T: Send + 'static> Check<T> {
             seed: self.seed,
             config: Box::default(),
             steps: Vec::new(),
-            story: Vec::new(),
+            trace: Vec::new(),
         }
     }
 }
@@ -342,17 +342,17 @@ pub struct Failure {
     pub config: Box<PoolConfig>,
     /// The steps, for [`Check::replay`].
     pub steps: Vec<Step>,
-    story: Vec<String>,
+    trace: Vec<String>,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.story.is_empty() {
+        if !self.trace.is_empty() {
             match self.config.changes().join(", ").as_str() {
                 "" => writeln!(f, "With the default settings:")?,
                 changes => writeln!(f, "With {changes}:")?,
             }
-            writeln!(f, "{}", self.story.join("\n"))?;
+            writeln!(f, "{}", self.trace.join("\n"))?;
         }
         write!(f, "Broken: {}\nSeed: {}", self.rule, self.seed)
     }

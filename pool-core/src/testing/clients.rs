@@ -8,32 +8,32 @@ use std::time::Duration;
 
 use super::Action;
 use super::check::Hooks;
-use super::invariants::{Auditor, Queued, require};
+use super::invariants::{Auditor, Waiter, require};
 use super::ledger::Ledger;
 use super::sandbox::poll_until_asleep;
-use super::test_pool::{Loan, Pending, Subject};
-use super::totals::{HANDICAP, Report};
+use super::test_pool::{Pending, TestLoan, TestPool};
+use super::totals::{KeyReport, MAX_PENALTY};
 use crate::runtime::{Signal, block_on};
 use crate::{AsyncPooledObjectFactory, PoolConfig, PoolError, Pooled};
 
 struct Borrower<'a, F: AsyncPooledObjectFactory> {
-    future: Pending<'a, Loan<F>>,
+    future: Pending<'a, TestLoan<F>>,
     signal: Arc<Signal>,
-    queued: Queued,
+    queued: Waiter,
     is_dozing: bool,
 }
 
 pub(super) struct Clients<'a, F: AsyncPooledObjectFactory> {
-    pool: &'a Subject<'a, F>,
+    pool: &'a TestPool<'a, F>,
     key: usize,
     /// Of the key's present life.
     ledger: Ledger,
-    /// As in a [`Report`], of its earlier ones.
+    /// As in a [`KeyReport`], of its earlier ones.
     past: [u64; 3],
     hooks: &'a Hooks<F::Object>,
     config: &'a PoolConfig,
     pub auditor: Auditor<'a>,
-    loans: Vec<Loan<F>>,
+    loans: Vec<TestLoan<F>>,
     /// The pending borrows, oldest first.
     borrowers: Vec<Borrower<'a, F>>,
     arrivals: usize,
@@ -44,12 +44,12 @@ pub(super) struct Clients<'a, F: AsyncPooledObjectFactory> {
 
 impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
     pub fn new(
-        pool: &'a Subject<'a, F>,
+        pool: &'a TestPool<'a, F>,
         key: usize,
         ledger: Ledger,
         hooks: &'a Hooks<F::Object>,
     ) -> Self {
-        let config = pool.recipe.config;
+        let config = pool.spec.config;
         Self {
             pool,
             key,
@@ -66,8 +66,8 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         }
     }
 
-    /// Does an action that concerns one key. `rival` is when a starving waiter of another key came.
-    pub fn act(&mut self, action: Action, rival: Option<Duration>) -> Result<(), String> {
+    /// Does an action that concerns one key. `starving_since` is when a starving waiter of another key came.
+    pub fn act(&mut self, action: Action, starving_since: Option<Duration>) -> Result<(), String> {
         match action {
             Action::Borrow(timeout) => return self.borrow(timeout, false),
             Action::BorrowAndDoze => return self.borrow(None, true),
@@ -76,44 +76,45 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
                 let place = pick % self.borrowers.len();
                 let number = self.borrowers[place].queued.number;
                 if action == Action::Cancel(pick) {
-                    self.say(format!("borrower {number} gives up"));
+                    self.log_action(format!("borrower {number} gives up"));
                     self.borrowers.remove(place);
                 } else if std::mem::take(&mut self.borrowers[place].is_dozing) {
-                    self.say(format!("borrower {number} stops dozing"));
+                    self.log_action(format!("borrower {number} stops dozing"));
                 }
             }
             Action::Rouse(_) | Action::Cancel(_) => {}
             Action::Return(pick) => {
                 let own = self.borrowers.first().map(|first| first.queued.since);
-                let is_owed = rival.is_some_and(|it| own.is_none_or(|own| it + HANDICAP < own));
-                let unfit = is_owed.then_some("its slot was due to another key's waiter");
-                self.end_loan(pick, "is returned", unfit, drop);
+                let is_owed =
+                    starving_since.is_some_and(|it| own.is_none_or(|own| it + MAX_PENALTY < own));
+                let unusable = is_owed.then_some("its slot was due to another key's waiter");
+                self.end_loan(pick, "is returned", unusable, drop);
             }
             Action::Discard(pick) => {
-                let unfit = Some("it had been discarded");
-                self.end_loan(pick, "is discarded", unfit, Pooled::discard);
+                let unusable = Some("it had been discarded");
+                self.end_loan(pick, "is discarded", unusable, Pooled::discard);
             }
             Action::Panic(pick) => {
-                let unfit = Some("its last borrower had panicked");
-                self.end_loan(pick, "is dropped in a panic", unfit, drop_in_a_panic);
+                let unusable = Some("its last borrower had panicked");
+                self.end_loan(pick, "is dropped in a panic", unusable, drop_in_a_panic);
             }
             Action::Detach(pick) => {
                 if let Some(loan) = self.take_loan(pick, "is detached") {
-                    self.ledger.books().detach(loan.id);
+                    self.ledger.state().detach(loan.id);
                     drop(Pooled::detach(loan));
                 }
             }
-            Action::Abuse(loan, way) => self.abuse(loan, way),
+            Action::Abuse(loan, way) => self.apply_user_action(loan, way),
             Action::Resize(size) => {
-                self.say(match self.pool.recipe.keys {
+                self.log_action(match self.pool.spec.keys {
                     None => format!("resize({size})"),
                     Some(_) => "clear()".into(),
                 });
                 self.pool.resize(self.key, size);
             }
             Action::Retire => {
-                self.say("its objects are retired".into());
-                self.ledger.books().era += 1;
+                self.log_action("its objects are retired".into());
+                self.ledger.state().retirements += 1;
                 self.pool.retire(self.key);
             }
             _ => unreachable!("{action:?} concerns the whole pool"),
@@ -122,19 +123,19 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
     }
 
     /// Checks the key's invariants after a step.
-    pub fn audit(&mut self) -> Result<Report, String> {
-        let mut report = Report {
+    pub fn audit(&mut self) -> Result<KeyReport, String> {
+        let mut report = KeyReport {
             stats: self.pool.stats(self.key),
-            ..Report::default()
+            ..KeyReport::default()
         };
         if let Some(stats) = &report.stats {
-            let (now, queue, mut books) = (self.now(), self.queue(), self.ledger.books());
+            let (now, queue, mut state) = (self.now(), self.queue(), self.ledger.state());
             let loans = self.loans.len();
-            report.neglected = self.auditor.after_step(now, stats, &books, loans, &queue)?;
+            report.uncovered = self.auditor.after_step(now, stats, &state, loans, &queue)?;
             report.reclaimed = loans - stats.active;
-            books.moment += 1;
+            state.step += 1;
         } else if let Some(arrival) = self.last_arrival.take().filter(|_| !self.auditor.closed) {
-            self.end_life(arrival)?;
+            self.check_forgotten(arrival)?;
         }
         report.counts = self.counts();
         Ok(report)
@@ -145,7 +146,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
     }
 
     pub fn alive(&self) -> usize {
-        self.ledger.books().alive()
+        self.ledger.state().alive()
     }
 
     /// The first borrower that has been woken. Only those are polled, so that a lost wake-up shows.
@@ -172,11 +173,11 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
     }
 
     /// The pool has forgotten the key.
-    fn end_life(&mut self, last_arrival: Duration) -> Result<(), String> {
-        self.note("it is forgotten".into());
-        let is_quiet = self.now() - last_arrival >= self.config.min_evictable_idle_time;
+    fn check_forgotten(&mut self, last_arrival: Duration) -> Result<(), String> {
+        self.log_result("it is forgotten".into());
+        let is_unused = self.now() - last_arrival >= self.config.min_evictable_idle_time;
         require!(
-            is_quiet && self.alive() == 0 && self.borrowers.is_empty(),
+            is_unused && self.alive() == 0 && self.borrowers.is_empty(),
             "a key was forgotten while it was in use"
         );
         require!(
@@ -184,15 +185,15 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
             "a forgotten key's factory was not dropped"
         );
         self.past = self.counts();
-        self.ledger.start_afresh();
+        self.ledger.reset();
         self.auditor = Auditor::new(self.config);
         self.broken.clear();
         Ok(())
     }
 
     fn counts(&self) -> [u64; 3] {
-        let books = self.ledger.books();
-        let counts = [books.borrows, books.accounts.len() as u64, books.destroyed];
+        let state = self.ledger.state();
+        let counts = [state.borrows, state.objects.len() as u64, state.destroyed];
         std::array::from_fn(|place| self.past[place] + counts[place])
     }
 
@@ -201,7 +202,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         let future = self.pool.get(self.key, timeout);
         let call = timeout.map_or("get()".into(), |limit| format!("get_timeout({limit:?})"));
         let dozes = if is_dozing { " and dozes" } else { "" };
-        self.say(format!("borrower {} calls {call}{dozes}", queued.number));
+        self.log_action(format!("borrower {} calls {call}{dozes}", queued.number));
         self.borrowers.push(Borrower {
             future,
             signal: Signal::new(),
@@ -213,7 +214,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
 
     fn try_borrow(&mut self) -> Result<(), String> {
         let borrower = self.arrive(Some(Duration::ZERO));
-        self.say(format!("borrower {} calls try_get()", borrower.number));
+        self.log_action(format!("borrower {} calls try_get()", borrower.number));
         let ahead = self.queue();
         match self.pool.try_get(self.key).transpose() {
             Some(answer) => self.answered(borrower, &ahead, answer),
@@ -221,12 +222,12 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         }
     }
 
-    fn arrive(&mut self, timeout: Option<Duration>) -> Queued {
+    fn arrive(&mut self, timeout: Option<Duration>) -> Waiter {
         self.arrivals += 1;
         self.last_arrival = Some(self.now());
         self.pool.prepare(self.key, &self.ledger);
         self.auditor.note_demand();
-        Queued {
+        Waiter {
             number: self.arrivals,
             since: self.now(),
             timeout,
@@ -253,9 +254,9 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
 
     fn answered(
         &mut self,
-        borrower: Queued,
-        ahead: &[Queued],
-        answer: Result<Loan<F>, PoolError>,
+        borrower: Waiter,
+        ahead: &[Waiter],
+        answer: Result<TestLoan<F>, PoolError>,
     ) -> Result<(), String> {
         let (number, now) = (borrower.number, self.now());
         let loan = match answer {
@@ -263,21 +264,21 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
             Err(error) => {
                 let debug = format!("{error:?}");
                 let kind = debug.split(' ').next().unwrap_or_default();
-                self.note(format!("borrower {number} gets the error {kind}"));
+                self.log_result(format!("borrower {number} gets the error {kind}"));
                 return self.auditor.on_error(now, &borrower, &error);
             }
         };
         let id = loan.id;
-        self.note(format!("borrower {number} gets object {id}"));
+        self.log_result(format!("borrower {number} gets object {id}"));
         self.loans.push(loan);
         let was_validated = {
-            let mut books = self.ledger.books();
-            let era = books.era;
-            books.lend(id, era);
-            books.violation.clone().map_or(Ok(()), Err)?;
-            let account = &books.accounts[id];
-            self.auditor.on_loan(now, &borrower, ahead, id, account)?;
-            account.validated_since_loan
+            let mut state = self.ledger.state();
+            let retirements = state.retirements;
+            state.lend(id, retirements);
+            state.violation.clone().map_or(Ok(()), Err)?;
+            let entry = &state.objects[id];
+            self.auditor.on_loan(now, &borrower, ahead, id, entry)?;
+            entry.validated_since_loan
         };
         self.inspect_last_loan(was_validated)
     }
@@ -291,50 +292,50 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
             return Ok(());
         }
         self.broken.remove(&id);
-        let verdict = match &self.hooks.clean {
+        let result = match &self.hooks.clean {
             Some(clean) => block_on(clean(&mut loan.object), Duration::MAX),
             None => broken_by.map_or(Ok(()), |_| Err("nothing says that it was repaired".into())),
         };
-        verdict.map_err(|flaw| match broken_by {
+        result.map_err(|flaw| match broken_by {
             Some(way) => format!("invariant 6: validate passed object {id} after {way:?}: {flaw}"),
             None => format!("invariant 6: object {id} was lent unclean: {flaw}"),
         })
     }
 
-    fn abuse(&mut self, loan: usize, way: usize) {
+    fn apply_user_action(&mut self, loan: usize, way: usize) {
         let (Some(loan), Some(way)) = (
             loan.checked_rem(self.loans.len()),
-            way.checked_rem(self.hooks.abuses.len()),
+            way.checked_rem(self.hooks.actions.len()),
         ) else {
             return;
         };
-        let (abuse, id) = (&self.hooks.abuses[way], self.loans[loan].id);
-        if self.broken.contains_key(&id) || self.ledger.books().accounts[id].was_interrupted {
+        let (action, id) = (&self.hooks.actions[way], self.loans[loan].id);
+        if self.broken.contains_key(&id) || self.ledger.state().objects[id].was_interrupted {
             return;
         }
-        self.say(format!("object {id}'s borrower does {:?}", abuse.name));
-        if let Err(error) = abuse.apply(&mut self.loans[loan].object) {
-            self.note(format!("that fails: {error}"));
-        } else if abuse.breaks {
-            self.broken.insert(id, &abuse.name);
+        self.log_action(format!("object {id}'s borrower does {:?}", action.name));
+        if let Err(error) = action.apply(&mut self.loans[loan].object) {
+            self.log_result(format!("that fails: {error}"));
+        } else if action.breaks {
+            self.broken.insert(id, &action.name);
         }
     }
 
-    fn take_loan(&mut self, pick: usize, what: &str) -> Option<Loan<F>> {
+    fn take_loan(&mut self, pick: usize, what: &str) -> Option<TestLoan<F>> {
         let loan = self.loans.remove(pick.checked_rem(self.loans.len())?);
-        self.say(format!("object {} {what}", loan.id));
+        self.log_action(format!("object {} {what}", loan.id));
         Some(loan)
     }
 
-    fn end_loan(&mut self, pick: usize, what: &str, unfit: Option<&str>, end: fn(Loan<F>)) {
+    fn end_loan(&mut self, pick: usize, what: &str, unusable: Option<&str>, end: fn(TestLoan<F>)) {
         if let Some(loan) = self.take_loan(pick, what) {
-            self.ledger.books().give_back(loan.id, self.now(), unfit);
+            self.ledger.state().give_back(loan.id, self.now(), unusable);
             end(loan);
         }
     }
 
-    fn queue(&self) -> Vec<Queued> {
-        let current = |borrower: &Borrower<'_, F>| Queued {
+    fn queue(&self) -> Vec<Waiter> {
+        let current = |borrower: &Borrower<'_, F>| Waiter {
             is_woken: borrower.signal.is_woken(),
             ..borrower.queued
         };
@@ -345,12 +346,12 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         self.ledger.now()
     }
 
-    fn say(&self, line: String) {
-        self.ledger.story.say(|| line);
+    fn log_action(&self, line: String) {
+        self.ledger.trace.log_action(|| line);
     }
 
-    fn note(&self, line: String) {
-        self.ledger.story.note(|| line);
+    fn log_result(&self, line: String) {
+        self.ledger.trace.log_result(|| line);
     }
 }
 

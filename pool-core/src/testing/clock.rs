@@ -107,7 +107,7 @@ impl ManualClock {
     /// Moves the time on in one jump, and then lets each pool do what has become due.
     pub fn advance(&self, by: Duration) {
         self.skip(by);
-        self.0.ring_due_alarms();
+        self.0.fire_due_alarms();
     }
 
     /// Moves the time on without letting the pools notice, as when a process is frozen.

@@ -132,7 +132,7 @@ impl Faults {
     }
 }
 
-fn strike<E>(fault: Option<Fault>) -> Result<(), FaultyError<E>> {
+fn inject<E>(fault: Option<Fault>) -> Result<(), FaultyError<E>> {
     match fault {
         None | Some(Fault::Hang) => Ok(()),
         Some(Fault::Panic) => panic::resume_unwind(Box::new("injected panic")),
@@ -178,12 +178,12 @@ macro_rules! immediate_faults {
         type Error = FaultyError<F::Error>;
 
         fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-            strike(self.faults.next(Method::Activate).0)?;
+            inject(self.faults.next(Method::Activate).0)?;
             self.factory.activate(object).map_err(FaultyError::Real)
         }
 
         fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-            strike(self.faults.next(Method::Passivate).0)?;
+            inject(self.faults.next(Method::Passivate).0)?;
             self.factory.passivate(object).map_err(FaultyError::Real)
         }
 
@@ -211,24 +211,24 @@ impl<F: PooledObjectFactory> PooledObjectFactory for Faulty<F> {
     immediate_faults!();
 
     fn create(&self) -> Result<F::Object, Self::Error> {
-        strike(self.faults.block(Method::Create))?;
+        inject(self.faults.block(Method::Create))?;
         self.factory.create().map_err(FaultyError::Real)
     }
 
     fn validate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-        strike(self.faults.block(Method::Validate))?;
+        inject(self.faults.block(Method::Validate))?;
         self.factory.validate(object).map_err(FaultyError::Real)
     }
 
     fn reset(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-        strike(self.faults.block(Method::Reset))?;
+        inject(self.faults.block(Method::Reset))?;
         self.factory.reset(object).map_err(FaultyError::Real)
     }
 
     fn destroy(&self, object: F::Object) {
         let fault = self.faults.block(Method::Destroy);
         self.factory.destroy(object);
-        strike::<()>(fault).ok();
+        inject::<()>(fault).ok();
     }
 }
 
@@ -236,24 +236,24 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Faulty<F> {
     immediate_faults!();
 
     async fn create(&self) -> Result<F::Object, Self::Error> {
-        strike(self.faults.delay(Method::Create).await)?;
+        inject(self.faults.delay(Method::Create).await)?;
         self.factory.create().await.map_err(FaultyError::Real)
     }
 
     async fn validate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-        strike(self.faults.delay(Method::Validate).await)?;
+        inject(self.faults.delay(Method::Validate).await)?;
         let result = self.factory.validate(object).await;
         result.map_err(FaultyError::Real)
     }
 
     async fn reset(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-        strike(self.faults.delay(Method::Reset).await)?;
+        inject(self.faults.delay(Method::Reset).await)?;
         self.factory.reset(object).await.map_err(FaultyError::Real)
     }
 
     async fn destroy(&self, object: F::Object) {
         let fault = self.faults.delay(Method::Destroy).await;
         self.factory.destroy(object).await;
-        strike::<()>(fault).ok();
+        inject::<()>(fault).ok();
     }
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::ledger::{Account, Books};
+use super::ledger::{LedgerState, ObjectState};
 use crate::{PoolConfig, PoolError, PoolStats};
 
 /// The longest that a waiter may be overtaken, or left beside a ready object.
@@ -23,7 +23,7 @@ pub(super) use require;
 
 /// A pending borrow.
 #[derive(Clone, Copy)]
-pub(super) struct Queued {
+pub(super) struct Waiter {
     pub number: usize,
     pub since: Duration,
     pub timeout: Option<Duration>,
@@ -33,7 +33,7 @@ pub(super) struct Queued {
     pub is_woken: bool,
 }
 
-impl Queued {
+impl Waiter {
     fn is_overdue(&self, now: Duration) -> bool {
         self.timeout.is_some_and(|limit| now - self.since >= limit)
     }
@@ -85,24 +85,24 @@ impl<'a> Auditor<'a> {
     pub fn on_loan(
         &self,
         now: Duration,
-        borrower: &Queued,
-        ahead: &[Queued],
+        borrower: &Waiter,
+        ahead: &[Waiter],
         id: usize,
-        account: &Account,
+        entry: &ObjectState,
     ) -> Result<(), String> {
         let (config, number) = (self.config, borrower.number);
         require!(!self.closed, "invariant 9: a closed pool lent object {id}");
 
         // One that was polled twice may have had its object spoil, and rejoined after the others.
-        let is_wronged =
-            |other: &&Queued| other.has_its_turn(now) && (other.polls == 1 || borrower.polls == 0);
-        if let Some(other) = ahead.iter().find(is_wronged) {
+        let is_overtaken =
+            |other: &&Waiter| other.has_its_turn(now) && (other.polls == 1 || borrower.polls == 0);
+        if let Some(other) = ahead.iter().find(is_overtaken) {
             let other = other.number;
             return Err(format!("invariant 5: borrower {number} overtook {other}"));
         }
 
-        let is_first_loan = account.uses == 1;
-        let is_checked = account.validated_since_loan;
+        let is_first_loan = entry.uses == 1;
+        let is_checked = entry.validated_since_loan;
         // An object may lie for a second with a waiter that has yet to wake up.
         let slack = Duration::from_secs(u64::from(borrower.polls > 0));
         let stale_after = config.time_between_eviction_runs.max(slack);
@@ -111,11 +111,11 @@ impl<'a> Auditor<'a> {
                 !is_first_loan
                     && config
                         .max_lifetime
-                        .is_some_and(|max| now - account.born >= max),
+                        .is_some_and(|max| now - entry.created_at >= max),
                 "it was past max_lifetime",
             ),
             (
-                config.max_uses.is_some_and(|max| account.uses > max),
+                config.max_uses.is_some_and(|max| entry.uses > max),
                 "it was past max_uses",
             ),
             (
@@ -127,11 +127,11 @@ impl<'a> Auditor<'a> {
                 "test_on_return had not validated it",
             ),
             (
-                config.test_while_idle && now - account.last_sound >= stale_after,
+                config.test_while_idle && now - entry.last_good >= stale_after,
                 "it had been idle and was not validated",
             ),
             (
-                account.proven < self.last_fatal_error,
+                entry.validated_step < self.last_fatal_error,
                 "it had not been validated since a fatal error",
             ),
         ];
@@ -147,7 +147,7 @@ impl<'a> Auditor<'a> {
     pub fn on_error(
         &mut self,
         now: Duration,
-        borrower: &Queued,
+        borrower: &Waiter,
         error: &PoolError,
     ) -> Result<(), String> {
         let (number, is_closed) = (borrower.number, matches!(error, PoolError::Closed));
@@ -168,31 +168,31 @@ impl<'a> Auditor<'a> {
         &mut self,
         now: Duration,
         stats: &PoolStats,
-        books: &Books,
+        state: &LedgerState,
         loans: usize,
-        queue: &[Queued],
-    ) -> Result<Option<Queued>, String> {
+        queue: &[Waiter],
+    ) -> Result<Option<Waiter>, String> {
         // After an object that failed its first check, the next is followed by a pause as well.
         let has_failed = stats.create_errors > self.before.create_errors;
         if has_failed || (self.is_failing && stats.created > self.before.created) {
             (self.paused_at, self.is_failing) = (Some(now), has_failed);
         }
         if stats.fatal_errors > self.before.fatal_errors {
-            self.last_fatal_error = books.moment;
+            self.last_fatal_error = state.step;
         }
-        books.violation.clone().map_or(Ok(()), Err)?;
-        let neglected = self
-            .check_capacity(stats, books)
-            .and_then(|()| self.check_statistics(stats, books, loans, queue))
+        state.violation.clone().map_or(Ok(()), Err)?;
+        let uncovered = self
+            .check_capacity(stats, state)
+            .and_then(|()| self.check_statistics(stats, state, loans, queue))
             .and_then(|()| self.check_waiters(now, stats, queue))
             .map_err(|rule| format!("{rule}\n{stats}"))?;
         self.before = stats.clone();
-        Ok(neglected)
+        Ok(uncovered)
     }
 
-    fn check_capacity(&mut self, stats: &PoolStats, books: &Books) -> Result<(), String> {
+    fn check_capacity(&mut self, stats: &PoolStats, state: &LedgerState) -> Result<(), String> {
         let ceiling = self.ceiling.max(stats.max_active);
-        let in_use = books.alive() + books.creating;
+        let in_use = state.alive() + state.creating;
         require!(
             stats.total() <= ceiling && in_use <= ceiling + stats.written_off,
             "invariant 2: {in_use} objects exist under a cap of {ceiling}"
@@ -213,7 +213,7 @@ impl<'a> Auditor<'a> {
             "invariant 3: more than max_create_tasks creates are in flight"
         );
         require!(
-            self.has_demand || stats.creating + books.creates_begun as usize == 0,
+            self.has_demand || stats.creating + state.creates_begun as usize == 0,
             "invariant 3: an object was created before anybody asked"
         );
         Ok(())
@@ -223,8 +223,8 @@ impl<'a> Auditor<'a> {
         &self,
         now: Duration,
         stats: &PoolStats,
-        queue: &[Queued],
-    ) -> Result<Option<Queued>, String> {
+        queue: &[Waiter],
+    ) -> Result<Option<Waiter>, String> {
         for waiter in queue.iter().filter(|waiter| !waiter.is_woken) {
             let number = waiter.number;
             require!(
@@ -248,24 +248,24 @@ impl<'a> Auditor<'a> {
         );
         let pause = self.config.time_between_connect_error;
         let is_backing_off = self.paused_at.is_some_and(|at| now - at < pause);
-        let is_neglected = stats.total() < stats.max_active && jobs == 0 && !is_backing_off;
-        Ok(is_neglected.then_some(*waiter))
+        let is_uncovered = stats.total() < stats.max_active && jobs == 0 && !is_backing_off;
+        Ok(is_uncovered.then_some(*waiter))
     }
 
     fn check_statistics(
         &self,
         stats: &PoolStats,
-        books: &Books,
+        state: &LedgerState,
         loans: usize,
-        queue: &[Queued],
+        queue: &[Waiter],
     ) -> Result<(), String> {
         for (name, reported, counted) in [
-            ("created", stats.created, books.accounts.len() as u64),
+            ("created", stats.created, state.objects.len() as u64),
             ("create_time", stats.create_time.count, stats.created),
-            ("destroyed", stats.destroyed.total(), books.destroyed),
-            ("detached", stats.detached, books.detached),
-            ("borrows", stats.borrows, books.borrows),
-            ("returns", stats.returns, books.returns),
+            ("destroyed", stats.destroyed.total(), state.destroyed),
+            ("detached", stats.detached, state.detached),
+            ("borrows", stats.borrows, state.borrows),
+            ("returns", stats.returns, state.returns),
         ] {
             require!(
                 reported == counted,
@@ -277,7 +277,7 @@ impl<'a> Auditor<'a> {
         let asleep = queue.iter().filter(|waiter| !waiter.is_woken).count();
         let queued = stats.waiting + stats.assigned;
         for (name, least, value, most) in [
-            ("objects", objects, books.alive(), objects + off),
+            ("objects", objects, state.alive(), objects + off),
             ("loans", stats.active, loans, stats.active + off),
             ("waiters", asleep, stats.waiting, queue.len()),
             ("waiters and assignees", asleep, queued, queue.len()),

@@ -5,37 +5,37 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::trace::Story;
+use super::trace::Trace;
 use super::{ManualClock, Method};
 use crate::{AsyncPooledObjectFactory, Condition, Interrupt, Interrupter};
 
 /// What the ledger knows about one object.
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct ObjectState {
     /// Who has it: a borrower or a factory call. `None` means the pool.
     holder: Option<String>,
     /// Why it must never be lent again.
-    unfit: Option<String>,
+    unusable: Option<String>,
     needs_reset: bool,
     is_gone: bool,
     /// How many retirements had begun when its create did.
-    era: u64,
-    pub born: Duration,
+    retirements: u64,
+    pub created_at: Duration,
     pub uses: u64,
     /// When it was last made, used, reset or validated.
-    pub last_sound: Duration,
-    /// The `moment` at which it was made or last validated.
-    pub proven: u64,
+    pub last_good: Duration,
+    /// The `step` at which it was made or last validated.
+    pub validated_step: u64,
     pub validated_since_loan: bool,
     pub was_interrupted: bool,
 }
 
 #[derive(Default)]
-pub(super) struct Books {
-    pub accounts: Vec<Account>,
+pub(super) struct LedgerState {
+    pub objects: Vec<ObjectState>,
     /// Whatever the test counts its progress in.
-    pub moment: u64,
-    pub era: u64,
+    pub step: u64,
+    pub retirements: u64,
     pub creating: usize,
     pub creates_begun: u64,
     pub destroyed: u64,
@@ -46,49 +46,49 @@ pub(super) struct Books {
     pub violation: Option<String>,
 }
 
-impl Books {
+impl LedgerState {
     /// The objects that have been created, and not yet destroyed or detached.
     pub fn alive(&self) -> usize {
-        self.accounts.len() - (self.destroyed + self.detached) as usize
+        self.objects.len() - (self.destroyed + self.detached) as usize
     }
 
     pub fn violate(&mut self, rule: String) {
         self.violation.get_or_insert(rule);
     }
 
-    /// `era` is the number of retirements that were complete when the borrow was last looked at.
-    pub fn lend(&mut self, id: usize, era: u64) {
+    /// `retirements` is the number of retirements that were complete when the borrow was last looked at.
+    pub fn lend(&mut self, id: usize, retirements: u64) {
         self.take(id, "a borrower");
         self.borrows += 1;
-        let account = &mut self.accounts[id];
-        account.uses += 1;
-        let flaw = match &account.unfit {
+        let entry = &mut self.objects[id];
+        entry.uses += 1;
+        let flaw = match &entry.unusable {
             Some(reason) => reason.clone(),
-            None if account.needs_reset => "it had not been reset".into(),
-            None if account.era < era => "it had been retired".into(),
+            None if entry.needs_reset => "it had not been reset".into(),
+            None if entry.retirements < retirements => "it had been retired".into(),
             None => return,
         };
         self.violate(format!("invariant 6: object {id} was lent although {flaw}"));
     }
 
     /// Ends a loan, just before the guard is dropped.
-    pub fn give_back(&mut self, id: usize, now: Duration, unfit: Option<&str>) {
+    pub fn give_back(&mut self, id: usize, now: Duration, unusable: Option<&str>) {
         self.returns += 1;
-        let account = &mut self.accounts[id];
-        account.holder = None;
-        account.last_sound = now;
-        account.validated_since_loan = false;
-        account.unfit = account.unfit.take().or(unfit.map(String::from));
+        let entry = &mut self.objects[id];
+        entry.holder = None;
+        entry.last_good = now;
+        entry.validated_since_loan = false;
+        entry.unusable = entry.unusable.take().or(unusable.map(String::from));
     }
 
     pub fn detach(&mut self, id: usize) {
         self.returns += 1;
         self.detached += 1;
-        self.accounts[id].is_gone = true;
+        self.objects[id].is_gone = true;
     }
 
     fn take(&mut self, id: usize, taker: &str) {
-        if let Some(holder) = self.accounts[id].holder.replace(taker.into()) {
+        if let Some(holder) = self.objects[id].holder.replace(taker.into()) {
             self.violate(format!(
                 "invariant 1: object {id} went to {taker} while {holder} had it"
             ));
@@ -98,25 +98,25 @@ impl Books {
 
 #[derive(Clone)]
 pub(super) struct Ledger {
-    books: Arc<Mutex<Books>>,
-    pub story: Story,
+    state: Arc<Mutex<LedgerState>>,
+    pub trace: Trace,
     clock: ManualClock,
     /// A validation or a reset that takes this long has been given up on.
     timeout: Duration,
 }
 
 impl Ledger {
-    pub fn new(clock: ManualClock, timeout: Duration, story: Story) -> Self {
+    pub fn new(clock: ManualClock, timeout: Duration, trace: Trace) -> Self {
         Self {
-            books: Arc::default(),
-            story,
+            state: Arc::default(),
+            trace,
             clock,
             timeout,
         }
     }
 
-    pub fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock()
+    pub fn state(&self) -> MutexGuard<'_, LedgerState> {
+        self.state.lock()
     }
 
     pub fn now(&self) -> Duration {
@@ -125,16 +125,16 @@ impl Ledger {
 
     /// Whether anyone else keeps these books.
     pub fn has_a_factory(&self) -> bool {
-        Arc::strong_count(&self.books) > 1
+        Arc::strong_count(&self.state) > 1
     }
 
-    pub fn start_afresh(&mut self) {
-        self.books = Arc::default();
+    pub fn reset(&mut self) {
+        self.state = Arc::default();
     }
 
-    fn call(&self, method: Method, id: usize) -> Call<'_> {
-        self.books().take(id, "the factory");
-        Call {
+    fn call(&self, method: Method, id: usize) -> AuditedCall<'_> {
+        self.state().take(id, "the factory");
+        AuditedCall {
             ledger: self,
             method,
             id,
@@ -145,7 +145,7 @@ impl Ledger {
 }
 
 /// A factory call on an object. It is entered in the books when it ends, however it ends.
-struct Call<'a> {
+struct AuditedCall<'a> {
     ledger: &'a Ledger,
     method: Method,
     id: usize,
@@ -154,7 +154,7 @@ struct Call<'a> {
     condition: Option<Condition>,
 }
 
-impl Call<'_> {
+impl AuditedCall<'_> {
     fn end<E>(mut self, result: Result<Condition, E>) -> Result<Condition, E> {
         self.condition = Some(*result.as_ref().unwrap_or(&Condition::Broken));
         result
@@ -165,16 +165,16 @@ impl Call<'_> {
     }
 }
 
-impl Drop for Call<'_> {
+impl Drop for AuditedCall<'_> {
     fn drop(&mut self) {
         let (method, id, now) = (self.method, self.id, self.ledger.now());
         let name = format!("{method:?}").to_lowercase();
         let is_late = now - self.began >= self.ledger.timeout;
-        let mut books = self.ledger.books();
-        let moment = books.moment;
-        let account = &mut books.accounts[id];
-        account.holder = None;
-        let verdict = match (method, self.condition) {
+        let mut state = self.ledger.state();
+        let step = state.step;
+        let entry = &mut state.objects[id];
+        entry.holder = None;
+        let outcome = match (method, self.condition) {
             (Method::Destroy, _) => "is done",
             (_, None) => "panicked or was dropped",
             _ if is_late => "timed out",
@@ -184,22 +184,22 @@ impl Drop for Call<'_> {
             _ => "failed",
         };
         match (method, self.condition.filter(|_| !is_late)) {
-            (Method::Destroy, _) => books.destroyed += 1,
+            (Method::Destroy, _) => state.destroyed += 1,
             (Method::Activate, Some(Condition::Ready)) => return,
             (Method::Passivate, Some(Condition::Ready | Condition::NeedsValidation)) => {}
-            (Method::Passivate, Some(Condition::NeedsReset)) => account.needs_reset = true,
+            (Method::Passivate, Some(Condition::NeedsReset)) => entry.needs_reset = true,
             (Method::Reset, Some(Condition::Ready)) => {
-                (account.needs_reset, account.last_sound) = (false, now);
+                (entry.needs_reset, entry.last_good) = (false, now);
             }
             (Method::Validate, Some(Condition::Ready)) => {
-                (account.proven, account.last_sound) = (moment, now);
-                account.validated_since_loan = true;
+                (entry.validated_step, entry.last_good) = (step, now);
+                entry.validated_since_loan = true;
             }
-            _ => account.unfit = Some(format!("{name} {verdict}")),
+            _ => entry.unusable = Some(format!("{name} {outcome}")),
         }
         self.ledger
-            .story
-            .note(|| format!("object {id}: {name} {verdict}"));
+            .trace
+            .log_result(|| format!("object {id}: {name} {outcome}"));
     }
 }
 
@@ -220,7 +220,7 @@ struct Creating<'a>(&'a Ledger);
 
 impl Drop for Creating<'_> {
     fn drop(&mut self) {
-        self.0.books().creating -= 1;
+        self.0.state().creating -= 1;
     }
 }
 
@@ -229,27 +229,30 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
     type Error = F::Error;
 
     async fn create(&self) -> Result<Self::Object, F::Error> {
-        let era = {
-            let mut books = self.ledger.books();
-            books.creating += 1;
-            books.creates_begun += 1;
-            books.era
+        let retirements = {
+            let mut state = self.ledger.state();
+            state.creating += 1;
+            state.creates_begun += 1;
+            state.retirements
         };
         let creating = Creating(&self.ledger);
         let result = self.factory.create().await;
         drop(creating);
 
-        let (now, mut books) = (self.ledger.now(), self.ledger.books());
-        let object = result.inspect_err(|_| self.ledger.story.note(|| "a create fails".into()))?;
-        let (id, proven) = (books.accounts.len(), books.moment);
-        books.accounts.push(Account {
-            era,
-            born: now,
-            last_sound: now,
-            proven,
-            ..Account::default()
+        let (now, mut state) = (self.ledger.now(), self.ledger.state());
+        let object =
+            result.inspect_err(|_| self.ledger.trace.log_result(|| "a create fails".into()))?;
+        let (id, validated_step) = (state.objects.len(), state.step);
+        state.objects.push(ObjectState {
+            retirements,
+            created_at: now,
+            last_good: now,
+            validated_step,
+            ..ObjectState::default()
         });
-        self.ledger.story.note(|| format!("object {id} is created"));
+        self.ledger
+            .trace
+            .log_result(|| format!("object {id} is created"));
         Ok(Tagged { id, object })
     }
 
@@ -265,10 +268,10 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
 
     async fn destroy(&self, Tagged { id, object }: Self::Object) {
         let _call = self.ledger.call(Method::Destroy, id);
-        let was_gone = std::mem::replace(&mut self.ledger.books().accounts[id].is_gone, true);
+        let was_gone = std::mem::replace(&mut self.ledger.state().objects[id].is_gone, true);
         if was_gone {
             let rule = format!("invariant 1: object {id} was destroyed after it had left the pool");
-            self.ledger.books().violate(rule);
+            self.ledger.state().violate(rule);
         }
         self.factory.destroy(object).await;
     }
@@ -276,12 +279,12 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
     fn activate(&self, tagged: &mut Self::Object) -> Result<(), F::Error> {
         let call = self.ledger.call(Method::Activate, tagged.id);
         // Judged here, because a loan may be reclaimed before its borrower has told the ledger of it.
-        if let account @ Account {
+        if let entry @ ObjectState {
             was_interrupted: true,
             ..
-        } = &mut self.ledger.books().accounts[tagged.id]
+        } = &mut self.ledger.state().objects[tagged.id]
         {
-            account.unfit = Some("it had been interrupted".into());
+            entry.unusable = Some("it had been interrupted".into());
         }
         call.pass(self.factory.activate(&mut tagged.object))
     }
@@ -317,7 +320,7 @@ struct NotedInterrupter {
 
 impl Interrupt for NotedInterrupter {
     fn interrupt(&self) {
-        self.ledger.books().accounts[self.id].was_interrupted = true;
+        self.ledger.state().objects[self.id].was_interrupted = true;
         if let Some(inner) = &self.inner {
             inner.interrupt();
         }

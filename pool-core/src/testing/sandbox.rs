@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// How much real time a future gets for its I/O before the sandbox calls it stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
+const IO_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A home for pools in which nothing happens by itself. They run on a [`ManualClock`], and each
 /// create, validate, reset and destroy waits until the test runs it. A job that is withheld is a
@@ -27,10 +27,10 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Sandbox {
     clock: ManualClock,
-    jobs: Arc<Mutex<Vec<Withheld>>>,
+    jobs: Arc<Mutex<Vec<PendingJob>>>,
 }
 
-struct Withheld {
+struct PendingJob {
     job: Job,
     signal: Arc<Signal>,
 }
@@ -146,13 +146,13 @@ impl Sandbox {
         }
     }
 
-    /// Runs a job, and waits for its I/O unless it `may_rest`.
-    pub(super) fn run_job_until(&self, index: usize, may_rest: impl Fn() -> bool) {
+    /// Runs a job, and waits for its I/O unless it `may_suspend`.
+    pub(super) fn run_job_until(&self, index: usize, may_suspend: impl Fn() -> bool) {
         let mut job = self.take_job(index).job;
         let signal = Signal::new();
         while poll_until_asleep(job.as_mut(), &signal).is_pending() {
-            if may_rest() {
-                return self.jobs.lock().push(Withheld { job, signal });
+            if may_suspend() {
+                return self.jobs.lock().push(PendingJob { job, signal });
             }
             wait_for_io(&signal);
         }
@@ -160,17 +160,17 @@ impl Sandbox {
 
     pub(super) fn environment(&self) -> Environment {
         let jobs = Arc::downgrade(&self.jobs);
-        let withhold = move |job| {
+        let enqueue = move |job| {
             let signal = Signal::new();
             signal.wake_by_ref();
             if let Some(jobs) = jobs.upgrade() {
-                jobs.lock().push(Withheld { job, signal });
+                jobs.lock().push(PendingJob { job, signal });
             }
         };
-        self.clock.environment(Runner::Spawner(Box::new(withhold)))
+        self.clock.environment(Runner::Spawner(Box::new(enqueue)))
     }
 
-    fn take_job(&self, index: usize) -> Withheld {
+    fn take_job(&self, index: usize) -> PendingJob {
         let mut jobs = self.jobs.lock();
         let mut runnable = (0..jobs.len()).filter(|&place| jobs[place].signal.is_woken());
         let place = runnable.nth(index).expect("there is no such runnable job");
@@ -203,6 +203,6 @@ pub(super) fn poll_until_asleep<F: Future + ?Sized>(
 }
 
 fn wait_for_io(signal: &Signal) {
-    let woken = signal.wait(Some(Instant::now() + PATIENCE));
-    assert!(woken, "a factory call made no progress for {PATIENCE:?}");
+    let woken = signal.wait(Some(Instant::now() + IO_TIMEOUT));
+    assert!(woken, "a factory call made no progress for {IO_TIMEOUT:?}");
 }

@@ -8,9 +8,9 @@ use super::check::Hooks;
 use super::clients::Clients;
 use super::ledger::Ledger;
 use super::sandbox::poll_until_asleep;
-use super::test_pool::{Recipe, Subject};
+use super::test_pool::{PoolSpec, TestPool};
 use super::totals::Totals;
-use super::trace::Story;
+use super::trace::Trace;
 use super::{Action, Jobs, Sandbox, Step};
 use crate::AsyncPooledObjectFactory;
 use crate::runtime::Signal;
@@ -21,55 +21,55 @@ const MAX_JOBS: usize = 1_000;
 /// A broken rule, and the story that led to it.
 pub(super) struct Violation {
     pub rule: String,
-    pub story: Vec<String>,
+    pub trace: Vec<String>,
 }
 
-pub(super) fn play<F: AsyncPooledObjectFactory>(
-    recipe: Recipe<'_, F>,
+pub(super) fn simulate<F: AsyncPooledObjectFactory>(
+    spec: PoolSpec<'_, F>,
     hooks: &Hooks<F::Object>,
     steps: &[Step],
 ) -> Result<(), Violation> {
-    let (sandbox, story, keys) = (Sandbox::new(), Story::told(), recipe.keys);
+    let (sandbox, trace, keys) = (Sandbox::new(), Trace::recording(), spec.keys);
     let ledger = |key| {
-        let (clock, timeout) = (sandbox.clock().clone(), recipe.config.validation_timeout);
-        Ledger::new(clock, timeout, story.about(keys.map(|_| key)))
+        let (clock, timeout) = (sandbox.clock().clone(), spec.config.validation_timeout);
+        Ledger::new(clock, timeout, trace.for_key(keys.map(|_| key)))
     };
     let ledgers: Vec<_> = (0..keys.map_or(1, |keys| keys.count)).map(ledger).collect();
     let violation = |rule| Violation {
         rule,
-        story: story.so_far(),
+        trace: trace.lines(),
     };
-    let pool = Subject::new(recipe, &sandbox, &ledgers[0]);
+    let pool = TestPool::new(spec, &sandbox, &ledgers[0]);
     let pool = pool.map_err(|error| violation(error.to_string()))?;
     let clients = |(key, ledger)| Clients::new(&pool, key, ledger, hooks);
-    let mut world = World {
+    let mut simulation = Simulation {
         pool: &pool,
         sandbox: &sandbox,
-        story: &story,
+        trace: &trace,
         keys: ledgers.into_iter().enumerate().map(clients).collect(),
         totals: Totals::new(keys),
     };
-    let mut guarded = |part: &dyn Fn(&mut World<'_, F>) -> Result<(), String>| {
-        panic::catch_unwind(AssertUnwindSafe(|| part(&mut world)))
+    let mut guarded = |part: &dyn Fn(&mut Simulation<'_, F>) -> Result<(), String>| {
+        panic::catch_unwind(AssertUnwindSafe(|| part(&mut simulation)))
             .unwrap_or_else(|_| Err("the step panicked: see the message above".into()))
             .map_err(violation)
     };
-    let played = guarded(&|world| world.play(steps));
+    let result = guarded(&|simulation| simulation.simulate(steps));
     // The story ends at a failure, but the objects still have to be cleared away.
-    played.and(guarded(&|world| world.close()))
+    result.and(guarded(&|simulation| simulation.close()))
 }
 
-struct World<'a, F: AsyncPooledObjectFactory> {
-    pool: &'a Subject<'a, F>,
+struct Simulation<'a, F: AsyncPooledObjectFactory> {
+    pool: &'a TestPool<'a, F>,
     sandbox: &'a Sandbox,
-    story: &'a Story,
+    trace: &'a Trace,
     /// A plain pool has one.
     keys: Vec<Clients<'a, F>>,
     totals: Totals,
 }
 
-impl<F: AsyncPooledObjectFactory> World<'_, F> {
-    fn play(&mut self, steps: &[Step]) -> Result<(), String> {
+impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
+    fn simulate(&mut self, steps: &[Step]) -> Result<(), String> {
         self.warm_up()?;
         steps.iter().try_for_each(|&step| self.step(step))?;
         self.recover()
@@ -88,45 +88,45 @@ impl<F: AsyncPooledObjectFactory> World<'_, F> {
 
     fn step(&mut self, step: Step) -> Result<(), String> {
         self.act(step.key % self.keys.len(), step.action)?;
-        self.settle(step.jobs)
+        self.finish_step(step.jobs)
     }
 
     fn act(&mut self, key: usize, action: Action) -> Result<(), String> {
-        let (story, faults) = (self.story, &self.pool.recipe.faults);
+        let (trace, faults) = (self.trace, &self.pool.spec.faults);
         match action {
             Action::Advance(time) => {
-                story.say(|| format!("{time:?} pass"));
+                trace.log_action(|| format!("{time:?} pass"));
                 self.sandbox.clock().advance(time);
             }
             Action::Shrink => {
-                story.say(|| "shrink()".into());
+                trace.log_action(|| "shrink()".into());
                 self.pool.shrink();
             }
             Action::Close => {
-                story.say(|| "close()".into());
+                trace.log_action(|| "close()".into());
                 (self.keys.iter_mut()).for_each(|key| key.auditor.closed = true);
                 self.pool.close();
             }
             Action::Inject(method, fault) => {
-                story.say(|| format!("the next {method:?} is set to {fault:?}"));
+                trace.log_action(|| format!("the next {method:?} is set to {fault:?}"));
                 faults.once(method, fault);
             }
             Action::Release => {
-                story.say(|| "calls that hang go ahead".into());
+                trace.log_action(|| "calls that hang go ahead".into());
                 faults.release();
             }
-            _ => return self.keys[key].act(action, self.totals.rival_of(key)),
+            _ => return self.keys[key].act(action, self.totals.starving_besides(key)),
         }
         Ok(())
     }
 
     /// Ends a step: runs the borrowers and the jobs, and checks the invariants.
-    fn settle(&mut self, jobs: Jobs) -> Result<(), String> {
+    fn finish_step(&mut self, jobs: Jobs) -> Result<(), String> {
         self.run_borrowers()?;
         match (jobs, self.sandbox.runnable_jobs()) {
             (_, 0) => {}
             (Jobs::None, count) => {
-                (self.story).note(|| format!("{count} factory calls are slow to start"));
+                (self.trace).log_result(|| format!("{count} factory calls are slow to start"));
             }
             (Jobs::One(pick), count) => {
                 self.run_job(pick % count);
@@ -148,7 +148,7 @@ impl<F: AsyncPooledObjectFactory> World<'_, F> {
     }
 
     fn run_job(&self, index: usize) {
-        let faults = &self.pool.recipe.faults;
+        let faults = &self.pool.spec.faults;
         // An earlier job may have hung and been dropped in one poll. This one's I/O is no hang.
         faults.has_just_hung();
         self.sandbox.run_job_until(index, || faults.has_just_hung());
@@ -165,10 +165,10 @@ impl<F: AsyncPooledObjectFactory> World<'_, F> {
         Err("invariant 10: the pool keeps starting jobs while time stands still".into())
     }
 
-    fn let_go(&mut self) {
+    fn release_all(&mut self) {
         self.keys.iter_mut().for_each(Clients::cancel_all);
-        self.pool.recipe.faults.heal();
-        self.pool.recipe.faults.release();
+        self.pool.spec.faults.heal();
+        self.pool.spec.faults.release();
         self.keys.iter_mut().for_each(Clients::return_all);
     }
 
@@ -177,13 +177,13 @@ impl<F: AsyncPooledObjectFactory> World<'_, F> {
         if self.pool.total().closed {
             return Ok(());
         }
-        (self.story).say(|| "in the end, the faults stop and all borrowers let go".into());
-        self.let_go();
-        self.settle(Jobs::All)?;
-        let config = self.pool.recipe.config;
+        (self.trace).log_action(|| "in the end, the faults stop and all borrowers let go".into());
+        self.release_all();
+        self.finish_step(Jobs::All)?;
+        let config = self.pool.spec.config;
         let each = (self.pool.stats(0)).map_or(config.max_active, |stats| stats.max_active);
         let capacity = self.pool.total().max_active.min(each * self.keys.len());
-        let lent = |world: &Self| world.keys.iter().map(Clients::loans).sum::<usize>();
+        let lent = |simulation: &Self| simulation.keys.iter().map(Clients::loans).sum::<usize>();
         // Some settings refuse a borrow that has to wait, and an outage's pause may be running.
         for _ in 0..3 * capacity + 10 {
             let before = lent(self);
@@ -208,7 +208,7 @@ impl<F: AsyncPooledObjectFactory> World<'_, F> {
     }
 
     fn close(&mut self) -> Result<(), String> {
-        self.let_go();
+        self.release_all();
         self.step(Action::Close.into())?;
         let alive: usize = self.keys.iter().map(Clients::alive).sum();
         let stats = self.pool.total();

@@ -19,7 +19,7 @@ use tokio::runtime::{Builder, Runtime};
 use super::clients::drop_in_a_panic;
 use super::ledger::{Audited, Ledger, Tagged};
 use super::{Fault, Faults, Faulty, ManualClock, Method, configs};
-use crate::factory::Blocking;
+use crate::factory::BlockingAdapter;
 use crate::runtime::{Environment, Runner, block_on};
 use crate::{AsyncPool, Condition, PoolConfig, PoolStats, Pooled, PooledObjectFactory};
 
@@ -54,15 +54,15 @@ impl PooledObjectFactory for Flags {
     }
 }
 
-/// Faults inside `Blocking` hang a thread, and those outside it hang a future.
-type Factory = Audited<Faulty<Blocking<Faulty<Flags>>>>;
+/// Faults inside `BlockingAdapter` hang a thread, and those outside it hang a future.
+type StressFactory = Audited<Faulty<BlockingAdapter<Faulty<Flags>>>>;
 
 struct Round {
-    pool: AsyncPool<Factory>,
+    pool: AsyncPool<StressFactory>,
     ledger: Ledger,
     faults: Faults,
     /// How many calls of `retire_all` have returned.
-    era: AtomicU64,
+    retirements: AtomicU64,
     is_over: AtomicBool,
 }
 
@@ -71,7 +71,7 @@ impl Round {
         let (of_threads, of_futures) = (Faults::new(), Faults::new());
         let ledger = Ledger::new(ManualClock::new(), Duration::MAX, Default::default());
         let factory = Audited {
-            factory: of_futures.wrap(Blocking(of_threads.wrap(Flags))),
+            factory: of_futures.wrap(BlockingAdapter(of_threads.wrap(Flags))),
             ledger: ledger.clone(),
         };
         let (runner, faults) = match is_async {
@@ -83,14 +83,14 @@ impl Round {
             pool: pool.unwrap(),
             ledger,
             faults,
-            era: 0.into(),
+            retirements: 0.into(),
             is_over: false.into(),
         }
     }
 
     async fn borrower(&self, mut rng: Rng) {
         while !self.is_over.load(SeqCst) {
-            let era = self.era.load(SeqCst);
+            let retirements = self.retirements.load(SeqCst);
             let timeout = Duration::from_micros(rng.u64(..20_000));
             let mut loan = match rng.u8(..20) {
                 0 => self.pool.try_get().unwrap(),
@@ -106,7 +106,7 @@ impl Round {
                 _ => self.pool.get_timeout(timeout).await.ok(),
             };
             if let Some(loan) = &mut loan {
-                self.ledger.books().lend(loan.id, era);
+                self.ledger.state().lend(loan.id, retirements);
                 assert!(!loan.object, "a dirty object was lent");
                 loan.object = rng.u8(..20) == 0;
             }
@@ -120,19 +120,19 @@ impl Round {
     }
 
     fn end(&self, loan: Pooled<Tagged<bool>>, rng: &mut Rng) {
-        let (unfit, end): (_, fn(_)) = match rng.u16(..500) {
+        let (unusable, end): (_, fn(_)) = match rng.u16(..500) {
             0 => (Some("it had been discarded"), Pooled::discard),
             1 => (Some("its borrower had panicked"), drop_in_a_panic),
             2 => {
-                self.ledger.books().detach(loan.id);
+                self.ledger.state().detach(loan.id);
                 Pooled::detach(loan);
                 return;
             }
             _ => (None, drop),
         };
         self.ledger
-            .books()
-            .give_back(loan.id, Duration::ZERO, unfit);
+            .state()
+            .give_back(loan.id, Duration::ZERO, unusable);
         end(loan);
     }
 
@@ -151,18 +151,18 @@ impl Round {
             11 => self.pool.shrink(),
             12 => {
                 // The ledger's era moves first, so it blames the pool only for what it is sure of.
-                let era = self.ledger.books().era + 1;
-                self.ledger.books().era = era;
+                let retirements = self.ledger.state().retirements + 1;
+                self.ledger.state().retirements = retirements;
                 self.pool.retire_all();
-                self.era.store(era, SeqCst);
+                self.retirements.store(retirements, SeqCst);
             }
             _ => {}
         }
         let stats = self.pool.stats();
         assert!(stats.total() <= LARGEST_CAP, "{stats}");
         assert!(stats.written_off <= 8, "{stats}");
-        let books = self.ledger.books();
-        assert!(books.alive() + books.creating <= LARGEST_CAP + 8);
+        let state = self.ledger.state();
+        assert!(state.alive() + state.creating <= LARGEST_CAP + 8);
     }
 
     fn finish(&self, config: &PoolConfig) -> PoolStats {
@@ -181,11 +181,11 @@ impl Round {
         let closed = self.pool.close_gracefully(Duration::from_secs(30));
         RUNTIME.block_on(closed).unwrap();
 
-        let (stats, books) = (self.pool.stats(), self.ledger.books());
-        assert_eq!((&books.violation, books.alive()), (&None, 0));
-        assert_eq!(stats.created, books.accounts.len() as u64);
-        assert_eq!(stats.destroyed.total(), books.destroyed);
-        assert_eq!([stats.borrows, stats.returns], [books.borrows + extra; 2]);
+        let (stats, state) = (self.pool.stats(), self.ledger.state());
+        assert_eq!((&state.violation, state.alive()), (&None, 0));
+        assert_eq!(stats.created, state.objects.len() as u64);
+        assert_eq!(stats.destroyed.total(), state.destroyed);
+        assert_eq!([stats.borrows, stats.returns], [state.borrows + extra; 2]);
         stats
     }
 }
@@ -215,7 +215,7 @@ fn settings(seed: u64) -> PoolConfig {
         .remove_abandoned_timeout(millis(2))
 }
 
-fn play_round(seed: u64) -> PoolStats {
+fn run_round(seed: u64) -> PoolStats {
     let (config, mut rng) = (settings(seed), Rng::with_seed(seed));
     let round = Arc::new(Round::new(&config, seed % 2 == 1));
     let _inside = RUNTIME.enter();
@@ -253,7 +253,7 @@ fn the_invariants_hold_under_real_concurrency() {
     let mut totals = [0; 6];
     for seed in first..first + rounds {
         println!("seed {seed}");
-        let s = play_round(seed);
+        let s = run_round(seed);
         let counts = [
             s.borrows,
             s.timeouts,

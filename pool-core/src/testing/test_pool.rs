@@ -12,26 +12,26 @@ use crate::{AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, KeyedPoolConfig
 use crate::{PoolConfig, PoolError, PoolStats, Pooled};
 
 type Tested<F> = Audited<Faulty<F>>;
-pub(super) type Loan<F> = Pooled<Tagged<<F as AsyncPooledObjectFactory>::Object>>;
+pub(super) type TestLoan<F> = Pooled<Tagged<<F as AsyncPooledObjectFactory>::Object>>;
 pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, PoolError>> + 'a>>;
 
 /// The size of a keyed test.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Keys {
+pub(super) struct KeyedSize {
     pub count: usize,
     pub max_total: usize,
 }
 
 /// How to make the pool of one case.
-pub(super) struct Recipe<'a, F> {
+pub(super) struct PoolSpec<'a, F> {
     pub factory: &'a dyn Fn() -> F,
     pub cancellable: bool,
     pub config: &'a PoolConfig,
-    pub keys: Option<Keys>,
+    pub keys: Option<KeyedSize>,
     pub faults: Faults,
 }
 
-impl<F> Recipe<'_, F> {
+impl<F> PoolSpec<'_, F> {
     fn factory(&self, ledger: &Ledger) -> Tested<F> {
         Audited {
             factory: self.faults.wrap((self.factory)()),
@@ -40,12 +40,12 @@ impl<F> Recipe<'_, F> {
     }
 }
 
-pub(super) struct Subject<'a, F: AsyncPooledObjectFactory> {
-    pub recipe: Recipe<'a, F>,
-    pool: Either<F>,
+pub(super) struct TestPool<'a, F: AsyncPooledObjectFactory> {
+    pub spec: PoolSpec<'a, F>,
+    pool: AnyPool<F>,
 }
 
-enum Either<F: AsyncPooledObjectFactory> {
+enum AnyPool<F: AsyncPooledObjectFactory> {
     Plain(AsyncPool<Tested<F>>),
     /// The user's function need not be `Send`, so the next key's factory is made ahead and left here.
     Keyed(
@@ -54,19 +54,19 @@ enum Either<F: AsyncPooledObjectFactory> {
     ),
 }
 
-impl<'a, F: AsyncPooledObjectFactory> Subject<'a, F> {
+impl<'a, F: AsyncPooledObjectFactory> TestPool<'a, F> {
     /// `ledger` is for a plain pool, which needs its factory at once.
     pub fn new(
-        recipe: Recipe<'a, F>,
+        spec: PoolSpec<'a, F>,
         sandbox: &Sandbox,
         ledger: &Ledger,
     ) -> Result<Self, PoolError> {
-        let (config, cancellable) = (recipe.config, recipe.cancellable);
+        let (config, cancellable) = (spec.config, spec.cancellable);
         let environment = sandbox.environment();
-        let pool = match recipe.keys {
+        let pool = match spec.keys {
             None => {
-                let factory = recipe.factory(ledger);
-                Either::Plain(AsyncPool::new_in(
+                let factory = spec.factory(ledger);
+                AnyPool::Plain(AsyncPool::new_in(
                     factory,
                     config,
                     cancellable,
@@ -79,89 +79,89 @@ impl<'a, F: AsyncPooledObjectFactory> Subject<'a, F> {
                 let factory = move |_: &usize| Ok(supply.lock().take().ok_or("a known key")?);
                 let config = KeyedPoolConfig::new(keys.max_total).each_key(config.clone());
                 let pool = AsyncKeyedPool::new_in(factory, config, cancellable, environment)?;
-                Either::Keyed(pool, next)
+                AnyPool::Keyed(pool, next)
             }
         };
-        Ok(Self { recipe, pool })
+        Ok(Self { spec, pool })
     }
 
     pub fn warm_up(&self) -> Pending<'_, ()> {
         Box::pin(async {
             match &self.pool {
-                Either::Plain(pool) => pool.clone().init(self.recipe.config).await.map(drop),
-                Either::Keyed(..) => Ok(()),
+                AnyPool::Plain(pool) => pool.clone().init(self.spec.config).await.map(drop),
+                AnyPool::Keyed(..) => Ok(()),
             }
         })
     }
 
     /// Comes before each borrow.
     pub fn prepare(&self, key: usize, ledger: &Ledger) {
-        if let Either::Keyed(pool, next) = &self.pool
+        if let AnyPool::Keyed(pool, next) = &self.pool
             && !self.total().closed
             && pool.key_stats(&key).is_none()
         {
-            *next.lock() = Some(self.recipe.factory(ledger));
+            *next.lock() = Some(self.spec.factory(ledger));
         }
     }
 
-    pub fn get(&self, key: usize, timeout: Option<Duration>) -> Pending<'_, Loan<F>> {
+    pub fn get(&self, key: usize, timeout: Option<Duration>) -> Pending<'_, TestLoan<F>> {
         Box::pin(async move {
             match (&self.pool, timeout) {
-                (Either::Plain(pool), None) => pool.get().await,
-                (Either::Plain(pool), Some(limit)) => pool.get_timeout(limit).await,
-                (Either::Keyed(pool, _), None) => pool.get(&key).await,
-                (Either::Keyed(pool, _), Some(limit)) => pool.get_timeout(&key, limit).await,
+                (AnyPool::Plain(pool), None) => pool.get().await,
+                (AnyPool::Plain(pool), Some(limit)) => pool.get_timeout(limit).await,
+                (AnyPool::Keyed(pool, _), None) => pool.get(&key).await,
+                (AnyPool::Keyed(pool, _), Some(limit)) => pool.get_timeout(&key, limit).await,
             }
         })
     }
 
-    pub fn try_get(&self, key: usize) -> Result<Option<Loan<F>>, PoolError> {
+    pub fn try_get(&self, key: usize) -> Result<Option<TestLoan<F>>, PoolError> {
         match &self.pool {
-            Either::Plain(pool) => pool.try_get(),
-            Either::Keyed(pool, _) => pool.try_get(&key),
+            AnyPool::Plain(pool) => pool.try_get(),
+            AnyPool::Keyed(pool, _) => pool.try_get(&key),
         }
     }
 
     pub fn stats(&self, key: usize) -> Option<PoolStats> {
         match &self.pool {
-            Either::Plain(pool) => Some(pool.stats()),
-            Either::Keyed(pool, _) => pool.key_stats(&key),
+            AnyPool::Plain(pool) => Some(pool.stats()),
+            AnyPool::Keyed(pool, _) => pool.key_stats(&key),
         }
     }
 
     pub fn total(&self) -> PoolStats {
         match &self.pool {
-            Either::Plain(pool) => pool.stats(),
-            Either::Keyed(pool, _) => pool.stats(),
+            AnyPool::Plain(pool) => pool.stats(),
+            AnyPool::Keyed(pool, _) => pool.stats(),
         }
     }
 
     pub fn shrink(&self) {
         match &self.pool {
-            Either::Plain(pool) => pool.shrink(),
-            Either::Keyed(pool, _) => pool.shrink(),
+            AnyPool::Plain(pool) => pool.shrink(),
+            AnyPool::Keyed(pool, _) => pool.shrink(),
         }
     }
 
     /// A keyed pool cannot be resized, so it clears the key instead.
     pub fn resize(&self, key: usize, size: usize) {
         match &self.pool {
-            Either::Plain(pool) => _ = pool.resize(size),
-            Either::Keyed(pool, _) => pool.clear(&key),
+            AnyPool::Plain(pool) => _ = pool.resize(size),
+            AnyPool::Keyed(pool, _) => pool.clear(&key),
         }
     }
 
     pub fn retire(&self, key: usize) {
         match &self.pool {
-            Either::Plain(pool) => pool.retire_all(),
-            Either::Keyed(pool, _) => pool.retire(&key),
+            AnyPool::Plain(pool) => pool.retire_all(),
+            AnyPool::Keyed(pool, _) => pool.retire(&key),
         }
     }
 
     pub fn close(&self) {
         match &self.pool {
-            Either::Plain(pool) => pool.close(),
-            Either::Keyed(pool, _) => pool.close(),
+            AnyPool::Plain(pool) => pool.close(),
+            AnyPool::Keyed(pool, _) => pool.close(),
         }
     }
 }

@@ -2,20 +2,20 @@
 
 use std::time::Duration;
 
-use super::invariants::{Queued, require};
-use super::test_pool::Keys;
+use super::invariants::{Waiter, require};
+use super::test_pool::KeyedSize;
 use crate::PoolStats;
 
 /// The most that a waiter can lose in rank because its key has objects.
-pub(super) const HANDICAP: Duration = Duration::from_millis(100);
+pub(super) const MAX_PENALTY: Duration = Duration::from_millis(100);
 
 /// One key after a step.
 #[derive(Default)]
-pub(super) struct Report {
+pub(super) struct KeyReport {
     /// `None` unless the pool knows the key.
     pub stats: Option<PoolStats>,
     /// A waiter that no job works for, although its key has room and is not backing off.
-    pub neglected: Option<Queued>,
+    pub uncovered: Option<Waiter>,
     /// The loans that have been reclaimed and not returned.
     pub reclaimed: usize,
     /// Over all its lives: loans begun, objects created and objects destroyed.
@@ -23,30 +23,30 @@ pub(super) struct Report {
 }
 
 pub(super) struct Totals {
-    keys: Option<Keys>,
+    keys: Option<KeyedSize>,
     /// By key, when a waiter came that only the end of a loan can serve.
     starving: Vec<Option<Duration>>,
 }
 
 impl Totals {
-    pub fn new(keys: Option<Keys>) -> Self {
+    pub fn new(keys: Option<KeyedSize>) -> Self {
         let starving = Vec::new();
         Self { keys, starving }
     }
 
     /// When the longest starving waiter of another key came.
-    pub fn rival_of(&self, key: usize) -> Option<Duration> {
+    pub fn starving_besides(&self, key: usize) -> Option<Duration> {
         let others = self.starving.iter().enumerate().filter(|it| it.0 != key);
         others.filter_map(|(_, since)| *since).min()
     }
 
-    pub fn check(&mut self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {
+    pub fn check(&mut self, total: &PoolStats, reports: &[KeyReport]) -> Result<(), String> {
         self.check_waiters(total, reports)
             .and_then(|()| self.check_sums(total, reports))
             .map_err(|rule| format!("{rule}\n{total}"))
     }
 
-    fn check_waiters(&mut self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {
+    fn check_waiters(&mut self, total: &PoolStats, reports: &[KeyReport]) -> Result<(), String> {
         let half = self.keys.map(|keys| (keys.max_total / 2).max(1));
         let may_be_held_back = half.is_some_and(|half| total.creating >= half - half / 3);
         let is_full = half.is_some() && total.total() >= total.max_active;
@@ -55,10 +55,10 @@ impl Totals {
 
         self.starving.clear();
         for report in reports {
-            let is_excused = may_be_held_back || self.is_out_of_write_offs(total, report);
-            let waiter = report.neglected.filter(|_| !is_excused);
+            let is_exempt = may_be_held_back || self.is_out_of_write_offs(total, report);
+            let waiter = report.uncovered.filter(|_| !is_exempt);
             let starving = waiter.filter(|_| total.destroying == 0);
-            if let Some(Queued { number, .. }) = waiter {
+            if let Some(Waiter { number, .. }) = waiter {
                 require!(
                     is_full,
                     "invariant 3: there is room, but no job works for borrower {number}"
@@ -75,8 +75,8 @@ impl Totals {
 
     /// Whether the key must leave the remaining room for creates to others, because its calls hang
     /// and the next could not be written off.
-    fn is_out_of_write_offs(&self, total: &PoolStats, report: &Report) -> bool {
-        let (Some(Keys { max_total, .. }), Some(key)) = (self.keys, &report.stats) else {
+    fn is_out_of_write_offs(&self, total: &PoolStats, report: &KeyReport) -> bool {
+        let (Some(KeyedSize { max_total, .. }), Some(key)) = (self.keys, &report.stats) else {
             return false;
         };
         let (half, of_all) = ((max_total / 2).max(1), max_total.max(8));
@@ -87,8 +87,8 @@ impl Totals {
             && total.creating >= half.div_ceil(2).min(half - 1)
     }
 
-    fn check_sums(&self, total: &PoolStats, reports: &[Report]) -> Result<(), String> {
-        let Some(Keys { max_total, .. }) = self.keys else {
+    fn check_sums(&self, total: &PoolStats, reports: &[KeyReport]) -> Result<(), String> {
+        let Some(KeyedSize { max_total, .. }) = self.keys else {
             return Ok(());
         };
         let sum = |of: fn(&PoolStats) -> usize| -> usize {

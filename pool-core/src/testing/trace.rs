@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 
 /// Clones write to the same story. The default one is not told.
 #[derive(Clone, Default)]
-pub(super) struct Story {
+pub(super) struct Trace {
     lines: Option<Arc<Mutex<Vec<String>>>>,
     key: Option<usize>,
 }
 
-impl Story {
-    pub fn told() -> Self {
+impl Trace {
+    pub fn recording() -> Self {
         Self {
             lines: Some(Arc::default()),
             key: None,
@@ -20,22 +20,22 @@ impl Story {
     }
 
     /// The same story, with each line marked as being about this key.
-    pub fn about(&self, key: Option<usize>) -> Self {
+    pub fn for_key(&self, key: Option<usize>) -> Self {
         let lines = self.lines.clone();
         Self { lines, key }
     }
 
     /// Something that the test does.
-    pub fn say(&self, line: impl FnOnce() -> String) {
+    pub fn log_action(&self, line: impl FnOnce() -> String) {
         self.write("  - ", line);
     }
 
     /// Something that follows from it.
-    pub fn note(&self, line: impl FnOnce() -> String) {
+    pub fn log_result(&self, line: impl FnOnce() -> String) {
         self.write("      ", line);
     }
 
-    pub fn so_far(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         (self.lines.as_ref()).map_or_else(Vec::new, |lines| lines.lock().clone())
     }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{common_methods, common_traits};
 use crate::engine::Engine;
-use crate::runtime::{Directory, Environment, Runner, Shared};
+use crate::runtime::{Directory, Environment, PoolInner, Runner};
 use crate::time::nanos;
 use crate::{AsyncPooledObjectFactory, BoxError, Key, KeyedPoolConfig, PoolError, Pooled, Spawner};
 
@@ -17,13 +17,13 @@ use crate::{AsyncPooledObjectFactory, BoxError, Key, KeyedPoolConfig, PoolError,
 /// Clones are handles to the same pool. Dropping the last one [closes](Self::close) it.
 pub struct AsyncKeyedPool<K, F: AsyncPooledObjectFactory> {
     directory: Arc<Directory<K, F::Object>>,
-    owner: Arc<Owner<K, F::Object>>,
+    owner: Arc<CloseOnDrop<K, F::Object>>,
 }
 
 /// What only handles hold, so that it is dropped with the last of them.
-struct Owner<K, T>(Arc<Directory<K, T>>);
+struct CloseOnDrop<K, T>(Arc<Directory<K, T>>);
 
-impl<K, T> Drop for Owner<K, T> {
+impl<K, T> Drop for CloseOnDrop<K, T> {
     fn drop(&mut self) {
         self.0.close();
     }
@@ -70,7 +70,7 @@ where
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let directory = Directory::new(factory, config, cancellable, environment)?;
-        let owner = Arc::new(Owner(Arc::clone(&directory)));
+        let owner = Arc::new(CloseOnDrop(Arc::clone(&directory)));
         Ok(Self { directory, owner })
     }
 
@@ -115,7 +115,7 @@ where
     /// [`PoolError::CloseTimedOut`], which describes one of the keys that still have objects.
     pub async fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
         self.directory.close();
-        Shared::drain(&self.directory.members(), timeout).await
+        PoolInner::drain(&self.directory.members(), timeout).await
     }
 
     common_methods!();

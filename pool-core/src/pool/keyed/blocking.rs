@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::{common_methods, common_traits};
 use crate::engine::Engine;
-use crate::factory::Blocking;
-use crate::runtime::{Directory, Environment, Runner, Shared, block_on};
+use crate::factory::BlockingAdapter;
+use crate::runtime::{Directory, Environment, PoolInner, Runner, block_on};
 use crate::time::nanos;
 use crate::{BoxError, Key, KeyedPoolConfig, PoolError, Pooled, PooledObjectFactory};
 
@@ -48,20 +48,20 @@ use crate::{BoxError, Key, KeyedPoolConfig, PoolError, Pooled, PooledObjectFacto
 /// ```
 pub struct KeyedPool<K, F: PooledObjectFactory> {
     directory: Arc<Directory<K, F::Object>>,
-    owner: Arc<Owner<K, F>>,
+    owner: Arc<CloseOnDrop<K, F>>,
 }
 
 /// What only handles hold, so that it is dropped with the last of them.
-struct Owner<K, F: PooledObjectFactory>(Arc<Directory<K, F::Object>>);
+struct CloseOnDrop<K, F: PooledObjectFactory>(Arc<Directory<K, F::Object>>);
 
-impl<K, F: PooledObjectFactory> Owner<K, F> {
+impl<K, F: PooledObjectFactory> CloseOnDrop<K, F> {
     fn close(&self) {
         self.0.close();
-        Shared::flush(&self.0.members());
+        PoolInner::flush(&self.0.members());
     }
 }
 
-impl<K, F: PooledObjectFactory> Drop for Owner<K, F> {
+impl<K, F: PooledObjectFactory> Drop for CloseOnDrop<K, F> {
     fn drop(&mut self) {
         self.close();
     }
@@ -94,9 +94,9 @@ where
         config: KeyedPoolConfig<K>,
         environment: Environment,
     ) -> Result<Self, PoolError> {
-        let factory = move |key: &K| factory(key).map(Blocking);
+        let factory = move |key: &K| factory(key).map(BlockingAdapter);
         let directory = Directory::new(factory, config, false, environment)?;
-        let owner = Arc::new(Owner(Arc::clone(&directory)));
+        let owner = Arc::new(CloseOnDrop(Arc::clone(&directory)));
         Ok(Self { directory, owner })
     }
 
@@ -158,7 +158,10 @@ where
     /// [`PoolError::CloseTimedOut`], which describes one of the keys that still have objects.
     pub fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
         self.directory.close();
-        block_on(Shared::drain(&self.directory.members(), timeout), timeout)
+        block_on(
+            PoolInner::drain(&self.directory.members(), timeout),
+            timeout,
+        )
     }
 
     common_methods!();
