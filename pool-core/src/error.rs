@@ -6,7 +6,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{BoxError, Usage};
+use crate::factory::BoxError;
+use crate::stats::Usage;
 
 /// Why a pool could not do what was asked.
 ///

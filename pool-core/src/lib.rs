@@ -74,8 +74,8 @@ pub use factory::{
     AsyncPooledObjectFactory, BoxError, Condition, FnFactory, Interrupt, Interrupter,
     PooledObjectFactory,
 };
-pub use pool::{AsyncKeyedPool, AsyncPool, Key, KeyedPool, Pool};
-pub use runtime::{Borrow, Job, Pooled, Spawner};
+pub use pool::{AsyncKeyedPool, AsyncPool, KeyedPool, Pool};
+pub use runtime::{Borrow, Job, Key, Pooled, Spawner};
 pub use stats::{
     Bucket, DestroyCounts, Histogram, Holder, IdleObject, Loan, Peak, PoolStats, SharedLimit, Usage,
 };

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::check_not_zero;
-use crate::{PoolConfig, PoolError};
+use super::pool::{PoolConfig, check_not_zero};
+use crate::error::PoolError;
 
 type Adjust<K> = dyn Fn(&K, PoolConfig) -> PoolConfig + Send + Sync;
 

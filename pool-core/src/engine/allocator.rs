@@ -17,7 +17,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use self::RequestClass::{Extra, Failing, Hung, New, Proven, Refill};
-use crate::SharedLimit;
+use crate::stats::SharedLimit;
 use crate::time::{NEVER, Nanos};
 
 /// Why a key wants a slot, and how likely it is to make good use of one.

@@ -8,7 +8,7 @@ use std::task::Waker;
 
 use super::waiters::Answer;
 use super::{Engine, Entry, SideEffect, Ticket};
-use crate::PoolError;
+use crate::error::PoolError;
 use crate::stats::Reason;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, between};
 

@@ -1,6 +1,6 @@
 //! The settings in the form that the engine computes with.
 
-use crate::PoolConfig;
+use crate::config::PoolConfig;
 use crate::time::{NEVER, Nanos, nanos, nanos_or_never};
 
 /// A checked [`PoolConfig`], with each absent limit as one that is never reached. What a hit

@@ -2,8 +2,9 @@
 
 use super::backoff::{Backoff, Stage};
 use super::{CallFailure, Engine, EngineConfig, Event, JobKind, SideEffect};
+use crate::config::check_eager;
+use crate::error::{Cause, PoolError};
 use crate::time::Nanos;
-use crate::{Cause, PoolError, config};
 
 pub(super) struct Creator {
     /// Nothing is opened ahead of demand until the pool is first used.
@@ -79,7 +80,7 @@ impl<T> Engine<T> {
 
     pub fn begin_fill(&mut self, target: usize) -> Result<Fill, PoolError> {
         let target = target.min(self.max_active);
-        config::check_eager("fill", target)?;
+        check_eager("fill", target)?;
         self.check_open()?;
         let fill = Fill {
             target,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::{CallSite, Entry, JobId, JobKind, LoanRecord, OverdueLoan};
-use crate::Cause;
+use crate::error::Cause;
 use crate::stats::Reason;
 
 pub(crate) type SideEffects<T> = SmallVec<[SideEffect<T>; 1]>;

@@ -8,7 +8,7 @@ use std::sync::atomic::{self, AtomicBool};
 use crossbeam_utils::atomic::AtomicCell;
 
 use super::EngineConfig;
-use crate::Interrupter;
+use crate::factory::Interrupter;
 use crate::stats::SharedTally;
 use crate::sync::AtomicU64;
 use crate::time::{MILLISECOND, NEVER, Nanos};

@@ -4,8 +4,7 @@
 use super::allocator::{Command, GroupStatus, KeyStatus, RequestClass, SlotCounts, SlotRequest};
 use super::creator::Purpose;
 use super::{Engine, JobKind, SideEffect};
-use crate::SharedLimit;
-use crate::stats::Reason;
+use crate::stats::{Reason, SharedLimit};
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND};
 
 /// How long a successful create speaks for its key.

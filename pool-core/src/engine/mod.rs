@@ -60,8 +60,8 @@ pub(crate) use jobs::{NewObject, Outcome};
 pub(crate) use recycle::ReturnState;
 pub(crate) use waiters::Ticket;
 
-use crate::PoolError;
 use crate::config::check_not_zero;
+use crate::error::PoolError;
 use crate::lanes::Lanes;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, Now};

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Engine, Entry, JobKind, LoanRecord};
-use crate::stats::Tally;
+use crate::error::{Cause, PoolError};
+use crate::stats::{Holder, IdleObject, Loan, PoolStats, SharedLimit, Tally, Usage};
 use crate::time::{MILLISECOND, Nanos, between};
-use crate::{Cause, Holder, IdleObject, Loan, PoolError, PoolStats, SharedLimit, Usage};
 
 #[derive(Default)]
 #[repr(C)]

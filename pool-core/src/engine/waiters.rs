@@ -7,7 +7,7 @@ use std::task::Waker;
 use slab::Slab;
 
 use super::Entry;
-use crate::PoolError;
+use crate::error::PoolError;
 use crate::time::{NEVER, Nanos, SECOND};
 
 /// A borrower's place. It is all that a pending borrow holds, so cancelling one loses nothing.

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{common_methods, common_traits};
-use crate::engine::Engine;
-use crate::runtime::{Environment, PoolInner, Runner};
+use crate::config::PoolConfig;
+use crate::error::PoolError;
+use crate::factory::AsyncPooledObjectFactory;
+use crate::runtime::{Borrow, Environment, PoolInner, Runner, Spawner};
 use crate::time::nanos;
-use crate::{AsyncPooledObjectFactory, Borrow, PoolConfig, PoolError, PoolStats, Pooled, Spawner};
 
 /// A pool of the objects of an [`AsyncPooledObjectFactory`], with every setting, rule and statistic
 /// of [`Pool`](crate::Pool).

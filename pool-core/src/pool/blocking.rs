@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{common_methods, common_traits};
-use crate::engine::Engine;
-use crate::factory::BlockingAdapter;
-use crate::runtime::{Environment, PoolInner, Runner, block_on};
+use crate::config::PoolConfig;
+use crate::error::PoolError;
+use crate::factory::{BlockingAdapter, FnFactory, PooledObjectFactory};
+use crate::runtime::{Borrow, Environment, PoolInner, Pooled, Runner, block_on};
 use crate::time::nanos;
-use crate::{Borrow, FnFactory, PoolConfig, PoolError, PoolStats, Pooled, PooledObjectFactory};
 
 /// A pool of the objects of a [`PooledObjectFactory`].
 ///

@@ -6,7 +6,7 @@ mod keyed;
 
 pub use asynchronous::AsyncPool;
 pub use blocking::Pool;
-pub use keyed::{AsyncKeyedPool, Key, KeyedPool};
+pub use keyed::{AsyncKeyedPool, KeyedPool};
 
 /// The methods that never wait, and so are the same on both pools.
 macro_rules! common_methods {
@@ -20,12 +20,12 @@ macro_rules! common_methods {
         ///
         /// [`PoolError::Closed`] and [`PoolError::Forked`].
         #[track_caller]
-        pub fn try_get(&self) -> Result<Option<Pooled<F::Object>>, PoolError> {
+        pub fn try_get(&self) -> Result<Option<crate::Pooled<F::Object>>, PoolError> {
             self.inner.try_get(Location::caller())
         }
 
         /// The pool's gauges, peaks, counters and histograms.
-        pub fn stats(&self) -> PoolStats {
+        pub fn stats(&self) -> crate::PoolStats {
             self.inner.stats()
         }
 
@@ -37,7 +37,7 @@ macro_rules! common_methods {
 
         /// The idle objects, the longest idle first.
         pub fn idle_objects(&self) -> Vec<crate::IdleObject> {
-            let idle = self.inner.try_update(Engine::idle_objects);
+            let idle = self.inner.try_update(crate::engine::Engine::idle_objects);
             idle.unwrap_or_default()
         }
 
@@ -53,13 +53,15 @@ macro_rules! common_methods {
 
         /// Destroys the idle objects beyond `min_idle`, oldest first, whatever their age.
         pub fn shrink(&self) {
-            self.inner.try_update(Engine::shrink).ok();
+            self.inner.try_update(crate::engine::Engine::shrink).ok();
         }
 
         /// Replaces every object, for example after a failover. Idle ones are destroyed now. Lent
         /// ones stay usable, and are destroyed when they return.
         pub fn retire_all(&self) {
-            self.inner.try_update(Engine::retire_all).ok();
+            self.inner
+                .try_update(crate::engine::Engine::retire_all)
+                .ok();
         }
     };
 }

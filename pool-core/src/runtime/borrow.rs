@@ -6,11 +6,12 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::block_on::{Signal, spin_until};
-use super::job::DynFactory;
-use super::{BoxedEntry, PoolInner, budget};
+use super::budget;
+use super::inner::{BoxedEntry, DynFactory, PoolInner};
+use super::pooled::Pooled;
 use crate::engine::{BorrowStart, CallSite, Claim, Request, Ticket};
+use crate::error::PoolError;
 use crate::time::Nanos;
-use crate::{PoolError, Pooled};
 
 /// The future of an async borrow. Its deadline runs from its first poll.
 ///
@@ -174,5 +175,52 @@ impl<T> fmt::Debug for Borrow<'_, T> {
             .field("pool", &self.pool.name())
             .field("site", &self.site)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(test, not(pool_loom)))]
+mod tests {
+    use std::panic::Location;
+    use std::sync::{Arc, mpsc};
+    use std::thread;
+
+    use super::*;
+    use crate::config::PoolConfig;
+    use crate::factory::{BlockingAdapter, FnFactory};
+    use crate::runtime::clock::Clock;
+    use crate::runtime::environment::{Environment, Runner};
+    use crate::time::{MILLISECOND, NEVER, Now};
+
+    /// Another thread borrows and returns while this one holds the lock.
+    fn assert_needs_no_lock(pool: &Arc<PoolInner<()>>) {
+        let (other, (done, finished)) = (Arc::clone(pool), mpsc::channel());
+        let cycle = move || other.try_get(Location::caller()).unwrap().is_some();
+        assert!(cycle());
+        pool.with_engine(|_| {
+            thread::spawn(move || done.send(cycle()));
+            assert_eq!(finished.recv_timeout(Duration::from_secs(5)), Ok(true));
+        });
+    }
+
+    #[test]
+    fn a_hit_takes_no_lock_also_after_a_queue_has_come_and_gone() {
+        let factory = Arc::new(BlockingAdapter(FnFactory(Box::new(|| ()))));
+        let mut environment = Environment::new(Runner::threads());
+        environment.clock = Clock::manual(0);
+        let config = PoolConfig::default().max_active(1);
+        let pool = PoolInner::new(factory.clone(), &config, false, environment, None).unwrap();
+        let get = || Borrow::block(&pool, &factory, Location::caller(), NEVER).unwrap();
+        drop(get());
+        assert_needs_no_lock(&pool);
+
+        let (held, mut waiter) = (get(), Borrow::new(&pool, Location::caller(), NEVER));
+        let mut poll = || Pin::new(&mut waiter).poll(&mut Context::from_waker(Waker::noop()));
+        assert!(poll().is_pending());
+        let mono = 2 * MILLISECOND;
+        pool.clock.set(Now { mono, wall: 0 });
+        drop(held);
+        assert!(poll().is_ready());
+        assert_needs_no_lock(&pool);
+        pool.close();
     }
 }

@@ -11,18 +11,27 @@ use std::sync::{Arc, PoisonError, Weak};
 
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 
-use super::fast_path::lend_if_ready;
+use super::borrow::Borrow;
+use super::budget;
+use super::environment::Environment;
 use super::group::{Group, Membership};
-use super::inner::PoolMember;
+use super::inner::{PoolInner, PoolMember};
+use super::lend::lend_if_ready;
+use super::pooled::Pooled;
 use super::process::Process;
-use super::{Borrow, Environment, PoolInner, budget};
+use crate::config::{KeyedPoolConfig, PoolConfig};
 use crate::engine::CallSite;
+use crate::error::{Cause, PoolError};
+use crate::factory::{AsyncPooledObjectFactory, BoxError};
 use crate::lanes::Lanes;
+use crate::stats::PoolStats;
 use crate::time::Nanos;
-use crate::{
-    AsyncPooledObjectFactory, BoxError, Cause, Key, KeyedPoolConfig, PoolConfig, PoolError,
-    PoolStats, Pooled,
-};
+
+/// What a keyed pool needs of its keys. Every type that could key a `HashMap` shared between
+/// threads, and can be cloned, has it.
+pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
+
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 
 type Open<K, T> = dyn Fn(&K, &PoolConfig, Environment, Membership<T>) -> Result<Arc<PoolInner<T>>, PoolError>
     + Send

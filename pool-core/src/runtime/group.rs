@@ -9,13 +9,14 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
-use super::inner::{Decided, PoolMember, WholePool};
+use super::environment::Environment;
+use super::inner::{Decided, PoolInner, PoolMember};
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
-use super::{Environment, PoolInner};
-use crate::PoolStats;
+use super::whole_pool::WholePool;
 use crate::engine::{Engine, KeyId, SlotAllocator};
+use crate::stats::PoolStats;
 use crate::sync::Mutex;
 use crate::time::Now;
 

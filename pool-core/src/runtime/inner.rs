@@ -1,57 +1,33 @@
 //! The state that a pool's handles, guards and jobs share: the engine behind its lock, and the
 //! means to carry out what it decides.
 
-use std::sync::{Arc, LazyLock, Weak};
-use std::{mem, thread};
+use std::mem;
+use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
+use super::clock::Clock;
+use super::environment::{Environment, Runner};
 use super::group::Membership;
-use super::job::{DynFactory, JobGuard, ignore_panic};
+use super::job::JobGuard;
 use super::logger::Logger;
+use super::panics::ignore_panic;
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
+use super::spawner::Job;
 use super::timer::Alarm;
-use super::{Clock, Runner};
-use crate::engine::{Engine, EngineConfig, SideEffect, SideEffects};
+use super::whole_pool::WholePool;
+use crate::config::PoolConfig;
+use crate::engine::{
+    CallFailure, Engine, EngineConfig, Entry, RuntimeAlive, SideEffect, SideEffects,
+};
+use crate::error::{Cause, PoolError};
+use crate::factory::{AsyncPooledObjectFactory, Condition};
 use crate::lanes::Lanes;
+use crate::stats::PoolStats;
 use crate::sync::Mutex;
 use crate::time::{NEVER, Nanos, Now};
-use crate::{AsyncPooledObjectFactory, Cause, PoolConfig, PoolError, PoolStats};
-
-/// What a pool takes from its surroundings. Tests replace all of it.
-#[derive(Clone)]
-pub(crate) struct Environment {
-    pub runner: Arc<Runner>,
-    pub clock: Clock,
-    pub seed: u64,
-    pub lanes: usize,
-}
-
-impl Environment {
-    pub fn new(runner: Runner) -> Self {
-        // Twice the cores, so that running threads seldom meet.
-        static LANES: LazyLock<usize> =
-            LazyLock::new(|| thread::available_parallelism().map_or(4, |cores| 2 * cores.get()));
-        Self {
-            runner: Arc::new(runner),
-            clock: Clock::system(),
-            seed: fastrand::u64(..),
-            lanes: *LANES,
-        }
-    }
-}
-
-/// A pool as its user sees it: one engine, or the group of a keyed pool.
-pub(super) trait WholePool: Send + Sync {
-    #[cfg(feature = "metrics")]
-    fn stats(&self) -> PoolStats;
-
-    /// A runtime that made some of its objects has shut down.
-    #[cfg(feature = "tokio")]
-    fn runtime_ended(&self);
-}
 
 /// A decision, and what it leaves to be done outside the lock.
 pub(super) type Decided<T, R> = (R, SideEffects<PoolMember<T>>);
@@ -63,6 +39,20 @@ pub(crate) struct PoolMember<T> {
     /// The pool again, for a return to clone on its way to the lock. The count is this object's
     /// own, so threads do not contend for it.
     pub(super) pool_handle: Arc<CachePadded<Arc<PoolInner<T>>>>,
+}
+
+pub(crate) type BoxedEntry<T> = Box<Entry<PoolMember<T>>>;
+
+impl<T> PoolMember<T> {
+    #[inline(always)]
+    pub fn is_inherited(&self) -> bool {
+        self.pool.process.is_forked()
+    }
+
+    #[inline(always)]
+    pub(super) fn activate(&mut self) -> Result<(), Box<CallFailure>> {
+        self.pool.factory.activate(&mut self.object)
+    }
 }
 
 /// What a hit reads comes first.
@@ -90,6 +80,13 @@ struct State<T> {
     engine: Engine<PoolMember<T>>,
     /// The time that the timer was last given.
     armed: Nanos,
+}
+
+/// A factory with its type erased, so that a guard's type names only its object.
+pub(crate) trait DynFactory<T>: Send + Sync {
+    fn activate(&self, object: &mut T) -> Result<(), Box<CallFailure>>;
+    fn passivate(&self, object: &mut T) -> Result<Condition, Box<CallFailure>>;
+    fn job(&self, guard: JobGuard<T>) -> Job;
 }
 
 impl<T: Send + 'static> PoolInner<T> {
@@ -230,6 +227,45 @@ impl<T> PoolInner<T> {
             SideEffect::LogStats => self.logger.stats(&self.stats()),
             SideEffect::Forget => self.membership.iter().for_each(|key| (key.forget)()),
             SideEffect::Interrupt(_) | SideEffect::DropWaker(_) | SideEffect::Drop(_) => {}
+        }
+    }
+
+    /// Whether it is worth a visit to the lock that works only if nobody waits.
+    pub(super) fn may_be_uncontended(&self) -> bool {
+        !self.config.use_lanes || self.lanes.gate() == Some(NEVER)
+    }
+
+    pub fn has_workers(&self) -> bool {
+        matches!(*self.runner, Runner::Threads(_))
+    }
+
+    pub(super) fn spawn(&self, job: Job) {
+        match &*self.runner {
+            Runner::Threads(workers) => workers.spawn(job),
+            Runner::Spawner(spawner) => spawner.spawn(self.process.guard_job(job)),
+            #[cfg(feature = "tokio")]
+            Runner::Tokio(runtimes) => runtimes.spawn(self.process.guard_job(job), &self.whole),
+        }
+    }
+
+    /// Makes the caller's runtime, if the pool follows runtimes, the one for jobs that start
+    /// outside any. Returns its lifeline.
+    pub(super) fn register_runtime(&self) -> Option<RuntimeAlive> {
+        match &*self.runner {
+            #[cfg(feature = "tokio")]
+            Runner::Tokio(runtimes) => runtimes.register(&self.whole),
+            _ => None,
+        }
+    }
+
+    pub fn close(&self) {
+        if self.process.is_forked() {
+            return self.leak();
+        }
+        self.update(Engine::close);
+        #[cfg(feature = "metrics")]
+        if let Some(publisher) = &self.publisher {
+            publisher.stop();
         }
     }
 

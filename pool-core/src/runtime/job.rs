@@ -9,17 +9,12 @@ use std::task::Poll;
 
 use crossbeam_utils::CachePadded;
 
-use super::inner::{PoolInner, PoolMember};
-use super::{BoxedEntry, Job};
+use super::inner::{BoxedEntry, DynFactory, PoolInner, PoolMember};
+use super::panics::ignore_panic;
+use super::spawner::Job;
 use crate::engine::{CallFailure, FactoryCall, JobId, LoanRecord, NewObject, Outcome};
-use crate::{AsyncPooledObjectFactory, Cause, Condition};
-
-/// A factory with its type erased, so that a guard's type names only its object.
-pub(crate) trait DynFactory<T>: Send + Sync {
-    fn activate(&self, object: &mut T) -> Result<(), Box<CallFailure>>;
-    fn passivate(&self, object: &mut T) -> Result<Condition, Box<CallFailure>>;
-    fn job(&self, guard: JobGuard<T>) -> Job;
-}
+use crate::error::Cause;
+use crate::factory::{AsyncPooledObjectFactory, Condition};
 
 impl<F: AsyncPooledObjectFactory> DynFactory<F::Object> for Arc<F> {
     #[inline]
@@ -173,12 +168,6 @@ fn classify<F: AsyncPooledObjectFactory>(factory: &F, error: F::Error) -> Box<Ca
 #[inline]
 fn catch<R>(call: impl FnOnce() -> R) -> Result<R, Box<CallFailure>> {
     catch_unwind(AssertUnwindSafe(call)).map_err(describe_panic)
-}
-
-/// Runs foreign code whose failure changes nothing. The panic hook has already reported it.
-#[inline]
-pub(super) fn ignore_panic<R>(call: impl FnOnce() -> R) -> Option<R> {
-    catch_unwind(AssertUnwindSafe(call)).ok()
 }
 
 #[cold]

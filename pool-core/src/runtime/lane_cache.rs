@@ -9,8 +9,7 @@ use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::BoxedEntry;
-use super::inner::PoolMember;
+use super::inner::{BoxedEntry, PoolMember};
 use crate::lanes::Lanes;
 
 /// How many pools a thread can use in turn at full speed. A pool's place follows from its serial

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::inner::PoolMember;
-use super::{PoolInner, block_on};
+use super::block_on::block_on;
+use super::inner::{PoolInner, PoolMember};
+use crate::config::PoolConfig;
 use crate::engine::Engine;
+use crate::error::PoolError;
 use crate::time::{NEVER, Nanos, nanos};
-use crate::{PoolConfig, PoolError};
 
 impl<T> PoolInner<T> {
     /// Creates the initial objects, here or in the background.
@@ -28,17 +29,6 @@ impl<T> PoolInner<T> {
         let fill = self.update(|engine| engine.begin_fill(target))?;
         let filled = self.watch(NEVER, |engine| engine.poll_fill(&fill));
         filled.await.unwrap_or(Err(PoolError::Forked))
-    }
-
-    pub fn close(&self) {
-        if self.process.is_forked() {
-            return self.leak();
-        }
-        self.update(Engine::close);
-        #[cfg(feature = "metrics")]
-        if let Some(publisher) = &self.publisher {
-            publisher.stop();
-        }
     }
 
     /// Waits until every loan of these closed pools has returned and every object is destroyed.

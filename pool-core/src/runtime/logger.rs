@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use tracing::{debug, info, warn};
 
-use crate::PoolStats;
 use crate::engine::Event;
 use crate::lock::Mutex;
+use crate::stats::PoolStats;
 use crate::time::{Nanos, SECOND};
 
 /// An outage repeats its events, so each kind is logged once in this time, with a count.

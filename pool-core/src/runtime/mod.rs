@@ -5,33 +5,36 @@ mod borrow;
 mod budget;
 mod clock;
 mod directory;
-mod fast_path;
+mod environment;
 mod group;
 mod inner;
 mod job;
 mod lane_cache;
+mod lend;
 mod lifecycle;
 mod logger;
 #[cfg(all(test, pool_loom))]
 mod models;
+mod panics;
 mod pooled;
 mod process;
 #[cfg(feature = "metrics")]
 mod publisher;
-mod runner;
+mod recycle;
+mod spawner;
 mod timer;
 #[cfg(feature = "tokio")]
 mod tokio;
+mod whole_pool;
 mod workers;
 
-#[cfg(feature = "testing")]
-pub(crate) use block_on::Signal;
 pub(crate) use block_on::block_on;
 pub use borrow::Borrow;
-pub(crate) use clock::Clock;
 pub(crate) use directory::Directory;
-pub(crate) use fast_path::{BoxedEntry, ReturnKind, detach, recycle};
-pub(crate) use inner::{Environment, PoolInner};
+pub use directory::Key;
+pub(crate) use environment::{Environment, Runner};
+pub(crate) use inner::PoolInner;
 pub use pooled::Pooled;
-pub(crate) use runner::Runner;
-pub use runner::{Job, Spawner};
+pub use spawner::{Job, Spawner};
+#[cfg(feature = "testing")]
+pub(crate) use {block_on::Signal, clock::Clock};

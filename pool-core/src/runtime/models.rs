@@ -13,11 +13,18 @@ use std::time::Duration;
 use loom::future::block_on;
 use loom::thread;
 
+use super::borrow::Borrow;
+use super::clock::Clock;
+use super::environment::{Environment, Runner};
 use super::group::Group;
-use super::{Borrow, Clock, Environment, Job, PoolInner, Runner};
+use super::inner::PoolInner;
+use super::pooled::Pooled;
+use super::spawner::Job;
+use crate::config::PoolConfig;
 use crate::engine::Engine;
+use crate::error::PoolError;
+use crate::factory::AsyncPooledObjectFactory;
 use crate::time::{MILLISECOND, NEVER, Nanos, Now, SECOND};
-use crate::{AsyncPooledObjectFactory, PoolConfig, PoolError, Pooled};
 
 /// Numbers its objects from 0.
 #[derive(Default)]

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::runtime::{BoxedEntry, ReturnKind, detach, recycle};
+use super::inner::BoxedEntry;
+use super::recycle::{ReturnKind, detach, recycle};
 
 /// A borrowed object. Dropping the guard returns it, which never waits, fails or panics.
 ///

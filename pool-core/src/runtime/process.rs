@@ -8,8 +8,8 @@ use std::mem;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use super::Job;
-use crate::PoolError;
+use super::spawner::Job;
+use crate::error::PoolError;
 
 /// The process that a pool belongs to.
 #[derive(Clone)]

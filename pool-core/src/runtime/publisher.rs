@@ -7,13 +7,13 @@ use std::time::Duration;
 use metrics::{Label, Unit, counter, gauge, histogram};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 
-use super::Clock;
-use super::inner::WholePool;
-use super::job::ignore_panic;
+use super::clock::Clock;
+use super::panics::ignore_panic;
 use super::timer::Alarm;
+use super::whole_pool::WholePool;
 use crate::lock::Mutex;
+use crate::stats::{Histogram, PoolStats};
 use crate::time::{NEVER, Nanos, SECOND};
-use crate::{Histogram, PoolStats};
 
 const PERIOD: Nanos = SECOND;
 

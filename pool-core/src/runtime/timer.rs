@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Weak};
 use std::time::Instant;
 use std::{io, thread};
 
-use super::job::ignore_panic;
+use super::panics::ignore_panic;
 use crate::lock::{Mutex, wait};
 use crate::time::{NEVER, Nanos, between, nanos};
 

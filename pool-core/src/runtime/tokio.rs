@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::inner::WholePool;
-use super::{Job, Spawner};
+use super::spawner::{Job, Spawner};
+use super::whole_pool::WholePool;
 use crate::engine::RuntimeAlive;
 use crate::lock::Mutex;
 

@@ -11,9 +11,9 @@ use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
-use super::Job;
 use super::block_on::spin_until;
-use super::job::ignore_panic;
+use super::panics::ignore_panic;
+use super::spawner::Job;
 use crate::lock::{Mutex, wait};
 
 /// How long an idle worker waits for another job, and how many may do so.

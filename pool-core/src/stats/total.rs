@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Bucket, Histogram, PoolStats};
+use super::histogram::{Bucket, Histogram};
+use super::pool::PoolStats;
 
 #[derive(Clone, Copy)]
 enum Sign {

@@ -4,8 +4,6 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
 
-use super::write_nonzero;
-
 /// How many call sites a message names.
 const SITES_SHOWN: usize = 5;
 
@@ -108,4 +106,14 @@ impl fmt::Display for Holder {
         write!(f, "{} held by {} ", self.loans, self.site)?;
         write!(f, "for up to {:.1?}", self.longest)
     }
+}
+
+pub(super) fn write_nonzero<N: Default + PartialEq + fmt::Display>(
+    f: &mut fmt::Formatter<'_>,
+    counts: impl IntoIterator<Item = (N, &'static str)>,
+) -> fmt::Result {
+    counts
+        .into_iter()
+        .filter(|(count, _)| *count != N::default())
+        .try_for_each(|(count, what)| write!(f, ", {count} {what}"))
 }

@@ -1,20 +1,18 @@
 //! The property test: generate, play, shrink, and tell the story.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fmt;
-use std::pin::Pin;
-use std::rc::Rc;
-use std::time::Duration;
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
+use super::faults::Faults;
+use super::hooks::{Hook, HookResult, Hooks, UserAction, hook};
 use super::simulation::{Violation, simulate};
+use super::strategies::{Step, configs, keyed_steps, steps};
 use super::test_pool::{KeyedSize, PoolSpec};
-use super::{Faults, Step, configs, keyed_steps, steps};
-use crate::factory::BlockingAdapter;
-use crate::runtime::block_on;
-use crate::{AsyncPooledObjectFactory, BoxError, PoolConfig, PooledObjectFactory};
+use crate::config::PoolConfig;
+use crate::factory::{AsyncPooledObjectFactory, BlockingAdapter, PooledObjectFactory};
 
 /// Property-tests a blocking factory with [`Check`]'s defaults.
 ///
@@ -36,40 +34,7 @@ pub fn check_async<F: AsyncPooledObjectFactory>(factory: impl Fn() -> F + 'stati
     Check::asynchronous(factory).run();
 }
 
-type HookResult = Result<(), BoxError>;
-type Hook<T> = Box<dyn for<'a> Fn(&'a mut T) -> Pin<Box<dyn Future<Output = HookResult> + 'a>>>;
 type CaseRunner<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
-
-/// What the user knows about the objects.
-pub(super) struct Hooks<T> {
-    pub actions: Vec<UserAction<T>>,
-    pub clean: Option<Hook<T>>,
-}
-
-/// A way to dirty or break an object.
-pub(super) struct UserAction<T> {
-    pub name: String,
-    pub breaks: bool,
-    hook: Hook<T>,
-    has_worked: Cell<bool>,
-    last_error: RefCell<Option<String>>,
-}
-
-impl<T> UserAction<T> {
-    pub fn apply(&self, object: &mut T) -> HookResult {
-        block_on((self.hook)(object), Duration::MAX)
-            .inspect(|()| self.has_worked.set(true))
-            .inspect_err(|error| *self.last_error.borrow_mut() = Some(error.to_string()))
-    }
-}
-
-fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> HookResult + 'static) -> Hook<T> {
-    let call = Rc::new(call);
-    Box::new(move |object| {
-        let call = Rc::clone(&call);
-        Box::pin(async move { call(object).await })
-    })
-}
 
 /// A property test of a factory whose objects are `T`.
 ///

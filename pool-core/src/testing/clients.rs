@@ -6,15 +6,17 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::Action;
-use super::check::Hooks;
+use super::hooks::Hooks;
 use super::invariants::{Auditor, Waiter, require};
 use super::ledger::Ledger;
 use super::sandbox::poll_until_asleep;
+use super::strategies::Action;
 use super::test_pool::{Pending, TestLoan, TestPool};
 use super::totals::{KeyReport, MAX_PENALTY};
-use crate::runtime::{Signal, block_on};
-use crate::{AsyncPooledObjectFactory, PoolConfig, PoolError, Pooled};
+use crate::config::PoolConfig;
+use crate::error::PoolError;
+use crate::factory::AsyncPooledObjectFactory;
+use crate::runtime::{Pooled, Signal, block_on};
 
 struct Borrower<'a, F: AsyncPooledObjectFactory> {
     future: Pending<'a, TestLoan<F>>,

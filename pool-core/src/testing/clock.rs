@@ -3,12 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::runtime::{Clock, Environment, Runner, block_on};
+use crate::config::{KeyedPoolConfig, PoolConfig};
+use crate::error::PoolError;
+use crate::factory::{AsyncPooledObjectFactory, BoxError, PooledObjectFactory};
+use crate::pool::{AsyncKeyedPool, AsyncPool, KeyedPool, Pool};
+use crate::runtime::{Clock, Environment, Key, Runner, Spawner, block_on};
 use crate::time::{Nanos, Now, SECOND, nanos};
-use crate::{
-    AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, BoxError, Key, KeyedPool, KeyedPoolConfig,
-    Pool, PoolConfig, PoolError, PooledObjectFactory, Spawner,
-};
 
 /// Any date will do that leaves room to step back.
 const START: Nanos = 1_800_000_000 * SECOND;

@@ -9,8 +9,10 @@ use std::{fmt, mem, panic};
 
 use parking_lot::Mutex;
 
+use crate::factory::{
+    AsyncPooledObjectFactory, BoxError, Condition, Interrupter, PooledObjectFactory,
+};
 use crate::runtime::block_on;
-use crate::{AsyncPooledObjectFactory, BoxError, Condition, Interrupter, PooledObjectFactory};
 
 /// A method of a factory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -4,7 +4,9 @@
 use std::time::Duration;
 
 use super::ledger::{LedgerState, ObjectState};
-use crate::{PoolConfig, PoolError, PoolStats};
+use crate::config::PoolConfig;
+use crate::error::PoolError;
+use crate::stats::PoolStats;
 
 /// The longest that a waiter may be overtaken, or left beside a ready object.
 const TURN: Duration = Duration::from_micros(1250);

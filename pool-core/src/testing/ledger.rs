@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::clock::ManualClock;
+use super::faults::Method;
 use super::trace::Trace;
-use super::{ManualClock, Method};
-use crate::{AsyncPooledObjectFactory, Condition, Interrupt, Interrupter};
+use crate::factory::{AsyncPooledObjectFactory, Condition, Interrupt, Interrupter};
 
 /// What the ledger knows about one object.
 #[derive(Default)]

@@ -37,6 +37,7 @@ mod check;
 mod clients;
 mod clock;
 mod faults;
+mod hooks;
 mod invariants;
 mod ledger;
 mod sandbox;

@@ -8,12 +8,12 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::ManualClock;
-use crate::runtime::{Environment, Runner, Signal};
-use crate::{
-    AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, BoxError, Job, Key, KeyedPool,
-    KeyedPoolConfig, Pool, PoolConfig, PoolError, PooledObjectFactory,
-};
+use super::clock::ManualClock;
+use crate::config::{KeyedPoolConfig, PoolConfig};
+use crate::error::PoolError;
+use crate::factory::{AsyncPooledObjectFactory, BoxError, PooledObjectFactory};
+use crate::pool::{AsyncKeyedPool, AsyncPool, KeyedPool, Pool};
+use crate::runtime::{Environment, Job, Key, Runner, Signal};
 
 /// How much real time a future gets for its I/O before the sandbox calls it stuck.
 const IO_TIMEOUT: Duration = Duration::from_secs(60);

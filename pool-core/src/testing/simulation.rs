@@ -4,15 +4,15 @@ use std::panic::{self, AssertUnwindSafe};
 use std::task::Poll;
 use std::time::Duration;
 
-use super::check::Hooks;
 use super::clients::Clients;
+use super::hooks::Hooks;
 use super::ledger::Ledger;
-use super::sandbox::poll_until_asleep;
+use super::sandbox::{Sandbox, poll_until_asleep};
+use super::strategies::{Action, Jobs, Step};
 use super::test_pool::{PoolSpec, TestPool};
 use super::totals::Totals;
 use super::trace::Trace;
-use super::{Action, Jobs, Sandbox, Step};
-use crate::AsyncPooledObjectFactory;
+use crate::factory::AsyncPooledObjectFactory;
 use crate::runtime::Signal;
 
 /// More jobs than this after one step means that the pool is spinning.

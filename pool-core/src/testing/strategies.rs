@@ -6,8 +6,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::{Fault, Method};
-use crate::PoolConfig;
+use super::faults::{Fault, Method};
+use crate::config::PoolConfig;
 
 /// One thing that happens to a pool, and the background work that gets done after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -17,11 +17,15 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tokio::runtime::{Builder, Runtime};
 
 use super::clients::drop_in_a_panic;
+use super::clock::ManualClock;
+use super::faults::{Fault, Faults, Faulty, Method};
 use super::ledger::{Audited, Ledger, Tagged};
-use super::{Fault, Faults, Faulty, ManualClock, Method, configs};
-use crate::factory::BlockingAdapter;
-use crate::runtime::{Environment, Runner, block_on};
-use crate::{AsyncPool, Condition, PoolConfig, PoolStats, Pooled, PooledObjectFactory};
+use super::strategies::configs;
+use crate::config::PoolConfig;
+use crate::factory::{BlockingAdapter, Condition, PooledObjectFactory};
+use crate::pool::AsyncPool;
+use crate::runtime::{Environment, Pooled, Runner, block_on};
+use crate::stats::PoolStats;
 
 const ROUND: Duration = Duration::from_millis(250);
 const LARGEST_CAP: usize = 5;

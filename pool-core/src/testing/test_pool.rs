@@ -6,10 +6,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::faults::{Faults, Faulty};
 use super::ledger::{Audited, Ledger, Tagged};
-use super::{Faults, Faulty, Sandbox};
-use crate::{AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, KeyedPoolConfig};
-use crate::{PoolConfig, PoolError, PoolStats, Pooled};
+use super::sandbox::Sandbox;
+use crate::config::{KeyedPoolConfig, PoolConfig};
+use crate::error::PoolError;
+use crate::factory::AsyncPooledObjectFactory;
+use crate::pool::{AsyncKeyedPool, AsyncPool};
+use crate::runtime::Pooled;
+use crate::stats::PoolStats;
 
 type Tested<F> = Audited<Faulty<F>>;
 pub(super) type TestLoan<F> = Pooled<Tagged<<F as AsyncPooledObjectFactory>::Object>>;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::invariants::{Waiter, require};
 use super::test_pool::KeyedSize;
-use crate::PoolStats;
+use crate::stats::PoolStats;
 
 /// The most that a waiter can lose in rank because its key has objects.
 pub(super) const MAX_PENALTY: Duration = Duration::from_millis(100);

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{common_methods, common_traits};
-use crate::engine::Engine;
-use crate::runtime::{Directory, Environment, PoolInner, Runner};
+use crate::config::KeyedPoolConfig;
+use crate::error::PoolError;
+use crate::factory::{AsyncPooledObjectFactory, BoxError};
+use crate::runtime::{Directory, Environment, Key, PoolInner, Pooled, Runner, Spawner};
 use crate::time::nanos;
-use crate::{AsyncPooledObjectFactory, BoxError, Key, KeyedPoolConfig, PoolError, Pooled, Spawner};
 
 /// A [`KeyedPool`](crate::KeyedPool) for [`AsyncPooledObjectFactory`]s, with the same rules.
 ///

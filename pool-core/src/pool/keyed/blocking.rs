@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{common_methods, common_traits};
-use crate::engine::Engine;
-use crate::factory::BlockingAdapter;
-use crate::runtime::{Directory, Environment, PoolInner, Runner, block_on};
+use crate::config::KeyedPoolConfig;
+use crate::error::PoolError;
+use crate::factory::{BlockingAdapter, BoxError, PooledObjectFactory};
+use crate::runtime::{Directory, Environment, Key, PoolInner, Pooled, Runner, block_on};
 use crate::time::nanos;
-use crate::{BoxError, Key, KeyedPoolConfig, PoolError, Pooled, PooledObjectFactory};
 
 /// A pool for each key, such as a tenant or a host, under one cap and on one set of threads.
 ///

@@ -3,16 +3,8 @@
 mod asynchronous;
 mod blocking;
 
-use std::hash::Hash;
-
 pub use asynchronous::AsyncKeyedPool;
 pub use blocking::KeyedPool;
-
-/// What a keyed pool needs of its keys. Every type that could key a `HashMap` shared between
-/// threads, and can be cloned, has it.
-pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
-
-impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 
 /// The methods that never wait, and so are the same on both keyed pools.
 macro_rules! common_methods {
@@ -66,7 +58,9 @@ macro_rules! common_methods {
 
         /// The idle objects with their keys, the longest idle first.
         pub fn idle_objects(&self) -> Vec<(K, crate::IdleObject)> {
-            let mut idle = self.directory.list(|key| key.update(Engine::idle_objects));
+            let mut idle = self
+                .directory
+                .list(|key| key.update(crate::engine::Engine::idle_objects));
             idle.sort_by_key(|(_, object)| std::cmp::Reverse(object.idle));
             idle
         }
@@ -90,21 +84,21 @@ macro_rules! common_methods {
             Q: Hash + Eq + ?Sized,
         {
             if let Some(member) = self.directory.find(key) {
-                member.update(Engine::retire_all);
+                member.update(crate::engine::Engine::retire_all);
             }
         }
 
         /// Destroys each key's idle objects beyond its `min_idle`.
         pub fn shrink(&self) {
             for member in self.directory.members() {
-                member.update(Engine::shrink);
+                member.update(crate::engine::Engine::shrink);
             }
         }
 
         /// [Retires](Self::retire) every key.
         pub fn retire_all(&self) {
             for member in self.directory.members() {
-                member.update(Engine::retire_all);
+                member.update(crate::engine::Engine::retire_all);
             }
         }
     };

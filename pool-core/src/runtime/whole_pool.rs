@@ -1,0 +1,14 @@
+//! What is done for a plain pool, or once for all keys of a keyed pool.
+
+#[cfg(feature = "metrics")]
+use crate::stats::PoolStats;
+
+/// A pool as its user sees it: one engine, or the group of a keyed pool.
+pub(super) trait WholePool: Send + Sync {
+    #[cfg(feature = "metrics")]
+    fn stats(&self) -> PoolStats;
+
+    /// A runtime that made some of its objects has shut down.
+    #[cfg(feature = "tokio")]
+    fn runtime_ended(&self);
+}
