@@ -1,7 +1,5 @@
 //! The settings and the rules that they must keep.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -179,15 +177,6 @@ settings! {
 }
 
 impl PoolConfig {
-    /// The name of a new pool.
-    pub(crate) fn name_or_number(&self) -> Arc<str> {
-        static UNNAMED: AtomicUsize = AtomicUsize::new(1);
-        match self.name.as_str() {
-            "" => format!("pool-{}", UNNAMED.fetch_add(1, Relaxed)).into(),
-            name => name.into(),
-        }
-    }
-
     /// Checks the settings, as making a pool does.
     ///
     /// # Errors

@@ -7,7 +7,7 @@
 use std::task::Waker;
 
 use super::waiters::Answer;
-use super::{Engine, Entry, SideEffect, Ticket};
+use super::{Engine, Entry, LaneControl, Poolable, SideEffect, Ticket};
 use crate::error::PoolError;
 use crate::stats::Reason;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, between};
@@ -26,7 +26,7 @@ pub(crate) struct Request {
     pub timeout: Nanos,
 }
 
-pub(crate) enum BorrowStart<T> {
+pub(crate) enum BorrowStart<T: Poolable> {
     Served(Box<Entry<T>>),
     Refused(PoolError),
     /// `is_short_wait` is set unless the waiter simply stands behind others in a busy pool.
@@ -36,7 +36,7 @@ pub(crate) enum BorrowStart<T> {
     },
 }
 
-pub(crate) enum Claim<T> {
+pub(crate) enum Claim<T: Poolable> {
     Served(Box<Entry<T>>),
     Refused(PoolError),
     /// The object went bad before it was claimed: arrive again.
@@ -46,7 +46,7 @@ pub(crate) enum Claim<T> {
     NeedsWaker,
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     /// The part of a borrow that needs only the wall clock: a ready object, if nobody waits.
     pub fn take_uncontended(&mut self, wall: Nanos) -> Option<Box<Entry<T>>> {
         if !self.waiters.is_empty() || self.config.test_on_borrow {

@@ -1,7 +1,7 @@
 //! Work on demand: one job for each waiter, and creates for warm-up, `fill` and `min_idle`.
 
 use super::backoff::{Backoff, Stage};
-use super::{CallFailure, Engine, EngineConfig, Event, JobKind, SideEffect};
+use super::{CallFailure, Engine, EngineConfig, Event, JobKind, Poolable, SideEffect};
 use crate::config::check_eager;
 use crate::error::{Cause, PoolError};
 use crate::time::Nanos;
@@ -71,7 +71,7 @@ pub(crate) struct Fill {
     create_errors: u64,
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     /// Starts creating the initial objects, and keeps trying until they exist.
     pub fn warm_up(&mut self) {
         self.creator.start(&self.config);

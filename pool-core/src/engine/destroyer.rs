@@ -2,19 +2,19 @@
 
 use std::sync::Arc;
 
-use super::{CallSite, Engine, Entry, Event, JobKind, LoanRecord, SideEffect};
+use super::{CallSite, Engine, Entry, Event, JobKind, Poolable, RecordView, SideEffect};
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, between};
 
 /// A loan that has outlasted `remove_abandoned_timeout`.
-pub(crate) struct OverdueLoan {
-    pub record: Arc<LoanRecord>,
+pub(crate) struct OverdueLoan<R> {
+    pub record: Arc<R>,
     index: usize,
     since: Nanos,
     site: CallSite,
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     pub(super) fn run_destroyer(&mut self) {
         self.sweep_lanes();
         self.note_peaks();
@@ -104,7 +104,7 @@ impl<T> Engine<T> {
     }
 
     /// Takes back the slot of a loan that is not busy, unless the loan has ended meanwhile.
-    pub fn reclaim(&mut self, loan: &OverdueLoan) {
+    pub fn reclaim(&mut self, loan: &OverdueLoan<T::Record>) {
         // An object leaves the registry only after its loan has ended, so the key is still its own.
         if loan.record.tracked_since() != Some(loan.since) {
             return;
@@ -119,12 +119,8 @@ impl<T> Engine<T> {
         }
     }
 
-    fn report_abandoned(
-        &mut self,
-        &OverdueLoan {
-            index, since, site, ..
-        }: &OverdueLoan,
-    ) {
+    fn report_abandoned(&mut self, loan: &OverdueLoan<T::Record>) {
+        let (index, since, site) = (loan.index, loan.since, loan.site);
         if self.registry[index].reported.replace(since) != Some(since) {
             self.counters.stats.abandoned += 1;
             let held = between(since, self.now.mono);

@@ -6,18 +6,18 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{CallSite, Entry, JobId, JobKind, LoanRecord, OverdueLoan};
+use super::{CallSite, Entry, JobId, JobKind, OverdueLoan, Poolable};
 use crate::error::Cause;
 use crate::stats::Reason;
 
 pub(crate) type SideEffects<T> = SmallVec<[SideEffect<T>; 1]>;
 
-pub(crate) enum SideEffect<T> {
+pub(crate) enum SideEffect<T: Poolable> {
     Wake(Waker),
     Run(JobId, FactoryCall<T>),
-    Interrupt(Arc<LoanRecord>),
+    Interrupt(Arc<T::Record>),
     /// Only the factory's code can say whether this loan is busy.
-    ReclaimUnlessBusy(Box<OverdueLoan>),
+    ReclaimUnlessBusy(Box<OverdueLoan<T::Record>>),
     Log(Box<Event>),
     LogStats,
     /// This key of a keyed pool is no longer in use.
@@ -28,7 +28,7 @@ pub(crate) enum SideEffect<T> {
 }
 
 /// A call to the factory that may take time.
-pub(crate) enum FactoryCall<T> {
+pub(crate) enum FactoryCall<T: Poolable> {
     Create,
     Validate(Box<Entry<T>>),
     Reset(Box<Entry<T>>),

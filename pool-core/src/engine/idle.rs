@@ -3,19 +3,19 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::Entry;
+use super::{Entry, Poolable};
 
 /// Always sorted, so the newest entry is also the least likely to need validation. Druid lets
 /// keep-alive break this order.
-pub(super) struct IdleStack<T>(VecDeque<Box<Entry<T>>>);
+pub(super) struct IdleStack<T: Poolable>(VecDeque<Box<Entry<T>>>);
 
-impl<T> Default for IdleStack<T> {
+impl<T: Poolable> Default for IdleStack<T> {
     fn default() -> Self {
         Self(VecDeque::new())
     }
 }
 
-impl<T> IdleStack<T> {
+impl<T: Poolable> IdleStack<T> {
     pub fn len(&self) -> usize {
         self.0.len()
     }

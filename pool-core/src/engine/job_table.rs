@@ -6,7 +6,6 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use super::LoanRecord;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 
@@ -46,7 +45,7 @@ pub(super) enum Phase {
     Stuck,
 }
 
-pub(super) struct JobState {
+pub(super) struct JobState<R> {
     pub kind: JobKind,
     pub phase: Phase,
     /// When it enters its next phase.
@@ -56,15 +55,14 @@ pub(super) struct JobState {
     /// The pool's generation when it started.
     pub generation: u64,
     /// The object's record, for all but a create.
-    pub record: Option<Arc<LoanRecord>>,
+    pub record: Option<Arc<R>>,
     /// Why the object is being destroyed.
     pub reason: Option<Reason>,
     pub waker: Option<Waker>,
 }
 
-#[derive(Default)]
-pub(super) struct JobTable {
-    jobs: Slab<JobState>,
+pub(super) struct JobTable<R> {
+    jobs: Slab<JobState<R>>,
     due: BTreeSet<(Nanos, JobId)>,
     stuck: BTreeSet<JobId>,
     /// The jobs that hold a slot, by kind and phase.
@@ -73,19 +71,30 @@ pub(super) struct JobTable {
     written_off_creates: usize,
 }
 
-impl JobTable {
-    pub fn insert(&mut self, job: JobState) -> JobId {
+impl<R> JobTable<R> {
+    pub fn new() -> Self {
+        Self {
+            jobs: Slab::new(),
+            due: BTreeSet::new(),
+            stuck: BTreeSet::new(),
+            counts: Default::default(),
+            in_flight: 0,
+            written_off_creates: 0,
+        }
+    }
+
+    pub fn insert(&mut self, job: JobState<R>) -> JobId {
         let id = JobId(self.jobs.insert(job));
         self.index(id);
         id
     }
 
-    pub fn remove(&mut self, id: JobId) -> JobState {
+    pub fn remove(&mut self, id: JobId) -> JobState<R> {
         self.unindex(id);
         self.jobs.remove(id.0)
     }
 
-    pub fn get(&self, id: JobId) -> &JobState {
+    pub fn get(&self, id: JobId) -> &JobState<R> {
         &self.jobs[id.0]
     }
 
@@ -93,7 +102,7 @@ impl JobTable {
         &mut self.jobs[id.0].waker
     }
 
-    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut JobState)) {
+    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut JobState<R>)) {
         self.unindex(id);
         change(&mut self.jobs[id.0]);
         self.index(id);

@@ -6,10 +6,7 @@ use std::task::Waker;
 use super::backoff::Stage;
 use super::entry::Registration;
 use super::job_table::{JobState, Phase};
-use super::{
-    CallFailure, Engine, Entry, Event, FactoryCall, JobId, JobKind, LoanRecord, RuntimeAlive,
-    SideEffect,
-};
+use super::{CallFailure, Engine, Entry, Event, FactoryCall, JobId, JobKind, Poolable, SideEffect};
 use crate::stats::Reason;
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND, between};
 
@@ -31,13 +28,12 @@ pub(super) enum LastCheck {
     Failed,
 }
 
-pub(crate) struct NewObject<T> {
+pub(crate) struct NewObject<T: Poolable> {
     pub object: T,
-    pub record: Arc<LoanRecord>,
-    pub runtime_alive: Option<RuntimeAlive>,
+    pub record: Arc<T::Record>,
 }
 
-pub(crate) enum Outcome<T> {
+pub(crate) enum Outcome<T: Poolable> {
     Created(NewObject<T>),
     NotCreated(Box<CallFailure>),
     /// A validation or a reset left the object ready.
@@ -48,7 +44,7 @@ pub(crate) enum Outcome<T> {
     Dropped(Option<Box<Entry<T>>>),
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     pub(super) fn start_create(&mut self) {
         self.slots += 1;
         let job = self.new_job(JobKind::Create, None);
@@ -180,7 +176,7 @@ impl<T> Engine<T> {
     }
 
     pub(super) fn unregister(&mut self, entry: &Entry<T>) {
-        self.counters.absorb(&entry.record);
+        self.counters.absorb(&*entry.record);
         self.registry.remove(entry.index);
     }
 
@@ -194,7 +190,7 @@ impl<T> Engine<T> {
         self.launch(job, FactoryCall::Destroy(entry));
     }
 
-    fn new_job(&self, kind: JobKind, entry: Option<&Entry<T>>) -> JobState {
+    fn new_job(&self, kind: JobKind, entry: Option<&Entry<T>>) -> JobState<T::Record> {
         let covers = match kind {
             JobKind::Create => CREATE_COVERS,
             _ => CHECK_COVERS,
@@ -219,13 +215,13 @@ impl<T> Engine<T> {
         })
     }
 
-    fn launch(&mut self, job: JobState, task: FactoryCall<T>) {
+    fn launch(&mut self, job: JobState<T::Record>, task: FactoryCall<T>) {
         self.tick_at(job.due);
         let id = self.jobs.insert(job);
         self.effects.push(SideEffect::Run(id, task));
     }
 
-    fn end_job(&mut self, id: JobId) -> JobState {
+    fn end_job(&mut self, id: JobId) -> JobState<T::Record> {
         let mut job = self.jobs.remove(id);
         // After a destroy this is the last of the record, and of the interrupter in it.
         let record = job.record.take().filter(|_| job.kind == JobKind::Destroy);
@@ -237,7 +233,7 @@ impl<T> Engine<T> {
     }
 
     /// Ends a job that leaves nothing to lend.
-    fn abort(&mut self, job: &JobState, entry: Option<Box<Entry<T>>>) {
+    fn abort(&mut self, job: &JobState<T::Record>, entry: Option<Box<Entry<T>>>) {
         if let Some(entry) = entry {
             return self.start_destroy(entry, Reason::Unfinished, job.written_off);
         }
@@ -277,7 +273,7 @@ impl<T> Engine<T> {
     }
 
     /// Takes in a new object. A late one is welcome too, if there is room.
-    fn adopt(&mut self, job: &JobState, new: NewObject<T>) {
+    fn adopt(&mut self, job: &JobState<T::Record>, new: NewObject<T>) {
         self.note_create_success(job.started);
         self.last_check
             .take_if(|check| matches!(check, LastCheck::Failed));
@@ -316,12 +312,11 @@ impl<T> Engine<T> {
             is_new: true,
             is_validated: false,
             index,
-            runtime_alive: new.runtime_alive,
         })
     }
 
     /// Takes back an object that passed its validation or reset.
-    fn reinstate(&mut self, job: &JobState, mut entry: Box<Entry<T>>) {
+    fn reinstate(&mut self, job: &JobState<T::Record>, mut entry: Box<Entry<T>>) {
         let (at, took) = (self.now.mono, self.now.mono.saturating_sub(job.started));
         self.last_check = Some(LastCheck::Passed { at, took });
         if job.kind == JobKind::Check {

@@ -3,7 +3,7 @@
 
 use super::allocator::{Command, GroupStatus, KeyStatus, RequestClass, SlotCounts, SlotRequest};
 use super::creator::Purpose;
-use super::{Engine, JobKind, SideEffect};
+use super::{Engine, JobKind, Poolable, SideEffect};
 use crate::stats::{Reason, SharedLimit};
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND};
 
@@ -34,7 +34,7 @@ pub(super) struct KeyState {
     is_dormant: bool,
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     /// Comes before each change of a key.
     pub fn set_group_status(&mut self, group: GroupStatus) {
         let keyed = self.keyed.get_or_insert_default();

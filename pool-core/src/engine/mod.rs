@@ -41,6 +41,7 @@ mod jobs;
 mod keyed;
 mod recycle;
 mod report;
+mod traits;
 mod waiters;
 
 use std::mem;
@@ -54,21 +55,21 @@ pub(crate) use borrow::{BorrowStart, Claim, Request};
 pub(crate) use config::EngineConfig;
 pub(crate) use destroyer::OverdueLoan;
 pub(crate) use effect::{CallFailure, Event, FactoryCall, SideEffect, SideEffects};
-pub(crate) use entry::{CallSite, Entry, LoanRecord, RuntimeAlive};
+pub(crate) use entry::{CallSite, Entry};
 pub(crate) use job_table::{JobId, JobKind};
 pub(crate) use jobs::{NewObject, Outcome};
 pub(crate) use recycle::ReturnState;
+pub(crate) use traits::{LaneControl, Poolable, RecordView};
 pub(crate) use waiters::Ticket;
 
 use crate::config::check_not_zero;
 use crate::error::PoolError;
-use crate::lanes::Lanes;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, Now};
 
 /// What every hand-off writes comes first, so that it crosses between cores with the lock.
 #[repr(C)]
-pub(crate) struct Engine<T> {
+pub(crate) struct Engine<T: Poolable> {
     now: Now,
     waiters: waiters::Waiters<T>,
     effects: SideEffects<T>,
@@ -86,10 +87,10 @@ pub(crate) struct Engine<T> {
     /// Overdue jobs and reclaimed loans that gave up their slots.
     written_off: usize,
     /// Every object that is not yet being destroyed, wherever its entry is.
-    registry: Slab<entry::Registration>,
+    registry: Slab<entry::Registration<T::Record>>,
     idle: idle::IdleStack<T>,
-    lanes: Arc<Lanes<T>>,
-    jobs: job_table::JobTable,
+    lanes: Arc<T::Lanes>,
+    jobs: job_table::JobTable<T::Record>,
     last_check: Option<jobs::LastCheck>,
     creator: creator::Creator,
     generations: recycle::Generations,
@@ -110,11 +111,11 @@ fn max_written_off(cap: usize) -> usize {
     cap.max(8)
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     pub fn new(
         name: Arc<str>,
         config: EngineConfig,
-        lanes: Arc<Lanes<T>>,
+        lanes: Arc<T::Lanes>,
         now: Now,
         seed: u64,
     ) -> Self {
@@ -132,7 +133,7 @@ impl<T> Engine<T> {
             idle: Default::default(),
             lanes,
             waiters: Default::default(),
-            jobs: Default::default(),
+            jobs: job_table::JobTable::new(),
             last_check: None,
             creator: creator::Creator::new(&config),
             keyed: None,

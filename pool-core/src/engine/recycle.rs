@@ -1,9 +1,7 @@
 //! Taking objects back, and deciding which of them may be lent again.
 
-use std::sync::atomic::Ordering::Acquire;
-
 use super::backoff::Stage;
-use super::{CallFailure, Engine, Entry, Event, JobKind};
+use super::{CallFailure, Engine, Entry, Event, JobKind, LaneControl, Poolable};
 use crate::stats::Reason;
 
 /// What the end of a loan leaves.
@@ -24,7 +22,7 @@ pub(super) struct Generations {
     suspect_before: u64,
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     pub fn recycle(&mut self, mut entry: Box<Entry<T>>, state: ReturnState) {
         match state {
             ReturnState::Clean | ReturnState::Dirty | ReturnState::Unverified
@@ -167,15 +165,9 @@ impl<T> Engine<T> {
     }
 
     fn reason_to_destroy(&self, entry: &Entry<T>) -> Option<Reason> {
-        let is_orphan = || {
-            entry
-                .runtime_alive
-                .as_ref()
-                .is_some_and(|on| !on.load(Acquire))
-        };
         if self.closed {
             Some(Reason::Closed)
-        } else if self.is_retired(entry.generation) || is_orphan() {
+        } else if self.is_retired(entry.generation) || entry.object.is_orphaned() {
             Some(Reason::Retired)
         } else if entry.is_worn_out(&self.config) {
             Some(Reason::WornOut)

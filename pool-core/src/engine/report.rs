@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Engine, Entry, JobKind, LoanRecord};
+use super::{Engine, Entry, JobKind, Poolable, RecordView};
 use crate::error::{Cause, PoolError};
 use crate::stats::{Holder, IdleObject, Loan, PoolStats, SharedLimit, Tally, Usage};
 use crate::time::{MILLISECOND, Nanos, between};
@@ -25,9 +25,9 @@ pub(super) struct Counters {
 
 impl Counters {
     /// Keeps the counts of an object that is leaving.
-    pub fn absorb(&mut self, record: &LoanRecord) {
+    pub fn absorb(&mut self, record: &impl RecordView) {
         self.stats.borrows += record.uses();
-        self.hold_time.add(&record.hold_time);
+        record.add_hold_times_to(&mut self.hold_time);
     }
 }
 
@@ -57,13 +57,13 @@ impl Diagnosis {
     }
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     /// Leaves out the last create error, because formatting it runs the factory's code.
     pub fn stats(&mut self) -> PoolStats {
         let mut hold_time = self.counters.hold_time.clone();
         let (mut borrows, mut lent) = (self.counters.stats.borrows, 0);
         for (_, registration) in &self.registry {
-            hold_time.add(&registration.record.hold_time);
+            registration.record.add_hold_times_to(&mut hold_time);
             borrows += registration.record.uses();
             lent += usize::from(!registration.reclaimed && registration.record.loan().is_some());
         }

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use super::Entry;
+use super::{Entry, Poolable};
 use crate::error::PoolError;
 use crate::time::{NEVER, Nanos, SECOND};
 
@@ -27,7 +27,7 @@ impl Ticket {
     }
 }
 
-pub(super) struct Waiter<T> {
+pub(super) struct Waiter<T: Poolable> {
     /// When the borrow began, which orders the queue.
     pub since: Nanos,
     pub deadline: Nanos,
@@ -40,7 +40,7 @@ pub(super) struct Waiter<T> {
     state: State<T>,
 }
 
-enum State<T> {
+enum State<T: Poolable> {
     Queued(Links),
     Answered(Answer<T>),
 }
@@ -56,7 +56,7 @@ struct Links {
 /// A linked list through a slab. An answered waiter leaves the list and stays in the slab until it
 /// collects its answer.
 #[repr(C)]
-pub(super) struct Waiters<T> {
+pub(super) struct Waiters<T: Poolable> {
     /// The ends of the list: `next` is the first waiter and `previous` the last.
     ends: Links,
     queued: usize,
@@ -69,7 +69,7 @@ pub(super) struct Waiters<T> {
     deadlines: BinaryHeap<Reverse<(Nanos, Ticket)>>,
 }
 
-impl<T> Default for Waiters<T> {
+impl<T: Poolable> Default for Waiters<T> {
     fn default() -> Self {
         Self {
             all: Slab::new(),
@@ -82,7 +82,7 @@ impl<T> Default for Waiters<T> {
     }
 }
 
-impl<T> Waiters<T> {
+impl<T: Poolable> Waiters<T> {
     pub fn len(&self) -> usize {
         self.queued
     }
@@ -239,7 +239,7 @@ impl<T> Waiters<T> {
     }
 }
 
-impl<T> std::ops::Index<Ticket> for Waiters<T> {
+impl<T: Poolable> std::ops::Index<Ticket> for Waiters<T> {
     type Output = Waiter<T>;
 
     fn index(&self, ticket: Ticket) -> &Waiter<T> {
@@ -247,7 +247,7 @@ impl<T> std::ops::Index<Ticket> for Waiters<T> {
     }
 }
 
-impl<T> std::ops::IndexMut<Ticket> for Waiters<T> {
+impl<T: Poolable> std::ops::IndexMut<Ticket> for Waiters<T> {
     fn index_mut(&mut self, ticket: Ticket) -> &mut Waiter<T> {
         &mut self.all[ticket.key()]
     }

@@ -12,6 +12,7 @@
 )]
 
 mod affinity;
+mod record;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -20,9 +21,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use crossbeam_utils::CachePadded;
 use smallvec::SmallVec;
 
-use crate::engine::Entry;
+use crate::engine::{Entry, LaneControl, Poolable};
 use crate::sync::{AtomicCell, AtomicU64};
 use crate::time::Nanos;
+
+pub(crate) use record::LoanRecord;
 
 /// Entries in a lane. More than one, so that a thread can hold a few at a time.
 const DEPTH: usize = if cfg!(pool_loom) { 1 } else { 4 };
@@ -47,7 +50,7 @@ pub(crate) struct GatedLanes<L: ?Sized> {
     lanes: L,
 }
 
-impl<T> Lanes<T> {
+impl<T: Poolable> Lanes<T> {
     /// Rounds `count` up to a power of two, or down to the maximum.
     pub fn new(count: usize) -> Arc<Self> {
         match count {
@@ -67,18 +70,6 @@ impl<T> Lanes<T> {
             serial: SERIAL.fetch_add(1, Relaxed),
             lanes: [(); COUNT].map(|()| CachePadded::new(Lane::new())),
         })
-    }
-
-    /// The monotonic time until which returns may use the lanes, or `None` if they are shut.
-    #[inline(always)]
-    pub fn gate(&self) -> Option<Nanos> {
-        Some(self.open_until.load(Acquire)).filter(|&until| until != SHUT)
-    }
-
-    /// Whether nothing has been retired, suspected or closed since the entry was last examined.
-    #[inline(always)]
-    pub fn is_current(&self, entry: &Entry<T>) -> bool {
-        entry.generation == self.generation.load(Acquire)
     }
 
     /// Takes the newest entry of this thread's lane.
@@ -109,8 +100,32 @@ impl<T> Lanes<T> {
         self.lane(lane_id).push(entry)
     }
 
-    /// Takes every entry, each lane's oldest first.
-    pub fn drain(&self) -> SmallVec<[Box<Entry<T>>; 8]> {
+    #[inline(always)]
+    fn lane(&self, lane_id: u32) -> &Lane<T> {
+        &self.lanes[lane_id as usize & (self.lanes.len() - 1)]
+    }
+}
+
+impl<T: Poolable> LaneControl<T> for Lanes<T> {
+    #[inline(always)]
+    fn gate(&self) -> Option<Nanos> {
+        Some(self.open_until.load(Acquire)).filter(|&until| until != SHUT)
+    }
+
+    fn open_until(&self, time: Nanos) {
+        // Every borrower reads this line, so a needless write would cost each of them a miss.
+        if self.open_until.load(Relaxed) != time {
+            self.open_until.store(time, Release);
+        }
+    }
+
+    fn shut(&self) -> bool {
+        let was_open = self.gate().is_some();
+        self.open_until(SHUT);
+        was_open
+    }
+
+    fn drain(&self) -> SmallVec<[Box<Entry<T>>; 8]> {
         let mut entries = SmallVec::new();
         for lane in &self.lanes {
             lane.drain().for_each(|entry| entries.push(entry));
@@ -118,33 +133,19 @@ impl<T> Lanes<T> {
         entries
     }
 
-    pub fn open_until(&self, time: Nanos) {
-        // Every borrower reads this line, so a needless write would cost each of them a miss.
-        if self.open_until.load(Relaxed) != time {
-            self.open_until.store(time, Release);
-        }
-    }
-
-    /// Returns whether they were open.
-    pub fn shut(&self) -> bool {
-        let was_open = self.gate().is_some();
-        self.open_until(SHUT);
-        was_open
-    }
-
-    pub fn set_generation(&self, generation: u64) {
+    fn set_generation(&self, generation: u64) {
         self.generation.store(generation, Release);
     }
 
     #[inline(always)]
-    fn lane(&self, lane_id: u32) -> &Lane<T> {
-        &self.lanes[lane_id as usize & (self.lanes.len() - 1)]
+    fn is_current(&self, entry: &Entry<T>) -> bool {
+        entry.generation == self.generation.load(Acquire)
     }
 }
 
 /// A ring of cells that works as a short stack. Only the cells are the truth. The rest are hints,
 /// exact for one thread, that save swapping an empty cell.
-pub(crate) struct Lane<T> {
+pub(crate) struct Lane<T: Poolable> {
     cells: [AtomicCell<Option<Box<Entry<T>>>>; DEPTH],
     /// Set after a cell is filled and cleared before it is emptied, so a full cell ends up marked.
     marked: [AtomicBool; DEPTH],
@@ -152,7 +153,7 @@ pub(crate) struct Lane<T> {
     top: AtomicUsize,
 }
 
-impl<T> Lane<T> {
+impl<T: Poolable> Lane<T> {
     fn new() -> Self {
         Self {
             cells: Default::default(),

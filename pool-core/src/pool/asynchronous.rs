@@ -9,7 +9,7 @@ use super::{common_methods, common_traits};
 use crate::config::PoolConfig;
 use crate::error::PoolError;
 use crate::factory::AsyncPooledObjectFactory;
-use crate::runtime::{Borrow, Environment, PoolInner, Runner, Spawner};
+use crate::runtime::{Borrow, Environment, LockedEngine, PoolInner, Runner, Spawner};
 use crate::time::nanos;
 
 /// A pool of the objects of an [`AsyncPooledObjectFactory`], with every setting, rule and statistic

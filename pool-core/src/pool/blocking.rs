@@ -9,7 +9,7 @@ use super::{common_methods, common_traits};
 use crate::config::PoolConfig;
 use crate::error::PoolError;
 use crate::factory::{BlockingAdapter, FnFactory, PooledObjectFactory};
-use crate::runtime::{Borrow, Environment, PoolInner, Pooled, Runner, block_on};
+use crate::runtime::{Borrow, Environment, LockedEngine, PoolInner, Pooled, Runner, block_on};
 use crate::time::nanos;
 
 /// A pool of the objects of a [`PooledObjectFactory`].

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::block_on::{Signal, spin_until};
 use super::budget;
+use super::group::LockedEngine;
 use super::inner::{BoxedEntry, DynFactory, PoolInner};
 use super::pooled::Pooled;
 use crate::engine::{BorrowStart, CallSite, Claim, Request, Ticket};

@@ -14,9 +14,10 @@ use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteG
 use super::borrow::Borrow;
 use super::budget;
 use super::environment::Environment;
-use super::group::{Group, Membership};
+use super::group::{Group, LockedEngine, Membership};
 use super::inner::{PoolInner, PoolMember};
 use super::lend::lend_if_ready;
+use super::logger::name_or_number;
 use super::pooled::Pooled;
 use super::process::Process;
 use crate::config::{KeyedPoolConfig, PoolConfig};
@@ -33,7 +34,12 @@ pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 
-type Open<K, T> = dyn Fn(&K, &PoolConfig, Environment, Membership<T>) -> Result<Arc<PoolInner<T>>, PoolError>
+type Open<K, T> = dyn Fn(
+        &K,
+        &PoolConfig,
+        Environment,
+        Membership<PoolInner<T>>,
+    ) -> Result<Arc<PoolInner<T>>, PoolError>
     + Send
     + Sync;
 
@@ -43,7 +49,7 @@ pub(crate) struct Directory<K, T> {
     process: Process,
     /// A reader locks only its own thread's shard, so hits on different threads share no write.
     keys: ShardedLock<Keys<K, T>>,
-    group: Arc<Group<T>>,
+    group: Arc<Group<PoolInner<T>>>,
     name: Arc<str>,
     config: KeyedPoolConfig<K>,
     open: Box<Open<K, T>>,
@@ -82,9 +88,15 @@ where
                 source: Cause::new(error),
             })?;
             let membership = Some(membership);
-            PoolInner::new(factory.into(), config, cancellable, environment, membership)
+            PoolInner::new(
+                Arc::new(factory),
+                config,
+                cancellable,
+                environment,
+                membership,
+            )
         };
-        let name = config.each_key.name_or_number();
+        let name = name_or_number(&config.each_key.name);
         Ok(Arc::new_cyclic(|this| Self {
             process: Process::current(),
             keys: ShardedLock::new(Keys {

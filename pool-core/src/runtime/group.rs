@@ -10,31 +10,47 @@ use std::sync::{Arc, Weak};
 use smallvec::SmallVec;
 
 use super::environment::Environment;
-use super::inner::{Decided, PoolInner, PoolMember};
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
 use super::whole_pool::WholePool;
-use crate::engine::{Engine, KeyId, SlotAllocator};
+use crate::engine::{Engine, KeyId, Poolable, SideEffects, SlotAllocator};
 use crate::stats::PoolStats;
 use crate::sync::Mutex;
 use crate::time::Now;
 
 const NO_KEY: KeyId = KeyId::MAX;
 
-pub(crate) struct Group<T> {
+/// An engine behind its lock. A group drives its keys through this, and a plain pool itself.
+pub(crate) trait LockedEngine: Sized {
+    type Object: Poolable;
+
+    fn membership(&self) -> &Membership<Self>;
+    /// Changes the engine under its lock, and returns the effects for [`act_on`](Self::act_on).
+    fn decide<R>(
+        &self,
+        now: Now,
+        decide: impl FnOnce(&mut Engine<Self::Object>) -> R,
+    ) -> (R, SideEffects<Self::Object>);
+    fn act_on(&self, effects: SideEffects<Self::Object>, now: Now);
+    /// Locks the engine for a call that needs no new time and leaves no effects.
+    fn with_engine<R>(&self, call: impl FnOnce(&mut Engine<Self::Object>) -> R) -> R;
+    fn close(&self);
+}
+
+pub(crate) struct Group<M> {
     /// One clock, timer and runner for all keys.
     pub environment: Environment,
     process: Process,
-    state: Mutex<GroupState<T>>,
+    state: Mutex<GroupState<M>>,
     #[cfg(feature = "metrics")]
     publisher: Arc<Publisher>,
 }
 
-struct GroupState<T> {
+struct GroupState<M> {
     allocator: SlotAllocator,
     /// By id.
-    members: Vec<Option<Arc<PoolInner<T>>>>,
+    members: Vec<Option<Arc<M>>>,
     /// The keys that are not at rest. There may be very many others.
     active: BTreeSet<KeyId>,
     /// The group's name and cap, and the counts of the keys that are at rest or have left.
@@ -42,15 +58,15 @@ struct GroupState<T> {
 }
 
 /// What ties a key to its group.
-pub(crate) struct Membership<T> {
-    group: Arc<Group<T>>,
+pub(crate) struct Membership<M> {
+    group: Arc<Group<M>>,
     /// Written under the group's lock.
     id: AtomicUsize,
     /// Asks for the key to be forgotten.
     pub(super) forget: Box<dyn Fn() + Send + Sync>,
 }
 
-impl<T: Send + 'static> Group<T> {
+impl<M: LockedEngine + WholePool + 'static> Group<M> {
     pub fn new(name: &str, max_total: usize, environment: Environment) -> Arc<Self> {
         let inactive = PoolStats {
             name: name.into(),
@@ -77,7 +93,7 @@ impl<T: Send + 'static> Group<T> {
     pub fn membership(
         self: &Arc<Self>,
         forget: impl Fn() + Send + Sync + 'static,
-    ) -> Membership<T> {
+    ) -> Membership<M> {
         Membership {
             group: Arc::clone(self),
             id: NO_KEY.into(),
@@ -86,8 +102,8 @@ impl<T: Send + 'static> Group<T> {
     }
 }
 
-impl<T> Group<T> {
-    pub fn join(&self, member: &Arc<PoolInner<T>>) {
+impl<M: LockedEngine> Group<M> {
+    pub fn join(&self, member: &Arc<M>) {
         let mut state = self.state.lock();
         let id = state.allocator.join();
         if id == state.members.len() {
@@ -95,17 +111,17 @@ impl<T> Group<T> {
         }
         state.members[id] = Some(Arc::clone(member));
         state.active.insert(id);
-        id_of(member).store(id, Relaxed);
+        member.membership().id.store(id, Relaxed);
         // The first standing, from which the key counts as quiet. It leaves no effects.
         state.change(member, self.environment.clock.now(), |_| ());
     }
 
     /// Closes a key and keeps its counts. Its slots no longer count, so unless the whole group is
     /// closed it must have none.
-    pub fn remove(&self, member: &PoolInner<T>) {
+    pub fn remove(&self, member: &M) {
         member.close();
         let mut state = self.state.lock();
-        let id = id_of(member).swap(NO_KEY, Relaxed);
+        let id = member.membership().id.swap(NO_KEY, Relaxed);
         if id == NO_KEY {
             return;
         }
@@ -118,7 +134,7 @@ impl<T> Group<T> {
         state.members[id] = None;
     }
 
-    pub fn members(&self) -> Vec<Arc<PoolInner<T>>> {
+    pub fn members(&self) -> Vec<Arc<M>> {
         if self.process.is_forked() {
             return Vec::new();
         }
@@ -158,13 +174,13 @@ impl<T> Group<T> {
     }
 }
 
-impl<T> Membership<T> {
+impl<M: LockedEngine> Membership<M> {
     /// Changes one key, and then others as the broker sees fit.
     pub(super) fn change<R>(
         &self,
-        member: &PoolInner<T>,
+        member: &M,
         now: Now,
-        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
+        decide: impl FnOnce(&mut Engine<M::Object>) -> R,
     ) -> R {
         let mut state = self.group.state.lock();
         let (decision, effects) = state.change(member, now, decide);
@@ -183,20 +199,20 @@ impl<T> Membership<T> {
     }
 }
 
-impl<T: Send + 'static> Membership<T> {
+impl<M: LockedEngine + WholePool + 'static> Membership<M> {
     pub(super) fn whole_pool(&self) -> Weak<dyn WholePool> {
         Arc::downgrade(&self.group) as Weak<_>
     }
 }
 
-impl<T> GroupState<T> {
+impl<M: LockedEngine> GroupState<M> {
     fn change<R>(
         &mut self,
-        member: &PoolInner<T>,
+        member: &M,
         now: Now,
-        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
-    ) -> Decided<T, R> {
-        let id = id_of(member).load(Relaxed);
+        decide: impl FnOnce(&mut Engine<M::Object>) -> R,
+    ) -> (R, SideEffects<M::Object>) {
+        let id = member.membership().id.load(Relaxed);
         if id == NO_KEY {
             return member.decide(now, decide);
         }
@@ -217,11 +233,7 @@ impl<T> GroupState<T> {
     }
 }
 
-fn id_of<T>(member: &PoolInner<T>) -> &AtomicUsize {
-    &member.membership.as_ref().expect("it is a key").id
-}
-
-impl<T: Send> WholePool for Group<T> {
+impl<M: LockedEngine + WholePool> WholePool for Group<M> {
     #[cfg(feature = "metrics")]
     fn stats(&self) -> PoolStats {
         self.stats()

@@ -2,35 +2,33 @@
 //! means to carry out what it decides.
 
 use std::mem;
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::{Arc, Weak};
 
 use crossbeam_utils::CachePadded;
 
 use super::clock::Clock;
 use super::environment::{Environment, Runner};
-use super::group::Membership;
-use super::job::JobGuard;
-use super::logger::Logger;
+use super::group::{LockedEngine, Membership};
+use super::logger::{Logger, name_or_number};
 use super::panics::ignore_panic;
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
 use super::spawner::Job;
 use super::timer::Alarm;
-use super::whole_pool::WholePool;
+use super::whole_pool::{RuntimeAlive, WholePool};
 use crate::config::PoolConfig;
 use crate::engine::{
-    CallFailure, Engine, EngineConfig, Entry, RuntimeAlive, SideEffect, SideEffects,
+    CallFailure, Engine, EngineConfig, Entry, FactoryCall, JobId, LaneControl, Poolable,
+    SideEffect, SideEffects,
 };
 use crate::error::{Cause, PoolError};
-use crate::factory::{AsyncPooledObjectFactory, Condition};
-use crate::lanes::Lanes;
+use crate::factory::Condition;
+use crate::lanes::{Lanes, LoanRecord};
 use crate::stats::PoolStats;
 use crate::sync::Mutex;
 use crate::time::{NEVER, Nanos, Now};
-
-/// A decision, and what it leaves to be done outside the lock.
-pub(super) type Decided<T, R> = (R, SideEffects<PoolMember<T>>);
 
 /// An object that keeps its pool alive. Destroying the object breaks the cycle.
 pub(crate) struct PoolMember<T> {
@@ -39,6 +37,16 @@ pub(crate) struct PoolMember<T> {
     /// The pool again, for a return to clone on its way to the lock. The count is this object's
     /// own, so threads do not contend for it.
     pub(super) pool_handle: Arc<CachePadded<Arc<PoolInner<T>>>>,
+    pub(super) runtime_alive: Option<RuntimeAlive>,
+}
+
+impl<T> Poolable for PoolMember<T> {
+    type Lanes = Lanes<Self>;
+    type Record = LoanRecord;
+
+    fn is_orphaned(&self) -> bool {
+        (self.runtime_alive.as_ref()).is_some_and(|alive| !alive.load(Acquire))
+    }
 }
 
 pub(crate) type BoxedEntry<T> = Box<Entry<PoolMember<T>>>;
@@ -65,7 +73,7 @@ pub(crate) struct PoolInner<T> {
     pub config: EngineConfig,
     pub(super) runner: Arc<Runner>,
     /// Only if this is one key of a keyed pool.
-    pub(super) membership: Option<Membership<T>>,
+    pub(super) membership: Option<Membership<Self>>,
     pub(super) whole: Weak<dyn WholePool>,
     #[cfg(feature = "metrics")]
     pub(super) publisher: Option<Arc<Publisher>>,
@@ -86,20 +94,20 @@ struct State<T> {
 pub(crate) trait DynFactory<T>: Send + Sync {
     fn activate(&self, object: &mut T) -> Result<(), Box<CallFailure>>;
     fn passivate(&self, object: &mut T) -> Result<Condition, Box<CallFailure>>;
-    fn job(&self, guard: JobGuard<T>) -> Job;
+    fn job(&self, pool: Arc<PoolInner<T>>, id: JobId, call: FactoryCall<PoolMember<T>>) -> Job;
 }
 
 impl<T: Send + 'static> PoolInner<T> {
     /// `cancellable` says whether an overdue call can be stopped by dropping its future.
     pub fn new(
-        factory: Arc<impl AsyncPooledObjectFactory<Object = T>>,
+        factory: impl DynFactory<T> + 'static,
         pool_config: &PoolConfig,
         cancellable: bool,
         environment: Environment,
-        membership: Option<Membership<T>>,
+        membership: Option<Membership<Self>>,
     ) -> Result<Arc<Self>, PoolError> {
         pool_config.check()?;
-        let name = pool_config.name_or_number();
+        let name = name_or_number(&pool_config.name);
         let config = EngineConfig::new(pool_config, cancellable);
         let lanes = Lanes::new(environment.lanes);
         let (now, seed) = (environment.clock.now(), environment.seed);
@@ -174,42 +182,12 @@ impl<T> PoolInner<T> {
         decision
     }
 
-    #[inline]
-    pub(super) fn decide<R>(
-        &self,
-        now: Now,
-        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
-    ) -> Decided<T, R> {
-        let mut state = self.state.lock();
-        state.engine.set_time(now);
-        let decision = decide(&mut state.engine);
-        let alarm = state.engine.alarm();
-        if alarm != state.armed {
-            let armed = mem::replace(&mut state.armed, alarm);
-            // If the thread cannot start, the alarm stays set and the next change tries again.
-            self.clock.timer.reschedule(&self.alarm, armed, alarm).ok();
-        }
-        (decision, state.engine.take_effects())
-    }
-
-    #[inline]
-    pub(super) fn act_on(&self, effects: SideEffects<PoolMember<T>>, now: Now) {
-        for effect in effects {
-            ignore_panic(|| self.act(effect, now.mono));
-        }
-    }
-
-    /// Calls an engine method that needs no time and has no effects.
-    pub fn with_engine<R>(&self, call: impl FnOnce(&mut Engine<PoolMember<T>>) -> R) -> R {
-        call(&mut self.state.lock().engine)
-    }
-
     fn act(&self, effect: SideEffect<PoolMember<T>>, now: Nanos) {
         match effect {
             SideEffect::Wake(waker) => waker.wake(),
             SideEffect::Run(id, task) => {
                 let pool = self.this.upgrade().expect("the caller holds the pool");
-                self.spawn(self.factory.job(JobGuard::new(pool, id, task)));
+                self.spawn(self.factory.job(pool, id, task));
             }
             // As a job, so that an interrupter that blocks cannot hold up the timer.
             SideEffect::Interrupt(record) if record.interrupter.is_some() => {
@@ -258,7 +236,53 @@ impl<T> PoolInner<T> {
         }
     }
 
-    pub fn close(&self) {
+    pub fn stats(&self) -> PoolStats {
+        let read = self.try_update(|engine| (engine.stats(), engine.last_create_error()));
+        let Ok((mut stats, error)) = read else {
+            return PoolStats::inherited(self.name());
+        };
+        stats.last_create_error = error.map(|error| error.to_string());
+        stats
+    }
+}
+
+impl<T> LockedEngine for PoolInner<T> {
+    type Object = PoolMember<T>;
+
+    fn membership(&self) -> &Membership<Self> {
+        self.membership.as_ref().expect("it is a key")
+    }
+
+    #[inline]
+    fn decide<R>(
+        &self,
+        now: Now,
+        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
+    ) -> (R, SideEffects<PoolMember<T>>) {
+        let mut state = self.state.lock();
+        state.engine.set_time(now);
+        let decision = decide(&mut state.engine);
+        let alarm = state.engine.alarm();
+        if alarm != state.armed {
+            let armed = mem::replace(&mut state.armed, alarm);
+            // If the thread cannot start, the alarm stays set and the next change tries again.
+            self.clock.timer.reschedule(&self.alarm, armed, alarm).ok();
+        }
+        (decision, state.engine.take_effects())
+    }
+
+    #[inline]
+    fn act_on(&self, effects: SideEffects<PoolMember<T>>, now: Now) {
+        for effect in effects {
+            ignore_panic(|| self.act(effect, now.mono));
+        }
+    }
+
+    fn with_engine<R>(&self, call: impl FnOnce(&mut Engine<PoolMember<T>>) -> R) -> R {
+        call(&mut self.state.lock().engine)
+    }
+
+    fn close(&self) {
         if self.process.is_forked() {
             return self.leak();
         }
@@ -267,15 +291,6 @@ impl<T> PoolInner<T> {
         if let Some(publisher) = &self.publisher {
             publisher.stop();
         }
-    }
-
-    pub fn stats(&self) -> PoolStats {
-        let read = self.try_update(|engine| (engine.stats(), engine.last_create_error()));
-        let Ok((mut stats, error)) = read else {
-            return PoolStats::inherited(self.name());
-        };
-        stats.last_create_error = error.map(|error| error.to_string());
-        stats
     }
 }
 

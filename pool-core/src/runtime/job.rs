@@ -9,30 +9,32 @@ use std::task::Poll;
 
 use crossbeam_utils::CachePadded;
 
+use super::group::LockedEngine;
 use super::inner::{BoxedEntry, DynFactory, PoolInner, PoolMember};
 use super::panics::ignore_panic;
 use super::spawner::Job;
-use crate::engine::{CallFailure, FactoryCall, JobId, LoanRecord, NewObject, Outcome};
+use crate::engine::{CallFailure, FactoryCall, JobId, NewObject, Outcome};
 use crate::error::Cause;
 use crate::factory::{AsyncPooledObjectFactory, Condition};
+use crate::lanes::LoanRecord;
 
-impl<F: AsyncPooledObjectFactory> DynFactory<F::Object> for Arc<F> {
+impl<T: Send + 'static, F: AsyncPooledObjectFactory<Object = T>> DynFactory<T> for Arc<F> {
     #[inline]
-    fn activate(&self, object: &mut F::Object) -> Result<(), Box<CallFailure>> {
+    fn activate(&self, object: &mut T) -> Result<(), Box<CallFailure>> {
         catch(|| F::activate(self, object).map_err(|error| classify::<F>(self, error)))?
     }
 
-    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Box<CallFailure>> {
+    fn passivate(&self, object: &mut T) -> Result<Condition, Box<CallFailure>> {
         catch(|| F::passivate(self, object).map_err(|error| classify::<F>(self, error)))?
     }
 
-    fn job(&self, guard: JobGuard<F::Object>) -> Job {
-        Box::pin(guard.perform(Arc::clone(self)))
+    fn job(&self, pool: Arc<PoolInner<T>>, id: JobId, call: FactoryCall<PoolMember<T>>) -> Job {
+        Box::pin(JobGuard::new(pool, id, call).perform(Arc::clone(self)))
     }
 }
 
 /// A job's hold on its slot and its object. Dropped unfinished, it gives both back.
-pub(crate) struct JobGuard<T> {
+struct JobGuard<T> {
     pool: Arc<PoolInner<T>>,
     id: JobId,
     /// `None` once the outcome is reported.
@@ -49,7 +51,7 @@ enum Call {
 }
 
 impl<T> JobGuard<T> {
-    pub fn new(pool: Arc<PoolInner<T>>, id: JobId, task: FactoryCall<PoolMember<T>>) -> Self {
+    fn new(pool: Arc<PoolInner<T>>, id: JobId, task: FactoryCall<PoolMember<T>>) -> Self {
         let (call, entry) = match task {
             FactoryCall::Create => (Call::Create, None),
             FactoryCall::Validate(entry) => (Call::Validate, Some(entry)),
@@ -146,11 +148,12 @@ fn wrap_object<F: AsyncPooledObjectFactory>(
     let interrupter = ignore_panic(|| factory.interrupter(&object)).flatten();
     NewObject {
         record: Arc::new(LoanRecord::new(interrupter)),
-        runtime_alive: pool.register_runtime(),
+
         object: PoolMember {
             object,
             pool: Arc::clone(pool),
             pool_handle: Arc::new(CachePadded::new(Arc::clone(pool))),
+            runtime_alive: pool.register_runtime(),
         },
     }
 }

@@ -10,6 +10,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::inner::{BoxedEntry, PoolMember};
+use crate::engine::Poolable;
 use crate::lanes::Lanes;
 
 /// How many pools a thread can use in turn at full speed. A pool's place follows from its serial
@@ -63,7 +64,7 @@ pub(super) fn with_lanes<T: 'static, R>(
 }
 
 #[inline(never)]
-fn miss<T: 'static>(lanes: &Arc<Lanes<T>>) -> Arc<Lanes<T>> {
+fn miss<T: Poolable + 'static>(lanes: &Arc<Lanes<T>>) -> Arc<Lanes<T>> {
     let keep = |cache: &Cache| {
         let slot = &mut cache.borrow_mut()[lanes.serial % CACHE_SLOTS];
         slot.misses = (slot.misses + 1) % MISSES_TO_REPLACE;

@@ -1,10 +1,11 @@
 //! Borrowing and returning without waiting. A hit takes no lock, allocates nothing, makes no system
 //! call and writes no cache line that another borrower uses.
 
+use super::group::LockedEngine;
 use super::inner::{BoxedEntry, DynFactory, PoolInner, PoolMember};
 use super::pooled::Pooled;
 use super::recycle::{put_back, recycle_locked};
-use crate::engine::{CallFailure, CallSite, ReturnState};
+use crate::engine::{CallFailure, CallSite, LaneControl, ReturnState};
 use crate::error::PoolError;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
@@ -86,6 +87,7 @@ fn begin_loan<T: 'static>(
     }
     let pool = &entry.object.pool;
     let tracked_since = (pool.config.abandoned_after != NEVER).then(|| pool.clock.mono());
-    entry.begin_loan(site, wall, tracked_since);
+    entry.begin_loan();
+    entry.record.begin_loan(site, wall, tracked_since);
     Some(Pooled::new(entry))
 }

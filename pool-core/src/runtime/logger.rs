@@ -1,6 +1,7 @@
 //! The pool's log lines. Text from users and factories goes in fields, where it is escaped.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tracing::{debug, info, warn};
 
@@ -99,5 +100,14 @@ impl Logger {
         }
         throttle.muted_until = now.saturating_add(THROTTLE_PERIOD);
         Some(std::mem::take(&mut throttle.suppressed))
+    }
+}
+
+/// The name of a new pool: the configured one, or else `pool-1`, `pool-2`...
+pub(super) fn name_or_number(name: &str) -> Arc<str> {
+    static UNNAMED: AtomicUsize = AtomicUsize::new(1);
+    match name {
+        "" => format!("pool-{}", UNNAMED.fetch_add(1, Relaxed)).into(),
+        name => name.into(),
     }
 }

@@ -33,6 +33,7 @@ pub use borrow::Borrow;
 pub(crate) use directory::Directory;
 pub use directory::Key;
 pub(crate) use environment::{Environment, Runner};
+pub(crate) use group::LockedEngine;
 pub(crate) use inner::PoolInner;
 pub use pooled::Pooled;
 pub use spawner::{Job, Spawner};

@@ -109,7 +109,7 @@ fn environment() -> Environment {
 }
 
 impl Model {
-    fn new(config: &PoolConfig, group: Option<&Arc<Group<usize>>>) -> Self {
+    fn new(config: &PoolConfig, group: Option<&Arc<Group<PoolInner<usize>>>>) -> Self {
         let environment = group.map_or_else(environment, |group| group.environment.clone());
         let membership = group.map(|group| group.membership(|| ()));
         let factory = Arc::new(Numbers::default());

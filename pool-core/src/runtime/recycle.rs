@@ -4,9 +4,10 @@ use std::hint::cold_path;
 use std::sync::Arc;
 use std::{mem, thread};
 
+use super::group::LockedEngine;
 use super::inner::BoxedEntry;
 use super::lane_cache::with_lanes;
-use crate::engine::ReturnState;
+use crate::engine::{LaneControl, ReturnState};
 use crate::factory::Condition;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
@@ -27,7 +28,7 @@ pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, kind: ReturnKind) {
     let pool = &entry.object.pool;
     let wall = pool.clock.wall();
     entry.last_used = wall;
-    if !entry.end_loan(wall, &pool.config) {
+    if !entry.record.end_loan(wall, &pool.config) {
         return recycle_locked(entry, ReturnState::Reclaimed);
     }
     if kind == ReturnKind::Discard {
@@ -51,7 +52,7 @@ pub(crate) fn recycle<T: 'static>(mut entry: BoxedEntry<T>, kind: ReturnKind) {
 
 pub(crate) fn detach<T>(entry: BoxedEntry<T>) -> T {
     let pool = &entry.object.pool;
-    let reclaimed = !entry.end_loan(pool.clock.wall(), &pool.config);
+    let reclaimed = !entry.record.end_loan(pool.clock.wall(), &pool.config);
     let detached = pool.try_update(|engine| engine.detach(&entry, reclaimed));
     if detached.is_err() {
         pool.leak();

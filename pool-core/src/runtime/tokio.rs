@@ -7,8 +7,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use super::spawner::{Job, Spawner};
-use super::whole_pool::WholePool;
-use crate::engine::RuntimeAlive;
+use super::whole_pool::{RuntimeAlive, WholePool};
 use crate::lock::Mutex;
 
 /// Runs every job on this one runtime, whichever runtime the borrower is on.
