@@ -74,6 +74,7 @@ pub use factory::{
     AsyncPooledObjectFactory, BoxError, Condition, FnFactory, Interrupt, Interrupter,
     PooledObjectFactory,
 };
+pub use lanes::HistogramRecorder;
 pub use pool::{AsyncKeyedPool, AsyncPool, KeyedPool, Pool};
 pub use runtime::{Borrow, Job, Key, Pooled, Spawner};
 pub use stats::{

@@ -7,18 +7,22 @@ use std::time::Duration;
 
 use super::{Engine, Entry, JobKind, Poolable, RecordView};
 use crate::error::{Cause, PoolError};
-use crate::stats::{Holder, IdleObject, Loan, PoolStats, SharedLimit, Tally, Usage};
+use crate::stats::{
+    COARSE_BOUNDS, DurationCounts, Histogram, Holder, IdleObject, Loan, PoolStats, SharedLimit,
+    Usage,
+};
 use crate::time::{MILLISECOND, Nanos, between};
 
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Counters {
-    pub wait_time: Tally,
+    pub wait_time: DurationCounts,
     /// The counters and peaks. The rest is filled in when somebody asks.
     pub stats: PoolStats,
-    pub create_time: Tally,
-    /// Of the objects that are gone. Each of the others keeps its own.
-    hold_time: Tally,
+    pub create_time: DurationCounts,
+    /// The hold times of the objects that are gone. Each live object keeps its own.
+    hold_time: Histogram,
+
     /// A report, and the time until which it may be used again.
     usage: Option<(Nanos, Arc<Usage>)>,
 }
@@ -61,6 +65,7 @@ impl<T: Poolable> Engine<T> {
     /// Leaves out the last create error, because formatting it runs the factory's code.
     pub fn stats(&mut self) -> PoolStats {
         let mut hold_time = self.counters.hold_time.clone();
+        hold_time.init_buckets(COARSE_BOUNDS);
         let (mut borrows, mut lent) = (self.counters.stats.borrows, 0);
         for (_, registration) in &self.registry {
             registration.record.add_hold_times_to(&mut hold_time);
@@ -69,7 +74,6 @@ impl<T: Poolable> Engine<T> {
         }
         let (active, idle) = self.active_and_idle(lent);
         self.counters.stats.idle_peak.observe(idle, self.now.wall);
-        let hold_time = hold_time.coarse_histogram();
         PoolStats {
             name: self.name.to_string(),
             max_active: self.max_active,

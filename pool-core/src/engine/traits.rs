@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{CallSite, Entry};
-use crate::stats::Tally;
+use crate::stats::Histogram;
 use crate::time::Nanos;
 
 /// What an [`Entry`] holds.
@@ -39,5 +39,5 @@ pub(crate) trait RecordView: Send + Sync + 'static {
     fn tracked_since(&self) -> Option<Nanos>;
     /// Reclaims the loan that began at `since`. Returns false if it has just ended.
     fn reclaim(&self, since: Nanos) -> bool;
-    fn add_hold_times_to(&self, total: &mut Tally);
+    fn add_hold_times_to(&self, total: &mut Histogram);
 }

@@ -13,6 +13,7 @@
 
 mod affinity;
 mod record;
+mod recorder;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -26,6 +27,7 @@ use crate::sync::{AtomicCell, AtomicU64};
 use crate::time::Nanos;
 
 pub(crate) use record::LoanRecord;
+pub use recorder::HistogramRecorder;
 
 /// Entries in a lane. More than one, so that a thread can hold a few at a time.
 const DEPTH: usize = if cfg!(pool_loom) { 1 } else { 4 };

@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crossbeam_utils::atomic::AtomicCell;
 
+use super::recorder::HistogramRecorder;
 use crate::engine::{CallSite, EngineConfig, RecordView};
 use crate::factory::Interrupter;
-use crate::stats::{SharedTally, Tally};
+use crate::stats::{COARSE_BOUNDS, Histogram};
 use crate::sync::AtomicU64;
 use crate::time::{NEVER, Nanos};
 
@@ -22,7 +23,7 @@ pub(crate) struct LoanRecord {
     site: AtomicCell<Option<CallSite>>,
     /// The monotonic start of a tracked loan. A return and a reclaim compete to clear it.
     tracked_since: AtomicU64,
-    hold_time: SharedTally,
+    hold_time: HistogramRecorder<{ COARSE_BOUNDS.len() }>,
     pub interrupter: Option<Interrupter>,
 }
 
@@ -33,7 +34,7 @@ impl LoanRecord {
             lent_at: 0.into(),
             site: AtomicCell::new(None),
             tracked_since: AtomicU64::new(UNTRACKED),
-            hold_time: SharedTally::default(),
+            hold_time: HistogramRecorder::new(COARSE_BOUNDS),
             interrupter,
         }
     }
@@ -53,7 +54,7 @@ impl LoanRecord {
     #[inline]
     pub fn end_loan(&self, wall: Nanos, config: &EngineConfig) -> bool {
         let held = wall.saturating_sub(self.lent_at.load(Relaxed));
-        self.hold_time.record(held);
+        self.hold_time.record_coarse(held);
         self.site.store(None);
         config.abandoned_after == NEVER || self.tracked_since.swap(UNTRACKED, Relaxed) != UNTRACKED
     }
@@ -78,7 +79,7 @@ impl RecordView for LoanRecord {
         (cell.compare_exchange(since, UNTRACKED, Relaxed, Relaxed)).is_ok()
     }
 
-    fn add_hold_times_to(&self, total: &mut Tally) {
-        total.add(&self.hold_time);
+    fn add_hold_times_to(&self, total: &mut Histogram) {
+        self.hold_time.add_to(total);
     }
 }

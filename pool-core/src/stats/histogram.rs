@@ -1,8 +1,7 @@
 //! Distributions of durations.
 
 use std::fmt;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::time::Duration;
 
 use serde::Serialize;
@@ -10,7 +9,7 @@ use serde::Serialize;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
 /// Inclusive upper bounds. One more bucket takes everything longer.
-const BOUNDS: [Nanos; 13] = [
+const BOUNDS: &[Nanos; 13] = &[
     100 * MICROSECOND,
     MILLISECOND,
     5 * MILLISECOND,
@@ -25,13 +24,13 @@ const BOUNDS: [Nanos; 13] = [
     100 * SECOND,
     1000 * SECOND,
 ];
-const BUCKETS: usize = BOUNDS.len() + 1;
 
-/// The first bucket that the coarse clock can tell from zero.
-const FIRST_COARSE_BUCKET: usize = 2;
+/// The bounds of hold times start at 5 ms, because the coarse clock cannot tell less from zero.
+pub(crate) const COARSE_BOUNDS: &[Nanos; 11] = BOUNDS.last_chunk().unwrap();
 
-fn bucket_of(value: Nanos) -> usize {
-    BOUNDS.iter().take_while(|&&bound| value > bound).count()
+#[inline]
+pub(crate) fn bucket_of(bounds: &[Nanos], value: Nanos) -> usize {
+    bounds.iter().take_while(|&&bound| value > bound).count()
 }
 
 /// A distribution of durations.
@@ -76,6 +75,25 @@ impl Histogram {
             .map_or(self.max, |bound| bound.min(self.max))
     }
 
+    /// Gives a histogram that has no buckets yet one for each bound, and one for anything longer.
+    pub(crate) fn init_buckets(&mut self, bounds: &[Nanos]) {
+        if self.buckets.is_empty() {
+            let up_to =
+                (0..=bounds.len()).map(|i| bounds.get(i).copied().map(Duration::from_nanos));
+            self.buckets = up_to.map(|up_to| Bucket { up_to, count: 0 }).collect();
+        }
+    }
+
+    /// Adds measurements, given as a count for each bucket, their sum and the longest.
+    pub(crate) fn add(&mut self, counts: impl IntoIterator<Item = u64>, sum: u128, max: Nanos) {
+        for (bucket, count) in self.buckets.iter_mut().zip(counts) {
+            bucket.count += count;
+            self.count += count;
+        }
+        self.sum += Duration::from_nanos_u128(sum);
+        self.max = self.max.max(Duration::from_nanos(max));
+    }
+
     /// Values, and how many of each, that have the buckets and the sum of what was measured since
     /// `earlier`. Each lies the same fraction of the way through its bucket.
     #[cfg(feature = "metrics")]
@@ -112,80 +130,27 @@ impl fmt::Display for Histogram {
     }
 }
 
-/// A histogram being collected.
-#[derive(Clone, Default)]
+/// The durations that the engine measures under its lock.
+#[derive(Default)]
 #[repr(C)]
-pub(crate) struct Tally {
-    /// Wide, because 64 bits hold only three weeks of 10,000 objects on loan.
+pub(crate) struct DurationCounts {
+    /// The sum is wide because 64 bits hold only three weeks of 10,000 borrowers waiting.
     sum: u128,
     max: Nanos,
-    counts: [u64; BUCKETS],
+    counts: [u64; BOUNDS.len() + 1],
 }
 
-impl Tally {
+impl DurationCounts {
     pub fn record(&mut self, value: Nanos) {
-        self.counts[bucket_of(value)] += 1;
+        self.counts[bucket_of(BOUNDS, value)] += 1;
         self.sum += u128::from(value);
         self.max = self.max.max(value);
     }
 
-    pub fn add(&mut self, other: &SharedTally) {
-        for (count, more) in self.counts.iter_mut().zip(&other.counts) {
-            *count += more.load(Relaxed);
-        }
-        self.sum += u128::from(other.sum.load(Relaxed));
-        self.max = self.max.max(other.max.load(Relaxed));
-    }
-
     pub fn histogram(&self) -> Histogram {
-        let bucket = |(index, &count)| Bucket {
-            up_to: BOUNDS.get(index).copied().map(Duration::from_nanos),
-            count,
-        };
-        Histogram {
-            count: self.counts.iter().sum(),
-            sum: Duration::from_nanos_u128(self.sum),
-            max: Duration::from_nanos(self.max),
-            buckets: self.counts.iter().enumerate().map(bucket).collect(),
-        }
-    }
-
-    /// The histogram without the buckets that a [`SharedTally`] never fills.
-    pub fn coarse_histogram(&self) -> Histogram {
-        let mut histogram = self.histogram();
-        histogram.buckets.drain(..FIRST_COARSE_BUCKET);
+        let mut histogram = Histogram::default();
+        histogram.init_buckets(BOUNDS);
+        histogram.add(self.counts, self.sum, self.max);
         histogram
     }
-}
-
-/// A tally of coarse durations with one writer at a time, which therefore needs no locked
-/// instruction, and any number of readers.
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct SharedTally {
-    counts: [AtomicU64; BUCKETS],
-    sum: AtomicU64,
-    max: AtomicU64,
-}
-
-impl SharedTally {
-    #[inline]
-    pub fn record(&self, value: Nanos) {
-        match value {
-            0 => add(&self.counts[FIRST_COARSE_BUCKET], 1),
-            _ => self.record_measurable(value),
-        }
-    }
-
-    #[cold]
-    fn record_measurable(&self, value: Nanos) {
-        add(&self.counts[bucket_of(value).max(FIRST_COARSE_BUCKET)], 1);
-        add(&self.sum, value);
-        self.max.store(self.max.load(Relaxed).max(value), Relaxed);
-    }
-}
-
-#[inline]
-fn add(to: &AtomicU64, more: u64) {
-    to.store(to.load(Relaxed).wrapping_add(more), Relaxed);
 }

@@ -10,7 +10,7 @@ mod usage;
 pub use destroyed::DestroyCounts;
 pub(crate) use destroyed::Reason;
 pub use histogram::{Bucket, Histogram};
-pub(crate) use histogram::{SharedTally, Tally};
+pub(crate) use histogram::{COARSE_BOUNDS, DurationCounts, bucket_of};
 pub use objects::{IdleObject, Loan};
 pub use pool::{Peak, PoolStats};
 pub use usage::{Holder, SharedLimit, Usage};

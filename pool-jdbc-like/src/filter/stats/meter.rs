@@ -7,46 +7,45 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::time::Duration;
 
-use pool_core::{Bucket, Histogram};
+use pool_core::HistogramRecorder;
 
 use super::StatementStats;
 use crate::filter::Ending;
 
-/// Inclusive upper bounds in microseconds. One more bucket takes everything longer.
-const BOUNDS: [u64; 14] = [
-    10,
-    100,
-    250,
-    1_000,
-    2_500,
-    10_000,
-    25_000,
-    100_000,
-    250_000,
-    1_000_000,
-    2_500_000,
-    10_000_000,
-    100_000_000,
-    1_000_000_000,
+const MICROSECOND: u64 = 1_000;
+const MILLISECOND: u64 = 1_000_000;
+const SECOND: u64 = 1_000_000_000;
+
+/// The inclusive upper bounds of the time buckets, in nanoseconds.
+const BOUNDS: &[u64; 14] = &[
+    10 * MICROSECOND,
+    100 * MICROSECOND,
+    250 * MICROSECOND,
+    MILLISECOND,
+    2_500 * MICROSECOND,
+    10 * MILLISECOND,
+    25 * MILLISECOND,
+    100 * MILLISECOND,
+    250 * MILLISECOND,
+    SECOND,
+    2_500 * MILLISECOND,
+    10 * SECOND,
+    100 * SECOND,
+    1_000 * SECOND,
 ];
-const BUCKETS: usize = BOUNDS.len() + 1;
 
 pub(super) struct Counters {
     pub sql: Arc<str>,
     lanes: boxcar::Vec<Box<Lane>>,
 }
 
-#[derive(Default)]
 #[repr(C, align(64))]
 struct Lane {
     is_taken: AtomicBool,
-    nanos: AtomicU64,
-    max_nanos: AtomicU64,
     rows: AtomicU64,
     max_rows: AtomicU64,
-    buckets: [AtomicU64; BUCKETS],
+    time: HistogramRecorder<{ BOUNDS.len() }>,
     errors: AtomicU64,
     abandoned: AtomicU64,
 }
@@ -67,23 +66,14 @@ impl Counters {
 
     /// The runs that have ended.
     pub fn count(&self) -> u64 {
-        let buckets = self.lanes.iter().flat_map(|(_, lane)| &lane.buckets);
-        buckets.map(|bucket| bucket.load(Relaxed)).sum()
+        self.lanes.iter().map(|(_, lane)| lane.time.count()).sum()
     }
 
     pub fn add_to(&self, stats: &mut StatementStats) {
-        if stats.time.buckets.is_empty() {
-            stats.time = empty_histogram();
-        }
+        // A statement that has not run yet still reports its empty buckets.
+        HistogramRecorder::new(BOUNDS).add_to(&mut stats.time);
         for (_, lane) in &self.lanes {
-            let time = &mut stats.time;
-            for (bucket, count) in time.buckets.iter_mut().zip(&lane.buckets) {
-                let count = count.load(Relaxed);
-                bucket.count += count;
-                time.count += count;
-            }
-            time.sum += Duration::from_nanos(lane.nanos.load(Relaxed));
-            time.max = (time.max).max(Duration::from_nanos(lane.max_nanos.load(Relaxed)));
+            lane.time.add_to(&mut stats.time);
             stats.errors += lane.errors.load(Relaxed);
             stats.abandoned += lane.abandoned.load(Relaxed);
             stats.rows = stats.rows.saturating_add(lane.rows.load(Relaxed));
@@ -93,15 +83,6 @@ impl Counters {
         stats.count = stats.time.count;
         stats.max_running = stats.max_running.max(self.lanes.count());
     }
-}
-
-fn empty_histogram() -> Histogram {
-    let mut histogram = Histogram::default();
-    histogram.buckets = vec![Bucket::default(); BUCKETS];
-    for (bucket, bound) in histogram.buckets.iter_mut().zip(BOUNDS) {
-        bucket.up_to = Some(Duration::from_micros(bound));
-    }
-    histogram
 }
 
 /// One connection's way to a statement's counters. They stay in the table while it lives.
@@ -139,7 +120,11 @@ impl Meter {
             Some((index, _)) => index,
             None => lanes.push(Box::new(Lane {
                 is_taken: AtomicBool::new(true),
-                ..Lane::default()
+                rows: 0.into(),
+                max_rows: 0.into(),
+                time: HistogramRecorder::new(BOUNDS),
+                errors: 0.into(),
+                abandoned: 0.into(),
             })),
         };
         self.last_lane.store(index, Relaxed);
@@ -149,10 +134,7 @@ impl Meter {
     #[inline]
     pub fn end(&self, lane: usize, ending: Ending<'_>, nanos: u64, rows: u64) {
         let lane = &self.counters.lanes[lane];
-        let bucket = BOUNDS.iter().take_while(|&&bound| nanos > bound * 1000);
-        add(&lane.buckets[bucket.count()], 1);
-        add(&lane.nanos, nanos);
-        raise(&lane.max_nanos, nanos);
+        lane.time.record(nanos);
         add(&lane.rows, rows);
         raise(&lane.max_rows, rows);
         match ending {
