@@ -43,53 +43,6 @@ pub enum Condition {
     Broken,
 }
 
-/// The methods that never wait, and so are the same for blocking and async factories.
-macro_rules! immediate_methods {
-    () => {
-        /// Says whether the object is still usable, just before each loan. After an error the pool
-        /// destroys it and goes on to the next.
-        ///
-        /// This runs on the borrower's thread and must not wait. Default: usable.
-        fn activate(&self, object: &mut Self::Object) -> Result<(), Self::Error> {
-            let _ = object;
-            Ok(())
-        }
-
-        /// Tidies the object after each loan and says what state it is in. An error counts as
-        /// [`Condition::Broken`].
-        ///
-        /// This runs on the borrower's thread and must not wait: leave slow work to
-        /// [`reset`](Self::reset). Default: ready.
-        fn passivate(&self, object: &mut Self::Object) -> Result<Condition, Self::Error> {
-            let _ = object;
-            Ok(Condition::Ready)
-        }
-
-        /// Says whether this failure of one object means that its siblings are probably dead too,
-        /// as after a server restart. The pool then validates every older object before it is lent.
-        /// Default: no.
-        fn is_fatal(&self, error: &Self::Error) -> bool {
-            let _ = error;
-            false
-        }
-
-        /// Says whether retrying this failed create is pointless, as with a wrong password. The
-        /// waiters then get the error at once. Default: no.
-        fn is_permanent(&self, error: &Self::Error) -> bool {
-            let _ = error;
-            false
-        }
-
-        /// Gives the pool a way to cut a new object off from outside. The pool uses it when a call
-        /// on the object outlasts `validation_timeout` or its loan is reclaimed, and never lends
-        /// the object again. Default: none.
-        fn interrupter(&self, object: &Self::Object) -> Option<Interrupter> {
-            let _ = object;
-            None
-        }
-    };
-}
-
 /// Creates, validates and destroys the objects of a [`Pool`](crate::Pool).
 ///
 /// `create`, `validate`, `reset` and `destroy` may block: they run on the pool's worker threads,
@@ -118,7 +71,47 @@ pub trait PooledObjectFactory: Send + Sync + 'static {
         Ok(Condition::Broken)
     }
 
-    immediate_methods!();
+    /// Says whether the object is still usable, just before each loan. After an error the pool
+    /// destroys it and goes on to the next.
+    ///
+    /// This runs on the borrower's thread and must not wait. Default: usable.
+    fn activate(&self, object: &mut Self::Object) -> Result<(), Self::Error> {
+        let _ = object;
+        Ok(())
+    }
+
+    /// Tidies the object after each loan and says what state it is in. An error counts as
+    /// [`Condition::Broken`].
+    ///
+    /// This runs on the borrower's thread and must not wait: leave slow work to
+    /// [`reset`](Self::reset). Default: ready.
+    fn passivate(&self, object: &mut Self::Object) -> Result<Condition, Self::Error> {
+        let _ = object;
+        Ok(Condition::Ready)
+    }
+
+    /// Says whether this failure of one object means that its siblings are probably dead too,
+    /// as after a server restart. The pool then validates every older object before it is lent.
+    /// Default: no.
+    fn is_fatal(&self, error: &Self::Error) -> bool {
+        let _ = error;
+        false
+    }
+
+    /// Says whether retrying this failed create is pointless, as with a wrong password. The
+    /// waiters then get the error at once. Default: no.
+    fn is_permanent(&self, error: &Self::Error) -> bool {
+        let _ = error;
+        false
+    }
+
+    /// Gives the pool a way to cut a new object off from outside. The pool uses it when a call
+    /// on the object outlasts `validation_timeout` or its loan is reclaimed, and never lends
+    /// the object again. Default: none.
+    fn interrupter(&self, object: &Self::Object) -> Option<Interrupter> {
+        let _ = object;
+        None
+    }
 }
 
 /// Creates, validates and destroys the objects of an [`AsyncPool`](crate::AsyncPool). Implement it
@@ -156,7 +149,35 @@ pub trait AsyncPooledObjectFactory: Send + Sync + 'static {
         async { Ok(Condition::Broken) }
     }
 
-    immediate_methods!();
+    /// Says whether the object is still usable, as [`PooledObjectFactory::activate`] does.
+    fn activate(&self, object: &mut Self::Object) -> Result<(), Self::Error> {
+        let _ = object;
+        Ok(())
+    }
+
+    /// Tidies the object after each loan, as [`PooledObjectFactory::passivate`] does.
+    fn passivate(&self, object: &mut Self::Object) -> Result<Condition, Self::Error> {
+        let _ = object;
+        Ok(Condition::Ready)
+    }
+
+    /// Says whether other objects are probably dead too, as [`PooledObjectFactory::is_fatal`] does.
+    fn is_fatal(&self, error: &Self::Error) -> bool {
+        let _ = error;
+        false
+    }
+
+    /// Says whether retrying a create is pointless, as [`PooledObjectFactory::is_permanent`] does.
+    fn is_permanent(&self, error: &Self::Error) -> bool {
+        let _ = error;
+        false
+    }
+
+    /// Gives the pool a way to cut the object off, as [`PooledObjectFactory::interrupter`] does.
+    fn interrupter(&self, object: &Self::Object) -> Option<Interrupter> {
+        let _ = object;
+        None
+    }
 }
 
 /// The factory of [`Pool::from_fn`](crate::Pool::from_fn): its objects are always valid.

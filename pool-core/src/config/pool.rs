@@ -199,39 +199,33 @@ impl PoolConfig {
             check_eager(setting, size)?;
         }
 
-        // Anything shorter would keep the pool's threads spinning.
-        macro_rules! at_least_a_millisecond {
-            ($($setting:ident),+) => {$(
-                if let Some(period) = Option::<Duration>::from(self.$setting) {
-                    require(stringify!($setting), period >= Duration::from_millis(1), || {
-                        format!("must be at least 1ms, but is {period:?}")
-                    })?;
-                }
-            )+};
+        let eviction = self.time_between_eviction_runs;
+        let connect_error = self.time_between_connect_error;
+        let log_stats = self.time_between_log_stats.unwrap_or(Duration::MAX);
+        // A period under a millisecond would keep the pool's threads spinning.
+        for (setting, period) in [
+            ("validation_timeout", self.validation_timeout),
+            ("time_between_eviction_runs", eviction),
+            ("create_timeout", self.create_timeout),
+            ("time_between_connect_error", connect_error),
+            ("remove_abandoned_timeout", self.remove_abandoned_timeout),
+            ("time_between_log_stats", log_stats),
+        ] {
+            require(setting, period >= Duration::from_millis(1), || {
+                format!("must be at least 1ms, but is {period:?}")
+            })?;
         }
-        at_least_a_millisecond!(
-            validation_timeout,
-            time_between_eviction_runs,
-            create_timeout,
-            time_between_connect_error,
-            remove_abandoned_timeout,
-            time_between_log_stats
-        );
 
         let (min, max) = (self.min_evictable_idle_time, self.max_evictable_idle_time);
         require("max_evictable_idle_time", max >= min, || {
             format!("must be at least min_evictable_idle_time ({min:?}), but is {max:?}")
         })?;
 
-        let (gap, period) = (
-            self.keep_alive_between_time,
-            self.time_between_eviction_runs,
-        );
-        require(
-            "keep_alive_between_time",
-            !self.keep_alive || gap > period,
-            || format!("must exceed time_between_eviction_runs ({period:?}), but is {gap:?}"),
-        )
+        let gap = self.keep_alive_between_time;
+        let is_long_enough = !self.keep_alive || gap > eviction;
+        require("keep_alive_between_time", is_long_enough, || {
+            format!("must exceed time_between_eviction_runs ({eviction:?}), but is {gap:?}")
+        })
     }
 }
 

@@ -1,15 +1,16 @@
 //! The pool for an async factory.
 
-use std::panic::Location;
-use std::slice;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, slice};
 
-use super::{common_methods, common_traits};
 use crate::config::PoolConfig;
+use crate::engine::Engine;
 use crate::error::PoolError;
 use crate::factory::AsyncPooledObjectFactory;
-use crate::runtime::{Borrow, Environment, LockedEngine, PoolInner, Runner, Spawner};
+use crate::runtime::{Borrow, Environment, LockedEngine, PoolInner, Pooled, Runner, Spawner};
+use crate::stats::{IdleObject, Loan, PoolStats};
 use crate::time::nanos;
 
 /// A pool of the objects of an [`AsyncPooledObjectFactory`], with every setting, rule and statistic
@@ -18,19 +19,26 @@ use crate::time::nanos;
 /// Clones are handles to the same pool. Dropping the last one [closes](Self::close) it. Handles and
 /// guards may be dropped anywhere, also outside a runtime.
 pub struct AsyncPool<F: AsyncPooledObjectFactory> {
-    inner: Arc<PoolInner<F::Object>>,
-    owner: Arc<CloseOnDrop<F>>,
+    pub(super) inner: Arc<PoolInner<F::Object>>,
+    pub(super) owner: Arc<CloseOnDrop<F>>,
 }
 
-/// What only handles hold, so that it is dropped with the last of them.
-struct CloseOnDrop<F: AsyncPooledObjectFactory> {
+/// Only handles hold this, while objects and jobs hold `inner` too. So the last handle closes the pool.
+pub(super) struct CloseOnDrop<F: AsyncPooledObjectFactory> {
     inner: Arc<PoolInner<F::Object>>,
-    factory: Arc<F>,
+    pub factory: Arc<F>,
+}
+
+impl<F: AsyncPooledObjectFactory> CloseOnDrop<F> {
+    pub fn close(&self) {
+        self.inner.close();
+        PoolInner::wait_for_workers(slice::from_ref(&self.inner));
+    }
 }
 
 impl<F: AsyncPooledObjectFactory> Drop for CloseOnDrop<F> {
     fn drop(&mut self) {
-        self.inner.close();
+        self.close();
     }
 }
 
@@ -154,7 +162,63 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
         &self.owner.factory
     }
 
-    common_methods!();
+    /// Borrows an object that is ready now, as [`Pool::try_get`](crate::Pool::try_get) does.
+    #[track_caller]
+    pub fn try_get(&self) -> Result<Option<Pooled<F::Object>>, PoolError> {
+        self.inner.try_get(Location::caller())
+    }
+
+    /// The pool's gauges, peaks, counters and histograms.
+    pub fn stats(&self) -> PoolStats {
+        self.inner.stats()
+    }
+
+    /// The current loans with their call sites, the longest held first.
+    pub fn loans(&self) -> Vec<Loan> {
+        let loans = self.inner.try_update(|engine| engine.loans());
+        loans.unwrap_or_default()
+    }
+
+    /// The idle objects, the longest idle first.
+    pub fn idle_objects(&self) -> Vec<IdleObject> {
+        let idle = self.inner.try_update(Engine::idle_objects);
+        idle.unwrap_or_default()
+    }
+
+    /// Changes `max_active`, as [`Pool::resize`](crate::Pool::resize) does.
+    pub fn resize(&self, max_active: usize) -> Result<(), PoolError> {
+        self.inner.try_update(|engine| engine.resize(max_active))?
+    }
+
+    /// Destroys the idle objects beyond `min_idle`, oldest first, whatever their age.
+    pub fn shrink(&self) {
+        self.inner.try_update(Engine::shrink).ok();
+    }
+
+    /// Replaces every object, as [`Pool::retire_all`](crate::Pool::retire_all) does.
+    pub fn retire_all(&self) {
+        self.inner.try_update(Engine::retire_all).ok();
+    }
 }
 
-common_traits!(AsyncPool, AsyncPooledObjectFactory);
+impl<F: AsyncPooledObjectFactory> Clone for AsyncPool<F> {
+    fn clone(&self) -> Self {
+        Self {
+            inner: Arc::clone(&self.inner),
+            owner: Arc::clone(&self.owner),
+        }
+    }
+}
+
+/// Leaves the factory out, because its own `Debug` may print a password.
+impl<F: AsyncPooledObjectFactory> fmt::Debug for AsyncPool<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncPool")
+            .field("name", &self.inner.name())
+            .finish_non_exhaustive()
+    }
+}
+
+// A panic leaves the pool sound, and an object that it touched is not lent again.
+impl<F: AsyncPooledObjectFactory> UnwindSafe for AsyncPool<F> {}
+impl<F: AsyncPooledObjectFactory> RefUnwindSafe for AsyncPool<F> {}

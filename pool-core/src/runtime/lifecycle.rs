@@ -43,7 +43,7 @@ impl<T> PoolInner<T> {
     }
 
     /// Blocks, up to `validation_timeout`, for the destroys that closing these pools has started.
-    pub fn flush(pools: &[Arc<Self>]) {
+    pub fn wait_for_workers(pools: &[Arc<Self>]) {
         // In a test's sandbox, the thread that would run the destroys is this one.
         let waited_for = pools.iter().filter(|pool| pool.has_workers());
         if let Some(limit) = waited_for.map(|pool| pool.config.validation_timeout).max() {

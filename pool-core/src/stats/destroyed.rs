@@ -2,66 +2,88 @@
 
 use serde::Serialize;
 
-/// Declares each reason once, as a variant for the engine and a counter for users.
-macro_rules! destroy_reasons {
-    ($($(#[$doc:meta])+ $variant:ident => $field:ident,)+) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum Reason { $($variant),+ }
-
-        /// How many objects were destroyed for each reason.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-        #[non_exhaustive]
-        pub struct DestroyCounts { $($(#[$doc])+ pub $field: u64),+ }
-
-        impl DestroyCounts {
-            /// Each reason's name and count.
-            pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-                [$((stringify!($field), self.$field)),+].into_iter()
-            }
-
-            pub(super) fn merge(&mut self, other: &Self, merge: impl Fn(&mut u64, u64)) {
-                $(merge(&mut self.$field, other.$field);)+
-            }
-
-            pub(crate) fn count(&mut self, reason: Reason) {
-                match reason { $(Reason::$variant => self.$field += 1),+ }
-            }
-        }
-    };
+/// Each reason is described at its counter in [`DestroyCounts`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reason {
+    Idle,
+    Expired,
+    WornOut,
+    Invalid,
+    Broken,
+    Unfinished,
+    Panicked,
+    Discarded,
+    Abandoned,
+    Retired,
+    Surplus,
+    Displaced,
+    Closed,
 }
 
-destroy_reasons! {
+/// How many objects were destroyed for each reason.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct DestroyCounts {
     /// Idle for too long, or removed by `shrink`.
-    Idle => idle,
+    pub idle: u64,
     /// Reached `max_lifetime`.
-    Expired => expired,
+    pub expired: u64,
     /// Reached `max_uses`.
-    WornOut => worn_out,
+    pub worn_out: u64,
     /// Failed `validate` or `activate`.
-    Invalid => invalid,
+    pub invalid: u64,
     /// Found broken by `passivate` or `reset`.
-    Broken => broken,
+    pub broken: u64,
     /// A call on it outlasted `validation_timeout` or lost its executor.
-    Unfinished => unfinished,
+    pub unfinished: u64,
     /// Its borrower panicked.
-    Panicked => panicked,
+    pub panicked: u64,
     /// Its borrower discarded it.
-    Discarded => discarded,
+    pub discarded: u64,
     /// Its loan was reclaimed.
-    Abandoned => abandoned,
+    pub abandoned: u64,
     /// Retired by `retire_all`, or by the end of the runtime that made it.
-    Retired => retired,
+    pub retired: u64,
     /// There was no room for it, after a `resize` or a late create.
-    Surplus => surplus,
+    pub surplus: u64,
     /// Another key of a keyed pool needed its slot.
-    Displaced => displaced,
+    pub displaced: u64,
     /// The pool closed.
-    Closed => closed,
+    pub closed: u64,
 }
 
 impl DestroyCounts {
+    /// Each reason's name and count.
+    pub fn iter(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+        let mut copy = *self;
+        copy.counters().map(|(_, name, n)| (name, *n)).into_iter()
+    }
+
     /// The sum over all reasons.
     pub fn total(&self) -> u64 {
         self.iter().map(|(_, count)| count).sum()
+    }
+
+    pub(crate) fn count(&mut self, reason: Reason) {
+        let counter = self.counters().into_iter().find(|it| it.0 == reason);
+        *counter.expect("each reason has a counter").2 += 1;
+    }
+
+    pub(super) fn counters(&mut self) -> [(Reason, &'static str, &mut u64); 13] {
+        [
+            (Reason::Idle, "idle", &mut self.idle),
+            (Reason::Expired, "expired", &mut self.expired),
+            (Reason::WornOut, "worn_out", &mut self.worn_out),
+            (Reason::Invalid, "invalid", &mut self.invalid),
+            (Reason::Broken, "broken", &mut self.broken),
+            (Reason::Unfinished, "unfinished", &mut self.unfinished),
+            (Reason::Panicked, "panicked", &mut self.panicked),
+            (Reason::Discarded, "discarded", &mut self.discarded),
+            (Reason::Abandoned, "abandoned", &mut self.abandoned),
+            (Reason::Retired, "retired", &mut self.retired),
+            (Reason::Surplus, "surplus", &mut self.surplus),
+            (Reason::Displaced, "displaced", &mut self.displaced),
+            (Reason::Closed, "closed", &mut self.closed),
+        ]
     }
 }

@@ -63,7 +63,10 @@ impl PoolStats {
         ] {
             sign.apply(total, part);
         }
-        (self.destroyed).merge(&key.destroyed, |total, part| sign.apply(total, part));
+        let totals = self.destroyed.counters().into_iter();
+        for ((.., total), (_, part)) in totals.zip(key.destroyed.iter()) {
+            sign.apply(total, part);
+        }
         self.wait_time.merge(&key.wait_time, sign);
         self.hold_time.merge(&key.hold_time, sign);
         self.create_time.merge(&key.create_time, sign);

@@ -164,6 +164,16 @@ pub enum FaultyError<E> {
     Injected(Fault),
 }
 
+impl<E> FaultyError<E> {
+    /// Whether this is the injected `fault`, or a real error that passes `test`.
+    fn is(&self, fault: Fault, test: impl FnOnce(&E) -> bool) -> bool {
+        match self {
+            Self::Real(error) => test(error),
+            Self::Injected(injected) => *injected == fault,
+        }
+    }
+}
+
 impl<E: Into<BoxError>> From<FaultyError<E>> for BoxError {
     fn from(error: FaultyError<E>) -> Self {
         match error {
@@ -173,44 +183,31 @@ impl<E: Into<BoxError>> From<FaultyError<E>> for BoxError {
     }
 }
 
-/// The parts that the two factory traits have in common.
-macro_rules! immediate_faults {
-    () => {
-        type Object = F::Object;
-        type Error = FaultyError<F::Error>;
-
-        fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-            inject(self.faults.next(Method::Activate).0)?;
-            self.factory.activate(object).map_err(FaultyError::Real)
-        }
-
-        fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-            inject(self.faults.next(Method::Passivate).0)?;
-            self.factory.passivate(object).map_err(FaultyError::Real)
-        }
-
-        fn is_fatal(&self, error: &Self::Error) -> bool {
-            match error {
-                FaultyError::Real(error) => self.factory.is_fatal(error),
-                FaultyError::Injected(fault) => *fault == Fault::FailFatally,
-            }
-        }
-
-        fn is_permanent(&self, error: &Self::Error) -> bool {
-            match error {
-                FaultyError::Real(error) => self.factory.is_permanent(error),
-                FaultyError::Injected(fault) => *fault == Fault::FailPermanently,
-            }
-        }
-
-        fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
-            self.factory.interrupter(object)
-        }
-    };
-}
-
 impl<F: PooledObjectFactory> PooledObjectFactory for Faulty<F> {
-    immediate_faults!();
+    type Object = F::Object;
+    type Error = FaultyError<F::Error>;
+
+    fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
+        inject(self.faults.next(Method::Activate).0)?;
+        self.factory.activate(object).map_err(FaultyError::Real)
+    }
+
+    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
+        inject(self.faults.next(Method::Passivate).0)?;
+        self.factory.passivate(object).map_err(FaultyError::Real)
+    }
+
+    fn is_fatal(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailFatally, |e| self.factory.is_fatal(e))
+    }
+
+    fn is_permanent(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailPermanently, |e| self.factory.is_permanent(e))
+    }
+
+    fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
+        self.factory.interrupter(object)
+    }
 
     fn create(&self) -> Result<F::Object, Self::Error> {
         inject(self.faults.block(Method::Create))?;
@@ -235,7 +232,30 @@ impl<F: PooledObjectFactory> PooledObjectFactory for Faulty<F> {
 }
 
 impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Faulty<F> {
-    immediate_faults!();
+    type Object = F::Object;
+    type Error = FaultyError<F::Error>;
+
+    fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
+        inject(self.faults.next(Method::Activate).0)?;
+        self.factory.activate(object).map_err(FaultyError::Real)
+    }
+
+    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
+        inject(self.faults.next(Method::Passivate).0)?;
+        self.factory.passivate(object).map_err(FaultyError::Real)
+    }
+
+    fn is_fatal(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailFatally, |e| self.factory.is_fatal(e))
+    }
+
+    fn is_permanent(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailPermanently, |e| self.factory.is_permanent(e))
+    }
+
+    fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
+        self.factory.interrupter(object)
+    }
 
     async fn create(&self) -> Result<F::Object, Self::Error> {
         inject(self.faults.delay(Method::Create).await)?;

@@ -1,16 +1,17 @@
 //! The keyed pool for blocking factories.
 
 use std::borrow::Borrow;
+use std::fmt;
 use std::hash::Hash;
 use std::panic::Location;
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::{common_methods, common_traits};
+use super::asynchronous::AsyncKeyedPool;
 use crate::config::KeyedPoolConfig;
 use crate::error::PoolError;
 use crate::factory::{BlockingAdapter, BoxError, PooledObjectFactory};
-use crate::runtime::{Directory, Environment, Key, PoolInner, Pooled, Runner, block_on};
+use crate::runtime::{Environment, Key, PoolInner, Pooled, Runner, block_on};
+use crate::stats::{IdleObject, Loan, PoolStats};
 use crate::time::nanos;
 
 /// A pool for each key, such as a tenant or a host, under one cap and on one set of threads.
@@ -46,32 +47,9 @@ use crate::time::nanos;
 /// let stream = pool.get(address.as_str())?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub struct KeyedPool<K, F: PooledObjectFactory> {
-    directory: Arc<Directory<K, F::Object>>,
-    owner: Arc<CloseOnDrop<K, F>>,
-}
+pub struct KeyedPool<K, F: PooledObjectFactory>(AsyncKeyedPool<K, BlockingAdapter<F>>);
 
-/// What only handles hold, so that it is dropped with the last of them.
-struct CloseOnDrop<K, F: PooledObjectFactory>(Arc<Directory<K, F::Object>>);
-
-impl<K, F: PooledObjectFactory> CloseOnDrop<K, F> {
-    fn close(&self) {
-        self.0.close();
-        PoolInner::flush(&self.0.members());
-    }
-}
-
-impl<K, F: PooledObjectFactory> Drop for CloseOnDrop<K, F> {
-    fn drop(&mut self) {
-        self.close();
-    }
-}
-
-impl<K, F> KeyedPool<K, F>
-where
-    K: Key,
-    F: PooledObjectFactory,
-{
+impl<K: Key, F: PooledObjectFactory> KeyedPool<K, F> {
     /// Makes a pool with no keys yet.
     ///
     /// `factory` makes the factory of a key that is new or was forgotten. It runs on the borrower's
@@ -95,9 +73,7 @@ where
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let factory = move |key: &K| factory(key).map(BlockingAdapter);
-        let directory = Directory::new(factory, config, false, environment)?;
-        let owner = Arc::new(CloseOnDrop(Arc::clone(&directory)));
-        Ok(Self { directory, owner })
+        AsyncKeyedPool::new_in(factory, config, false, environment).map(Self)
     }
 
     /// Borrows an object for this key, waiting up to its `max_wait`.
@@ -113,7 +89,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
     {
-        self.directory.block(key, Location::caller(), None)
+        self.0.directory.block(key, Location::caller(), None)
     }
 
     /// Borrows an object for this key, waiting up to `timeout` instead of `max_wait`.
@@ -128,7 +104,7 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
     {
-        (self.directory).block(key, Location::caller(), Some(nanos(timeout)))
+        (self.0.directory).block(key, Location::caller(), Some(nanos(timeout)))
     }
 
     /// Borrows as [`get`](Self::get) does, in the same queue, but without blocking the thread. It
@@ -143,12 +119,13 @@ where
         K: Borrow<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
     {
-        self.directory.get(key, Location::caller(), None)
+        self.0.get(key)
     }
 
     /// Closes every key, as [`Pool::close`](crate::Pool::close) does, and refuses new ones.
     pub fn close(&self) {
-        self.owner.close();
+        self.0.close();
+        PoolInner::wait_for_workers(&self.0.directory.members());
     }
 
     /// Closes the pool, and waits until every loan has returned and every object is destroyed.
@@ -157,23 +134,97 @@ where
     ///
     /// [`PoolError::CloseTimedOut`], which describes one of the keys that still have objects.
     pub fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
-        self.directory.close();
-        block_on(
-            PoolInner::drain(&self.directory.members(), timeout),
-            timeout,
-        )
+        block_on(self.0.close_gracefully(timeout), timeout)
     }
 
-    common_methods!();
+    /// Borrows an object for this key if one is ready now, as
+    /// [`Pool::try_get`](crate::Pool::try_get) does.
+    ///
+    /// # Errors
+    ///
+    /// [`PoolError::Key`], [`PoolError::Config`], [`PoolError::Closed`] and
+    /// [`PoolError::Forked`].
+    #[track_caller]
+    pub fn try_get<Q>(&self, key: &Q) -> Result<Option<Pooled<F::Object>>, PoolError>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
+    {
+        self.0.try_get(key)
+    }
+
+    /// The statistics of all keys together, forgotten ones too.
+    ///
+    /// `max_active` is `max_total`, each peak is the highest of any one key, and
+    /// `last_create_error` is that of a key whose creates are failing now.
+    pub fn stats(&self) -> PoolStats {
+        self.0.stats()
+    }
+
+    /// The statistics of one key, unless it is unknown or forgotten.
+    pub fn key_stats<Q>(&self, key: &Q) -> Option<PoolStats>
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.0.key_stats(key)
+    }
+
+    /// The keys that have been borrowed for and not forgotten, in no order.
+    pub fn keys(&self) -> Vec<K> {
+        self.0.keys()
+    }
+
+    /// The current loans with their keys and call sites, the longest held first.
+    pub fn loans(&self) -> Vec<(K, Loan)> {
+        self.0.loans()
+    }
+
+    /// The idle objects with their keys, the longest idle first.
+    pub fn idle_objects(&self) -> Vec<(K, IdleObject)> {
+        self.0.idle_objects()
+    }
+
+    /// Destroys this key's idle objects. Lent ones are not affected.
+    pub fn clear<Q>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.0.clear(key);
+    }
+
+    /// Replaces every object of this key, for example after its server has failed over. Idle
+    /// ones are destroyed now. Lent ones stay usable, and are destroyed when they return.
+    pub fn retire<Q>(&self, key: &Q)
+    where
+        K: Borrow<Q>,
+        Q: Hash + Eq + ?Sized,
+    {
+        self.0.retire(key);
+    }
+
+    /// Destroys each key's idle objects beyond its `min_idle`.
+    pub fn shrink(&self) {
+        self.0.shrink();
+    }
+
+    /// [Retires](Self::retire) every key.
+    pub fn retire_all(&self) {
+        self.0.retire_all();
+    }
 }
 
 impl<K, F: PooledObjectFactory> Clone for KeyedPool<K, F> {
     fn clone(&self) -> Self {
-        Self {
-            directory: Arc::clone(&self.directory),
-            owner: Arc::clone(&self.owner),
-        }
+        Self(self.0.clone())
     }
 }
 
-common_traits!(KeyedPool, PooledObjectFactory);
+impl<K, F: PooledObjectFactory> fmt::Debug for KeyedPool<K, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("KeyedPool")
+            .field("name", &self.0.directory.name())
+            .finish_non_exhaustive()
+    }
+}
