@@ -116,6 +116,7 @@ pub(crate) type KeyId = usize;
 /// A hunger's time, a serial number to break ties, and its key.
 type Rank = (Nanos, u64, KeyId);
 
+#[derive(Default)]
 pub(crate) struct SlotAllocator {
     max_total: usize,
     closed: bool,
@@ -132,12 +133,7 @@ impl SlotAllocator {
     pub fn new(max_total: usize) -> Self {
         Self {
             max_total,
-            closed: false,
-            keys: Slab::new(),
-            total: SlotCounts::default(),
-            requests: Default::default(),
-            serial: 0,
-            idle: BTreeSet::new(),
+            ..Self::default()
         }
     }
 

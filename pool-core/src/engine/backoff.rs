@@ -13,6 +13,7 @@ pub(super) enum Stage {
     FirstCheck,
 }
 
+#[derive(Default)]
 pub(super) struct Backoff {
     max_pause: Nanos,
     outage: Option<Streak>,
@@ -35,10 +36,7 @@ impl Backoff {
     pub fn new(max_pause: Nanos) -> Self {
         Self {
             max_pause,
-            outage: None,
-            first_checks: None,
-            is_unconfirmed: false,
-            held_until: 0,
+            ..Self::default()
         }
     }
 

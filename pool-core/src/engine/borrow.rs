@@ -67,7 +67,7 @@ impl<T: Poolable> Engine<T> {
         self.sweep_lanes();
         let entry = self.overtake(false);
         if entry.is_none() {
-            self.creator.note_refusal();
+            self.creator.refused = true;
         }
         self.balance();
         Ok(entry)
@@ -166,7 +166,7 @@ impl<T: Poolable> Engine<T> {
     /// Passes a sound, returned object on. A young first waiter is only told of it.
     pub(super) fn pass_on(&mut self, entry: Box<Entry<T>>) {
         match (self.waiters.first(), self.upcoming_turn()) {
-            (Some(first), Some((_, turn))) if !self.config.test_on_borrow => {
+            (Some(first), Some(turn)) if !self.config.test_on_borrow => {
                 self.idle.insert(entry);
                 self.waiters[first].offered = true;
                 self.wake(first);
@@ -190,7 +190,7 @@ impl<T: Poolable> Engine<T> {
         while !self.idle.is_empty()
             && let Some(first) = self.waiters.first()
         {
-            let turn = self.upcoming_turn().map(|(_, turn)| turn);
+            let turn = self.upcoming_turn();
             let Some(entry) = self.pop_ready(true, turn.is_none()) else {
                 // In FIFO order a ready object may lie behind one that is being validated.
                 if let Some(turn) = turn.filter(|_| !self.config.lifo) {
@@ -318,17 +318,17 @@ impl<T: Poolable> Engine<T> {
     }
 
     /// The first waiter and the time when its turn comes, if that is still ahead.
-    fn upcoming_turn(&self) -> Option<(Ticket, Nanos)> {
+    fn upcoming_turn(&self) -> Option<Nanos> {
         let first = self.waiters.first()?;
         let turn = self.waiters[first].since.saturating_add(OVERTAKING);
         let turn = turn.checked_next_multiple_of(TURN_STEP)?;
-        (self.now.mono < turn).then_some((first, turn))
+        (self.now.mono < turn).then_some(turn)
     }
 
     /// After each offer there is a short lull in which returns wake nobody. While borrowers use the
     /// lulls to take objects straight back, each is longer than the last, up to the waiter's turn.
     fn begin_bypass_window(&mut self) {
-        if let Some((_, turn)) = self.upcoming_turn() {
+        if let Some(turn) = self.upcoming_turn() {
             self.bypass_windows = (self.bypass_windows + 1).min(5);
             let window = MICROSECOND << (2 * self.bypass_windows);
             self.leave_unassigned_until(self.after(window).min(turn), turn);

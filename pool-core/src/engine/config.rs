@@ -41,6 +41,7 @@ pub(crate) struct EngineConfig {
 impl EngineConfig {
     pub fn new(config: &PoolConfig, cancellable: bool) -> Self {
         let when = |on: bool, duration| if on { nanos(duration) } else { NEVER };
+        let tests_idle = config.test_while_idle || config.test_on_borrow;
         let tracks_loans = config.log_abandoned || config.remove_abandoned;
         Self {
             initial_max_active: config.max_active,
@@ -52,10 +53,7 @@ impl EngineConfig {
             use_lanes: config.lifo && !config.test_on_borrow && !config.test_on_return,
             test_on_borrow: config.test_on_borrow,
             test_on_return: config.test_on_return,
-            stale_after: when(
-                config.test_while_idle || config.test_on_borrow,
-                config.time_between_eviction_runs,
-            ),
+            stale_after: when(tests_idle, config.time_between_eviction_runs),
             validation_timeout: nanos(config.validation_timeout),
             shrink_period: nanos(config.time_between_eviction_runs),
             min_evictable: nanos(config.min_evictable_idle_time),

@@ -6,6 +6,7 @@ use crate::config::check_eager;
 use crate::error::{Cause, PoolError};
 use crate::time::Nanos;
 
+#[derive(Default)]
 pub(super) struct Creator {
     /// Nothing is opened ahead of demand until the pool is first used.
     started: bool,
@@ -40,19 +41,9 @@ pub(super) enum Purpose {
 impl Creator {
     pub fn new(config: &EngineConfig) -> Self {
         Self {
-            started: false,
-            warm_up: 0,
-            goal: 0,
-            refused: false,
-            lacks_executor: false,
             backoff: Backoff::new(config.max_backoff),
-            last_success: None,
-            last_error: None,
+            ..Self::default()
         }
-    }
-
-    pub fn note_refusal(&mut self) {
-        self.refused = true;
     }
 
     fn start(&mut self, config: &EngineConfig) {

@@ -14,7 +14,8 @@ pub(crate) type SideEffects<T> = SmallVec<[SideEffect<T>; 1]>;
 
 pub(crate) enum SideEffect<T: Poolable> {
     Wake(Waker),
-    Run(JobId, FactoryCall<T>),
+    /// Call the factory in the background. A create has no entry.
+    Run(JobId, JobKind, Option<Box<Entry<T>>>),
     Interrupt(Arc<T::Record>),
     /// Only the factory's code can say whether this loan is busy.
     ReclaimUnlessBusy(Box<OverdueLoan<T::Record>>),
@@ -25,14 +26,6 @@ pub(crate) enum SideEffect<T: Poolable> {
     /// Dropping a waker or an error runs foreign code, which may come back to the pool.
     DropWaker(#[expect(dead_code, reason = "only dropped")] Waker),
     Drop(#[expect(dead_code, reason = "only dropped")] Box<dyn Send>),
-}
-
-/// A call to the factory that may take time.
-pub(crate) enum FactoryCall<T: Poolable> {
-    Create,
-    Validate(Box<Entry<T>>),
-    Reset(Box<Entry<T>>),
-    Destroy(Box<Entry<T>>),
 }
 
 /// A failed call to the factory, and what the factory makes of it.

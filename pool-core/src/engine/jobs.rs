@@ -6,7 +6,7 @@ use std::task::Waker;
 use super::backoff::Stage;
 use super::entry::Registration;
 use super::job_table::{JobState, Phase};
-use super::{CallFailure, Engine, Entry, Event, FactoryCall, JobId, JobKind, Poolable, SideEffect};
+use super::{CallFailure, Engine, Entry, Event, JobId, JobKind, Poolable, SideEffect};
 use crate::stats::Reason;
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND, between};
 
@@ -48,26 +48,24 @@ impl<T: Poolable> Engine<T> {
     pub(super) fn start_create(&mut self) {
         self.slots += 1;
         let job = self.new_job(JobKind::Create, None);
-        self.launch(job, FactoryCall::Create);
+        self.launch(job, None);
     }
 
     /// Starts a validation or a reset.
     pub(super) fn start_on(&mut self, kind: JobKind, entry: Box<Entry<T>>) {
         let job = self.new_job(kind, Some(&entry));
-        if kind == JobKind::Reset {
-            self.counters.stats.resets += 1;
-            self.launch(job, FactoryCall::Reset(entry));
-        } else {
-            self.counters.stats.validations += 1;
-            self.launch(job, FactoryCall::Validate(entry));
+        match kind {
+            JobKind::Reset => self.counters.stats.resets += 1,
+            _ => self.counters.stats.validations += 1,
         }
+        self.launch(job, Some(entry));
     }
 
     /// It is counted apart, since it says nothing about the health of the pool's objects.
     pub(super) fn start_requested_validation(&mut self, entry: Box<Entry<T>>) {
         let job = self.new_job(JobKind::Check, Some(&entry));
         self.counters.stats.requested_validations += 1;
-        self.launch(job, FactoryCall::Validate(entry));
+        self.launch(job, Some(entry));
     }
 
     pub(super) fn destroy(&mut self, entry: Box<Entry<T>>, reason: Reason) {
@@ -187,7 +185,7 @@ impl<T: Poolable> Engine<T> {
             written_off,
             ..self.new_job(JobKind::Destroy, Some(&entry))
         };
-        self.launch(job, FactoryCall::Destroy(entry));
+        self.launch(job, Some(entry));
     }
 
     fn new_job(&self, kind: JobKind, entry: Option<&Entry<T>>) -> JobState<T::Record> {
@@ -215,10 +213,10 @@ impl<T: Poolable> Engine<T> {
         })
     }
 
-    fn launch(&mut self, job: JobState<T::Record>, task: FactoryCall<T>) {
+    fn launch(&mut self, job: JobState<T::Record>, entry: Option<Box<Entry<T>>>) {
         self.tick_at(job.due);
-        let id = self.jobs.insert(job);
-        self.effects.push(SideEffect::Run(id, task));
+        let (kind, id) = (job.kind, self.jobs.insert(job));
+        self.effects.push(SideEffect::Run(id, kind, entry));
     }
 
     fn end_job(&mut self, id: JobId) -> JobState<T::Record> {

@@ -3,7 +3,7 @@
 
 use super::allocator::{Command, GroupStatus, KeyStatus, RequestClass, SlotCounts, SlotRequest};
 use super::creator::Purpose;
-use super::{Engine, JobKind, Poolable, SideEffect};
+use super::{Engine, Entry, JobKind, Poolable, SideEffect};
 use crate::stats::{Reason, SharedLimit};
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND};
 
@@ -143,17 +143,12 @@ impl<T: Poolable> Engine<T> {
 
     /// The limit that keeps this key from a create that it wants.
     pub(super) fn shared_limit(&self) -> Option<SharedLimit> {
-        self.keyed
-            .as_ref()?
-            .group
-            .limit
-            .filter(|_| self.wants_slot())
+        let keyed = self.keyed.as_ref()?;
+        keyed.request.and(keyed.group.limit)
     }
 
     pub(super) fn shared_write_offs(&self) -> usize {
-        self.keyed
-            .as_ref()
-            .map_or(usize::MAX, |s| s.group.write_offs)
+        (self.keyed.as_ref()).map_or(usize::MAX, |keyed| keyed.group.write_offs)
     }
 
     /// Whether a returned object's slot is due to a waiter of another key.
@@ -194,13 +189,10 @@ impl<T: Poolable> Engine<T> {
         self.sweep_lanes();
         // Nothing is out of sight now, so the next standing is exact.
         self.keyed().idle_since = None;
-        let wall = self.now.wall;
+        let is_old_enough = |entry: &Entry<T>| entry.last_used.min(self.now.wall) <= cutoff;
         if self.idle.is_empty() || !self.waiters.is_empty() {
             self.keyed().intercepts_returns = true;
-        } else if let Some(entry) = self
-            .idle
-            .pop_if(false, |entry| entry.last_used.min(wall) <= cutoff)
-        {
+        } else if let Some(entry) = self.idle.pop_if(false, is_old_enough) {
             self.destroy(entry, Reason::Displaced);
         }
     }

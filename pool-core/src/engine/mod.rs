@@ -54,7 +54,7 @@ pub(crate) use allocator::{KeyId, SlotAllocator};
 pub(crate) use borrow::{BorrowStart, Claim, Request};
 pub(crate) use config::EngineConfig;
 pub(crate) use destroyer::OverdueLoan;
-pub(crate) use effect::{CallFailure, Event, FactoryCall, SideEffect, SideEffects};
+pub(crate) use effect::{CallFailure, Event, SideEffect, SideEffects};
 pub(crate) use entry::{CallSite, Entry};
 pub(crate) use job_table::{JobId, JobKind};
 pub(crate) use jobs::{NewObject, Outcome};

@@ -36,6 +36,7 @@ impl Counters {
 }
 
 /// Why borrowers are not being served. One serves all that time out together.
+#[derive(Clone)]
 pub(super) enum Diagnosis {
     Exhausted(Arc<Usage>),
     Stalled(Arc<Usage>),
@@ -44,19 +45,10 @@ pub(super) enum Diagnosis {
 
 impl Diagnosis {
     pub fn after(&self, waited: Duration) -> PoolError {
-        match self {
-            Self::Exhausted(usage) => PoolError::Exhausted {
-                waited,
-                usage: Arc::clone(usage),
-            },
-            Self::Stalled(usage) => PoolError::Stalled {
-                waited,
-                usage: Arc::clone(usage),
-            },
-            Self::Unavailable(cause) => PoolError::Unavailable {
-                waited,
-                source: cause.clone(),
-            },
+        match self.clone() {
+            Self::Exhausted(usage) => PoolError::Exhausted { waited, usage },
+            Self::Stalled(usage) => PoolError::Stalled { waited, usage },
+            Self::Unavailable(source) => PoolError::Unavailable { waited, source },
         }
     }
 }
@@ -157,10 +149,8 @@ impl<T: Poolable> Engine<T> {
         }
         // An object that a working factory is making ready for its next loan is in use too.
         let checks = self.healthy_checks();
-        let (in_use, held_up) = (
-            self.lent_or_assigned() + checks,
-            self.jobs.in_flight() - checks,
-        );
+        let in_use = self.lent_or_assigned() + checks;
+        let held_up = self.jobs.in_flight() - checks;
         let is_exhausted = !self.has_free_slot() && in_use > held_up;
         let is_at_max_total = matches!(self.shared_limit(), Some(SharedLimit::Total(_)));
         if (is_exhausted || is_at_max_total) && !has_stuck_jobs {

@@ -16,10 +16,7 @@ pub(crate) struct Ticket(u32);
 
 impl Ticket {
     fn new(key: usize) -> Self {
-        Self(
-            key.try_into()
-                .expect("no machine holds four billion waiters"),
-        )
+        Self(u32::try_from(key).expect("no machine holds four billion waiters"))
     }
 
     fn key(self) -> usize {

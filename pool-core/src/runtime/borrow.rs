@@ -83,11 +83,8 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
 
     fn start(&mut self, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
         let mut waker = Some(waker.clone());
-        let request = &mut self.request;
-        match self
-            .pool
-            .update(|engine| engine.borrow(request, &mut waker))
-        {
+        let (pool, request) = (self.pool, &mut self.request);
+        match pool.update(|engine| engine.borrow(request, &mut waker)) {
             BorrowStart::Served(entry) => Poll::Ready(Ok(entry)),
             BorrowStart::Refused(error) => Poll::Ready(Err(error)),
             BorrowStart::Queued {
@@ -105,18 +102,14 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
     }
 
     fn claim(&mut self, ticket: Ticket, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
-        let wall = self.pool.clock.wall();
-        if let Some(entry) = self
-            .pool
-            .with_engine(|engine| engine.claim_assigned(ticket, wall))
-        {
+        let (pool, wall) = (self.pool, self.pool.clock.wall());
+        if let Some(entry) = pool.with_engine(|engine| engine.claim_assigned(ticket, wall)) {
             self.ticket = None;
             return Poll::Ready(Ok(entry));
         }
         // Cloning a waker is foreign code, so it happens outside the lock, and only if needed.
         let mut clone = None;
         let answer = loop {
-            let pool = self.pool;
             match pool.update(|engine| engine.claim(ticket, waker, &mut clone)) {
                 Claim::Pending => {
                     pool.register_runtime();

@@ -34,14 +34,11 @@ pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
 
 impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
 
-type Open<K, T> = dyn Fn(
-        &K,
-        &PoolConfig,
-        Environment,
-        Membership<PoolInner<T>>,
-    ) -> Result<Arc<PoolInner<T>>, PoolError>
-    + Send
-    + Sync;
+/// Makes the pool of a key. It is a closure so that the factory's type is erased.
+type Open<K, T> =
+    dyn Fn(&K, &PoolConfig, Environment, Membership<PoolInner<T>>) -> Opened<T> + Send + Sync;
+type Opened<T> = Result<Arc<PoolInner<T>>, PoolError>;
+type Lent<T> = Result<Pooled<T>, PoolError>;
 
 /// Dropping it closes the pool.
 pub(crate) struct Directory<K, T> {
@@ -87,14 +84,8 @@ where
             let factory = factory(key).map_err(|error| PoolError::Key {
                 source: Cause::new(error),
             })?;
-            let membership = Some(membership);
-            PoolInner::new(
-                Arc::new(factory),
-                config,
-                cancellable,
-                environment,
-                membership,
-            )
+            let (factory, membership) = (Arc::new(factory), Some(membership));
+            PoolInner::new(factory, config, cancellable, environment, membership)
         };
         let name = name_or_number(&config.each_key.name);
         Ok(Arc::new_cyclic(|this| Self {
@@ -122,9 +113,8 @@ where
         if let Some(object) = self.lend_at_once(key, site) {
             return Ok(object);
         }
-        self.find_or_open(key)?
-            .queue(site, timeout)
-            .block_in_queue()
+        let member = self.find_or_open(key)?;
+        member.queue(site, timeout).block_in_queue()
     }
 
     /// Borrows in a task.
@@ -207,14 +197,12 @@ where
             Entry::Occupied(existing) => Ok(existing.get().clone()),
             Entry::Vacant(_) if closed => Err(PoolError::Closed),
             Entry::Vacant(place) => {
-                let (lanes, clones) = (Arc::clone(&inner.lanes), Arc::default());
-                return Ok(place
-                    .insert(KeyHandle {
-                        lanes,
-                        inner,
-                        clones,
-                    })
-                    .clone());
+                let handle = KeyHandle {
+                    lanes: Arc::clone(&inner.lanes),
+                    inner,
+                    clones: Arc::default(),
+                };
+                return Ok(place.insert(handle).clone());
             }
         };
         drop(keys);
@@ -241,8 +229,6 @@ where
         }
     }
 }
-
-type Lent<T> = Result<Pooled<T>, PoolError>;
 
 impl<K, T> Directory<K, T> {
     pub fn name(&self) -> &str {

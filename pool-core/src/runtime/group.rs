@@ -126,9 +126,8 @@ impl<M: LockedEngine> Group<M> {
             return;
         }
         if state.active.remove(&id) {
-            state
-                .inactive
-                .add_counts(&member.with_engine(Engine::stats));
+            let stats = member.with_engine(Engine::stats);
+            state.inactive.add_counts(&stats);
         }
         state.allocator.leave(id);
         state.members[id] = None;
@@ -138,13 +137,8 @@ impl<M: LockedEngine> Group<M> {
         if self.process.is_forked() {
             return Vec::new();
         }
-        self.state
-            .lock()
-            .members
-            .iter()
-            .flatten()
-            .cloned()
-            .collect()
+        let state = self.state.lock();
+        state.members.iter().flatten().cloned().collect()
     }
 
     pub fn close(&self) {

@@ -20,8 +20,8 @@ use super::timer::Alarm;
 use super::whole_pool::{RuntimeAlive, WholePool};
 use crate::config::PoolConfig;
 use crate::engine::{
-    CallFailure, Engine, EngineConfig, Entry, FactoryCall, JobId, LaneControl, Poolable,
-    SideEffect, SideEffects,
+    CallFailure, Engine, EngineConfig, Entry, JobId, JobKind, LaneControl, Poolable, SideEffect,
+    SideEffects,
 };
 use crate::error::{Cause, PoolError};
 use crate::factory::Condition;
@@ -29,6 +29,9 @@ use crate::lanes::{Lanes, LoanRecord};
 use crate::stats::PoolStats;
 use crate::sync::Mutex;
 use crate::time::{NEVER, Nanos, Now};
+
+pub(crate) type PoolEngine<T> = Engine<PoolMember<T>>;
+pub(crate) type BoxedEntry<T> = Box<Entry<PoolMember<T>>>;
 
 /// An object that keeps its pool alive. Destroying the object breaks the cycle.
 pub(crate) struct PoolMember<T> {
@@ -48,8 +51,6 @@ impl<T> Poolable for PoolMember<T> {
         (self.runtime_alive.as_ref()).is_some_and(|alive| !alive.load(Acquire))
     }
 }
-
-pub(crate) type BoxedEntry<T> = Box<Entry<PoolMember<T>>>;
 
 impl<T> PoolMember<T> {
     #[inline(always)]
@@ -85,7 +86,7 @@ pub(crate) struct PoolInner<T> {
 
 #[repr(C)]
 struct State<T> {
-    engine: Engine<PoolMember<T>>,
+    engine: PoolEngine<T>,
     /// The time that the timer was last given.
     armed: Nanos,
 }
@@ -94,7 +95,28 @@ struct State<T> {
 pub(crate) trait DynFactory<T>: Send + Sync {
     fn activate(&self, object: &mut T) -> Result<(), Box<CallFailure>>;
     fn passivate(&self, object: &mut T) -> Result<Condition, Box<CallFailure>>;
-    fn job(&self, pool: Arc<PoolInner<T>>, id: JobId, call: FactoryCall<PoolMember<T>>) -> Job;
+    fn job(&self, guard: JobGuard<T>) -> Job;
+}
+
+/// A job's hold on its slot and its object. Dropped unfinished, it gives both back.
+pub(crate) struct JobGuard<T> {
+    pub(super) pool: Arc<PoolInner<T>>,
+    pub(super) id: JobId,
+    /// `None` once the outcome is reported.
+    pub(super) kind: Option<JobKind>,
+    pub(super) entry: Option<BoxedEntry<T>>,
+}
+
+impl<T> Drop for JobGuard<T> {
+    fn drop(&mut self) {
+        let Some(kind) = self.kind else { return };
+        if kind == JobKind::Destroy {
+            // There is no executor left to destroy it on.
+            ignore_panic(|| self.entry.take().map(drop));
+        }
+        let entry = self.entry.take();
+        self.pool.update(|engine| engine.lose_job(self.id, entry));
+    }
 }
 
 impl<T: Send + 'static> PoolInner<T> {
@@ -148,14 +170,14 @@ impl<T> PoolInner<T> {
     }
 
     /// Decides under the lock, then acts outside it.
-    pub fn update<R>(&self, decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R) -> R {
+    pub fn update<R>(&self, decide: impl FnOnce(&mut PoolEngine<T>) -> R) -> R {
         self.update_at(self.clock.mono(), decide)
     }
 
     /// [`update`](Self::update), for a caller that may be in a forked child.
     pub fn try_update<R>(
         &self,
-        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
+        decide: impl FnOnce(&mut PoolEngine<T>) -> R,
     ) -> Result<R, PoolError> {
         self.process.check()?;
         Ok(self.update(decide))
@@ -170,7 +192,7 @@ impl<T> PoolInner<T> {
     pub(super) fn update_at<R>(
         &self,
         mono: Nanos,
-        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
+        decide: impl FnOnce(&mut PoolEngine<T>) -> R,
     ) -> R {
         let wall = self.clock.wall();
         let now = Now { mono, wall };
@@ -185,9 +207,13 @@ impl<T> PoolInner<T> {
     fn act(&self, effect: SideEffect<PoolMember<T>>, now: Nanos) {
         match effect {
             SideEffect::Wake(waker) => waker.wake(),
-            SideEffect::Run(id, task) => {
-                let pool = self.this.upgrade().expect("the caller holds the pool");
-                self.spawn(self.factory.job(pool, id, task));
+            SideEffect::Run(id, kind, entry) => {
+                self.spawn(self.factory.job(JobGuard {
+                    pool: self.this.upgrade().expect("the caller holds the pool"),
+                    id,
+                    kind: Some(kind),
+                    entry,
+                }));
             }
             // As a job, so that an interrupter that blocks cannot hold up the timer.
             SideEffect::Interrupt(record) if record.interrupter.is_some() => {
@@ -257,7 +283,7 @@ impl<T> LockedEngine for PoolInner<T> {
     fn decide<R>(
         &self,
         now: Now,
-        decide: impl FnOnce(&mut Engine<PoolMember<T>>) -> R,
+        decide: impl FnOnce(&mut PoolEngine<T>) -> R,
     ) -> (R, SideEffects<PoolMember<T>>) {
         let mut state = self.state.lock();
         state.engine.set_time(now);
@@ -278,7 +304,7 @@ impl<T> LockedEngine for PoolInner<T> {
         }
     }
 
-    fn with_engine<R>(&self, call: impl FnOnce(&mut Engine<PoolMember<T>>) -> R) -> R {
+    fn with_engine<R>(&self, call: impl FnOnce(&mut PoolEngine<T>) -> R) -> R {
         call(&mut self.state.lock().engine)
     }
 

@@ -10,10 +10,10 @@ use std::task::Poll;
 use crossbeam_utils::CachePadded;
 
 use super::group::LockedEngine;
-use super::inner::{BoxedEntry, DynFactory, PoolInner, PoolMember};
+use super::inner::{DynFactory, JobGuard, PoolInner, PoolMember};
 use super::panics::ignore_panic;
 use super::spawner::Job;
-use crate::engine::{CallFailure, FactoryCall, JobId, NewObject, Outcome};
+use crate::engine::{CallFailure, JobId, JobKind, NewObject, Outcome};
 use crate::error::Cause;
 use crate::factory::{AsyncPooledObjectFactory, Condition};
 use crate::lanes::LoanRecord;
@@ -28,49 +28,16 @@ impl<T: Send + 'static, F: AsyncPooledObjectFactory<Object = T>> DynFactory<T> f
         catch(|| F::passivate(self, object).map_err(|error| classify::<F>(self, error)))?
     }
 
-    fn job(&self, pool: Arc<PoolInner<T>>, id: JobId, call: FactoryCall<PoolMember<T>>) -> Job {
-        Box::pin(JobGuard::new(pool, id, call).perform(Arc::clone(self)))
+    fn job(&self, guard: JobGuard<T>) -> Job {
+        Box::pin(guard.perform(Arc::clone(self)))
     }
-}
-
-/// A job's hold on its slot and its object. Dropped unfinished, it gives both back.
-struct JobGuard<T> {
-    pool: Arc<PoolInner<T>>,
-    id: JobId,
-    /// `None` once the outcome is reported.
-    call: Option<Call>,
-    entry: Option<BoxedEntry<T>>,
-}
-
-#[derive(Clone, Copy)]
-enum Call {
-    Create,
-    Validate,
-    Reset,
-    Destroy,
 }
 
 impl<T> JobGuard<T> {
-    fn new(pool: Arc<PoolInner<T>>, id: JobId, task: FactoryCall<PoolMember<T>>) -> Self {
-        let (call, entry) = match task {
-            FactoryCall::Create => (Call::Create, None),
-            FactoryCall::Validate(entry) => (Call::Validate, Some(entry)),
-            FactoryCall::Reset(entry) => (Call::Reset, Some(entry)),
-            FactoryCall::Destroy(entry) => (Call::Destroy, Some(entry)),
-        };
-        let call = Some(call);
-        Self {
-            pool,
-            id,
-            call,
-            entry,
-        }
-    }
-
     async fn perform<F: AsyncPooledObjectFactory<Object = T>>(mut self, factory: Arc<F>) {
         let (factory, pool, id) = (&*factory, &self.pool, self.id);
-        let outcome = match (self.call, &mut self.entry) {
-            (Some(Call::Destroy), entry) => {
+        let outcome = match (self.kind, &mut self.entry) {
+            (Some(JobKind::Destroy), entry) => {
                 if let Some(object) = entry.take().map(|entry| entry.object.object) {
                     supervise(pool, id, async { factory.destroy(object).await }).await;
                 }
@@ -84,11 +51,11 @@ impl<T> JobGuard<T> {
                     None => Outcome::Dropped(None),
                 }
             }
-            (call, Some(entry)) => {
+            (kind, Some(entry)) => {
                 let object = &mut entry.object.object;
                 let check = async {
-                    let result = match call {
-                        Some(Call::Reset) => factory.reset(object).await,
+                    let result = match kind {
+                        Some(JobKind::Reset) => factory.reset(object).await,
                         _ => factory.validate(object).await.map(|()| Condition::Ready),
                     };
                     result.map_err(|error| classify(factory, error))
@@ -101,20 +68,8 @@ impl<T> JobGuard<T> {
                 }
             }
         };
-        self.call = None;
+        self.kind = None;
         pool.update(|engine| engine.finish_job(id, outcome));
-    }
-}
-
-impl<T> Drop for JobGuard<T> {
-    fn drop(&mut self) {
-        let Some(call) = self.call else { return };
-        if let Call::Destroy = call {
-            // There is no executor left to destroy it on.
-            ignore_panic(|| self.entry.take().map(drop));
-        }
-        let entry = self.entry.take();
-        self.pool.update(|engine| engine.lose_job(self.id, entry));
     }
 }
 
@@ -148,7 +103,6 @@ fn wrap_object<F: AsyncPooledObjectFactory>(
     let interrupter = ignore_panic(|| factory.interrupter(&object)).flatten();
     NewObject {
         record: Arc::new(LoanRecord::new(interrupter)),
-
         object: PoolMember {
             object,
             pool: Arc::clone(pool),

@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::block_on::block_on;
-use super::inner::{PoolInner, PoolMember};
+use super::inner::{PoolEngine, PoolInner};
 use crate::config::PoolConfig;
 use crate::engine::Engine;
 use crate::error::PoolError;
@@ -56,7 +56,7 @@ impl<T> PoolInner<T> {
     async fn await_all(
         pools: &[Arc<Self>],
         timeout: Nanos,
-        is_done: fn(&Engine<PoolMember<T>>) -> bool,
+        is_done: fn(&PoolEngine<T>) -> bool,
     ) -> Option<&Self> {
         let deadline = pools.first()?.clock.mono().saturating_add(timeout);
         for pool in pools {
@@ -72,7 +72,7 @@ impl<T> PoolInner<T> {
     async fn watch<R>(
         &self,
         deadline: Nanos,
-        mut check: impl FnMut(&mut Engine<PoolMember<T>>) -> Option<R>,
+        mut check: impl FnMut(&mut PoolEngine<T>) -> Option<R>,
     ) -> Option<R> {
         poll_fn(|context| {
             if self.process.is_forked() {

@@ -68,14 +68,12 @@ impl Timer {
 
     /// Rings the earliest alarm, and returns false instead if none is due.
     pub fn fire_next(&self, now: Nanos) -> bool {
-        let due = {
-            let mut schedule = self.schedule.lock();
-            let first = schedule.alarms.first_entry();
-            first
-                .filter(|first| first.key().0 <= now)
-                .map(|first| first.remove())
+        let mut schedule = self.schedule.lock();
+        let Some(first) = schedule.alarms.first_entry().filter(|it| it.key().0 <= now) else {
+            return false;
         };
-        let Some(due) = due else { return false };
+        let due = first.remove();
+        drop(schedule);
         if let Some(alarm) = due.upgrade() {
             // This may drop the last of a pool, and with it the factory.
             ignore_panic(move || alarm.fire());

@@ -46,9 +46,7 @@ impl Drop for ShutdownGuard {
 impl Runtimes {
     /// Spawns on the caller's runtime, else on the last live one. With none, the job is dropped.
     pub(super) fn spawn(&self, job: Job, pool: &Weak<dyn WholePool>) {
-        let current = self
-            .current(pool)
-            .filter(|(_, is_alive)| is_alive.load(Acquire));
+        let current = self.current(pool).filter(|(_, alive)| alive.load(Acquire));
         let last_live = current.map(|(handle, _)| handle).or_else(|| {
             let runtimes = self.0.lock();
             let live = runtimes.iter().rfind(|known| known.is_alive.load(Acquire));
@@ -63,11 +61,8 @@ impl Runtimes {
     /// a guard may never drive its runtime again.
     pub(super) fn register(&self, pool: &Weak<dyn WholePool>) -> Option<RuntimeAlive> {
         let (handle, is_alive) = self.current(pool)?;
-        let mut runtimes = self.0.lock();
-        let place = runtimes
-            .iter()
-            .rposition(|known| known.handle.id() == handle.id());
-        if let Some(place) = place {
+        let (id, mut runtimes) = (handle.id(), self.0.lock());
+        if let Some(place) = runtimes.iter().rposition(|it| it.handle.id() == id) {
             runtimes[place..].rotate_left(1);
         }
         Some(is_alive)
@@ -76,11 +71,8 @@ impl Runtimes {
     /// The caller's runtime, which is watched from now on.
     fn current(&self, pool: &Weak<dyn WholePool>) -> Option<(Handle, RuntimeAlive)> {
         let handle = Handle::try_current().ok()?;
-        let mut runtimes = self.0.lock();
-        if let Some(known) = runtimes
-            .iter()
-            .rfind(|known| known.handle.id() == handle.id())
-        {
+        let (id, mut runtimes) = (handle.id(), self.0.lock());
+        if let Some(known) = runtimes.iter().rfind(|it| it.handle.id() == id) {
             return Some((handle, known.is_alive.clone()));
         }
 
@@ -89,14 +81,12 @@ impl Runtimes {
             .collect();
         let is_alive = RuntimeAlive::new(true.into());
         let (_cancel, cancelled) = oneshot::channel();
-        runtimes.insert(
-            0,
-            Runtime {
-                handle: handle.clone(),
-                is_alive: is_alive.clone(),
-                _cancel,
-            },
-        );
+        let runtime = Runtime {
+            handle: handle.clone(),
+            is_alive: is_alive.clone(),
+            _cancel,
+        };
+        runtimes.insert(0, runtime);
         // A runtime that is shutting down drops the sentinel at once, and that comes back here.
         drop(runtimes);
         drop(ended);

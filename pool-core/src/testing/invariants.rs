@@ -108,42 +108,23 @@ impl<'a> Auditor<'a> {
         // An object may lie for a second with a waiter that has yet to wake up.
         let slack = Duration::from_secs(u64::from(borrower.polls > 0));
         let stale_after = config.time_between_eviction_runs.max(slack);
-        let flaws = [
-            (
-                !is_first_loan
-                    && config
-                        .max_lifetime
-                        .is_some_and(|max| now - entry.created_at >= max),
-                "it was past max_lifetime",
-            ),
-            (
-                config.max_uses.is_some_and(|max| entry.uses > max),
-                "it was past max_uses",
-            ),
-            (
-                config.test_on_borrow && !is_checked,
-                "test_on_borrow had not validated it",
-            ),
-            (
-                config.test_on_return && !is_first_loan && !is_checked,
-                "test_on_return had not validated it",
-            ),
-            (
-                config.test_while_idle && now - entry.last_good >= stale_after,
-                "it had been idle and was not validated",
-            ),
-            (
-                entry.validated_step < self.last_fatal_error,
-                "it had not been validated since a fatal error",
-            ),
-        ];
-        for (is_flawed, flaw) in flaws {
-            require!(
-                !is_flawed,
-                "invariant 6: object {id} was lent although {flaw}"
-            );
-        }
-        Ok(())
+        let age = now - entry.created_at;
+        let flaw = if !is_first_loan && config.max_lifetime.is_some_and(|max| age >= max) {
+            "it was past max_lifetime"
+        } else if config.max_uses.is_some_and(|max| entry.uses > max) {
+            "it was past max_uses"
+        } else if config.test_on_borrow && !is_checked {
+            "test_on_borrow had not validated it"
+        } else if config.test_on_return && !is_first_loan && !is_checked {
+            "test_on_return had not validated it"
+        } else if config.test_while_idle && now - entry.last_good >= stale_after {
+            "it had been idle and was not validated"
+        } else if entry.validated_step < self.last_fatal_error {
+            "it had not been validated since a fatal error"
+        } else {
+            return Ok(());
+        };
+        Err(format!("invariant 6: object {id} was lent although {flaw}"))
     }
 
     pub fn on_error(
@@ -277,19 +258,14 @@ impl<'a> Auditor<'a> {
         // The ledger cannot see which of them are written off, or which waiters are answered.
         let (objects, off) = (stats.total() - stats.creating, stats.written_off);
         let asleep = queue.iter().filter(|waiter| !waiter.is_woken).count();
-        let queued = stats.waiting + stats.assigned;
+        let (queued, seen) = (stats.waiting + stats.assigned, self.timeouts_seen as usize);
         for (name, least, value, most) in [
             ("objects", objects, state.alive(), objects + off),
             ("loans", stats.active, loans, stats.active + off),
             ("waiters", asleep, stats.waiting, queue.len()),
             ("waiters and assignees", asleep, queued, queue.len()),
             ("peak", stats.active, stats.active_peak.value, usize::MAX),
-            (
-                "timeouts",
-                self.timeouts_seen as usize,
-                stats.timeouts as usize,
-                usize::MAX,
-            ),
+            ("timeouts", seen, stats.timeouts as usize, usize::MAX),
         ] {
             require!(
                 (least..=most).contains(&value),

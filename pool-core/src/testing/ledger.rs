@@ -280,13 +280,11 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
     fn activate(&self, tagged: &mut Self::Object) -> Result<(), F::Error> {
         let call = self.ledger.call(Method::Activate, tagged.id);
         // Judged here, because a loan may be reclaimed before its borrower has told the ledger of it.
-        if let entry @ ObjectState {
-            was_interrupted: true,
-            ..
-        } = &mut self.ledger.state().objects[tagged.id]
-        {
-            entry.unusable = Some("it had been interrupted".into());
+        let mut state = self.ledger.state();
+        if state.objects[tagged.id].was_interrupted {
+            state.objects[tagged.id].unusable = Some("it had been interrupted".into());
         }
+        drop(state);
         call.pass(self.factory.activate(&mut tagged.object))
     }
 

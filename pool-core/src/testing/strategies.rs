@@ -163,10 +163,8 @@ pub fn steps() -> impl Strategy<Value = Vec<Step>> {
 
 /// Sequences of up to 100 steps, spread over the keys of a keyed pool.
 pub fn keyed_steps() -> impl Strategy<Value = Vec<Step>> {
-    vec(
-        (step(), pick()).prop_map(|(step, key)| step.on(key)),
-        0..100,
-    )
+    let keyed = (step(), pick()).prop_map(|(step, key)| step.on(key));
+    vec(keyed, 0..100)
 }
 
 fn step() -> impl Strategy<Value = Step> {

@@ -71,12 +71,8 @@ impl<'a, F: AsyncPooledObjectFactory> TestPool<'a, F> {
         let pool = match spec.keys {
             None => {
                 let factory = spec.factory(ledger);
-                AnyPool::Plain(AsyncPool::new_in(
-                    factory,
-                    config,
-                    cancellable,
-                    environment,
-                )?)
+                let pool = AsyncPool::new_in(factory, config, cancellable, environment)?;
+                AnyPool::Plain(pool)
             }
             Some(keys) => {
                 let next = Arc::new(Mutex::new(None));

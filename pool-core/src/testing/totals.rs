@@ -104,14 +104,11 @@ impl Totals {
             written_off <= max_total.max(8),
             "invariant 2: too many slots are written off over all keys"
         );
+        let waiting = sum(|key| key.waiting);
         let counted = |place: usize| reports.iter().map(|report| report.counts[place]).sum();
         for (name, reported, counted) in [
             ("objects", total.total() as u64, objects as u64),
-            (
-                "waiting",
-                total.waiting as u64,
-                sum(|key| key.waiting) as u64,
-            ),
+            ("waiting", total.waiting as u64, waiting as u64),
             ("borrows", total.borrows, counted(0)),
             ("created", total.created, counted(1)),
             ("destroyed", total.destroyed.total(), counted(2)),

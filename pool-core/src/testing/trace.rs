@@ -41,9 +41,7 @@ impl Trace {
 
     fn write(&self, indent: &str, line: impl FnOnce() -> String) {
         if let Some(lines) = &self.lines {
-            let key = self
-                .key
-                .map_or_else(String::new, |key| format!("key {key}: "));
+            let key = (self.key).map_or_else(String::new, |key| format!("key {key}: "));
             lines.lock().push(format!("{indent}{key}{}", line()));
         }
     }
