@@ -1,4 +1,4 @@
-//! What can go wrong, said so that nobody has to investigate further.
+//! The pool's errors. Each carries the facts needed to diagnose it.
 
 use std::error::Error;
 use std::fmt;
@@ -124,7 +124,7 @@ impl PoolError {
 }
 
 /// One error, shared by everyone that it affected. It dereferences to the error itself.
-// Not an `Error`, so that `source()` reaches through it.
+// This type does not implement `Error`, so that `source()` returns the error inside it.
 #[derive(Clone)]
 pub struct Cause(Arc<dyn Error + Send + Sync>);
 

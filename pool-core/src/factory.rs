@@ -1,4 +1,4 @@
-//! What a pool needs to know about a resource.
+//! The factory traits, which tell a pool how to create, check and destroy its objects.
 
 use std::fmt;
 
@@ -202,8 +202,8 @@ impl<T> fmt::Debug for FnFactory<T> {
     }
 }
 
-/// A blocking factory as an async one whose futures finish in their first poll, so that everything
-/// behind the two traits is written once.
+/// Presents a blocking factory as an async one whose futures finish in their first poll. This lets
+/// one implementation serve both traits.
 pub(crate) struct BlockingAdapter<F>(pub F);
 
 impl<F: PooledObjectFactory> AsyncPooledObjectFactory for BlockingAdapter<F> {

@@ -1,7 +1,8 @@
 //! The standard mutex, without poisoning.
 //!
-//! parking_lot would not do. It lists all sleeping threads in one table for the process, and a forked
-//! child inherits the entries of threads that are gone. Even a new pool can then hang.
+//! parking_lot is unsafe to use after a fork. It lists all sleeping threads in one table for the
+//! process, and the child inherits the entries of threads that are gone, so even a new pool can
+//! hang.
 
 use std::sync::{self, Condvar, MutexGuard, PoisonError};
 use std::time::Duration;

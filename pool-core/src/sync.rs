@@ -1,5 +1,5 @@
-//! The primitives that the engine's races are built from. `--cfg pool_loom` swaps in loom's, so
-//! that the models check the real code.
+//! The synchronisation primitives of the pool. `--cfg pool_loom` swaps in loom's, so that the
+//! models check the real code.
 
 #[cfg(not(pool_loom))]
 pub(crate) use {
@@ -27,8 +27,8 @@ mod twins {
         }
     }
 
-    /// Swaps an index with crossbeam's ordering. The values wait in a table that loom cannot see,
-    /// so the table adds no synchronisation to the model.
+    /// Stands in for crossbeam's cell by swapping an index with the same ordering. The values are
+    /// in a table that loom cannot see, so the table adds no synchronisation to the model.
     pub(crate) struct AtomicCell<T> {
         index: loom::sync::atomic::AtomicUsize,
         values: crate::lock::Mutex<slab::Slab<T>>,

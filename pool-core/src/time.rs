@@ -13,9 +13,9 @@ pub(crate) const SECOND: Nanos = 1_000_000_000;
 /// One reading of both clocks.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Now {
-    /// Precise and never stepped: for deadlines.
+    /// Deadlines use this clock, because it is precise and never steps.
     pub mono: Nanos,
-    /// Coarse and cheap, and it runs on through a suspend: for the age of objects.
+    /// Ages use this clock, because it is cheap to read and runs on through a suspend.
     pub wall: Nanos,
 }
 

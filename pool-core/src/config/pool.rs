@@ -10,7 +10,7 @@ use crate::error::PoolError;
 /// The most objects that a pool will open ahead of demand.
 const MAX_EAGER: usize = 1 << 20;
 
-/// Declares each setting once: its field, its default and its setter.
+/// Declares each setting's field, default, setter and documentation in one place.
 macro_rules! settings {
     ($(
         $(#[doc = $doc:literal])+

@@ -1,13 +1,11 @@
 //! Shares `max_total` slots between the engines of a keyed pool.
 //!
-//! Each key's engine keeps all its own rules, and adds one: it starts a create only when the broker
-//! grants it a slot. After every change the engine states its [`KeyStatus`], and the broker gives
-//! [`Command`]s until nothing more can be done:
+//! A key's engine starts a create only when the allocator grants it a slot. After every change the
+//! engine reports its [`KeyStatus`], and the allocator issues [`Command`]s until none applies:
 //!
 //! 1. A free slot goes to the key whose waiter has waited longest.
-//! 2. With none free or on its way, the key with the longest-idle object gives that up.
-//! 3. With none idle, every key is told of the waiter, and gives up the next object that returns
-//!    unless a waiter of its own came first.
+//! 2. If no slot is free or being freed, the longest-idle object of any key is destroyed.
+//! 3. If none is idle, a key destroys its next returned object, unless its own waiter came first.
 //!
 //! The engine's half is in [`keyed`](super::keyed).
 
@@ -23,23 +21,23 @@ use crate::time::{NEVER, Nanos};
 /// Why a key wants a slot, and how likely it is to make good use of one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum RequestClass {
-    /// For a borrower, and its creates work.
+    /// A borrower waits, and the key's creates work.
     Proven,
-    /// For a borrower, and it has no recent create to judge by.
+    /// A borrower waits, and the key has no recent create to judge by.
     New,
-    /// For a borrower, and its creates fail or are slow.
+    /// A borrower waits, and the key's creates fail or are slow.
     Failing,
-    /// For a borrower, although its earlier creates still hang.
+    /// A borrower waits, and the key's earlier creates still hang.
     Hung,
-    /// For `min_idle` or the warm-up, and its creates work.
+    /// `min_idle` or the warm-up wants an object, and the key's creates work.
     Refill,
-    /// Anything more for a key that is not proven.
+    /// A key that is not proven wants to prefill, or to start a second create.
     Extra,
 }
 
 const CLASSES: [RequestClass; 6] = [Proven, New, Failing, Hung, Refill, Extra];
 
-/// The needs that may take the slot of another key's object.
+/// The classes that may take the slot of another key's object.
 const URGENT: [RequestClass; 4] = [Proven, New, Failing, Hung];
 
 impl RequestClass {
@@ -56,23 +54,22 @@ pub(crate) struct SlotRequest {
     pub since: Nanos,
 }
 
-/// What the broker knows of a key.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct KeyStatus {
     pub counts: SlotCounts,
     pub request: Option<SlotRequest>,
-    /// No idle object was last used before this wall time. Lanes change without the lock, so
-    /// whether there is one at all shows only when the key is asked for it. `None` if there is none
-    /// and the next will be reported.
+    /// A lower bound on the last use of the key's idle objects, in wall time. It is not exact,
+    /// because lanes change without the lock. `None` means that the next idle object will be
+    /// reported.
     pub idle_since: Option<Nanos>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct SlotCounts {
     pub slots: usize,
-    /// Those of the slots whose destroys can be counted on to end soon.
+    /// The slots whose destroys are expected to end soon.
     pub freeing: usize,
-    /// Those of the slots that hold the creates of new and doubtful keys, and of doubtful ones alone.
+    /// The slots that hold creates of keys that are not proven. `failing` is a part of these.
     pub unproven: usize,
     pub failing: usize,
     pub written_off: usize,
@@ -94,17 +91,18 @@ pub(crate) struct GroupStatus {
     pub is_full: bool,
     /// Whether some borrower, of any key, can be served only when a loan ends.
     pub has_shortage: bool,
-    /// When the first such borrower came, if it is another key's.
+    /// When the first such borrower began to wait, if it belongs to another key.
     pub starving_since: Option<Nanos>,
     /// The limit that stands between this key and its next slot.
     pub limit: Option<SharedLimit>,
-    /// How many slots this key may have written off: at most half of what all may.
+    /// How many slots this key may have written off. No key gets more than half of the group's
+    /// limit.
     pub write_offs: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Command {
-    /// Start the create that was reported with this need.
+    /// Start the create that was requested with this class.
     Create(RequestClass),
     /// Destroy the oldest idle object, if it has been unused since this wall time.
     Evict(Nanos),
@@ -113,17 +111,17 @@ pub(crate) enum Command {
 /// A forgotten key's number is used again.
 pub(crate) type KeyId = usize;
 
-/// A hunger's time, a serial number to break ties, and its key.
+/// Orders requests by their time, then by a serial number that breaks ties.
 type Rank = (Nanos, u64, KeyId);
 
 #[derive(Default)]
 pub(crate) struct SlotAllocator {
     max_total: usize,
     closed: bool,
-    /// Each key's standing, and the serial number of its hunger.
+    /// Each key's status, and the serial number of its request.
     keys: Slab<(KeyStatus, u64)>,
     total: SlotCounts,
-    /// By need.
+    /// The open requests of each class.
     requests: [BTreeSet<Rank>; CLASSES.len()],
     serial: u64,
     idle: BTreeSet<(Nanos, KeyId)>,
@@ -214,7 +212,7 @@ impl SlotAllocator {
         self.total.slots >= self.max_total
     }
 
-    /// The oldest urgent hunger that neither a free slot nor a destroy in flight will satisfy.
+    /// The oldest urgent request that neither a free slot nor a destroy in flight will satisfy.
     fn first_unserved(&self) -> Option<Rank> {
         let supply = self.max_total.saturating_sub(self.total.slots) + self.total.freeing;
         let count = |class: RequestClass| self.requests[class as usize].len().min(self.room(class));
@@ -230,8 +228,9 @@ impl SlotAllocator {
         Some(*ranks.select_nth_unstable(supply).1)
     }
 
-    /// How many more creates of this kind may be in flight. Unproven ones share half of the slots.
-    /// Of those, doubtful keys leave a third to new ones, and no one key takes the last.
+    /// How many more creates of this class may start. The limits keep dead hosts from taking every
+    /// slot. With a `max_total` of 24, unproven keys share 12 slots, failing keys get 8 of those,
+    /// and a hung or extra create starts only while fewer than 6 are in use.
     fn room(&self, class: RequestClass) -> usize {
         let (max, unproven) = (self.max_unproven(), self.total.unproven);
         let left = max.saturating_sub(unproven);

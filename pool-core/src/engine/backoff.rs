@@ -17,15 +17,15 @@ pub(super) enum Stage {
 pub(super) struct Backoff {
     max_pause: Nanos,
     outage: Option<Streak>,
-    /// Each of their creates succeeded and so ended the outage, which is why they are counted apart.
+    /// Failed first checks are counted apart, because the create before each one ends `outage`.
     first_checks: Option<Streak>,
-    /// The latest failure was a stillbirth, so the next create's success will prove nothing.
+    /// The latest failure was a first check, so a successful create does not yet prove recovery.
     is_unconfirmed: bool,
-    /// No create starts before this, while the object of that create has its first check.
+    /// No create starts before this time, which leaves room for that object's first check.
     held_until: Nanos,
 }
 
-/// An unbroken run of failures.
+/// Consecutive failures.
 #[derive(Clone, Copy)]
 struct Streak {
     failures: u32,
@@ -94,8 +94,8 @@ impl Backoff {
         now.saturating_sub(streak.retry_at) >= self.max_pause.max(SECOND)
     }
 
-    /// Doubles with each failure. Jitter takes off up to a quarter, so that the clients of a server
-    /// that comes back do not arrive together.
+    /// The pause doubles with each failure. Jitter takes off up to a quarter, so that the clients
+    /// of a server that comes back do not arrive together.
     fn pause(&self, failures: u32, rng: &mut Rng) -> Nanos {
         let doublings = failures.saturating_sub(1);
         let full = FIRST_PAUSE

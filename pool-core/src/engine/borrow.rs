@@ -1,8 +1,9 @@
 //! Lending: who gets which object, who waits, and who is turned away.
 //!
 //! Handing each returned object to a sleeping waiter is fair but costs a context switch per loan.
-//! So while the first waiter is young, a return only wakes it, and a running newcomer may take the
-//! object first. Once it has waited [`OVERTAKING`], objects are assigned in queue order.
+//! So at first a return only wakes the first waiter, and a running newcomer may take the object.
+//! That waiter's *turn* comes after [`OVERTAKING`], and from then on objects are assigned in queue
+//! order.
 
 use std::task::Waker;
 
@@ -29,7 +30,7 @@ pub(crate) struct Request {
 pub(crate) enum BorrowStart<T: Poolable> {
     Served(Box<Entry<T>>),
     Refused(PoolError),
-    /// `is_short_wait` is set unless the waiter simply stands behind others in a busy pool.
+    /// `is_short_wait` is false if the waiter only stands behind others in a busy pool.
     Queued {
         ticket: Ticket,
         is_short_wait: bool,
@@ -39,15 +40,15 @@ pub(crate) enum BorrowStart<T: Poolable> {
 pub(crate) enum Claim<T: Poolable> {
     Served(Box<Entry<T>>),
     Refused(PoolError),
-    /// The object went bad before it was claimed: arrive again.
+    /// The assigned object went bad before it was claimed, so the borrow must start again.
     Invalidated,
     Pending,
-    /// Pending, but the waiter must come back with a clone of its waker.
+    /// The waiter is still pending, and must call again with a clone of its waker.
     NeedsWaker,
 }
 
 impl<T: Poolable> Engine<T> {
-    /// The part of a borrow that needs only the wall clock: a ready object, if nobody waits.
+    /// Takes a ready object if nobody waits. This shortcut avoids reading the precise clock.
     pub fn take_uncontended(&mut self, wall: Nanos) -> Option<Box<Entry<T>>> {
         if !self.waiters.is_empty() || self.config.test_on_borrow {
             return None;
@@ -61,7 +62,6 @@ impl<T: Poolable> Engine<T> {
         Some(entry)
     }
 
-    /// A borrow that will not wait.
     pub fn try_borrow(&mut self) -> Result<Option<Box<Entry<T>>>, PoolError> {
         self.admit()?;
         self.sweep_lanes();
@@ -73,7 +73,7 @@ impl<T: Poolable> Engine<T> {
         Ok(entry)
     }
 
-    /// A borrow that may wait. If it does, it takes `waker`.
+    /// Starts a borrow. If the borrow has to wait, the engine takes `waker`.
     pub fn borrow(&mut self, request: &mut Request, waker: &mut Option<Waker>) -> BorrowStart<T> {
         let is_retry = request.since.is_some();
         let since = *request.since.get_or_insert(self.now.mono);
@@ -92,8 +92,8 @@ impl<T: Poolable> Engine<T> {
         let had_waiters = !self.waiters.is_empty();
         let found = self.overtake(true);
         let found = found.ok_or_else(|| self.waiters.join(since, deadline));
-        // Behind other waiters in a saturated pool there is nothing to decide, and no reason to end
-        // a lull.
+        // A new waiter behind others in a saturated pool changes nothing, and `balance` would end
+        // the bypass window early.
         if had_waiters && self.is_saturated() {
             self.note_peaks();
         } else {
@@ -118,14 +118,15 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// The part of a claim that needs only the wall clock: a good object that is already assigned.
+    /// Takes an assigned object if it is still good. This shortcut avoids reading the precise
+    /// clock.
     pub fn claim_assigned(&mut self, ticket: Ticket, wall: Nanos) -> Option<Box<Entry<T>>> {
         let entry = self.waiters.assigned_to(ticket)?;
         self.is_still_good(entry, wall)
             .then(|| self.waiters.leave(ticket)?.ok())?
     }
 
-    /// A waiter looks for its answer. `clone`, if given, is a clone of `waker` for it to keep.
+    /// Collects a waiter's answer. `clone`, if given, is a clone of `waker` for the engine to keep.
     pub fn claim(&mut self, ticket: Ticket, waker: &Waker, clone: &mut Option<Waker>) -> Claim<T> {
         if !self.waiters.is_answered(ticket) {
             self.recheck_waiter(ticket, clone.is_none());
@@ -149,7 +150,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// A waiter gives up. Whatever it was given or woken for goes to the next.
+    /// Removes a waiter. Any object that it was assigned or offered goes to the next.
     pub fn cancel(&mut self, ticket: Ticket) {
         self.end_wait(ticket);
         if let Some(waker) = self.waiters[ticket].waker.take() {
@@ -163,7 +164,7 @@ impl<T: Poolable> Engine<T> {
         self.balance();
     }
 
-    /// Passes a sound, returned object on. A young first waiter is only told of it.
+    /// Passes a usable, returned object on. Before its turn, the first waiter is only woken.
     pub(super) fn pass_on(&mut self, entry: Box<Entry<T>>) {
         match (self.waiters.first(), self.upcoming_turn()) {
             (Some(first), Some(turn)) if !self.config.test_on_borrow => {
@@ -202,8 +203,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// The executor of the jobs may be gone, or no longer driven. A waiter that is polled tells the
-    /// pool of its own.
+    /// Wakes a waiter, because its poll registers a live executor. The jobs' own may have stopped.
     pub(super) fn wake_for_executor(&mut self) {
         if let Some(last) = self.waiters.last().filter(|_| self.config.cancellable) {
             self.wake(last);
@@ -230,7 +230,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Refuses even those that have an object to claim.
+    /// Refuses every waiter, including those that have an object to claim.
     pub(super) fn refuse_all_waiters(&mut self, error: &PoolError) {
         self.refuse_waiters(0, error);
         for ticket in self.waiters.with_objects() {
@@ -252,7 +252,7 @@ impl<T: Poolable> Engine<T> {
             self.balance();
             self.begin_bypass_window();
         } else if is_new_poll && self.lanes.gate().is_some() {
-            // It is running anyway, so it need not sit out the lull.
+            // The waiter is running anyway, so it need not wait for the bypass window to end.
             self.balance();
         }
     }
@@ -282,11 +282,11 @@ impl<T: Poolable> Engine<T> {
         self.pop_ready(can_wait, !can_wait)
     }
 
-    /// Takes the next idle object if it can be lent unchecked. With `any`, settles for the newest
-    /// where FIFO order would validate the oldest.
+    /// Takes the next idle object if it can be lent unchecked. With `any`, it falls back to the
+    /// newest where FIFO order would validate the oldest.
     fn pop_ready(&mut self, can_wait: bool, any: bool) -> Option<Box<Entry<T>>> {
         let (wall, config) = (self.now.wall, &self.config);
-        // With test_on_borrow, only a borrower that cannot wait takes an earlier check on trust.
+        // With test_on_borrow, only a borrower that cannot wait accepts an earlier validation.
         let (test, stale_after) = (config.test_on_borrow, config.stale_after);
         let is_ready = |entry: &Entry<T>| {
             !entry.is_stale(wall, stale_after) && (!test || (entry.is_validated && !can_wait))
@@ -310,14 +310,15 @@ impl<T: Poolable> Engine<T> {
 
     /// Whether an assigned object may still be lent, however long its waiter took to run.
     fn is_still_good(&self, entry: &Entry<T>, wall: Nanos) -> bool {
-        // The floor lets a slow waiter make progress under the strictest settings.
+        // Without the floor, strict settings could make every object stale before a slow waiter
+        // runs.
         let stale_after = self.config.stale_after.max(SECOND);
         self.lanes.is_current(entry)
             && (entry.is_new || !entry.is_expired(wall))
             && !entry.is_stale(wall, stale_after)
     }
 
-    /// The first waiter and the time when its turn comes, if that is still ahead.
+    /// When the first waiter's turn comes, if that is still ahead.
     fn upcoming_turn(&self) -> Option<Nanos> {
         let first = self.waiters.first()?;
         let turn = self.waiters[first].since.saturating_add(OVERTAKING);
@@ -325,8 +326,8 @@ impl<T: Poolable> Engine<T> {
         (self.now.mono < turn).then_some(turn)
     }
 
-    /// After each offer there is a short lull in which returns wake nobody. While borrowers use the
-    /// lulls to take objects straight back, each is longer than the last, up to the waiter's turn.
+    /// Starts a *bypass window*, in which returns go to the lanes and wake nobody. While borrowers
+    /// take objects straight back, the windows grow (4, 16, 64 µs...) up to the waiter's turn.
     fn begin_bypass_window(&mut self) {
         if let Some(turn) = self.upcoming_turn() {
             self.bypass_windows = (self.bypass_windows + 1).min(5);
@@ -335,7 +336,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Lets returns use the lanes beside a waiter. The timer collects what is left at its `turn`.
+    /// Opens the lanes although somebody waits. At `turn`, the timer collects what is left in them.
     fn leave_unassigned_until(&mut self, until: Nanos, turn: Nanos) {
         if self.may_use_lanes() {
             self.lanes.open_until(until);
@@ -357,7 +358,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Counts a wait, unless the borrow is answered as it arrives.
+    /// Records the wait time, unless the borrow was answered as it arrived.
     fn end_wait(&mut self, ticket: Ticket) {
         let waiter = &mut self.waiters[ticket];
         if std::mem::take(&mut waiter.is_waiting) {

@@ -3,8 +3,8 @@
 use crate::config::PoolConfig;
 use crate::time::{NEVER, Nanos, nanos, nanos_or_never};
 
-/// A checked [`PoolConfig`], with each absent limit as one that is never reached. What a hit
-/// reads comes first.
+/// A checked [`PoolConfig`], with each absent limit as one that is never reached. The fields that
+/// the fast path reads come first, so that they share a cache line.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct EngineConfig {

@@ -12,7 +12,7 @@ pub(super) struct Creator {
     started: bool,
     /// How many objects the warm-up wants, until they exist.
     warm_up: usize,
-    /// Likewise for `fill`, which also stops at a failure.
+    /// How many objects `fill` wants, until they exist or a create fails.
     goal: usize,
     /// A borrow was refused without waiting, and no job has started since.
     pub refused: bool,
@@ -30,7 +30,6 @@ pub(super) struct Success {
     pub took: Nanos,
 }
 
-/// What a create is for.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
     Borrower,
@@ -145,7 +144,8 @@ impl<T: Poolable> Engine<T> {
                 while self.try_validate(JobKind::Check) {}
             }
         }
-        // A check beats a create that is under way, unless that create replaced a slow check.
+        // A validation is faster than a create in flight, so it starts anyway, unless checks are
+        // slow.
         let has_slow_checks = self.jobs.slow_checks() > 0;
         let covered = |engine: &Self| match has_slow_checks {
             true => engine.jobs.covering(),
@@ -154,13 +154,14 @@ impl<T: Poolable> Engine<T> {
         while demand > covered(self) && self.try_validate(JobKind::Validate) {}
         while demand > self.jobs.covering() && self.try_create(Purpose::Borrower) {}
 
-        // A refused borrower's job is put off only by the back-off, or for want of a shared slot.
+        // A refusal is remembered only while the back-off or the lack of a shared slot delays its
+        // job.
         let backoff = &self.creator.backoff;
         let is_paused = backoff.is_failing() || self.now.mono < backoff.next_attempt();
         self.creator.refused &= self.jobs.covering() == 0 && (is_paused || self.wants_slot());
     }
 
-    /// A borrower that has gone does not keep its key in the queue for a slot.
+    /// Withdraws the slot request of a refused borrower, which is no longer there to use the slot.
     pub(super) fn forget_refusal(&mut self) {
         self.creator.refused &= !self.wants_slot();
     }
@@ -200,7 +201,8 @@ impl<T: Poolable> Engine<T> {
         may_start
     }
 
-    /// During an outage there is one probe at a time. A create that is past hope does not count.
+    /// An outage allows one create at a time. Stuck creates do not count, or they would block
+    /// retries.
     fn has_free_create_task(&self) -> bool {
         let limit = match self.creator.backoff.is_failing() {
             true => 1,
@@ -209,13 +211,13 @@ impl<T: Poolable> Engine<T> {
         self.jobs.count(JobKind::Create) - self.jobs.stuck_creates() < limit
     }
 
-    /// The latest of a run of failures, if that is what keeps the pool from growing.
+    /// The latest create error, if failing creates are what keeps the pool from growing.
     pub fn outage(&self) -> Option<&Cause> {
         let is_below_cap = self.creator.backoff.is_failing() && self.existing() < self.max_active;
         self.creator.last_error.as_ref().filter(|_| is_below_cap)
     }
 
-    /// Somebody has come for an object.
+    /// Starts the warm-up on first use, and forgets an outage that no longer says anything.
     pub(super) fn note_demand(&mut self) {
         self.creator.start(&self.config);
         self.end_dormancy();
@@ -223,7 +225,7 @@ impl<T: Poolable> Engine<T> {
             return;
         }
         let is_inactive = self.waiters.is_empty() && self.jobs.count(JobKind::Create) == 0;
-        // A caller has an executor, so it should not pay for the lack of one.
+        // This caller brings an executor, so a failure for lack of one must not delay it.
         if self.creator.lacks_executor
             || (is_inactive && self.creator.backoff.is_stale(self.now.mono))
         {

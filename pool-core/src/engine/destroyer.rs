@@ -45,7 +45,7 @@ impl<T: Poolable> Engine<T> {
 
     fn shrink_by_age(&mut self) {
         let wall = self.now.wall;
-        // Those that must go come first, so that the rest are measured against what will be left.
+        // Expired objects go first, so that `min_idle` is compared with what will really be left.
         let mut survivors = Vec::with_capacity(self.idle.len());
         for entry in self.idle.take_all() {
             if self.is_past_lifetime(&entry) {
@@ -65,7 +65,7 @@ impl<T: Poolable> Engine<T> {
                 surplus -= 1;
                 self.destroy(entry, Reason::Idle);
             } else if entry.has_future_timestamp(wall) {
-                // Its real age is unknown: start its idle time again, and make sure that it works.
+                // The object's real age is unknown, so its idle time restarts and it is validated.
                 entry.last_used = wall;
                 self.start_on(JobKind::Check, entry);
             } else if unchecked >= self.config.keep_alive_after {
@@ -105,7 +105,7 @@ impl<T: Poolable> Engine<T> {
 
     /// Takes back the slot of a loan that is not busy, unless the loan has ended meanwhile.
     pub fn reclaim(&mut self, loan: &OverdueLoan<T::Record>) {
-        // An object leaves the registry only after its loan has ended, so the key is still its own.
+        // An object leaves the registry only after its loan has ended, so `index` is valid below.
         if loan.record.tracked_since() != Some(loan.since) {
             return;
         }

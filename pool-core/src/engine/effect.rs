@@ -17,18 +17,18 @@ pub(crate) enum SideEffect<T: Poolable> {
     /// Call the factory in the background. A create has no entry.
     Run(JobId, JobKind, Option<Box<Entry<T>>>),
     Interrupt(Arc<T::Record>),
-    /// Only the factory's code can say whether this loan is busy.
+    /// Only the factory can say whether the loan is busy, and it must not run under the lock.
     ReclaimUnlessBusy(Box<OverdueLoan<T::Record>>),
     Log(Box<Event>),
     LogStats,
     /// This key of a keyed pool is no longer in use.
     Forget,
-    /// Dropping a waker or an error runs foreign code, which may come back to the pool.
+    /// Dropping a waker or an error runs the user's code, which may call the pool and deadlock.
     DropWaker(#[expect(dead_code, reason = "only dropped")] Waker),
     Drop(#[expect(dead_code, reason = "only dropped")] Box<dyn Send>),
 }
 
-/// A failed call to the factory, and what the factory makes of it.
+/// A failed call to the factory, as the factory classifies it.
 pub(crate) struct CallFailure {
     pub cause: Cause,
     pub fatal: bool,

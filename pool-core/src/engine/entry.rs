@@ -9,28 +9,28 @@ use crate::time::{MILLISECOND, NEVER, Nanos};
 /// Where a borrow was made.
 pub(crate) type CallSite = &'static Location<'static>;
 
-/// How far ahead a stamp may be because another thread read the clock a moment later.
+/// How far ahead a timestamp may be only because another thread read the clock a moment later.
 const CLOCK_SKEW: Nanos = 50 * MILLISECOND;
 
-/// Aligned so that two threads' entries never share a cache line. Times are on the wall clock.
+/// The alignment keeps two threads' entries off one cache line. Times are on the wall clock.
 #[repr(align(128))]
 pub(crate) struct Entry<T: Poolable> {
     pub object: T,
     pub record: Arc<T::Record>,
-    /// The pool's generation when the object was last known to be sound.
+    /// The pool's generation when the object was last known to be usable.
     pub generation: u64,
     pub(super) expires_at: Nanos,
     /// When it was made, returned, or validated for a borrower.
     pub last_used: Nanos,
     /// When it last passed a check that no borrower had asked for.
     pub(super) last_checked: Nanos,
-    /// The seat of the thread that last put it in a lane.
+    /// The lane id of the thread that last put it in a lane.
     pub lane_id: u32,
-    /// How often it has been returned to a lane beside a waiter since it last came to the lock.
+    /// How many of its returns have bypassed a waiter since it last came to the lock.
     pub bypasses: u32,
-    /// On its way from the factory to its first borrower.
+    /// Whether it is on its way from the factory to its first borrower.
     pub(super) is_new: bool,
-    /// Validated since its last loan.
+    /// Whether it has been validated since its last loan.
     pub(super) is_validated: bool,
     /// Its place in the registry.
     pub(super) index: usize,
@@ -71,7 +71,7 @@ impl<T: Poolable> Entry<T> {
     }
 }
 
-/// The engine's own line about an object.
+/// What the engine keeps about an object, wherever the object's entry is.
 pub(super) struct Registration<R> {
     pub record: Arc<R>,
     /// The monotonic time when it was made.

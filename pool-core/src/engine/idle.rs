@@ -5,8 +5,8 @@ use std::mem;
 
 use super::{Entry, Poolable};
 
-/// Always sorted, so the newest entry is also the least likely to need validation. Druid lets
-/// keep-alive break this order.
+/// The stack is always sorted, so the newest entry is also the least likely to need validation.
+/// Druid lets keep-alive break this order.
 pub(super) struct IdleStack<T: Poolable>(VecDeque<Box<Entry<T>>>);
 
 impl<T: Poolable> Default for IdleStack<T> {
@@ -38,7 +38,6 @@ impl<T: Poolable> IdleStack<T> {
         self.iter().next()
     }
 
-    /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &Entry<T>> {
         self.0.iter().map(|entry| &**entry)
     }
@@ -47,7 +46,6 @@ impl<T: Poolable> IdleStack<T> {
         self.0.pop_front()
     }
 
-    /// Takes the newest or the oldest entry, if `wanted` says so.
     pub fn pop_if(
         &mut self,
         newest: bool,

@@ -35,13 +35,13 @@ impl JobKind {
 /// A job passes through these in order, for as long as it lasts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
-    /// A waiter can count on it.
+    /// The job is expected to end soon, so a waiter that it *covers* gets no second job.
     Covering,
-    /// Within its timeout, but no longer counted on.
+    /// The job is within its timeout, but too slow to cover a waiter.
     Slow,
-    /// Past its timeout and told to stop.
+    /// The job is past its timeout and has been told to stop.
     Overdue,
-    /// It has not stopped, and its slot could not be written off.
+    /// The job has not stopped. It holds its slot until that can be written off.
     Stuck,
 }
 
@@ -113,7 +113,7 @@ impl<R> JobTable<R> {
         self.jobs.is_empty()
     }
 
-    /// The jobs that hold a slot. So do all that the counts below count.
+    /// The jobs that hold a slot. The counts below also leave out written-off jobs.
     pub fn in_flight(&self) -> usize {
         self.in_flight
     }
@@ -154,7 +154,6 @@ impl<R> JobTable<R> {
         self.counts[JobKind::Create as usize][Phase::Stuck as usize]
     }
 
-    /// The one count of jobs that hold no slot.
     pub fn written_off_creates(&self) -> usize {
         self.written_off_creates
     }

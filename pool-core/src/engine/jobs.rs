@@ -10,15 +10,15 @@ use super::{CallFailure, Engine, Entry, Event, JobId, JobKind, Poolable, SideEff
 use crate::stats::Reason;
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND, between};
 
-/// How long a waiter counts on a create, and on any other job, before it gets a second one.
+/// How long a create, and any other job, covers a waiter before that waiter gets a second job.
 const CREATE_COVERS: Nanos = SECOND;
 const CHECK_COVERS: Nanos = 100 * MILLISECOND;
 
-/// How long an overdue async job has to stop before its slot is written off. It fails to if its
+/// How long an overdue async job has to stop before its slot is written off. It cannot stop if its
 /// executor is blocked or no longer driven.
 const GRACE: Nanos = 100 * MILLISECOND;
 
-/// A check may take this many times as long as the last one before the factory counts as silent.
+/// A timeout blames the factory once a check takes this many times as long as the last one.
 const CHECK_SLACK: Nanos = 4;
 
 /// How the latest validation or reset ended. It tells an overloaded pool from a failing factory.
@@ -61,7 +61,7 @@ impl<T: Poolable> Engine<T> {
         self.launch(job, Some(entry));
     }
 
-    /// It is counted apart, since it says nothing about the health of the pool's objects.
+    /// These validations are counted apart, since they say nothing about the pool's health.
     pub(super) fn start_requested_validation(&mut self, entry: Box<Entry<T>>) {
         let job = self.new_job(JobKind::Check, Some(&entry));
         self.counters.stats.requested_validations += 1;
@@ -76,7 +76,8 @@ impl<T: Poolable> Engine<T> {
         self.start_destroy(entry, reason, true);
     }
 
-    /// An async job has to wait. Returns whether it is overdue and should stop instead.
+    /// Stores the waker of a pending job. Returns whether the job is overdue and should stop
+    /// instead.
     pub fn suspend_job(&mut self, id: JobId, waker: &mut Option<Waker>) -> bool {
         std::mem::swap(self.jobs.waker(id), waker);
         self.config.cancellable && self.jobs.get(id).phase >= Phase::Overdue
@@ -118,8 +119,8 @@ impl<T: Poolable> Engine<T> {
         self.balance();
     }
 
-    /// The executor dropped a job. It would probably drop the next one too, on this same stack, so
-    /// what follows is left to the timer.
+    /// Ends a job that its executor dropped. The timer starts any next job, because starting it
+    /// here would probably have it dropped too, and recurse.
     pub fn lose_job(&mut self, id: JobId, entry: Option<Box<Entry<T>>>) {
         let job = self.end_job(id);
         if job.kind == JobKind::Create && job.phase < Phase::Overdue {
@@ -149,7 +150,7 @@ impl<T: Poolable> Engine<T> {
         self.write_off_stuck_jobs();
     }
 
-    /// How many objects are in a validation or a reset that gives no cause for concern.
+    /// How many validations and resets are running at a normal speed.
     pub(super) fn healthy_checks(&self) -> usize {
         let Some(oldest) = self.jobs.oldest_check_start() else {
             return 0;
@@ -168,7 +169,7 @@ impl<T: Poolable> Engine<T> {
             }
             Some(LastCheck::Failed) => 0,
             None if is_within(oldest, CHECK_COVERS) => all,
-            // Nothing says yet how long a reset takes, and its object was in use a moment ago.
+            // No check has ended yet to compare with. An object in a reset worked a moment ago.
             None => resets,
         }
     }
@@ -221,7 +222,8 @@ impl<T: Poolable> Engine<T> {
 
     fn end_job(&mut self, id: JobId) -> JobState<T::Record> {
         let mut job = self.jobs.remove(id);
-        // After a destroy this is the last of the record, and of the interrupter in it.
+        // After a destroy, dropping the record drops the user's interrupter, so it leaves the lock
+        // first.
         let record = job.record.take().filter(|_| job.kind == JobKind::Destroy);
         if job.waker.is_some() || record.is_some() {
             let leftovers = (job.waker.take(), record);
@@ -270,7 +272,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Takes in a new object. A late one is welcome too, if there is room.
+    /// Takes in a new object. One whose create was written off is kept only if a slot is free.
     fn adopt(&mut self, job: &JobState<T::Record>, new: NewObject<T>) {
         self.note_create_success(job.started);
         self.last_check
@@ -324,7 +326,7 @@ impl<T: Poolable> Engine<T> {
         }
         if job.kind != JobKind::Reset {
             entry.is_validated = true;
-            // It has answered any suspicion from before the check, but a retirement stands.
+            // Passing clears the suspicion from an earlier fatal error, but not a retirement.
             if !self.is_retired(entry.generation) {
                 entry.generation = job.generation;
             }
@@ -334,8 +336,8 @@ impl<T: Poolable> Engine<T> {
         self.deliver(entry);
     }
 
-    /// Passes on what a job produced. It goes straight to a waiter: on the stack, strict settings
-    /// could find it stale or expired at once, and never let anyone have it.
+    /// Hands a job's object straight to a waiter. On the stack, strict settings could find it stale
+    /// or expired at once, and nobody would ever get it.
     fn deliver(&mut self, entry: Box<Entry<T>>) {
         let Some(mut entry) = self.keep_if_usable(entry) else {
             return;

@@ -1,5 +1,5 @@
-//! What an engine does differently as one key of a keyed pool: its half of the talk with the
-//! [`allocator`](super::allocator), and knowing when it may be forgotten.
+//! What an engine does differently as one key of a keyed pool: it asks the
+//! [`allocator`](super::allocator) for slots, and works out when the key may be forgotten.
 
 use super::allocator::{Command, GroupStatus, KeyStatus, RequestClass, SlotCounts, SlotRequest};
 use super::creator::Purpose;
@@ -7,42 +7,42 @@ use super::{Engine, Entry, JobKind, Poolable, SideEffect};
 use crate::stats::{Reason, SharedLimit};
 use crate::time::{MILLISECOND, NEVER, Nanos, SECOND};
 
-/// How long a successful create speaks for its key.
+/// How long a key counts as proven after a successful create.
 const PROVEN_FOR: Nanos = 60 * SECOND;
 
-/// Moving a slot costs a destroy and a create. If keys that both have objects took slots from each
-/// other in strict order, every other loan would pay that. So the waiter of a key that has objects
-/// ranks as if it had come this many creates later, up to a limit.
+/// The waiter of a key that has objects ranks as if it had come four creates later: 20 ms, if a
+/// create takes 5 ms. Otherwise two busy keys would move a slot, at the cost of a destroy and a
+/// create, on every other loan.
 const PENALTY_CREATES: u64 = 4;
 const MAX_PENALTY: Nanos = 100 * MILLISECOND;
 
-/// The waiters that jobs work for are skipped one by one, so there is a limit.
+/// Finding the first uncovered waiter walks the queue under the lock, so the walk is limited.
 const MAX_SKIPPED: usize = 32;
 
 #[derive(Default)]
 pub(super) struct KeyState {
     group: GroupStatus,
-    /// A slot that the broker has just granted.
+    /// A slot that the allocator has just granted.
     grant: Option<RequestClass>,
     request: Option<SlotRequest>,
     idle_since: Option<Nanos>,
-    /// It had nothing to evict, so every return passes the lock until the shortage is over.
+    /// The key had nothing to evict, so every return takes the lock until the shortage is over.
     intercepts_returns: bool,
-    /// Since when it has had no objects and no borrowers.
+    /// Since when the key has had no objects and no borrowers.
     unused_since: Option<Nanos>,
-    /// It has been quiet since a destroyer run, and has no jobs.
+    /// The key has been unused since a destroyer run, and has no jobs.
     is_dormant: bool,
 }
 
 impl<T: Poolable> Engine<T> {
-    /// Comes before each change of a key.
+    /// The group calls this before each change of a key.
     pub fn set_group_status(&mut self, group: GroupStatus) {
         let keyed = self.keyed.get_or_insert_default();
         keyed.group = group;
         keyed.intercepts_returns &= group.has_shortage;
     }
 
-    /// Comes after each change of a key.
+    /// The group calls this after each change of a key.
     pub fn status(&mut self) -> KeyStatus {
         let (class, creating) = (self.borrower_class(), self.jobs.count(JobKind::Create));
         let counts = SlotCounts {
@@ -93,7 +93,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// The statistics of a key at rest do not change by themselves, and it has no objects to count.
+    /// A dormant key's statistics do not change, so the group need not read them again.
     pub fn is_dormant(&self) -> bool {
         self.keyed.as_ref().is_some_and(|keyed| keyed.is_dormant)
     }
@@ -103,7 +103,7 @@ impl<T: Poolable> Engine<T> {
         self.has_idled_out() && self.jobs.is_empty() && !self.creator.refused
     }
 
-    /// Whether a create may take a slot. If not, the broker will hear of it.
+    /// Whether a create may take a slot. If not, the next status requests one.
     pub(super) fn claim_shared_slot(&mut self, purpose: Purpose) -> bool {
         if self.keyed.is_none() {
             return true;
@@ -161,8 +161,8 @@ impl<T: Poolable> Engine<T> {
         starving_since.is_some_and(|starving_since| starving_since <= own())
     }
 
-    /// Ends a destroyer run. A quiet key skips the runs until it can be forgotten, so that
-    /// thousands of them cost no time.
+    /// Lets an unused key skip the destroyer's runs until it can be forgotten, so that thousands of
+    /// such keys cost no time.
     pub(super) fn go_dormant(&mut self) {
         let Some(at) = self.forget_at().filter(|_| self.jobs.in_flight() == 0) else {
             return;
@@ -175,7 +175,6 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Ends the rest of a quiet key.
     pub(super) fn end_dormancy(&mut self) {
         if let Some(keyed) = &mut self.keyed
             && keyed.unused_since.take().is_some()
@@ -187,7 +186,7 @@ impl<T: Poolable> Engine<T> {
 
     fn evict(&mut self, cutoff: Nanos) {
         self.sweep_lanes();
-        // Nothing is out of sight now, so the next standing is exact.
+        // The lanes are empty now, so the next status is exact.
         self.keyed().idle_since = None;
         let is_old_enough = |entry: &Entry<T>| entry.last_used.min(self.now.wall) <= cutoff;
         if self.idle.is_empty() || !self.waiters.is_empty() {
@@ -198,7 +197,7 @@ impl<T: Poolable> Engine<T> {
     }
 
     fn slot_request_for(&self, purpose: Purpose) -> SlotRequest {
-        // One more create that hangs would keep its slot for good.
+        // Another hung create could not be written off, so it would keep its slot for good.
         let has_hung_too_often = self.jobs.written_off_creates() > 0 && !self.may_write_off();
         let class = match (self.borrower_class(), purpose) {
             (RequestClass::Proven, Purpose::Borrower) => RequestClass::Proven,

@@ -1,7 +1,7 @@
-//! Druid's pool algorithm as a state machine: no threads, no clock and no factory.
+//! Druid's pool algorithm as a state machine: no threads, clock, atomics or factory.
 //!
 //! Each method runs under the pool's one lock. It changes the state for the time passed to
-//! [`Engine::set_time`], and leaves whatever has to happen outside the lock as an [`SideEffect`].
+//! [`Engine::set_time`], and leaves whatever has to happen outside the lock as a [`SideEffect`].
 //!
 //! An object is one boxed [`Entry`], so it has one owner at a time, and that owner is its state:
 //!
@@ -23,9 +23,9 @@
 //! | `recycle`, `handleFatalError` | [`recycle`] |
 //! | `CreateConnectionThread`, `empty` | [`creator`] |
 //! | `DestroyTask`, `shrink`, `removeAbandoned` | [`destroyer`] |
-//! | `connections[]` | [`idle`], with [`lanes`] as its tail |
+//! | `connections[]` | [`idle`], with the [lanes](crate::lanes) as its top |
 //!
-//! A keyed pool has one engine for each key, and a [`allocator`] that shares the slots between them.
+//! A keyed pool has one engine for each key, and an [`allocator`] that shares slots between them.
 
 mod allocator;
 mod backoff;
@@ -67,13 +67,12 @@ use crate::error::PoolError;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, Now};
 
-/// What every hand-off writes comes first, so that it crosses between cores with the lock.
+/// The fields that every hand-off writes come first, so that they share cache lines with the lock.
 #[repr(C)]
 pub(crate) struct Engine<T: Poolable> {
     now: Now,
     waiters: waiters::Waiters<T>,
     effects: SideEffects<T>,
-    /// Only if this is one key of a keyed pool.
     keyed: Option<Box<keyed::KeyState>>,
     counters: report::Counters,
 
@@ -94,9 +93,9 @@ pub(crate) struct Engine<T: Poolable> {
     last_check: Option<jobs::LastCheck>,
     creator: creator::Creator,
     generations: recycle::Generations,
-    /// How many lulls in a row borrowers have used to take objects straight back.
+    /// How many bypass windows in a row borrowers have used to take objects straight back.
     bypass_windows: u32,
-    /// Callers of `fill` and `close`, who look again after every change.
+    /// The callers of `fill` and `close_gracefully`, who are woken after every change.
     watchers: Vec<Waker>,
 
     next_shrink: Nanos,
@@ -149,14 +148,15 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Callers read the clock before they get the lock, so their readings arrive out of order.
+    /// Callers read the clock before they get the lock, so an older reading must not move time
+    /// back.
     pub fn set_time(&mut self, now: Now) {
         self.now.mono = self.now.mono.max(now.mono);
         self.now.wall = now.wall;
     }
 
     pub fn take_effects(&mut self) -> SideEffects<T> {
-        // Not writing keeps the cache line shared.
+        // `mem::take` would write even to an empty list, and take its cache line from other cores.
         match self.effects.is_empty() {
             true => SideEffects::new(),
             false => mem::take(&mut self.effects),
@@ -187,8 +187,8 @@ impl<T: Poolable> Engine<T> {
         self.balance();
     }
 
-    /// Restores the invariants after any change: no object idles beside a waiter, every waiter has
-    /// a job working for it, and the lanes are open only while they hide nothing that is needed.
+    /// Restores the invariants after any change: no object idles while somebody waits, every waiter
+    /// has a job working for it, and the lanes are open only while nobody needs what is in them.
     fn balance(&mut self) {
         if !self.lanes_may_open() {
             self.shut_lanes();
@@ -232,8 +232,7 @@ impl<T: Poolable> Engine<T> {
         self.slots == 0 && self.written_off == 0
     }
 
-    /// Whether a closed pool has destroyed every object that it could: the rest are lent, unborn or
-    /// past hope.
+    /// Whether a closed pool has ended all its destroys, apart from those that are written off.
     pub fn has_finished_destroys(&self) -> bool {
         self.jobs.in_flight() == self.jobs.count(JobKind::Create)
     }
@@ -291,7 +290,7 @@ impl<T: Poolable> Engine<T> {
         self.config.use_lanes && !self.closed && !self.is_over_cap() && !self.intercepts_returns()
     }
 
-    /// Sends all returns to the lock from now on, and fetches those that came before.
+    /// Sends all returns to the lock from now on, and collects the objects already in the lanes.
     fn shut_lanes(&mut self) {
         if self.lanes.shut() {
             self.sweep_lanes();

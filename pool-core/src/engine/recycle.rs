@@ -4,7 +4,7 @@ use super::backoff::Stage;
 use super::{CallFailure, Engine, Entry, Event, JobKind, LaneControl, Poolable};
 use crate::stats::Reason;
 
-/// What the end of a loan leaves.
+/// The state of an object at the end of its loan.
 pub(crate) enum ReturnState {
     Clean,
     Dirty,
@@ -14,7 +14,7 @@ pub(crate) enum ReturnState {
     Reclaimed,
 }
 
-/// Marks all objects at once, lent ones too, without touching them.
+/// Advancing a generation marks all objects at once, lent ones too, without touching them.
 #[derive(Default)]
 pub(super) struct Generations {
     pub current: u64,
@@ -50,8 +50,8 @@ impl<T: Poolable> Engine<T> {
         self.balance();
     }
 
-    /// The part of a clean return that needs no clock: shelves a sound object if nobody waits, and
-    /// otherwise gives it back.
+    /// Puts a clean object on the stack if nobody waits, and otherwise returns it to the caller.
+    /// This shortcut avoids reading the precise clock.
     pub fn put_idle_uncontended(&mut self, entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
         let is_routine = self.waiters.is_empty()
             && !self.config.test_on_return
@@ -73,7 +73,7 @@ impl<T: Poolable> Engine<T> {
         self.balance();
     }
 
-    /// The borrower keeps the object for good.
+    /// Frees the slot of an object that its borrower keeps for good.
     pub fn detach(&mut self, entry: &Entry<T>, reclaimed: bool) {
         self.unregister(entry);
         self.counters.stats.detached += 1;
@@ -87,7 +87,7 @@ impl<T: Poolable> Engine<T> {
         self.recheck_all();
     }
 
-    /// Examines the idle objects now, and all others when they next come by.
+    /// Examines the idle objects now, and all others when they next reach the lock.
     pub fn recheck_all(&mut self) {
         self.generations.current += 1;
         self.lanes.set_generation(self.generations.current);
@@ -106,8 +106,8 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Returns the object if it is sound. Otherwise has it destroyed or, if it is only suspect,
-    /// validated.
+    /// Returns the object if it is usable. Otherwise starts to destroy it or, after a fatal error,
+    /// to validate it.
     pub(super) fn keep_if_usable(&mut self, mut entry: Box<Entry<T>>) -> Option<Box<Entry<T>>> {
         if let Some(reason) = self.reason_to_destroy(&entry) {
             self.destroy(entry, reason);
@@ -121,7 +121,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// Destroys an object that failed, and draws the consequences for the others.
+    /// Destroys an object that failed. After a fatal error, all older objects become suspect.
     pub(super) fn reject(
         &mut self,
         entry: Box<Entry<T>>,
@@ -132,7 +132,7 @@ impl<T: Poolable> Engine<T> {
         self.destroy(entry, reason);
         let Some(failure) = failure else { return };
         let cause = failure.cause.clone();
-        // A suspect's failure is old news: its siblings are being checked already.
+        // If the object was already suspect, the others are being validated anyway.
         if failure.fatal && !was_suspect {
             self.counters.stats.fatal_errors += 1;
             self.generations.suspect_before = self.generations.current + 1;

@@ -17,7 +17,7 @@ use crate::time::{MILLISECOND, Nanos, between};
 #[repr(C)]
 pub(super) struct Counters {
     pub wait_time: DurationCounts,
-    /// The counters and peaks. The rest is filled in when somebody asks.
+    /// Only the counters and peaks are kept up to date. [`Engine::stats`] fills in the rest.
     pub stats: PoolStats,
     pub create_time: DurationCounts,
     /// The hold times of the objects that are gone. Each live object keeps its own.
@@ -35,7 +35,7 @@ impl Counters {
     }
 }
 
-/// Why borrowers are not being served. One serves all that time out together.
+/// Why borrowers are not being served. Those that time out together share one diagnosis.
 #[derive(Clone)]
 pub(super) enum Diagnosis {
     Exhausted(Arc<Usage>),
@@ -92,14 +92,12 @@ impl<T: Poolable> Engine<T> {
         self.creator.last_error.clone()
     }
 
-    /// The longest held first.
     pub fn loans(&self) -> Vec<Loan> {
         let mut loans: Vec<_> = self.current_loans().collect();
         loans.sort_by_key(|loan| Reverse(loan.held));
         loans
     }
 
-    /// The longest idle first.
     pub fn idle_objects(&mut self) -> Vec<IdleObject> {
         self.sweep_lanes();
         self.balance();
@@ -160,7 +158,7 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// A large pool that sheds load must not read every record for each refusal.
+    /// A large pool reuses its report for 10 ms, or each refusal would read every record.
     fn recent_usage(&mut self) -> Arc<Usage> {
         match &self.counters.usage {
             Some((until, usage)) if self.now.mono < *until => Arc::clone(usage),
@@ -174,8 +172,9 @@ impl<T: Poolable> Engine<T> {
         }
     }
 
-    /// An object leaves the stack only when the lanes are empty, so whenever the number outside the
-    /// stack reaches a new high, all of them are lent. That keeps this peak off the fast path.
+    /// The fast path need not track the active peak. An object leaves the stack only when the lanes
+    /// are empty, so whenever the number outside the stack reaches a new high, all of them are
+    /// lent.
     pub(super) fn note_peaks(&mut self) {
         let (active, wall) = (self.lent_or_assigned(), self.now.wall);
         let stats = &mut self.counters.stats;
@@ -184,13 +183,13 @@ impl<T: Poolable> Engine<T> {
         stats.waiting_peak.observe(self.waiters.len(), wall);
     }
 
-    /// This includes what lies in the lanes.
+    /// This count includes the idle objects in the lanes.
     fn lent_or_assigned(&self) -> usize {
         self.slots - self.idle.len() - self.jobs.in_flight()
     }
 
-    /// Tells loans from what lies in the lanes by the number of records that say "lent", so that
-    /// looking disturbs nothing.
+    /// Splits the objects outside the stack into lent ones and idle ones in the lanes. It uses the
+    /// records' count, `lent`, because sweeping the lanes would slow the borrowers down.
     fn active_and_idle(&self, lent: usize) -> (usize, usize) {
         let outside = self.lent_or_assigned() - self.waiters.assigned();
         let active = lent.min(outside);

@@ -10,7 +10,8 @@ use super::{Entry, Poolable};
 use crate::error::PoolError;
 use crate::time::{NEVER, Nanos, SECOND};
 
-/// A borrower's place. It is all that a pending borrow holds, so cancelling one loses nothing.
+/// A borrower's place in the queue. A pending borrow holds nothing else, so cancelling loses
+/// nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u32);
 
@@ -30,9 +31,9 @@ pub(super) struct Waiter<T: Poolable> {
     pub deadline: Nanos,
     /// `None` from a wake-up until the next poll.
     pub waker: Option<Waker>,
-    /// It was woken for an object that it has to come and take.
+    /// The waiter was woken for an idle object, which a newcomer may still take first.
     pub offered: bool,
-    /// It has really had to wait, and that wait is not yet in the statistics.
+    /// The borrow was not answered at once, and its wait is not yet in the statistics.
     pub is_waiting: bool,
     state: State<T>,
 }
@@ -62,7 +63,7 @@ pub(super) struct Waiters<T: Poolable> {
     /// Most waiters are served long before their deadline, so only deadlines up to this time are in
     /// the heap.
     horizon: Nanos,
-    /// Leaving does not search this heap. Its stale items are skipped, and dropped in bulk.
+    /// A waiter that leaves stays in this heap, to keep leaving O(1). Stale items are skipped.
     deadlines: BinaryHeap<Reverse<(Nanos, Ticket)>>,
 }
 
@@ -101,7 +102,7 @@ impl<T: Poolable> Waiters<T> {
         self.ends.previous
     }
 
-    /// When the waiter at this place in the queue came.
+    /// When the waiter at this place in the queue began to wait.
     pub fn since_of(&self, place: usize) -> Option<Nanos> {
         let next = |&ticket: &Ticket| match self[ticket].state {
             State::Queued(links) => links.next,

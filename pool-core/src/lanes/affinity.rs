@@ -1,15 +1,16 @@
-//! A thread's seat picks its lane in every pool. A thread that keeps finding another's entries in its
-//! lane takes a new seat.
+//! A thread's lane id picks its lane in every pool. Finding another thread's entry in that lane is
+//! a *collision*, and a thread that keeps colliding takes a new id.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const NONE: u32 = 0;
 
-/// How many strangers in other pools it takes to stop watching one.
+/// How many collisions in other pools are ignored while a thread waits for a second one in the same
+/// pool. Without a limit, one collision in a pool that it never uses again would pin it for good.
 const MAX_IGNORED: u8 = u8::MAX;
 
-/// The pool where a stranger was found, and the patience that is left.
+/// The pool of the remembered collision, and how many others may still be ignored.
 type LastCollision = Cell<(usize, u8)>;
 
 #[cfg(not(pool_loom))]
@@ -31,8 +32,8 @@ pub(super) fn current() -> u32 {
     }
 }
 
-/// Only a second stranger in the same pool shows that a lane is shared. A thread that moved at every
-/// first one would, among the many pools of a keyed pool, never stop moving.
+/// The thread moves only at its second collision in one pool, which shows that the lane is shared.
+/// If it moved at the first, it would never settle among the many pools of a keyed pool.
 #[cold]
 pub(super) fn note_collision(pool: usize) {
     LAST_COLLISION.with(|last| match last.get() {

@@ -1,8 +1,8 @@
 //! The top of the idle stack, spread over a few cache lines so that a borrow and a return can skip
 //! the lock. Ownership moves with the box that is swapped in or out.
 //!
-//! The danger is an entry that lands in a lane just after the engine has looked there, and then
-//! idles beside a waiter. So the engine writes the gate and then swaps every cell, and a return
+//! An entry that lands in a lane just after the engine has looked there would idle while somebody
+//! waits. To prevent that, the engine writes the *gate* and then swaps every cell, and a return
 //! swaps a cell and then reads the gate again. Both swaps are read-modify-writes of one cell, so
 //! either the engine finds the entry or the return sees the new gate.
 
@@ -29,25 +29,26 @@ use crate::time::Nanos;
 pub(crate) use record::LoanRecord;
 pub use recorder::HistogramRecorder;
 
-/// Entries in a lane. More than one, so that a thread can hold a few at a time.
+/// A lane has several cells, so that a thread that holds a few objects at a time still hits.
 const DEPTH: usize = if cfg!(pool_loom) { 1 } else { 4 };
 
 const SHUT: Nanos = 0;
 
-/// The most lanes of a pool, since a miss searches them all.
+/// The number of lanes is limited because a miss searches them all.
 const MAX_LANES: usize = 16;
 
 /// The lanes lie in the same allocation as the gate, so finding one reads no pointer.
 pub(crate) type Lanes<T> = GatedLanes<[CachePadded<Lane<T>>]>;
 
-/// Aligned so that its reference count is not on the line that every borrower reads.
+/// The alignment keeps the `Arc`'s reference count off the line that every borrower reads.
 #[repr(C, align(128))]
 pub(crate) struct GatedLanes<L: ?Sized> {
-    /// The gate: the monotonic time until which returns may use the lanes. Written under the lock.
+    /// The gate: the monotonic time until which returns may use the lanes. Only the engine writes
+    /// it.
     open_until: AtomicU64,
-    /// An entry of an older generation must pass the lock before it is lent. Written under the lock.
+    /// An entry of an older generation must pass the lock before it is lent.
     generation: AtomicU64,
-    /// Counts the pools of the process.
+    /// The pool's number within the process.
     pub serial: usize,
     lanes: L,
 }
@@ -145,11 +146,12 @@ impl<T: Poolable> LaneControl<T> for Lanes<T> {
     }
 }
 
-/// A ring of cells that works as a short stack. Only the cells are the truth. The rest are hints,
-/// exact for one thread, that save swapping an empty cell.
+/// A ring of cells that works as a short stack. `marked` and `top` are only hints, exact for one
+/// thread, that save swapping an empty cell.
 pub(crate) struct Lane<T: Poolable> {
     cells: [AtomicCell<Option<Box<Entry<T>>>>; DEPTH],
-    /// Set after a cell is filled and cleared before it is emptied, so a full cell ends up marked.
+    /// A mark is set after filling and cleared before emptying, so a full cell always ends up
+    /// marked.
     marked: [AtomicBool; DEPTH],
     /// The cell that was last filled or emptied. A thread with one object never moves it.
     top: AtomicUsize,
@@ -197,7 +199,7 @@ impl<T: Poolable> Lane<T> {
         is_marked.then(|| self.empty(place))?
     }
 
-    /// Swaps every cell, marked or not: that is the engine's half of the handshake.
+    /// Swaps even the unmarked cells, because a racing return may not have marked its cell yet.
     fn drain(&self) -> impl Iterator<Item = Box<Entry<T>>> {
         let top = self.top.load(Relaxed);
         (1..=DEPTH).filter_map(move |step| self.empty((top + step) % DEPTH))

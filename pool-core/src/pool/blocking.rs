@@ -55,11 +55,7 @@ impl<F: PooledObjectFactory> Pool<F> {
         Borrow::block(inner, &owner.factory, Location::caller(), max_wait)
     }
 
-    /// Borrows an object, waiting up to `timeout` instead of `max_wait`.
-    ///
-    /// # Errors
-    ///
-    /// As for [`get`](Self::get).
+    /// Borrows as [`get`](Self::get) does, but waits up to `timeout` instead of `max_wait`.
     #[track_caller]
     #[inline]
     pub fn get_timeout(&self, timeout: Duration) -> Result<Pooled<F::Object>, PoolError> {

@@ -26,7 +26,7 @@ impl Signal {
         self.woken.load(Relaxed)
     }
 
-    /// Returns whether it was woken, and starts listening again.
+    /// Returns whether the signal was woken, and resets it.
     pub fn take(&self) -> bool {
         self.woken.swap(false, Acquire)
     }
@@ -43,7 +43,7 @@ impl Signal {
         true
     }
 
-    /// Polls after each wake-up until there is a result. After `timeout` it also polls once unwoken,
+    /// Polls after each wake-up until there is a result. It also polls once when `timeout` passes,
     /// so that a deadline is noticed even if the timer thread is held up.
     pub fn drive<R>(
         self: &Arc<Self>,

@@ -39,7 +39,6 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         }
     }
 
-    /// Borrows on this thread.
     #[inline(always)]
     pub(crate) fn block(
         pool: &'pool PoolInner<T>,
@@ -66,7 +65,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         })
     }
 
-    /// Goes from one object to the next until the factory accepts one, within the one deadline.
+    /// Tries one object after another until `activate` accepts one, all within the one deadline.
     #[inline(never)]
     fn poll_queue(&mut self, waker: &Waker) -> Poll<Result<Pooled<T>, PoolError>> {
         self.pool.process.check()?;
@@ -92,7 +91,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
                 is_short_wait,
             } => {
                 (self.ticket, self.is_short_wait) = (Some(ticket), is_short_wait);
-                // Jobs that the timer starts for this waiter should run where it does.
+                // Jobs that the timer starts for this waiter should run on the waiter's runtime.
                 if is_short_wait {
                     self.pool.register_runtime();
                 }
@@ -107,7 +106,8 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
             self.ticket = None;
             return Poll::Ready(Ok(entry));
         }
-        // Cloning a waker is foreign code, so it happens outside the lock, and only if needed.
+        // Cloning a waker runs the executor's code, so it happens outside the lock, and only if
+        // needed.
         let mut clone = None;
         let answer = loop {
             match pool.update(|engine| engine.claim(ticket, waker, &mut clone)) {

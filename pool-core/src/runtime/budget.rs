@@ -6,8 +6,8 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-/// A task gives way after this many borrows in a row, if its thread has not done so for `SLICE`.
-/// Giving way can cost a system call, which a very fast loop would otherwise notice.
+/// A task yields after this many borrows in a row, if its thread has not yielded for `SLICE`.
+/// Yielding can cost a system call, which would slow a very fast loop down.
 const BORROWS: u32 = 128;
 const SLICE: Duration = Duration::from_micros(200);
 
@@ -16,7 +16,7 @@ thread_local! {
     static LAST_YIELD: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// Counts a borrow, and returns whether its task should give way first.
+/// Counts a borrow, and returns whether its task should yield first.
 #[inline]
 pub(super) fn is_spent() -> bool {
     // A model must take the same steps each time that it is replayed.
@@ -39,7 +39,7 @@ pub(super) async fn yield_now() {
     .await;
 }
 
-/// The task has had to wait anyway.
+/// Restarts the count, for a task that has yielded anyway.
 pub(super) fn renew() {
     LEFT.set(BORROWS);
 }

@@ -1,4 +1,4 @@
-//! Where a pool gets its time, and who rings its alarm.
+//! A pool's clocks, and the timer that goes with them.
 
 use std::sync::Arc;
 #[cfg(any(feature = "testing", pool_loom))]
@@ -69,7 +69,7 @@ impl Clock {
         }
     }
 
-    /// Sets a manual clock without ringing any alarm.
+    /// Sets a manual clock without firing any alarm.
     pub fn set(&self, now: Now) {
         if let Source::Manual(time) = &self.source {
             time[0].store(now.mono, SeqCst);

@@ -1,4 +1,4 @@
-//! From a key to its engine: found on every borrow, made on the first, and forgotten when quiet.
+//! Maps each key to its pool, which is made on the first borrow and forgotten when long unused.
 
 use std::borrow::Borrow as Lookup;
 use std::collections::HashMap;
@@ -40,9 +40,9 @@ type Open<K, T> =
 type Opened<T> = Result<Arc<PoolInner<T>>, PoolError>;
 type Lent<T> = Result<Pooled<T>, PoolError>;
 
-/// Dropping it closes the pool.
+/// Dropping the directory closes every key.
 pub(crate) struct Directory<K, T> {
-    /// Also in `group`, which a hit does not read.
+    /// This copy saves a hit from reading `group`.
     process: Process,
     /// A reader locks only its own thread's shard, so hits on different threads share no write.
     keys: ShardedLock<Keys<K, T>>,
@@ -59,9 +59,9 @@ struct Keys<K, T> {
     closed: bool,
 }
 
-/// One key's engine. The key is not forgotten while there is a clone of this.
+/// One key's pool. The key is not forgotten while a clone of this handle exists.
 pub(crate) struct KeyHandle<T> {
-    /// Also in `inner`. Among thousands of keys, each pointer that a hit follows is a cache miss.
+    /// This copy saves a hit from following `inner`, a cache miss among thousands of keys.
     lanes: Arc<Lanes<PoolMember<T>>>,
     inner: Arc<PoolInner<T>>,
     clones: Arc<()>,
@@ -117,7 +117,6 @@ where
         member.queue(site, timeout).block_in_queue()
     }
 
-    /// Borrows in a task.
     #[inline(always)]
     pub async fn get<Q>(&self, key: &Q, site: CallSite, timeout: Option<Nanos>) -> Lent<T>
     where
@@ -164,7 +163,7 @@ where
         self.keys().into_iter().flat_map(items_of).collect()
     }
 
-    /// The object is taken under the lock, which saves counting a reference to its key.
+    /// The object is taken under the read lock, which saves cloning the key's handle.
     #[inline(always)]
     fn lend_at_once<Q>(&self, key: &Q, site: CallSite) -> Option<Pooled<T>>
     where
@@ -210,7 +209,7 @@ where
         found
     }
 
-    /// Nobody can reach a key but through the map, so under its lock a quiet key stays quiet.
+    /// Borrowers reach a key only through the map, so an unused key stays unused under its lock.
     fn forget(&self, key: &K) {
         let mut keys = self.write();
         let is_unused = |member: &KeyHandle<T>| {

@@ -25,7 +25,7 @@ impl Runner {
     }
 }
 
-/// What a pool takes from its surroundings. Tests replace all of it.
+/// Tests replace all of this, to make a pool deterministic.
 #[derive(Clone)]
 pub(crate) struct Environment {
     pub runner: Arc<Runner>,
@@ -36,7 +36,7 @@ pub(crate) struct Environment {
 
 impl Environment {
     pub fn new(runner: Runner) -> Self {
-        // Twice the cores, so that running threads seldom meet.
+        // With twice as many lanes as cores, running threads seldom share one.
         static LANES: LazyLock<usize> =
             LazyLock::new(|| thread::available_parallelism().map_or(4, |cores| 2 * cores.get()));
         Self {

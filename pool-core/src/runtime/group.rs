@@ -1,7 +1,7 @@
-//! The keys of a keyed pool, with their broker behind one more lock.
+//! The keys of a keyed pool and their slot allocator, behind one more lock.
 //!
-//! A change to any key takes this lock first, and carries out the broker's orders before it lets
-//! go. Loans that need no decision, in a lane or on a calm stack, never come here.
+//! A change to any key takes this lock first, and runs the allocator's commands before releasing
+//! it. A loan from a lane, or from the stack while nobody waits, does not take it.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -21,7 +21,7 @@ use crate::time::Now;
 
 const NO_KEY: KeyId = KeyId::MAX;
 
-/// An engine behind its lock. A group drives its keys through this, and a plain pool itself.
+/// An engine behind its lock: a plain pool, or one key of a group.
 pub(crate) trait LockedEngine: Sized {
     type Object: Poolable;
 
@@ -49,18 +49,17 @@ pub(crate) struct Group<M> {
 
 struct GroupState<M> {
     allocator: SlotAllocator,
-    /// By id.
     members: Vec<Option<Arc<M>>>,
-    /// The keys that are not at rest. There may be very many others.
+    /// The keys that are not dormant. `stats` reads only these, as there may be very many others.
     active: BTreeSet<KeyId>,
-    /// The group's name and cap, and the counts of the keys that are at rest or have left.
+    /// The group's name and cap, and the counts of the keys that are dormant or forgotten.
     inactive: PoolStats,
 }
 
 /// What ties a key to its group.
 pub(crate) struct Membership<M> {
     group: Arc<Group<M>>,
-    /// Written under the group's lock.
+    /// The id is written only under the group's lock.
     id: AtomicUsize,
     /// Asks for the key to be forgotten.
     pub(super) forget: Box<dyn Fn() + Send + Sync>,
@@ -112,7 +111,7 @@ impl<M: LockedEngine> Group<M> {
         state.members[id] = Some(Arc::clone(member));
         state.active.insert(id);
         member.membership().id.store(id, Relaxed);
-        // The first standing, from which the key counts as quiet. It leaves no effects.
+        // The first status starts the key's unused time. It leaves no effects.
         state.change(member, self.environment.clock.now(), |_| ());
     }
 
@@ -143,7 +142,7 @@ impl<M: LockedEngine> Group<M> {
 
     pub fn close(&self) {
         let mut state = self.state.lock();
-        // First, so that the slots that some keys free are not used by those still open.
+        // The allocator closes first, or keys that are still open would create in the freed slots.
         state.allocator.close();
         state.inactive.closed = true;
         drop(state);
@@ -169,7 +168,7 @@ impl<M: LockedEngine> Group<M> {
 }
 
 impl<M: LockedEngine> Membership<M> {
-    /// Changes one key, and then others as the broker sees fit.
+    /// Changes one key, and then runs the allocator's commands on any others.
     pub(super) fn change<R>(
         &self,
         member: &M,

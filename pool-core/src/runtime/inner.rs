@@ -37,8 +37,8 @@ pub(crate) type BoxedEntry<T> = Box<Entry<PoolMember<T>>>;
 pub(crate) struct PoolMember<T> {
     pub object: T,
     pub(super) pool: Arc<PoolInner<T>>,
-    /// The pool again, for a return to clone on its way to the lock. The count is this object's
-    /// own, so threads do not contend for it.
+    /// A return clones this to keep the pool alive on its way to the lock. Cloning `pool` instead
+    /// would make all threads contend for one reference count.
     pub(super) pool_handle: Arc<CachePadded<Arc<PoolInner<T>>>>,
     pub(super) runtime_alive: Option<RuntimeAlive>,
 }
@@ -64,7 +64,7 @@ impl<T> PoolMember<T> {
     }
 }
 
-/// What a hit reads comes first.
+/// The fields that the fast path reads come first, so that they share cache lines.
 #[repr(C)]
 pub(crate) struct PoolInner<T> {
     pub(super) process: Process,
@@ -73,7 +73,7 @@ pub(crate) struct PoolInner<T> {
     pub(super) clock: Clock,
     pub config: EngineConfig,
     pub(super) runner: Arc<Runner>,
-    /// Only if this is one key of a keyed pool.
+    /// This is set only for a key of a keyed pool.
     pub(super) membership: Option<Membership<Self>>,
     pub(super) whole: Weak<dyn WholePool>,
     #[cfg(feature = "metrics")]
@@ -98,7 +98,7 @@ pub(crate) trait DynFactory<T>: Send + Sync {
     fn job(&self, guard: JobGuard<T>) -> Job;
 }
 
-/// A job's hold on its slot and its object. Dropped unfinished, it gives both back.
+/// Owns a job's slot and object, and gives both back if the job is dropped unfinished.
 pub(crate) struct JobGuard<T> {
     pub(super) pool: Arc<PoolInner<T>>,
     pub(super) id: JobId,
@@ -111,7 +111,7 @@ impl<T> Drop for JobGuard<T> {
     fn drop(&mut self) {
         let Some(kind) = self.kind else { return };
         if kind == JobKind::Destroy {
-            // There is no executor left to destroy it on.
+            // No executor is left to run `destroy`, so the object is only dropped.
             ignore_panic(|| self.entry.take().map(drop));
         }
         let entry = self.entry.take();
@@ -215,7 +215,7 @@ impl<T> PoolInner<T> {
                     entry,
                 }));
             }
-            // As a job, so that an interrupter that blocks cannot hold up the timer.
+            // This runs as a job, so that an interrupter that blocks cannot hold up the timer.
             SideEffect::Interrupt(record) if record.interrupter.is_some() => {
                 self.spawn(Box::pin(async move {
                     ignore_panic(|| record.interrupter.as_ref().map(|it| it.interrupt()));
@@ -234,7 +234,7 @@ impl<T> PoolInner<T> {
         }
     }
 
-    /// Whether it is worth a visit to the lock that works only if nobody waits.
+    /// Whether to try a shortcut that takes the lock and works only if nobody waits.
     pub(super) fn may_be_uncontended(&self) -> bool {
         !self.config.use_lanes || self.lanes.gate() == Some(NEVER)
     }
@@ -252,8 +252,7 @@ impl<T> PoolInner<T> {
         }
     }
 
-    /// Makes the caller's runtime, if the pool follows runtimes, the one for jobs that start
-    /// outside any. Returns its lifeline.
+    /// On tokio, makes the caller's runtime the one for jobs that start outside any runtime.
     pub(super) fn register_runtime(&self) -> Option<RuntimeAlive> {
         match &*self.runner {
             #[cfg(feature = "tokio")]

@@ -94,7 +94,6 @@ async fn supervise<T, R>(
     .await
 }
 
-/// Ties a new object to its pool and to the runtime that made it.
 fn wrap_object<F: AsyncPooledObjectFactory>(
     pool: &Arc<PoolInner<F::Object>>,
     factory: &F,

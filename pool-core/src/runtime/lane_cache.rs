@@ -1,9 +1,9 @@
 //! Each thread's references to the lanes that it returns objects to.
 //!
-//! Once an entry is in a lane, another thread may destroy it and the pool with it, so a return needs
-//! a reference of its own to the lanes. Counting one up and down would take as long as the rest of
-//! the cycle, so the thread keeps it. A closed pool's lanes are empty: all that outlives the pool is
-//! a few cache lines.
+//! Once an entry is in a lane, another thread may destroy it and the pool with it, so a return
+//! needs its own reference to the lanes. Cloning and dropping an `Arc` would double the cost of a
+//! cycle, so the thread keeps one. A closed pool's lanes are empty, so only a few cache lines
+//! outlive it.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -13,12 +13,12 @@ use super::inner::{BoxedEntry, PoolMember};
 use crate::engine::Poolable;
 use crate::lanes::Lanes;
 
-/// How many pools a thread can use in turn at full speed. A pool's place follows from its serial
-/// number, so those made together never share one.
+/// How many pools a thread can use in turn at full speed. A pool's slot follows from its serial
+/// number, so pools that are made together never share one.
 const CACHE_SLOTS: usize = 32;
 
-/// Replacing a reference writes to a cold cache line, which is a waste if the thread goes round
-/// more pools than it has places. So a newcomer has to miss this often.
+/// A slot changes pools only on every 16th miss. Replacing writes to a cold cache line, which is
+/// wasted if the thread cycles through more pools than it has slots.
 const MISSES_TO_REPLACE: u8 = 16;
 
 struct CacheSlot {
@@ -39,7 +39,7 @@ thread_local!(static CACHE: Cache = const { RefCell::new([VACANT; CACHE_SLOTS]) 
 #[cfg(pool_loom)]
 loom::thread_local!(static CACHE: Cache = RefCell::new([VACANT; CACHE_SLOTS]));
 
-/// Calls `put` with the entry and its lanes. `put` must run no foreign code.
+/// Calls `put` with the entry and its lanes. `put` must not run user code: the cache is borrowed.
 #[inline(always)]
 pub(super) fn with_lanes<T: 'static, R>(
     entry: BoxedEntry<T>,

@@ -1,5 +1,5 @@
-//! Borrowing and returning without waiting. A hit takes no lock, allocates nothing, makes no system
-//! call and writes no cache line that another borrower uses.
+//! The fast path of a borrow. A hit takes no lock, allocates nothing, makes no system call and
+//! writes no cache line that another borrower uses.
 
 use super::group::LockedEngine;
 use super::inner::{BoxedEntry, DynFactory, PoolInner, PoolMember};
@@ -11,8 +11,8 @@ use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 
 impl<T: 'static> PoolInner<T> {
-    /// Lends a ready object, if one is at hand. A caller that knows the factory's type passes it,
-    /// so that `activate` is inlined.
+    /// Lends a ready object without waiting. A caller that knows the factory's type passes it, so
+    /// that `activate` is inlined.
     #[inline(always)]
     pub(super) fn lend_at_once(
         &self,
@@ -44,7 +44,7 @@ impl<T: 'static> PoolInner<T> {
         begin_loan(entry, site, self.clock.wall(), PoolMember::activate)
     }
 
-    /// Looks beyond this thread's lane. It runs no foreign code.
+    /// Searches the other lanes and then the stack. It runs none of the user's code.
     #[inline(never)]
     pub(super) fn search(&self) -> Option<BoxedEntry<T>> {
         self.lanes.steal().or_else(|| {
@@ -55,7 +55,7 @@ impl<T: 'static> PoolInner<T> {
     }
 }
 
-/// Lends an object that was at hand, or sends it to the lock if it needs a closer look.
+/// Lends the object, or gives it to the engine if it is expired, stale or of an old generation.
 #[inline(always)]
 pub(super) fn lend_if_ready<T: 'static>(
     entry: BoxedEntry<T>,

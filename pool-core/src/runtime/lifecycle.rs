@@ -42,9 +42,10 @@ impl<T> PoolInner<T> {
         }
     }
 
-    /// Blocks, up to `validation_timeout`, for the destroys that closing these pools has started.
+    /// Blocks, up to `validation_timeout`, for the destroys that closed pools run on worker
+    /// threads.
     pub fn wait_for_workers(pools: &[Arc<Self>]) {
-        // In a test's sandbox, the thread that would run the destroys is this one.
+        // An executor or a test's sandbox may need this very thread to run the destroys.
         let waited_for = pools.iter().filter(|pool| pool.has_workers());
         if let Some(limit) = waited_for.map(|pool| pool.config.validation_timeout).max() {
             let flushed = Self::await_all(pools, limit, Engine::has_finished_destroys);
@@ -52,7 +53,7 @@ impl<T> PoolInner<T> {
         }
     }
 
-    /// Returns the first pool that is not done in time. They share a clock.
+    /// Returns the first pool that is not done in time. The pools share a clock.
     async fn await_all(
         pools: &[Arc<Self>],
         timeout: Nanos,

@@ -56,7 +56,7 @@ impl Logger {
         }
     }
 
-    /// Druid's `LogStatsThread`, except that the counters run on.
+    /// This is Druid's `LogStatsThread`, except that logging does not reset the counters.
     pub fn stats(&self, stats: &PoolStats) {
         info!(
             pool = &*self.name,
@@ -83,7 +83,7 @@ impl Logger {
         );
     }
 
-    /// How many events like this one went unlogged, or `None` if it must go unlogged too.
+    /// Returns how many events of this kind were suppressed, or `None` to suppress this one too.
     fn admit(&self, event: &Event, now: Nanos) -> Option<u64> {
         let kind = match event {
             Event::CreateFailed { .. } => 0,

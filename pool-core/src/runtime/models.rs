@@ -1,6 +1,6 @@
 //! loom models of the engine's races, on the real code: see `sync.rs`.
 //!
-//! Nothing here rings the timer unless a model says so, so a lost wake-up shows as a deadlock.
+//! Nothing here fires the timer unless a model says so, so a lost wake-up shows as a deadlock.
 
 use std::convert::Infallible;
 use std::panic::Location;
@@ -258,7 +258,7 @@ fn hand_off_against_timeout() {
 
 #[test]
 fn hand_off_against_cancellation() {
-    // A young waiter is only woken, and an old one is assigned the object.
+    // Before its turn a waiter is only woken, and after it the waiter is assigned the object.
     for age in [0, 2 * MILLISECOND] {
         explore(max(1), move |model| {
             let object = model.get();

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-/// Runs foreign code whose failure changes nothing. The panic hook has already reported it.
+/// Runs the user's code where a failure changes nothing. The panic hook has already reported it.
 #[inline]
 pub(super) fn ignore_panic<R>(call: impl FnOnce() -> R) -> Option<R> {
     catch_unwind(AssertUnwindSafe(call)).ok()

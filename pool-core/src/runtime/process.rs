@@ -1,4 +1,4 @@
-//! Telling the process that made a pool from a child of it.
+//! Detects that a pool has been inherited by a forked child.
 //!
 //! After `fork()` the child has a copy of the pool, but none of its threads, and perhaps a lock that
 //! one of them held. Its sockets are still the parent's. So the child takes none of the pool's locks,
@@ -23,7 +23,7 @@ impl Process {
     /// Whether the caller is in a descendant of this process. It costs one relaxed load.
     #[inline(always)]
     pub fn is_forked(&self) -> bool {
-        // A guard reports each fork only once, so a copy is asked.
+        // A guard reports each fork only once, so this asks a copy.
         self.0.clone().detected_fork()
     }
 
@@ -34,7 +34,7 @@ impl Process {
         }
     }
 
-    /// Keeps a job from going on in a child, which may poll or drop the executor that it inherits.
+    /// Stops a job from running in a child, which may poll or drop the executor that it inherits.
     pub fn guard_job(&self, job: Job) -> Job {
         let (process, job) = (self.clone(), Some(job));
         Box::pin(GuardedJob { process, job })

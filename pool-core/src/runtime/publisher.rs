@@ -17,8 +17,8 @@ use crate::time::{NEVER, Nanos, SECOND};
 
 const PERIOD: Nanos = SECOND;
 
-/// Recorders take samples one at a time, and the timer has deadlines to keep. Past this many in a
-/// period, a histogram gets an even share of them.
+/// A histogram is scaled down to this many samples in a period. Recorders take samples one at a
+/// time, so more would make the timer miss deadlines.
 const MAX_SAMPLES: u64 = 50_000;
 
 pub(super) struct Publisher {
@@ -85,7 +85,7 @@ impl Publisher {
 
 impl Alarm for Publisher {
     fn fire(&self) {
-        // Held until after the lock: dropping the last of a pool runs its factory's code.
+        // The pool is dropped after the lock, because its last reference runs the factory's `Drop`.
         let _pool;
         let mut running = self.running.lock();
         if let Some(running) = &mut *running {

@@ -12,7 +12,6 @@ use crate::factory::Condition;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 
-/// How a borrower parts with an object.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReturnKind {
     Return,
@@ -76,7 +75,7 @@ fn return_to_lane<T: 'static>(mut entry: BoxedEntry<T>) {
             if lanes.gate() == gate {
                 return (displaced, false);
             }
-            // The engine may have missed the entry. Any entry will lead the way back to its pool.
+            // The engine may have missed the entry, so any entry is taken back to trigger a sweep.
             cold_path();
             (displaced.or_else(|| lanes.take()), true)
         },
@@ -88,9 +87,9 @@ fn return_to_lane<T: 'static>(mut entry: BoxedEntry<T>) {
     }
 }
 
-/// Whether a return may still pass the waiters by. The precise clock costs more than a whole cycle,
-/// so an object that keeps being taken straight back reads it only now and then. The timer shuts
-/// the lanes at the waiter's turn in any case.
+/// Whether the bypass window is still open. The precise clock costs more than a whole cycle, so an
+/// object that keeps being taken straight back reads it only on every eighth return. The timer
+/// shuts the lanes at the waiter's turn in any case.
 #[inline(never)]
 fn may_bypass<T>(entry: &mut BoxedEntry<T>, until: Nanos) -> bool {
     const STRIDE: u32 = 8;

@@ -1,5 +1,5 @@
-//! The thread that plays Druid's destroyer and stats logger, and keeps every deadline. It runs only
-//! while an alarm is set, and needs no async runtime.
+//! The thread that keeps every deadline, and does the work of Druid's destroyer and stats logger.
+//! It runs only while an alarm is set, and needs no async runtime.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Weak};
@@ -10,13 +10,12 @@ use super::panics::ignore_panic;
 use crate::lock::{Mutex, wait};
 use crate::time::{NEVER, Nanos, between, nanos};
 
-/// What the timer calls.
 pub(super) trait Alarm: Send + Sync {
     fn fire(&self);
 }
 
 pub(super) struct Timer {
-    /// The start of the system clock. A manual clock has none, and rings the alarms itself.
+    /// The start of the system clock. A manual clock has none, and fires the alarms itself.
     origin: Option<Instant>,
     schedule: Mutex<Schedule>,
     changed: Condvar,
@@ -24,7 +23,7 @@ pub(super) struct Timer {
 
 #[derive(Default)]
 struct Schedule {
-    /// By time and by the address of the alarm.
+    /// The key is the due time and the alarm's address.
     alarms: BTreeMap<(Nanos, usize), Weak<dyn Alarm>>,
     has_thread: bool,
     /// When the thread will look at the alarms again without being told.
@@ -66,7 +65,7 @@ impl Timer {
         Ok(())
     }
 
-    /// Rings the earliest alarm, and returns false instead if none is due.
+    /// Fires the earliest alarm, and returns false instead if none is due.
     pub fn fire_next(&self, now: Nanos) -> bool {
         let mut schedule = self.schedule.lock();
         let Some(first) = schedule.alarms.first_entry().filter(|it| it.key().0 <= now) else {
@@ -75,7 +74,7 @@ impl Timer {
         let due = first.remove();
         drop(schedule);
         if let Some(alarm) = due.upgrade() {
-            // This may drop the last of a pool, and with it the factory.
+            // This may drop the pool's last reference, and the factory's `Drop` may panic.
             ignore_panic(move || alarm.fire());
         }
         true

@@ -24,11 +24,11 @@ pub(crate) struct Runtimes(Mutex<Vec<Runtime>>);
 struct Runtime {
     handle: Handle,
     is_alive: RuntimeAlive,
-    /// Ends the sentinel's task when the pool is gone.
+    /// Dropping this with the pool ends the task that holds the [`ShutdownGuard`].
     _cancel: oneshot::Sender<()>,
 }
 
-/// Lives in a task, so that it is dropped when its runtime shuts down.
+/// A task holds this, so that it is dropped when its runtime shuts down.
 struct ShutdownGuard {
     is_alive: RuntimeAlive,
     pool: Weak<dyn WholePool>,
@@ -57,8 +57,8 @@ impl Runtimes {
         }
     }
 
-    /// Makes the caller's runtime the last. Only for callers that stay on it: one that merely drops
-    /// a guard may never drive its runtime again.
+    /// Makes the caller's runtime the most recent. A return must not call this, because a caller
+    /// that only drops a guard may never drive its runtime again.
     pub(super) fn register(&self, pool: &Weak<dyn WholePool>) -> Option<RuntimeAlive> {
         let (handle, is_alive) = self.current(pool)?;
         let (id, mut runtimes) = (handle.id(), self.0.lock());
@@ -87,7 +87,7 @@ impl Runtimes {
             _cancel,
         };
         runtimes.insert(0, runtime);
-        // A runtime that is shutting down drops the sentinel at once, and that comes back here.
+        // A runtime that is shutting down drops the guard at once, which takes this lock again.
         drop(runtimes);
         drop(ended);
 

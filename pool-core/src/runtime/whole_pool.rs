@@ -11,7 +11,7 @@ pub(crate) trait WholePool: Send + Sync {
     #[cfg(feature = "metrics")]
     fn stats(&self) -> PoolStats;
 
-    /// A runtime that made some of its objects has shut down.
+    /// Retires the objects of a runtime that has shut down.
     #[cfg(feature = "tokio")]
     fn runtime_ended(&self);
 }

@@ -1,7 +1,7 @@
 //! The threads that run a blocking factory's calls: started on demand, ended when idle.
 //!
-//! Any job may hang, so none is left queued behind a running one. But only one worker is called at
-//! a time, and it calls the next, so a burst of quick jobs is done by a few threads.
+//! Any job may hang, so none is left queued behind a running one. But only one worker is woken at a
+//! time, and it wakes the next, so a burst of quick jobs is done by a few threads.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
@@ -26,7 +26,7 @@ pub(crate) struct Workers(Arc<WorkerPool>);
 #[derive(Default)]
 struct WorkerPool {
     queue: Mutex<Queue>,
-    /// A hint for a spinning worker.
+    /// A spinning worker reads this instead of taking the lock.
     has_jobs: AtomicBool,
     wake: Condvar,
 }
@@ -56,7 +56,7 @@ impl Drop for Workers {
 }
 
 impl WorkerPool {
-    /// Makes sure that somebody is on the way to the queued jobs.
+    /// Makes sure that some worker will look at the queued jobs.
     fn wake_worker(self: &Arc<Self>, mut queue: MutexGuard<'_, Queue>) {
         self.has_jobs.store(!queue.jobs.is_empty(), Relaxed);
         if queue.jobs.is_empty() || queue.searching > 0 {

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 
-/// Inclusive upper bounds. One more bucket takes everything longer.
+/// The buckets' inclusive upper bounds. One more bucket takes everything longer.
 const BOUNDS: &[Nanos; 13] = &[
     100 * MICROSECOND,
     MILLISECOND,
@@ -94,8 +94,8 @@ impl Histogram {
         self.max = self.max.max(Duration::from_nanos(max));
     }
 
-    /// Values, and how many of each, that have the buckets and the sum of what was measured since
-    /// `earlier`. Each lies the same fraction of the way through its bucket.
+    /// Returns `(value, count)` samples with the same buckets and sum as the measurements since
+    /// `earlier`. Each value lies the same fraction of the way through its bucket.
     #[cfg(feature = "metrics")]
     pub(crate) fn samples_since(&self, earlier: &Self) -> Vec<(Duration, u64)> {
         let (mut ranges, mut from) = (Vec::new(), Duration::ZERO);

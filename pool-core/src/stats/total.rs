@@ -34,7 +34,7 @@ impl PoolStats {
         self.add_counts(key);
     }
 
-    /// Adds all but the gauges.
+    /// Adds a key's counters, peaks and histograms, but not its gauges.
     pub(crate) fn add_counts(&mut self, key: &Self) {
         self.merge_counts(key, Sign::Plus);
     }

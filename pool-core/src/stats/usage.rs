@@ -1,4 +1,4 @@
-//! Where a pool's objects were when something timed out.
+//! The diagnosis in a timeout's error.
 
 use std::fmt;
 use std::panic::Location;

@@ -1,4 +1,4 @@
-//! The property test: generate, play, shrink, and tell the story.
+//! The property test: it generates cases, runs them, and shrinks the one that fails.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -158,7 +158,7 @@ impl<T: Send + 'static> Check<T> {
     ///
     /// # Panics
     ///
-    /// With the story of the failure, if an invariant is broken.
+    /// With the steps that led to the failure, if an invariant is broken.
     #[track_caller]
     pub fn run(&self) {
         if let Err(failure) = self.try_run() {
@@ -166,11 +166,7 @@ impl<T: Send + 'static> Check<T> {
         }
     }
 
-    /// Runs the test.
-    ///
-    /// # Errors
-    ///
-    /// The first failure, shrunk to a few steps.
+    /// Runs the test, and returns the first failure, shrunk to a few steps.
     pub fn try_run(&self) -> Result<(), Failure> {
         let mut runner = TestRunner::new(Config {
             cases: self.cases,
@@ -178,7 +174,7 @@ impl<T: Send + 'static> Check<T> {
             failure_persistence: None,
             ..Config::default()
         });
-        // Kept because a real server need not fail the same way when the case is played again.
+        // The failure is kept because a real server need not fail the same way in a replay.
         let last_failure = RefCell::new(None);
         let steps = match self.keys {
             None => steps().boxed(),
@@ -199,11 +195,7 @@ impl<T: Send + 'static> Check<T> {
         }
     }
 
-    /// Plays one case, such as one that once failed.
-    ///
-    /// # Errors
-    ///
-    /// If an invariant is broken.
+    /// Runs one case, such as one that once failed, and fails if an invariant is broken.
     pub fn replay(&self, config: &PoolConfig, steps: &[Step]) -> Result<(), Failure> {
         (self.run_case)(self, config, steps).map_err(|violation| Failure {
             config: Box::new(config.clone()),
@@ -241,7 +233,7 @@ impl<T: Send + 'static> Check<T> {
         self
     }
 
-    /// Proptest tries to drop each step only once, before it has simplified the others.
+    /// Drops further steps. Proptest tries each only once, before it has simplified the others.
     fn prune(&self, failure: Failure) -> Failure {
         let without = |place| {
             let mut steps = failure.steps.clone();
@@ -295,7 +287,7 @@ fn runtime() -> &'static tokio::runtime::Runtime {
     &RUNTIME
 }
 
-/// A case that broke a rule. `Display` tells its story.
+/// A case that broke a rule. `Display` lists what happened, step by step.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Failure {

@@ -28,9 +28,9 @@ struct Borrower<'a, F: AsyncPooledObjectFactory> {
 pub(super) struct Clients<'a, F: AsyncPooledObjectFactory> {
     pool: &'a TestPool<'a, F>,
     key: usize,
-    /// Of the key's present life.
+    /// The ledger starts again each time the pool forgets the key.
     ledger: Ledger,
-    /// As in a [`KeyReport`], of its earlier ones.
+    /// The [`KeyReport::counts`] from before the key was last forgotten.
     past: [u64; 3],
     hooks: &'a Hooks<F::Object>,
     config: &'a PoolConfig,
@@ -68,7 +68,8 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         }
     }
 
-    /// Does an action that concerns one key. `starving_since` is when a starving waiter of another key came.
+    /// Applies an action to this key. `starving_since` is as [`Totals`](super::totals::Totals)
+    /// gives it.
     pub fn act(&mut self, action: Action, starving_since: Option<Duration>) -> Result<(), String> {
         match action {
             Action::Borrow(timeout) => return self.borrow(timeout, false),
@@ -174,7 +175,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         }
     }
 
-    /// The pool has forgotten the key.
+    /// Checks that the pool was right to forget the key, and starts a new ledger.
     fn check_forgotten(&mut self, last_arrival: Duration) -> Result<(), String> {
         self.log_result("it is forgotten".into());
         let is_unused = self.now() - last_arrival >= self.config.min_evictable_idle_time;
@@ -239,7 +240,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
     }
 
     fn poll(&mut self, place: usize) -> Result<(), String> {
-        // Taken first, because the poll may wake those that it has just overtaken.
+        // The queue is read first, because the poll may wake those that it has just overtaken.
         let ahead = &self.queue()[..place];
         let borrower = &mut self.borrowers[place];
         match poll_until_asleep(borrower.future.as_mut(), &borrower.signal) {
@@ -285,8 +286,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         self.inspect_last_loan(was_validated)
     }
 
-    /// Asks the user whether the object is clean. Nobody can expect that of one that was broken,
-    /// until `validate` has had its chance.
+    /// Asks the user whether the object is clean. A broken object is excused until it is validated.
     fn inspect_last_loan(&mut self, was_validated: bool) -> Result<(), String> {
         let loan = self.loans.last_mut().expect("it was just lent");
         let (id, broken_by) = (loan.id, self.broken.get(&loan.id).copied());

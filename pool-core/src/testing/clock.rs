@@ -10,7 +10,7 @@ use crate::pool::{AsyncKeyedPool, AsyncPool, KeyedPool, Pool};
 use crate::runtime::{Clock, Environment, Key, Runner, Spawner, block_on};
 use crate::time::{Nanos, Now, SECOND, nanos};
 
-/// Any date will do that leaves room to step back.
+/// The wall clock starts at an arbitrary date that leaves room to step back.
 const START: Nanos = 1_800_000_000 * SECOND;
 
 /// A clock for pools under test. Their deadlines, evictions and back-offs happen inside
@@ -42,10 +42,6 @@ impl ManualClock {
     }
 
     /// Makes a pool on this clock, as [`Pool::new`] does.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Pool::new`].
     pub fn pool<F: PooledObjectFactory>(
         &self,
         factory: F,
@@ -56,10 +52,6 @@ impl ManualClock {
     }
 
     /// Makes a pool on this clock, as [`AsyncPool::with_spawner`] does.
-    ///
-    /// # Errors
-    ///
-    /// As for [`AsyncPool::with_spawner`].
     pub async fn async_pool<F: AsyncPooledObjectFactory>(
         &self,
         factory: F,
@@ -72,10 +64,6 @@ impl ManualClock {
     }
 
     /// Makes a keyed pool on this clock, as [`KeyedPool::new`] does.
-    ///
-    /// # Errors
-    ///
-    /// As for [`KeyedPool::new`].
     pub fn keyed_pool<K: Key, F: PooledObjectFactory>(
         &self,
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
@@ -85,10 +73,6 @@ impl ManualClock {
     }
 
     /// Makes a keyed pool on this clock, as [`AsyncKeyedPool::with_spawner`] does.
-    ///
-    /// # Errors
-    ///
-    /// As for [`AsyncKeyedPool::with_spawner`].
     pub fn async_keyed_pool<K: Key, F: AsyncPooledObjectFactory>(
         &self,
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
@@ -135,7 +119,7 @@ impl ManualClock {
         self.0.set(Now { mono, wall });
     }
 
-    /// With fixed jitter and one lane, so that nothing depends on chance or on the thread.
+    /// The seed is fixed and there is one lane, so that nothing depends on chance or on the thread.
     pub(super) fn environment(&self, runner: Runner) -> Environment {
         Environment {
             runner: runner.into(),

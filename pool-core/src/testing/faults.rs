@@ -54,7 +54,7 @@ pub struct Faults(Arc<Mutex<Plan>>);
 
 #[derive(Debug, Default)]
 struct Plan {
-    /// By method.
+    /// Both arrays are indexed by [`Method`].
     once: [VecDeque<Fault>; 6],
     always: [Option<Fault>; 6],
     releases: u64,

@@ -12,7 +12,6 @@ pub(super) type HookResult = Result<(), BoxError>;
 pub(super) type Hook<T> =
     Box<dyn for<'a> Fn(&'a mut T) -> Pin<Box<dyn Future<Output = HookResult> + 'a>>>;
 
-/// What the user knows about the objects.
 pub(super) struct Hooks<T> {
     pub actions: Vec<UserAction<T>>,
     pub clean: Option<Hook<T>>,

@@ -50,16 +50,16 @@ pub(super) struct Auditor<'a> {
     pub closed: bool,
     /// The statistics after the last step.
     before: PoolStats,
-    /// `max_active`, or more for as long as loans from before a resize are out.
+    /// The limit on objects: `max_active`, or more while loans from before a resize are out.
     ceiling: usize,
     largest_cap: usize,
     /// Whether anybody has ever asked for an object.
     has_demand: bool,
-    /// When a pause between creates may last have begun.
+    /// The latest time at which a back-off may have begun.
     paused_at: Option<Duration>,
     /// Whether a create has failed since one last succeeded.
     is_failing: bool,
-    /// The ledger's moment of the last fatal error.
+    /// The step of the last fatal error.
     last_fatal_error: u64,
     timeouts_seen: u64,
 }
@@ -95,7 +95,7 @@ impl<'a> Auditor<'a> {
         let (config, number) = (self.config, borrower.number);
         require!(!self.closed, "invariant 9: a closed pool lent object {id}");
 
-        // One that was polled twice may have had its object spoil, and rejoined after the others.
+        // A waiter that was polled twice may have lost its object and rejoined after the others.
         let is_overtaken =
             |other: &&Waiter| other.has_its_turn(now) && (other.polls == 1 || borrower.polls == 0);
         if let Some(other) = ahead.iter().find(is_overtaken) {
@@ -105,7 +105,7 @@ impl<'a> Auditor<'a> {
 
         let is_first_loan = entry.uses == 1;
         let is_checked = entry.validated_since_loan;
-        // An object may lie for a second with a waiter that has yet to wake up.
+        // An assigned object stays valid for a second, because its waiter may be slow to wake up.
         let slack = Duration::from_secs(u64::from(borrower.polls > 0));
         let stale_after = config.time_between_eviction_runs.max(slack);
         let age = now - entry.created_at;
@@ -146,7 +146,7 @@ impl<'a> Auditor<'a> {
         Ok(())
     }
 
-    /// Returns a waiter that only a limit over all keys could excuse leaving without a job.
+    /// Returns a waiter that has no job, which is legal only if a limit over all keys prevents one.
     pub fn after_step(
         &mut self,
         now: Duration,

@@ -1,4 +1,4 @@
-//! An account of every object, kept from outside the pool by watching its calls to the factory.
+//! The state of every object, kept from outside the pool by watching its calls to the factory.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,6 @@ use super::faults::Method;
 use super::trace::Trace;
 use crate::factory::{AsyncPooledObjectFactory, Condition, Interrupt, Interrupter};
 
-/// What the ledger knows about one object.
 #[derive(Default)]
 pub(super) struct ObjectState {
     /// Who has it: a borrower or a factory call. `None` means the pool.
@@ -34,7 +33,7 @@ pub(super) struct ObjectState {
 #[derive(Default)]
 pub(super) struct LedgerState {
     pub objects: Vec<ObjectState>,
-    /// Whatever the test counts its progress in.
+    /// How many steps the test has completed.
     pub step: u64,
     pub retirements: u64,
     pub creating: usize,
@@ -57,7 +56,7 @@ impl LedgerState {
         self.violation.get_or_insert(rule);
     }
 
-    /// `retirements` is the number of retirements that were complete when the borrow was last looked at.
+    /// `retirements` counts those that were complete when the borrow was last polled.
     pub fn lend(&mut self, id: usize, retirements: u64) {
         self.take(id, "a borrower");
         self.borrows += 1;
@@ -124,7 +123,7 @@ impl Ledger {
         self.clock.elapsed()
     }
 
-    /// Whether anyone else keeps these books.
+    /// Whether a factory still writes to this ledger.
     pub fn has_a_factory(&self) -> bool {
         Arc::strong_count(&self.state) > 1
     }
@@ -145,7 +144,7 @@ impl Ledger {
     }
 }
 
-/// A factory call on an object. It is entered in the books when it ends, however it ends.
+/// A factory call on an object. It is recorded on drop, so that a panic is recorded too.
 struct AuditedCall<'a> {
     ledger: &'a Ledger,
     method: Method,
@@ -279,7 +278,8 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
 
     fn activate(&self, tagged: &mut Self::Object) -> Result<(), F::Error> {
         let call = self.ledger.call(Method::Activate, tagged.id);
-        // Judged here, because a loan may be reclaimed before its borrower has told the ledger of it.
+        // This is checked here because a loan may be reclaimed before its borrower tells the
+        // ledger.
         let mut state = self.ledger.state();
         if state.objects[tagged.id].was_interrupted {
             state.objects[tagged.id].unusable = Some("it had been interrupted".into());

@@ -18,9 +18,9 @@ use crate::runtime::{Environment, Job, Key, Runner, Signal};
 /// How much real time a future gets for its I/O before the sandbox calls it stuck.
 const IO_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A home for pools in which nothing happens by itself. They run on a [`ManualClock`], and each
-/// create, validate, reset and destroy waits until the test runs it. A job that is withheld is a
-/// call that hangs.
+/// Makes pools in which nothing happens by itself. They run on a [`ManualClock`], and each create,
+/// validate, reset and destroy waits until the test runs it. A job that is withheld is a call that
+/// hangs.
 ///
 /// A call that blocks its thread, such as [`Pool::get`] on an empty pool, would wait for ever here:
 /// use [`block_on`](Self::block_on) with [`Pool::get_async`].
@@ -46,11 +46,7 @@ impl Sandbox {
         &self.clock
     }
 
-    /// Makes a pool, and runs the jobs of its warm-up unless `async_init` is set.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Pool::new`].
+    /// Makes a pool as [`Pool::new`] does, and runs its warm-up unless `async_init` is set.
     pub fn pool<F: PooledObjectFactory>(
         &self,
         factory: F,
@@ -59,11 +55,7 @@ impl Sandbox {
         self.block_on(Pool::new_in(factory, &config, self.environment())?.init(&config))
     }
 
-    /// Makes an async pool, and runs the jobs of its warm-up unless `async_init` is set.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Pool::new`].
+    /// Makes an async pool, as [`pool`](Self::pool) makes a blocking one.
     pub fn async_pool<F: AsyncPooledObjectFactory>(
         &self,
         factory: F,
@@ -72,11 +64,7 @@ impl Sandbox {
         self.block_on(AsyncPool::new_in(factory, &config, true, self.environment())?.init(&config))
     }
 
-    /// Makes a keyed pool.
-    ///
-    /// # Errors
-    ///
-    /// As for [`KeyedPool::new`].
+    /// Makes a keyed pool, as [`KeyedPool::new`] does.
     pub fn keyed_pool<K: Key, F: PooledObjectFactory>(
         &self,
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
@@ -85,11 +73,7 @@ impl Sandbox {
         KeyedPool::new_in(factory, config, self.environment())
     }
 
-    /// Makes an async keyed pool.
-    ///
-    /// # Errors
-    ///
-    /// As for [`KeyedPool::new`].
+    /// Makes an async keyed pool, with the arguments and errors of [`KeyedPool::new`].
     pub fn async_keyed_pool<K: Key, F: AsyncPooledObjectFactory>(
         &self,
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
@@ -146,7 +130,7 @@ impl Sandbox {
         }
     }
 
-    /// Runs a job, and waits for its I/O unless it `may_suspend`.
+    /// Runs a job. If it is pending, this waits for its I/O unless `may_suspend` says so.
     pub(super) fn run_job_until(&self, index: usize, may_suspend: impl Fn() -> bool) {
         let mut job = self.take_job(index).job;
         let signal = Signal::new();

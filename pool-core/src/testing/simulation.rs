@@ -1,4 +1,4 @@
-//! Plays one generated case against a real pool in a sandbox.
+//! Runs one generated case against a real pool in a sandbox.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::task::Poll;
@@ -18,7 +18,7 @@ use crate::runtime::Signal;
 /// More jobs than this after one step means that the pool is spinning.
 const MAX_JOBS: usize = 1_000;
 
-/// A broken rule, and the story that led to it.
+/// A broken rule, and the trace that led to it.
 pub(super) struct Violation {
     pub rule: String,
     pub trace: Vec<String>,
@@ -55,7 +55,7 @@ pub(super) fn simulate<F: AsyncPooledObjectFactory>(
             .map_err(violation)
     };
     let result = guarded(&|simulation| simulation.simulate(steps));
-    // The story ends at a failure, but the objects still have to be cleared away.
+    // The steps stop at a failure, but the objects still have to be destroyed.
     result.and(guarded(&|simulation| simulation.close()))
 }
 
@@ -63,7 +63,7 @@ struct Simulation<'a, F: AsyncPooledObjectFactory> {
     pool: &'a TestPool<'a, F>,
     sandbox: &'a Sandbox,
     trace: &'a Trace,
-    /// A plain pool has one.
+    /// A plain pool counts as one key.
     keys: Vec<Clients<'a, F>>,
     totals: Totals,
 }
@@ -149,7 +149,7 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
 
     fn run_job(&self, index: usize) {
         let faults = &self.pool.spec.faults;
-        // An earlier job may have hung and been dropped in one poll. This one's I/O is no hang.
+        // This clears the flag of an earlier job, or this job's I/O would be taken for a hang.
         faults.has_just_hung();
         self.sandbox.run_job_until(index, || faults.has_just_hung());
     }
@@ -172,7 +172,7 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
         self.keys.iter_mut().for_each(Clients::return_all);
     }
 
-    /// Whatever has happened, a healthy factory brings back the whole capacity.
+    /// Checks that a healthy factory brings back the whole capacity, whatever has happened.
     fn recover(&mut self) -> Result<(), String> {
         if self.pool.total().closed {
             return Ok(());

@@ -154,7 +154,7 @@ impl Round {
             10 => self.pool.resize(rng.usize(1..=LARGEST_CAP)).unwrap(),
             11 => self.pool.shrink(),
             12 => {
-                // The ledger's era moves first, so it blames the pool only for what it is sure of.
+                // The ledger counts the retirement first, so it never blames the pool for a race.
                 let retirements = self.ledger.state().retirements + 1;
                 self.ledger.state().retirements = retirements;
                 self.pool.retire_all();

@@ -20,14 +20,12 @@ type Tested<F> = Audited<Faulty<F>>;
 pub(super) type TestLoan<F> = Pooled<Tagged<<F as AsyncPooledObjectFactory>::Object>>;
 pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, PoolError>> + 'a>>;
 
-/// The size of a keyed test.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct KeyedSize {
     pub count: usize,
     pub max_total: usize,
 }
 
-/// How to make the pool of one case.
 pub(super) struct PoolSpec<'a, F> {
     pub factory: &'a dyn Fn() -> F,
     pub cancellable: bool,
@@ -95,7 +93,7 @@ impl<'a, F: AsyncPooledObjectFactory> TestPool<'a, F> {
         })
     }
 
-    /// Comes before each borrow.
+    /// Makes the factory that a keyed pool will need if the next borrow finds the key unknown.
     pub fn prepare(&self, key: usize, ledger: &Ledger) {
         if let AnyPool::Keyed(pool, next) = &self.pool
             && !self.total().closed

@@ -6,7 +6,7 @@ use super::invariants::{Waiter, require};
 use super::test_pool::KeyedSize;
 use crate::stats::PoolStats;
 
-/// The most that a waiter can lose in rank because its key has objects.
+/// The most that a waiter can lose in rank because its key already has objects.
 pub(super) const MAX_PENALTY: Duration = Duration::from_millis(100);
 
 /// One key after a step.
@@ -18,13 +18,13 @@ pub(super) struct KeyReport {
     pub uncovered: Option<Waiter>,
     /// The loans that have been reclaimed and not returned.
     pub reclaimed: usize,
-    /// Over all its lives: loans begun, objects created and objects destroyed.
+    /// Loans begun, objects created and objects destroyed, also before the key was last forgotten.
     pub counts: [u64; 3],
 }
 
 pub(super) struct Totals {
     keys: Option<KeyedSize>,
-    /// By key, when a waiter came that only the end of a loan can serve.
+    /// For each key, the arrival of a waiter that only the end of a loan can serve.
     starving: Vec<Option<Duration>>,
 }
 

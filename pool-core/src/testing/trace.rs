@@ -1,10 +1,10 @@
-//! What happened in a case, in words, for when it fails.
+//! A log of what happened in a case, which is printed if the case fails.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// Clones write to the same story. The default one is not told.
+/// Clones write to the same trace. The default trace records nothing.
 #[derive(Clone, Default)]
 pub(super) struct Trace {
     lines: Option<Arc<Mutex<Vec<String>>>>,
@@ -19,18 +19,16 @@ impl Trace {
         }
     }
 
-    /// The same story, with each line marked as being about this key.
+    /// The same trace, with each line marked as being about this key.
     pub fn for_key(&self, key: Option<usize>) -> Self {
         let lines = self.lines.clone();
         Self { lines, key }
     }
 
-    /// Something that the test does.
     pub fn log_action(&self, line: impl FnOnce() -> String) {
         self.write("  - ", line);
     }
 
-    /// Something that follows from it.
     pub fn log_result(&self, line: impl FnOnce() -> String) {
         self.write("      ", line);
     }

@@ -117,12 +117,12 @@ fn futile_wake_ups(rig: &Rig) -> usize {
 
 #[test]
 fn a_waiter_that_keeps_being_overtaken_is_woken_less_and_less() {
-    // After lulls of 4, 16, 64 and 256 microseconds.
+    // After bypass windows of 4, 16, 64 and 256 microseconds.
     both(max(1), |rig| assert_eq!(futile_wake_ups(rig), 5));
 }
 
 #[test]
-fn lulls_are_short_again_once_objects_stop_being_taken_straight_back() {
+fn bypass_windows_are_short_again_once_objects_stop_being_taken_straight_back() {
     both(max(1), |rig| {
         futile_wake_ups(rig);
         let (thing, mut waiter) = (rig.get(), rig.wait());
@@ -136,7 +136,7 @@ fn lulls_are_short_again_once_objects_stop_being_taken_straight_back() {
 }
 
 #[test]
-fn a_waiter_that_runs_during_a_lull_takes_what_is_there() {
+fn a_waiter_that_runs_during_a_bypass_window_takes_what_is_there() {
     both(max(1), |rig| {
         let (thing, mut first, mut second) = (rig.get(), rig.wait(), rig.wait());
         drop(thing);

@@ -67,7 +67,7 @@ fn a_cap_of_zero_is_refused() {
 }
 
 #[test]
-fn a_lull_does_not_keep_an_object_over_the_cap() {
+fn a_bypass_window_does_not_keep_an_object_over_the_cap() {
     both(max(2), |rig| {
         let (_kept, returned, mut waiter) = (rig.get(), rig.get(), rig.wait());
         drop(returned);

@@ -92,11 +92,7 @@ impl<K: Key, F: PooledObjectFactory> KeyedPool<K, F> {
         self.0.directory.block(key, Location::caller(), None)
     }
 
-    /// Borrows an object for this key, waiting up to `timeout` instead of `max_wait`.
-    ///
-    /// # Errors
-    ///
-    /// As for [`get`](Self::get).
+    /// Borrows as [`get`](Self::get) does, but waits up to `timeout` instead of `max_wait`.
     #[track_caller]
     #[inline]
     pub fn get_timeout<Q>(&self, key: &Q, timeout: Duration) -> Result<Pooled<F::Object>, PoolError>
