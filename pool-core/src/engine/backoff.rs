@@ -49,14 +49,12 @@ impl Backoff {
     }
 
     pub fn next_attempt(&self) -> Nanos {
-        self.outage
-            .map_or(self.held_until, |streak| streak.retry_at)
+        self.outage.map_or(self.held_until, |it| it.retry_at)
     }
 
     /// Whether nobody has tried for so long that the outage says nothing about the present.
     pub fn is_stale(&self, now: Nanos) -> bool {
-        self.outage
-            .is_some_and(|streak| self.has_lapsed(streak, now))
+        self.outage.is_some_and(|it| self.has_lapsed(it, now))
     }
 
     pub fn forget_outage(&mut self) {
@@ -78,9 +76,7 @@ impl Backoff {
     pub fn note_failure(&mut self, stage: Stage, now: Nanos, rng: &mut Rng) {
         let before = match stage {
             Stage::Create => self.outage,
-            Stage::FirstCheck => self
-                .first_checks
-                .filter(|&streak| !self.has_lapsed(streak, now)),
+            Stage::FirstCheck => self.first_checks.filter(|&it| !self.has_lapsed(it, now)),
         };
         let failures = before.map_or(1, |streak| streak.failures.saturating_add(1));
         let retry_at = now.saturating_add(self.pause(failures, rng));

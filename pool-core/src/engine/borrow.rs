@@ -28,8 +28,7 @@ pub(crate) struct Request {
 }
 
 pub(crate) enum BorrowStart<T: Poolable> {
-    Served(Box<Entry<T>>),
-    Refused(PoolError),
+    Answered(Result<Box<Entry<T>>, PoolError>),
     /// `is_short_wait` is false if the waiter only stands behind others in a busy pool.
     Queued {
         ticket: Ticket,
@@ -38,8 +37,7 @@ pub(crate) enum BorrowStart<T: Poolable> {
 }
 
 pub(crate) enum Claim<T: Poolable> {
-    Served(Box<Entry<T>>),
-    Refused(PoolError),
+    Answered(Result<Box<Entry<T>>, PoolError>),
     /// The assigned object went bad before it was claimed, so the borrow must start again.
     Invalidated,
     Pending,
@@ -80,14 +78,12 @@ impl<T: Poolable> Engine<T> {
         let deadline = since.saturating_add(request.timeout);
         let is_late = deadline <= self.now.mono;
         if is_late || (!is_retry && self.waiters.len() >= self.config.max_waiters) {
-            return match self.try_borrow() {
-                Ok(Some(entry)) => BorrowStart::Served(entry),
-                Ok(None) => BorrowStart::Refused(self.count_refusal(since, is_late)),
-                Err(error) => BorrowStart::Refused(error),
-            };
+            let found = self.try_borrow().transpose();
+            let answer = found.unwrap_or_else(|| Err(self.count_refusal(since, is_late)));
+            return BorrowStart::Answered(answer);
         }
         if let Err(error) = self.admit() {
-            return BorrowStart::Refused(error);
+            return BorrowStart::Answered(Err(error));
         }
         let had_waiters = !self.waiters.is_empty();
         let found = self.overtake(true);
@@ -100,14 +96,12 @@ impl<T: Poolable> Engine<T> {
             self.balance();
         }
         let ticket = match found {
-            Ok(entry) => return BorrowStart::Served(entry),
+            Ok(entry) => return BorrowStart::Answered(Ok(entry)),
             Err(ticket) => ticket,
         };
         if self.waiters.is_answered(ticket) {
-            return match self.waiters.leave(ticket).expect("it is answered") {
-                Ok(entry) => BorrowStart::Served(entry),
-                Err(error) => BorrowStart::Refused(*error),
-            };
+            let answer = self.waiters.leave(ticket).expect("it is answered");
+            return BorrowStart::Answered(answer.map_err(|error| *error));
         }
         self.waiters[ticket].waker = waker.take();
         self.waiters[ticket].is_waiting = true;
@@ -141,12 +135,11 @@ impl<T: Poolable> Engine<T> {
             return Claim::Pending;
         }
         match self.waiters.leave(ticket).expect("it is answered") {
-            Ok(entry) if self.is_still_good(&entry, self.now.wall) => Claim::Served(entry),
-            Ok(entry) => {
+            Ok(entry) if !self.is_still_good(&entry, self.now.wall) => {
                 self.put_idle(entry);
                 Claim::Invalidated
             }
-            Err(error) => Claim::Refused(*error),
+            answer => Claim::Answered(answer.map_err(|error| *error)),
         }
     }
 

@@ -48,16 +48,8 @@ impl<T: Poolable> Engine<T> {
         let counts = SlotCounts {
             slots: self.slots,
             freeing: self.jobs.covering_of(JobKind::Destroy),
-            unproven: if class == RequestClass::Proven {
-                0
-            } else {
-                creating
-            },
-            failing: if class == RequestClass::Failing {
-                creating
-            } else {
-                0
-            },
+            unproven: creating * usize::from(class != RequestClass::Proven),
+            failing: creating * usize::from(class == RequestClass::Failing),
             written_off: self.written_off,
         };
         let (has_objects, has_waiters) = (!self.registry.is_empty(), !self.waiters.is_empty());
@@ -128,13 +120,11 @@ impl<T: Poolable> Engine<T> {
     }
 
     pub(super) fn wants_slot(&self) -> bool {
-        self.keyed.as_ref().is_some_and(|s| s.request.is_some())
+        self.keyed.as_ref().is_some_and(|it| it.request.is_some())
     }
 
     pub(super) fn intercepts_returns(&self) -> bool {
-        self.keyed
-            .as_ref()
-            .is_some_and(|keyed| keyed.intercepts_returns)
+        self.keyed.as_ref().is_some_and(|it| it.intercepts_returns)
     }
 
     pub(super) fn is_total_reached(&self) -> bool {
@@ -153,12 +143,9 @@ impl<T: Poolable> Engine<T> {
 
     /// Whether a returned object's slot is due to a waiter of another key.
     pub(super) fn owes_slot(&self) -> bool {
-        let starving_since = self
-            .keyed
-            .as_ref()
-            .and_then(|keyed| keyed.group.starving_since);
+        let other = self.keyed.as_ref().and_then(|it| it.group.starving_since);
         let own = || self.waiters.since_of(0).unwrap_or(NEVER);
-        starving_since.is_some_and(|starving_since| starving_since <= own())
+        other.is_some_and(|other| other <= own())
     }
 
     /// Lets an unused key skip the destroyer's runs until it can be forgotten, so that thousands of

@@ -110,8 +110,13 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
         })
     }
 
+    /// Creates the initial objects, here or in the background.
     pub(crate) async fn init(self, config: &PoolConfig) -> Result<Self, PoolError> {
-        self.inner.init(config).await?;
+        match config.initial_size {
+            0 => {}
+            _ if config.async_init => self.inner.update(Engine::warm_up),
+            size => _ = self.fill(size).await?,
+        }
         Ok(self)
     }
 

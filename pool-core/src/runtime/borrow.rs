@@ -84,8 +84,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         let mut waker = Some(waker.clone());
         let (pool, request) = (self.pool, &mut self.request);
         match pool.update(|engine| engine.borrow(request, &mut waker)) {
-            BorrowStart::Served(entry) => Poll::Ready(Ok(entry)),
-            BorrowStart::Refused(error) => Poll::Ready(Err(error)),
+            BorrowStart::Answered(answer) => Poll::Ready(answer),
             BorrowStart::Queued {
                 ticket,
                 is_short_wait,
@@ -116,8 +115,7 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
                     return Poll::Pending;
                 }
                 Claim::NeedsWaker => clone = Some(waker.clone()),
-                Claim::Served(entry) => break Some(Ok(entry)),
-                Claim::Refused(error) => break Some(Err(error)),
+                Claim::Answered(answer) => break Some(answer),
                 Claim::Invalidated => break None,
             }
         };

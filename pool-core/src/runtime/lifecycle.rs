@@ -1,4 +1,4 @@
-//! Warming a pool up and closing it down, which wait for the engine rather than for an object.
+//! Filling a pool and draining it, which wait for the engine rather than for an object.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -7,22 +7,11 @@ use std::time::Duration;
 
 use super::block_on::block_on;
 use super::inner::{PoolEngine, PoolInner};
-use crate::config::PoolConfig;
 use crate::engine::Engine;
 use crate::error::PoolError;
 use crate::time::{NEVER, Nanos, nanos};
 
 impl<T> PoolInner<T> {
-    /// Creates the initial objects, here or in the background.
-    pub async fn init(&self, config: &PoolConfig) -> Result<(), PoolError> {
-        match config.initial_size {
-            0 => {}
-            _ if config.async_init => self.update(Engine::warm_up),
-            size => _ = self.fill(size).await?,
-        }
-        Ok(())
-    }
-
     pub async fn fill(&self, target: usize) -> Result<usize, PoolError> {
         self.process.check()?;
         self.register_runtime();
