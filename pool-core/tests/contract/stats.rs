@@ -151,3 +151,21 @@ fn loans_and_idle_objects_are_listed_oldest_first() {
         assert_eq!(idle, [(ms(30), ms(40), 1), (ms(20), ms(40), 1)]);
     });
 }
+
+#[test]
+fn recorders_sum_into_buckets_with_inclusive_bounds() {
+    let mut total = pool_core::Histogram::default();
+    for durations in [[0, 10, 11], [100, 101, 5]] {
+        let recorder = pool_core::HistogramRecorder::new(&[10, 100]);
+        durations
+            .into_iter()
+            .for_each(|nanos| recorder.record(nanos));
+        assert_eq!(recorder.count(), 3);
+        recorder.add_to(&mut total);
+    }
+    let bucket = |it: &pool_core::Bucket| (it.up_to.map(|bound| bound.as_nanos()), it.count);
+    let buckets: Vec<_> = total.buckets.iter().map(bucket).collect();
+    assert_eq!(buckets, [(Some(10), 3), (Some(100), 2), (None, 1)]);
+    assert_eq!(total.count, 6);
+    assert_eq!((total.sum.as_nanos(), total.max.as_nanos()), (227, 101));
+}
