@@ -1,14 +1,15 @@
 //! Lending: who gets which object, who waits, and who is turned away.
 //!
 //! Handing each returned object to a sleeping waiter is fair but costs a context switch per loan.
-//! So while the first waiter is young, a return only wakes it, and a running newcomer may take the
-//! object first. Once it has waited [`OVERTAKING`], objects are assigned in queue order.
+//! So at first a return only wakes the first waiter, and a running newcomer may take the object.
+//! That waiter's *turn* comes after [`OVERTAKING`], and from then on objects are assigned in queue
+//! order.
 
 use std::task::Waker;
 
 use super::waiters::Answer;
-use super::{Effect, Engine, Entry, Ticket};
-use crate::PoolError;
+use super::{Engine, Entry, LaneControl, Poolable, SideEffect, Ticket};
+use crate::error::PoolError;
 use crate::stats::Reason;
 use crate::time::{MICROSECOND, MILLISECOND, Nanos, SECOND, between};
 
@@ -26,109 +27,103 @@ pub(crate) struct Request {
     pub timeout: Nanos,
 }
 
-pub(crate) enum Arrival<T> {
-    Served(Box<Entry<T>>),
-    Refused(PoolError),
-    /// `is_near` is set unless the waiter simply stands behind others in a busy pool.
+pub(crate) enum BorrowStart<T: Poolable> {
+    Answered(Result<Box<Entry<T>>, PoolError>),
+    /// `is_short_wait` is false if the waiter only stands behind others in a busy pool.
     Queued {
         ticket: Ticket,
-        is_near: bool,
+        is_short_wait: bool,
     },
 }
 
-pub(crate) enum Claim<T> {
-    Served(Box<Entry<T>>),
-    Refused(PoolError),
-    /// The object went bad before it was claimed: arrive again.
-    Spoiled,
+pub(crate) enum Claim<T: Poolable> {
+    Answered(Result<Box<Entry<T>>, PoolError>),
+    /// The assigned object went bad before it was claimed, so the borrow must start again.
+    Invalidated,
     Pending,
-    /// Pending, but the waiter must come back with a clone of its waker.
+    /// The waiter is still pending, and must call again with a clone of its waker.
     NeedsWaker,
 }
 
-impl<T> Engine<T> {
-    /// The part of a borrow that needs only the wall clock: a ready object, if nobody waits.
+impl<T: Poolable> Engine<T> {
+    /// Takes a ready object if nobody waits. This shortcut avoids reading the precise clock.
     pub fn take_uncontended(&mut self, wall: Nanos) -> Option<Box<Entry<T>>> {
-        if !self.waiters.is_empty() || self.rules.test_on_borrow {
+        if !self.waiters.is_empty() || self.config.test_on_borrow {
             return None;
         }
         self.now.wall = wall;
-        let stale_after = self.rules.stale_after;
-        let entry = self.idle.pop_if(self.rules.lifo, |entry| {
+        let stale_after = self.config.stale_after;
+        let entry = self.idle.pop_if(self.config.lifo, |entry| {
             !entry.is_expired(wall) && !entry.is_stale(wall, stale_after)
         })?;
         self.note_peaks();
         Some(entry)
     }
 
-    /// A borrow that will not wait.
     pub fn try_borrow(&mut self) -> Result<Option<Box<Entry<T>>>, PoolError> {
         self.admit()?;
         self.sweep_lanes();
         let entry = self.overtake(false);
         if entry.is_none() {
-            self.creator.note_refusal();
+            self.creator.refused = true;
         }
         self.balance();
         Ok(entry)
     }
 
-    /// A borrow that may wait. If it does, it takes `waker`.
-    pub fn borrow(&mut self, request: &mut Request, waker: &mut Option<Waker>) -> Arrival<T> {
+    /// Starts a borrow. If the borrow has to wait, the engine takes `waker`.
+    pub fn borrow(&mut self, request: &mut Request, waker: &mut Option<Waker>) -> BorrowStart<T> {
         let is_retry = request.since.is_some();
         let since = *request.since.get_or_insert(self.now.mono);
         let deadline = since.saturating_add(request.timeout);
         let is_late = deadline <= self.now.mono;
-        if is_late || (!is_retry && self.waiters.len() >= self.rules.max_waiters) {
-            return match self.try_borrow() {
-                Ok(Some(entry)) => Arrival::Served(entry),
-                Ok(None) => Arrival::Refused(self.turn_away(since, is_late)),
-                Err(error) => Arrival::Refused(error),
-            };
+        if is_late || (!is_retry && self.waiters.len() >= self.config.max_waiters) {
+            let found = self.try_borrow().transpose();
+            let answer = found.unwrap_or_else(|| Err(self.count_refusal(since, is_late)));
+            return BorrowStart::Answered(answer);
         }
         if let Err(error) = self.admit() {
-            return Arrival::Refused(error);
+            return BorrowStart::Answered(Err(error));
         }
         let had_waiters = !self.waiters.is_empty();
         let found = self.overtake(true);
         let found = found.ok_or_else(|| self.waiters.join(since, deadline));
-        // Behind other waiters in a saturated pool there is nothing to decide, and no reason to end
-        // a lull.
+        // A new waiter behind others in a saturated pool changes nothing, and `balance` would end
+        // the bypass window early.
         if had_waiters && self.is_saturated() {
             self.note_peaks();
         } else {
             self.balance();
         }
         let ticket = match found {
-            Ok(entry) => return Arrival::Served(entry),
+            Ok(entry) => return BorrowStart::Answered(Ok(entry)),
             Err(ticket) => ticket,
         };
         if self.waiters.is_answered(ticket) {
-            return match self.waiters.leave(ticket).expect("it is answered") {
-                Ok(entry) => Arrival::Served(entry),
-                Err(error) => Arrival::Refused(*error),
-            };
+            let answer = self.waiters.leave(ticket).expect("it is answered");
+            return BorrowStart::Answered(answer.map_err(|error| *error));
         }
         self.waiters[ticket].waker = waker.take();
         self.waiters[ticket].is_waiting = true;
         self.tick_at(self.waiters.next_deadline());
-        Arrival::Queued {
+        BorrowStart::Queued {
             ticket,
-            is_near: self.waiters.len() == 1 || !self.jobs.is_empty(),
+            is_short_wait: self.waiters.len() == 1 || !self.jobs.is_empty(),
         }
     }
 
-    /// The part of a claim that needs only the wall clock: a good object that is already assigned.
+    /// Takes an assigned object if it is still good. This shortcut avoids reading the precise
+    /// clock.
     pub fn claim_assigned(&mut self, ticket: Ticket, wall: Nanos) -> Option<Box<Entry<T>>> {
         let entry = self.waiters.assigned_to(ticket)?;
         self.is_still_good(entry, wall)
             .then(|| self.waiters.leave(ticket)?.ok())?
     }
 
-    /// A waiter looks for its answer. `clone`, if given, is a clone of `waker` for it to keep.
+    /// Collects a waiter's answer. `clone`, if given, is a clone of `waker` for the engine to keep.
     pub fn claim(&mut self, ticket: Ticket, waker: &Waker, clone: &mut Option<Waker>) -> Claim<T> {
         if !self.waiters.is_answered(ticket) {
-            self.look_again(ticket, clone.is_none());
+            self.recheck_waiter(ticket, clone.is_none());
         }
         if !self.waiters.is_answered(ticket) {
             let kept = &mut self.waiters[ticket].waker;
@@ -140,39 +135,38 @@ impl<T> Engine<T> {
             return Claim::Pending;
         }
         match self.waiters.leave(ticket).expect("it is answered") {
-            Ok(entry) if self.is_still_good(&entry, self.now.wall) => Claim::Served(entry),
-            Ok(entry) => {
-                self.shelve(entry);
-                Claim::Spoiled
+            Ok(entry) if !self.is_still_good(&entry, self.now.wall) => {
+                self.put_idle(entry);
+                Claim::Invalidated
             }
-            Err(error) => Claim::Refused(*error),
+            answer => Claim::Answered(answer.map_err(|error| *error)),
         }
     }
 
-    /// A waiter gives up. Whatever it was given or woken for goes to the next.
+    /// Removes a waiter. Any object that it was assigned or offered goes to the next.
     pub fn cancel(&mut self, ticket: Ticket) {
         self.end_wait(ticket);
         if let Some(waker) = self.waiters[ticket].waker.take() {
-            self.effects.push(Effect::DropWaker(waker));
+            self.effects.push(SideEffect::DropWaker(waker));
         }
         match self.waiters.leave(ticket) {
-            Some(Ok(entry)) => self.shelve(entry),
-            Some(Err(error)) => self.effects.push(Effect::Drop(error)),
+            Some(Ok(entry)) => self.put_idle(entry),
+            Some(Err(error)) => self.effects.push(SideEffect::Drop(error)),
             None => {}
         }
         self.balance();
     }
 
-    /// Passes a sound, returned object on. A young first waiter is only told of it.
+    /// Passes a usable, returned object on. Before its turn, the first waiter is only woken.
     pub(super) fn pass_on(&mut self, entry: Box<Entry<T>>) {
-        match (self.waiters.first(), self.young_first_waiter()) {
-            (Some(first), Some((_, turn))) if !self.rules.test_on_borrow => {
+        match (self.waiters.first(), self.upcoming_turn()) {
+            (Some(first), Some(turn)) if !self.config.test_on_borrow => {
                 self.idle.insert(entry);
                 self.waiters[first].offered = true;
                 self.wake(first);
                 self.leave_unassigned_until(turn, turn);
             }
-            (Some(first), None) if !self.rules.test_on_borrow && self.is_saturated() => {
+            (Some(first), None) if !self.config.test_on_borrow && self.is_saturated() => {
                 self.answer(first, Ok(entry));
                 if self.waiters.is_empty() || self.lanes.gate().is_some() {
                     self.balance();
@@ -190,10 +184,10 @@ impl<T> Engine<T> {
         while !self.idle.is_empty()
             && let Some(first) = self.waiters.first()
         {
-            let turn = self.young_first_waiter().map(|(_, turn)| turn);
+            let turn = self.upcoming_turn();
             let Some(entry) = self.pop_ready(true, turn.is_none()) else {
                 // In FIFO order a ready object may lie behind one that is being validated.
-                if let Some(turn) = turn.filter(|_| !self.rules.lifo) {
+                if let Some(turn) = turn.filter(|_| !self.config.lifo) {
                     self.tick_at(turn);
                 }
                 return;
@@ -202,10 +196,9 @@ impl<T> Engine<T> {
         }
     }
 
-    /// The executor of the jobs may be gone, or no longer driven. A waiter that is polled tells the
-    /// pool of its own.
-    pub(super) fn ask_for_an_executor(&mut self) {
-        if let Some(last) = self.waiters.last().filter(|_| self.rules.cancellable) {
+    /// Wakes a waiter, because its poll registers a live executor. The jobs' own may have stopped.
+    pub(super) fn wake_for_executor(&mut self) {
+        if let Some(last) = self.waiters.last().filter(|_| self.config.cancellable) {
             self.wake(last);
         }
     }
@@ -230,7 +223,7 @@ impl<T> Engine<T> {
         }
     }
 
-    /// Refuses even those that have an object to claim.
+    /// Refuses every waiter, including those that have an object to claim.
     pub(super) fn refuse_all_waiters(&mut self, error: &PoolError) {
         self.refuse_waiters(0, error);
         for ticket in self.waiters.with_objects() {
@@ -244,15 +237,15 @@ impl<T> Engine<T> {
     }
 
     /// Acts on what an unanswered waiter may have woken for: its deadline, or an offer.
-    fn look_again(&mut self, ticket: Ticket, is_new_poll: bool) {
+    fn recheck_waiter(&mut self, ticket: Ticket, is_new_poll: bool) {
         if self.waiters[ticket].deadline <= self.now.mono {
             self.expire_waiters();
             self.balance();
         } else if std::mem::take(&mut self.waiters[ticket].offered) {
             self.balance();
-            self.begin_lull();
+            self.begin_bypass_window();
         } else if is_new_poll && self.lanes.gate().is_some() {
-            // It is running anyway, so it need not sit out the lull.
+            // The waiter is running anyway, so it need not wait for the bypass window to end.
             self.balance();
         }
     }
@@ -264,35 +257,34 @@ impl<T> Engine<T> {
         Ok(())
     }
 
-    fn turn_away(&mut self, since: Nanos, is_late: bool) -> PoolError {
+    fn count_refusal(&mut self, since: Nanos, is_late: bool) -> PoolError {
         if is_late {
             self.counters.stats.timeouts += 1;
             return self.diagnose().after(between(since, self.now.mono));
         }
         self.counters.stats.refusals += 1;
-        let max_waiters = self.rules.max_waiters;
+        let max_waiters = self.config.max_waiters;
         PoolError::TooManyWaiters { max_waiters }
     }
 
     /// A ready object for a newcomer, unless it is a waiter's turn.
     fn overtake(&mut self, can_wait: bool) -> Option<Box<Entry<T>>> {
-        if self.idle.is_empty() || (!self.waiters.is_empty() && self.young_first_waiter().is_none())
-        {
+        if self.idle.is_empty() || (!self.waiters.is_empty() && self.upcoming_turn().is_none()) {
             return None;
         }
         self.pop_ready(can_wait, !can_wait)
     }
 
-    /// Takes the next idle object if it can be lent unchecked. With `any`, settles for the newest
-    /// where FIFO order would validate the oldest.
+    /// Takes the next idle object if it can be lent unchecked. With `any`, it falls back to the
+    /// newest where FIFO order would validate the oldest.
     fn pop_ready(&mut self, can_wait: bool, any: bool) -> Option<Box<Entry<T>>> {
-        let (wall, rules) = (self.now.wall, &self.rules);
-        // With test_on_borrow, only a borrower that cannot wait takes an earlier check on trust.
-        let (test, stale_after) = (rules.test_on_borrow, rules.stale_after);
+        let (wall, config) = (self.now.wall, &self.config);
+        // With test_on_borrow, only a borrower that cannot wait accepts an earlier validation.
+        let (test, stale_after) = (config.test_on_borrow, config.stale_after);
         let is_ready = |entry: &Entry<T>| {
-            !entry.is_stale(wall, stale_after) && (!test || (entry.vouched && !can_wait))
+            !entry.is_stale(wall, stale_after) && (!test || (entry.is_validated && !can_wait))
         };
-        self.pop_unexpired(self.rules.lifo, is_ready)
+        self.pop_unexpired(self.config.lifo, is_ready)
             .or_else(|| any.then(|| self.pop_unexpired(true, is_ready))?)
     }
 
@@ -311,32 +303,33 @@ impl<T> Engine<T> {
 
     /// Whether an assigned object may still be lent, however long its waiter took to run.
     fn is_still_good(&self, entry: &Entry<T>, wall: Nanos) -> bool {
-        // The floor lets a slow waiter make progress under the strictest settings.
-        let stale_after = self.rules.stale_after.max(SECOND);
+        // Without the floor, strict settings could make every object stale before a slow waiter
+        // runs.
+        let stale_after = self.config.stale_after.max(SECOND);
         self.lanes.is_current(entry)
-            && (entry.newborn || !entry.is_expired(wall))
+            && (entry.is_new || !entry.is_expired(wall))
             && !entry.is_stale(wall, stale_after)
     }
 
-    /// The first waiter and the time when its turn comes, if that is still ahead.
-    fn young_first_waiter(&self) -> Option<(Ticket, Nanos)> {
+    /// When the first waiter's turn comes, if that is still ahead.
+    fn upcoming_turn(&self) -> Option<Nanos> {
         let first = self.waiters.first()?;
         let turn = self.waiters[first].since.saturating_add(OVERTAKING);
         let turn = turn.checked_next_multiple_of(TURN_STEP)?;
-        (self.now.mono < turn).then_some((first, turn))
+        (self.now.mono < turn).then_some(turn)
     }
 
-    /// After each offer there is a short lull in which returns wake nobody. While borrowers use the
-    /// lulls to take objects straight back, each is longer than the last, up to the waiter's turn.
-    fn begin_lull(&mut self) {
-        if let Some((_, turn)) = self.young_first_waiter() {
-            self.lulls = (self.lulls + 1).min(5);
-            let lull = MICROSECOND << (2 * self.lulls);
-            self.leave_unassigned_until(self.after(lull).min(turn), turn);
+    /// Starts a *bypass window*, in which returns go to the lanes and wake nobody. While borrowers
+    /// take objects straight back, the windows grow (4, 16, 64 µs...) up to the waiter's turn.
+    fn begin_bypass_window(&mut self) {
+        if let Some(turn) = self.upcoming_turn() {
+            self.bypass_windows = (self.bypass_windows + 1).min(5);
+            let window = MICROSECOND << (2 * self.bypass_windows);
+            self.leave_unassigned_until(self.after(window).min(turn), turn);
         }
     }
 
-    /// Lets returns use the lanes beside a waiter. The timer collects what is left at its `turn`.
+    /// Opens the lanes although somebody waits. At `turn`, the timer collects what is left in them.
     fn leave_unassigned_until(&mut self, until: Nanos, turn: Nanos) {
         if self.may_use_lanes() {
             self.lanes.open_until(until);
@@ -348,17 +341,17 @@ impl<T> Engine<T> {
         self.end_wait(ticket);
         self.wake(ticket);
         if let Some(Ok(unclaimed)) = self.waiters.answer(ticket, answer) {
-            self.shelve(unclaimed);
+            self.put_idle(unclaimed);
         }
     }
 
     fn wake(&mut self, ticket: Ticket) {
         if let Some(waker) = self.waiters[ticket].waker.take() {
-            self.effects.push(Effect::Wake(waker));
+            self.effects.push(SideEffect::Wake(waker));
         }
     }
 
-    /// Counts a wait, unless the borrow is answered as it arrives.
+    /// Records the wait time, unless the borrow was answered as it arrived.
     fn end_wait(&mut self, ticket: Ticket) {
         let waiter = &mut self.waiters[ticket];
         if std::mem::take(&mut waiter.is_waiting) {

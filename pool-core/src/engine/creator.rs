@@ -1,16 +1,18 @@
 //! Work on demand: one job for each waiter, and creates for warm-up, `fill` and `min_idle`.
 
-use super::backoff::{Backoff, Failure};
-use super::{Effect, Engine, Event, Fault, Kind, Rules};
+use super::backoff::{Backoff, Stage};
+use super::{CallFailure, Engine, EngineConfig, Event, JobKind, Poolable, SideEffect};
+use crate::config::check_eager;
+use crate::error::{Cause, PoolError};
 use crate::time::Nanos;
-use crate::{Cause, PoolError, config};
 
+#[derive(Default)]
 pub(super) struct Creator {
     /// Nothing is opened ahead of demand until the pool is first used.
     started: bool,
     /// How many objects the warm-up wants, until they exist.
     warm_up: usize,
-    /// Likewise for `fill`, which also stops at a failure.
+    /// How many objects `fill` wants, until they exist or a create fails.
     goal: usize,
     /// A borrow was refused without waiting, and no job has started since.
     pub refused: bool,
@@ -28,36 +30,25 @@ pub(super) struct Success {
     pub took: Nanos,
 }
 
-/// What a create is for.
 #[derive(Clone, Copy)]
 pub(super) enum Purpose {
     Borrower,
     /// `min_idle`, the warm-up or `fill`.
-    Stock,
+    Prefill,
 }
 
 impl Creator {
-    pub fn new(rules: &Rules) -> Self {
+    pub fn new(config: &EngineConfig) -> Self {
         Self {
-            started: false,
-            warm_up: 0,
-            goal: 0,
-            refused: false,
-            lacks_executor: false,
-            backoff: Backoff::new(rules.max_backoff),
-            last_success: None,
-            last_error: None,
+            backoff: Backoff::new(config.max_backoff),
+            ..Self::default()
         }
     }
 
-    pub fn note_refusal(&mut self) {
-        self.refused = true;
-    }
-
-    fn start(&mut self, rules: &Rules) {
+    fn start(&mut self, config: &EngineConfig) {
         if !self.started {
             self.started = true;
-            self.warm_up = rules.initial_size;
+            self.warm_up = config.initial_size;
         }
     }
 }
@@ -70,16 +61,16 @@ pub(crate) struct Fill {
     create_errors: u64,
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     /// Starts creating the initial objects, and keeps trying until they exist.
     pub fn warm_up(&mut self) {
-        self.creator.start(&self.rules);
+        self.creator.start(&self.config);
         self.balance();
     }
 
     pub fn begin_fill(&mut self, target: usize) -> Result<Fill, PoolError> {
         let target = target.min(self.max_active);
-        config::check_eager("fill", target)?;
+        check_eager("fill", target)?;
         self.check_open()?;
         let fill = Fill {
             target,
@@ -117,11 +108,11 @@ impl<T> Engine<T> {
     }
 
     pub(super) fn run_creator(&mut self) {
-        self.forget_hunger();
+        self.clear_slot_request();
         let (existing, cap) = (self.existing(), self.max_active);
-        for wish in [&mut self.creator.warm_up, &mut self.creator.goal] {
-            if *wish != 0 && existing >= cap.min(*wish) {
-                *wish = 0;
+        for target in [&mut self.creator.warm_up, &mut self.creator.goal] {
+            if *target != 0 && existing >= cap.min(*target) {
+                *target = 0;
             }
         }
         if self.is_saturated() {
@@ -131,9 +122,9 @@ impl<T> Engine<T> {
         self.cover_waiters();
         self.fail_fast();
 
-        let min_idle = usize::from(self.creator.started) * self.rules.min_idle;
+        let min_idle = usize::from(self.creator.started) * self.config.min_idle;
         let wanted = min_idle.max(self.creator.warm_up).max(self.creator.goal);
-        while self.live() < wanted && self.try_create(Purpose::Stock) {}
+        while self.live() < wanted && self.try_create(Purpose::Prefill) {}
     }
 
     /// Whether the pool is simply busy: nothing to lend, no room to create, and nothing failing.
@@ -150,45 +141,47 @@ impl<T> Engine<T> {
         if self.jobs.slow_checks() > 0 {
             while demand > self.jobs.covering() && self.try_create(Purpose::Borrower) {}
             if demand > self.jobs.covering() && !self.has_free_slot() {
-                while self.try_validate(Kind::Check) {}
+                while self.try_validate(JobKind::Check) {}
             }
         }
-        // A check beats a create that is under way, unless that create replaced a slow check.
+        // A validation is faster than a create in flight, so it starts anyway, unless checks are
+        // slow.
         let has_slow_checks = self.jobs.slow_checks() > 0;
         let covered = |engine: &Self| match has_slow_checks {
             true => engine.jobs.covering(),
             false => engine.jobs.covering_checks(),
         };
-        while demand > covered(self) && self.try_validate(Kind::Validate) {}
+        while demand > covered(self) && self.try_validate(JobKind::Validate) {}
         while demand > self.jobs.covering() && self.try_create(Purpose::Borrower) {}
 
-        // A refused borrower's job is put off only by the back-off, or for want of a shared slot.
+        // A refusal is remembered only while the back-off or the lack of a shared slot delays its
+        // job.
         let backoff = &self.creator.backoff;
         let is_paused = backoff.is_failing() || self.now.mono < backoff.next_attempt();
-        self.creator.refused &= self.jobs.covering() == 0 && (is_paused || self.is_hungry());
+        self.creator.refused &= self.jobs.covering() == 0 && (is_paused || self.wants_slot());
     }
 
-    /// A borrower that has gone does not keep its key in the queue for a slot.
+    /// Withdraws the slot request of a refused borrower, which is no longer there to use the slot.
     pub(super) fn forget_refusal(&mut self) {
-        self.creator.refused &= !self.is_hungry();
+        self.creator.refused &= !self.wants_slot();
     }
 
     /// Refuses the waiters that only a create could serve, while creates keep failing.
     fn fail_fast(&mut self) {
-        let hopeful = self.idle.len() + self.jobs.covering_checks();
-        if self.rules.fail_fast
+        let servable = self.idle.len() + self.jobs.covering_checks();
+        if self.config.fail_fast
             && !self.creator.lacks_executor
-            && self.waiters.len() > hopeful
+            && self.waiters.len() > servable
             && self.creator.backoff.failures() > 1
             && let Some(source) = self.outage().cloned()
         {
-            self.refuse_waiters(hopeful, &PoolError::Create { source });
+            self.refuse_waiters(servable, &PoolError::Create { source });
             self.creator.refused |= self.jobs.covering() == 0;
         }
     }
 
-    fn try_validate(&mut self, kind: Kind) -> bool {
-        let next = self.pop_unexpired(self.rules.lifo, |_| true);
+    fn try_validate(&mut self, kind: JobKind) -> bool {
+        let next = self.pop_unexpired(self.config.lifo, |_| true);
         next.map(|entry| self.start_on(kind, entry)).is_some()
     }
 
@@ -208,32 +201,33 @@ impl<T> Engine<T> {
         may_start
     }
 
-    /// During an outage there is one probe at a time. A create that is past hope does not count.
+    /// An outage allows one create at a time. Stuck creates do not count, or they would block
+    /// retries.
     fn has_free_create_task(&self) -> bool {
         let limit = match self.creator.backoff.is_failing() {
             true => 1,
-            false => self.rules.max_create_tasks,
+            false => self.config.max_create_tasks,
         };
-        self.jobs.count(Kind::Create) - self.jobs.stuck_creates() < limit
+        self.jobs.count(JobKind::Create) - self.jobs.stuck_creates() < limit
     }
 
-    /// The latest of a run of failures, if that is what keeps the pool from growing.
+    /// The latest create error, if failing creates are what keeps the pool from growing.
     pub fn outage(&self) -> Option<&Cause> {
-        let is_stunted = self.creator.backoff.is_failing() && self.existing() < self.max_active;
-        self.creator.last_error.as_ref().filter(|_| is_stunted)
+        let is_below_cap = self.creator.backoff.is_failing() && self.existing() < self.max_active;
+        self.creator.last_error.as_ref().filter(|_| is_below_cap)
     }
 
-    /// Somebody has come for an object.
+    /// Starts the warm-up on first use, and forgets an outage that no longer says anything.
     pub(super) fn note_demand(&mut self) {
-        self.creator.start(&self.rules);
-        self.stir();
+        self.creator.start(&self.config);
+        self.end_dormancy();
         if !self.creator.backoff.is_failing() {
             return;
         }
-        let is_dormant = self.waiters.is_empty() && self.jobs.count(Kind::Create) == 0;
-        // A caller has an executor, so it should not pay for the lack of one.
+        let is_inactive = self.waiters.is_empty() && self.jobs.count(JobKind::Create) == 0;
+        // This caller brings an executor, so a failure for lack of one must not delay it.
         if self.creator.lacks_executor
-            || (is_dormant && self.creator.backoff.is_old_news(self.now.mono))
+            || (is_inactive && self.creator.backoff.is_stale(self.now.mono))
         {
             self.creator.backoff.forget_outage();
         }
@@ -244,37 +238,37 @@ impl<T> Engine<T> {
         self.counters.stats.created += 1;
         self.counters.create_time.record(took);
         self.creator.last_success = Some(Success { at, took });
-        self.stir();
+        self.end_dormancy();
         if self.creator.backoff.note_success(at, &mut self.rng) {
             self.log(Event::CreateRecovered);
         }
     }
 
     pub(super) fn note_lost_create(&mut self) {
-        let fault = Fault::new("no executor is running the pool's jobs");
-        self.note_failure(Failure::Create, &fault);
+        let failure = CallFailure::new("no executor is running the pool's jobs");
+        self.note_failure(Stage::Create, &failure);
         self.creator.lacks_executor = true;
     }
 
-    pub(super) fn note_failure(&mut self, failure: Failure, fault: &Fault) {
+    pub(super) fn note_failure(&mut self, stage: Stage, failure: &CallFailure) {
         let creator = &mut self.creator;
-        (creator.backoff).note_failure(failure, self.now.mono, &mut self.rng);
+        (creator.backoff).note_failure(stage, self.now.mono, &mut self.rng);
         (creator.lacks_executor, creator.last_success) = (false, None);
-        let earlier = creator.last_error.replace(fault.cause.clone());
-        self.effects.push(Effect::Drop(Box::new(earlier)));
+        let earlier = creator.last_error.replace(failure.cause.clone());
+        self.effects.push(SideEffect::Drop(Box::new(earlier)));
         self.counters.stats.create_errors += 1;
         self.log(Event::CreateFailed {
-            cause: fault.cause.clone(),
+            cause: failure.cause.clone(),
             in_a_row: self.creator.backoff.failures(),
         });
-        if fault.permanent {
-            let source = fault.cause.clone();
+        if failure.permanent {
+            let source = failure.cause.clone();
             self.refuse_waiters(self.jobs.covering_checks(), &PoolError::Create { source });
         }
     }
 
     /// The objects that have been created and are not being destroyed.
     pub(super) fn existing(&self) -> usize {
-        self.live() - self.jobs.count(Kind::Create)
+        self.live() - self.jobs.count(JobKind::Create)
     }
 }

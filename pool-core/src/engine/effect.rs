@@ -6,43 +6,36 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Entry, JobId, Kind, OverdueLoan, Record, Site};
-use crate::Cause;
+use super::{CallSite, Entry, JobId, JobKind, OverdueLoan, Poolable};
+use crate::error::Cause;
 use crate::stats::Reason;
 
-pub(crate) type Effects<T> = SmallVec<[Effect<T>; 1]>;
+pub(crate) type SideEffects<T> = SmallVec<[SideEffect<T>; 1]>;
 
-pub(crate) enum Effect<T> {
+pub(crate) enum SideEffect<T: Poolable> {
     Wake(Waker),
-    Run(JobId, Task<T>),
-    Interrupt(Arc<Record>),
-    /// Only the factory's code can say whether this loan is busy.
-    ReclaimUnlessBusy(Box<OverdueLoan>),
+    /// Call the factory in the background. A create has no entry.
+    Run(JobId, JobKind, Option<Box<Entry<T>>>),
+    Interrupt(Arc<T::Record>),
+    /// Only the factory can say whether the loan is busy, and it must not run under the lock.
+    ReclaimUnlessBusy(Box<OverdueLoan<T::Record>>),
     Log(Box<Event>),
     LogStats,
     /// This key of a keyed pool is no longer in use.
     Forget,
-    /// Dropping a waker or an error runs foreign code, which may come back to the pool.
+    /// Dropping a waker or an error runs the user's code, which may call the pool and deadlock.
     DropWaker(#[expect(dead_code, reason = "only dropped")] Waker),
     Drop(#[expect(dead_code, reason = "only dropped")] Box<dyn Send>),
 }
 
-/// A call to the factory that may take time.
-pub(crate) enum Task<T> {
-    Create,
-    Validate(Box<Entry<T>>),
-    Reset(Box<Entry<T>>),
-    Destroy(Box<Entry<T>>),
-}
-
-/// A failed call to the factory, and what the factory makes of it.
-pub(crate) struct Fault {
+/// A failed call to the factory, as the factory classifies it.
+pub(crate) struct CallFailure {
     pub cause: Cause,
     pub fatal: bool,
     pub permanent: bool,
 }
 
-impl Fault {
+impl CallFailure {
     /// A failure that the pool noticed by itself.
     pub fn new(message: impl Into<String>) -> Box<Self> {
         Box::new(Self {
@@ -58,6 +51,6 @@ pub(crate) enum Event {
     CreateRecovered,
     Rejected { reason: Reason, cause: Cause },
     Fatal { cause: Cause },
-    Overdue { kind: Kind, after: Duration },
-    Abandoned { site: Site, held: Duration },
+    Overdue { kind: JobKind, after: Duration },
+    Abandoned { site: CallSite, held: Duration },
 }

@@ -3,19 +3,19 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::Entry;
+use super::{Entry, Poolable};
 
-/// Always sorted, so the newest entry is also the least likely to need validation. Druid lets
-/// keep-alive break this order.
-pub(super) struct IdleStack<T>(VecDeque<Box<Entry<T>>>);
+/// The stack is always sorted, so the newest entry is also the least likely to need validation.
+/// Druid lets keep-alive break this order.
+pub(super) struct IdleStack<T: Poolable>(VecDeque<Box<Entry<T>>>);
 
-impl<T> Default for IdleStack<T> {
+impl<T: Poolable> Default for IdleStack<T> {
     fn default() -> Self {
         Self(VecDeque::new())
     }
 }
 
-impl<T> IdleStack<T> {
+impl<T: Poolable> IdleStack<T> {
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -38,7 +38,6 @@ impl<T> IdleStack<T> {
         self.iter().next()
     }
 
-    /// Oldest first.
     pub fn iter(&self) -> impl Iterator<Item = &Entry<T>> {
         self.0.iter().map(|entry| &**entry)
     }
@@ -47,7 +46,6 @@ impl<T> IdleStack<T> {
         self.0.pop_front()
     }
 
-    /// Takes the newest or the oldest entry, if `wanted` says so.
     pub fn pop_if(
         &mut self,
         newest: bool,

@@ -6,7 +6,6 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use super::Record;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos};
 
@@ -14,7 +13,7 @@ use crate::time::{NEVER, Nanos};
 pub(crate) struct JobId(usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum JobKind {
     Create,
     /// A validation for a borrower. It counts as a use of the object.
     Validate,
@@ -25,9 +24,9 @@ pub(crate) enum Kind {
 }
 
 /// The kinds that end with an existing object ready to lend.
-const CHECKS: [Kind; 3] = [Kind::Validate, Kind::Check, Kind::Reset];
+const CHECKS: [JobKind; 3] = [JobKind::Validate, JobKind::Check, JobKind::Reset];
 
-impl Kind {
+impl JobKind {
     pub fn is_check(self) -> bool {
         CHECKS.contains(&self)
     }
@@ -36,18 +35,18 @@ impl Kind {
 /// A job passes through these in order, for as long as it lasts.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Phase {
-    /// A waiter can count on it.
+    /// The job is expected to end soon, so a waiter that it *covers* gets no second job.
     Covering,
-    /// Within its timeout, but no longer counted on.
+    /// The job is within its timeout, but too slow to cover a waiter.
     Slow,
-    /// Past its timeout and told to stop.
+    /// The job is past its timeout and has been told to stop.
     Overdue,
-    /// It has not stopped, and its slot could not be written off.
+    /// The job has not stopped. It holds its slot until that can be written off.
     Stuck,
 }
 
-pub(super) struct Job {
-    pub kind: Kind,
+pub(super) struct JobState<R> {
+    pub kind: JobKind,
     pub phase: Phase,
     /// When it enters its next phase.
     pub due: Nanos,
@@ -56,15 +55,14 @@ pub(super) struct Job {
     /// The pool's generation when it started.
     pub generation: u64,
     /// The object's record, for all but a create.
-    pub record: Option<Arc<Record>>,
+    pub record: Option<Arc<R>>,
     /// Why the object is being destroyed.
     pub reason: Option<Reason>,
     pub waker: Option<Waker>,
 }
 
-#[derive(Default)]
-pub(super) struct JobTable {
-    jobs: Slab<Job>,
+pub(super) struct JobTable<R> {
+    jobs: Slab<JobState<R>>,
     due: BTreeSet<(Nanos, JobId)>,
     stuck: BTreeSet<JobId>,
     /// The jobs that hold a slot, by kind and phase.
@@ -73,19 +71,30 @@ pub(super) struct JobTable {
     written_off_creates: usize,
 }
 
-impl JobTable {
-    pub fn insert(&mut self, job: Job) -> JobId {
+impl<R> JobTable<R> {
+    pub fn new() -> Self {
+        Self {
+            jobs: Slab::new(),
+            due: BTreeSet::new(),
+            stuck: BTreeSet::new(),
+            counts: Default::default(),
+            in_flight: 0,
+            written_off_creates: 0,
+        }
+    }
+
+    pub fn insert(&mut self, job: JobState<R>) -> JobId {
         let id = JobId(self.jobs.insert(job));
         self.index(id);
         id
     }
 
-    pub fn remove(&mut self, id: JobId) -> Job {
+    pub fn remove(&mut self, id: JobId) -> JobState<R> {
         self.unindex(id);
         self.jobs.remove(id.0)
     }
 
-    pub fn get(&self, id: JobId) -> &Job {
+    pub fn get(&self, id: JobId) -> &JobState<R> {
         &self.jobs[id.0]
     }
 
@@ -93,7 +102,7 @@ impl JobTable {
         &mut self.jobs[id.0].waker
     }
 
-    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut Job)) {
+    pub fn change(&mut self, id: JobId, change: impl FnOnce(&mut JobState<R>)) {
         self.unindex(id);
         change(&mut self.jobs[id.0]);
         self.index(id);
@@ -104,22 +113,22 @@ impl JobTable {
         self.jobs.is_empty()
     }
 
-    /// The jobs that hold a slot. So do all that the counts below count.
+    /// The jobs that hold a slot. The counts below also leave out written-off jobs.
     pub fn in_flight(&self) -> usize {
         self.in_flight
     }
 
-    pub fn count(&self, kind: Kind) -> usize {
+    pub fn count(&self, kind: JobKind) -> usize {
         self.counts[kind as usize].iter().sum()
     }
 
-    pub fn covering_of(&self, kind: Kind) -> usize {
+    pub fn covering_of(&self, kind: JobKind) -> usize {
         self.counts[kind as usize][Phase::Covering as usize]
     }
 
     /// The jobs that a waiter can count on for an object.
     pub fn covering(&self) -> usize {
-        self.covering_of(Kind::Create) + self.covering_checks()
+        self.covering_of(JobKind::Create) + self.covering_checks()
     }
 
     pub fn covering_checks(&self) -> usize {
@@ -142,10 +151,9 @@ impl JobTable {
     }
 
     pub fn stuck_creates(&self) -> usize {
-        self.counts[Kind::Create as usize][Phase::Stuck as usize]
+        self.counts[JobKind::Create as usize][Phase::Stuck as usize]
     }
 
-    /// The one count of jobs that hold no slot.
     pub fn written_off_creates(&self) -> usize {
         self.written_off_creates
     }
@@ -174,7 +182,7 @@ impl JobTable {
             if job.phase == Phase::Stuck {
                 self.stuck.insert(id);
             }
-        } else if job.kind == Kind::Create {
+        } else if job.kind == JobKind::Create {
             self.written_off_creates += 1;
         }
     }
@@ -186,7 +194,7 @@ impl JobTable {
             self.counts[job.kind as usize][job.phase as usize] -= 1;
             self.in_flight -= 1;
             self.stuck.remove(&id);
-        } else if job.kind == Kind::Create {
+        } else if job.kind == JobKind::Create {
             self.written_off_creates -= 1;
         }
     }

@@ -1,7 +1,7 @@
-//! Druid's pool algorithm as a state machine: no threads, no clock and no factory.
+//! Druid's pool algorithm as a state machine: no threads, clock, atomics or factory.
 //!
 //! Each method runs under the pool's one lock. It changes the state for the time passed to
-//! [`Engine::set_time`], and leaves whatever has to happen outside the lock as an [`Effect`].
+//! [`Engine::set_time`], and leaves whatever has to happen outside the lock as a [`SideEffect`].
 //!
 //! An object is one boxed [`Entry`], so it has one owner at a time, and that owner is its state:
 //!
@@ -23,13 +23,14 @@
 //! | `recycle`, `handleFatalError` | [`recycle`] |
 //! | `CreateConnectionThread`, `empty` | [`creator`] |
 //! | `DestroyTask`, `shrink`, `removeAbandoned` | [`destroyer`] |
-//! | `connections[]` | [`idle`], with [`lanes`] as its tail |
+//! | `connections[]` | [`idle`], with the [lanes](crate::lanes) as its top |
 //!
-//! A keyed pool has one engine for each key, and a [`broker`] that shares the slots between them.
+//! A keyed pool has one engine for each key, and an [`allocator`] that shares slots between them.
 
+mod allocator;
 mod backoff;
 mod borrow;
-mod broker;
+mod config;
 mod creator;
 mod destroyer;
 mod effect;
@@ -37,12 +38,10 @@ mod entry;
 mod idle;
 mod job_table;
 mod jobs;
-mod lanes;
+mod keyed;
 mod recycle;
 mod report;
-mod rules;
-mod seat;
-mod share;
+mod traits;
 mod waiters;
 
 use std::mem;
@@ -51,34 +50,34 @@ use std::task::Waker;
 
 use slab::Slab;
 
-pub(crate) use borrow::{Arrival, Claim, Request};
-pub(crate) use broker::{Broker, KeyId};
+pub(crate) use allocator::{KeyId, SlotAllocator};
+pub(crate) use borrow::{BorrowStart, Claim, Request};
+pub(crate) use config::EngineConfig;
 pub(crate) use destroyer::OverdueLoan;
-pub(crate) use effect::{Effect, Effects, Event, Fault, Task};
-pub(crate) use entry::{Entry, Lifeline, Record, Site};
-pub(crate) use job_table::{JobId, Kind};
+pub(crate) use effect::{CallFailure, Event, SideEffect, SideEffects};
+pub(crate) use entry::{CallSite, Entry};
+pub(crate) use job_table::{JobId, JobKind};
 pub(crate) use jobs::{NewObject, Outcome};
-pub(crate) use lanes::Lanes;
-pub(crate) use recycle::Verdict;
-pub(crate) use rules::Rules;
+pub(crate) use recycle::ReturnState;
+pub(crate) use traits::{LaneControl, Poolable, RecordView};
 pub(crate) use waiters::Ticket;
 
+use crate::config::check_not_zero;
+use crate::error::PoolError;
 use crate::stats::Reason;
 use crate::time::{NEVER, Nanos, Now};
-use crate::{PoolError, config};
 
-/// What every hand-off writes comes first, so that it crosses between cores with the lock.
+/// The fields that every hand-off writes come first, so that they share cache lines with the lock.
 #[repr(C)]
-pub(crate) struct Engine<T> {
+pub(crate) struct Engine<T: Poolable> {
     now: Now,
     waiters: waiters::Waiters<T>,
-    effects: Effects<T>,
-    /// Only if this is one key of a keyed pool.
-    share: Option<Box<share::Share>>,
+    effects: SideEffects<T>,
+    keyed: Option<Box<keyed::KeyState>>,
     counters: report::Counters,
 
     name: Arc<str>,
-    rules: Rules,
+    config: EngineConfig,
     max_active: usize,
     closed: bool,
 
@@ -87,16 +86,16 @@ pub(crate) struct Engine<T> {
     /// Overdue jobs and reclaimed loans that gave up their slots.
     written_off: usize,
     /// Every object that is not yet being destroyed, wherever its entry is.
-    registry: Slab<entry::Registration>,
+    registry: Slab<entry::Registration<T::Record>>,
     idle: idle::IdleStack<T>,
-    lanes: Arc<Lanes<T>>,
-    jobs: job_table::JobTable,
+    lanes: Arc<T::Lanes>,
+    jobs: job_table::JobTable<T::Record>,
     last_check: Option<jobs::LastCheck>,
     creator: creator::Creator,
     generations: recycle::Generations,
-    /// How many lulls in a row borrowers have used to take objects straight back.
-    lulls: u32,
-    /// Callers of `fill` and `close`, who look again after every change.
+    /// How many bypass windows in a row borrowers have used to take objects straight back.
+    bypass_windows: u32,
+    /// The callers of `fill` and `close_gracefully`, who are woken after every change.
     watchers: Vec<Waker>,
 
     next_shrink: Nanos,
@@ -111,14 +110,20 @@ fn max_written_off(cap: usize) -> usize {
     cap.max(8)
 }
 
-impl<T> Engine<T> {
-    pub fn new(name: Arc<str>, rules: Rules, lanes: Arc<Lanes<T>>, now: Now, seed: u64) -> Self {
-        let next_shrink = now.mono.saturating_add(rules.shrink_period);
-        let next_stats_log = now.mono.saturating_add(rules.stats_period);
+impl<T: Poolable> Engine<T> {
+    pub fn new(
+        name: Arc<str>,
+        config: EngineConfig,
+        lanes: Arc<T::Lanes>,
+        now: Now,
+        seed: u64,
+    ) -> Self {
+        let next_shrink = now.mono.saturating_add(config.shrink_period);
+        let next_stats_log = now.mono.saturating_add(config.stats_period);
         Self {
             name,
-            max_active: rules.initial_max_active,
-            rules,
+            max_active: config.initial_max_active,
+            config,
             now,
             closed: false,
             slots: 0,
@@ -127,32 +132,33 @@ impl<T> Engine<T> {
             idle: Default::default(),
             lanes,
             waiters: Default::default(),
-            jobs: Default::default(),
+            jobs: job_table::JobTable::new(),
             last_check: None,
-            creator: creator::Creator::new(&rules),
-            share: None,
+            creator: creator::Creator::new(&config),
+            keyed: None,
             generations: Default::default(),
-            lulls: 0,
+            bypass_windows: 0,
             watchers: Vec::new(),
             next_shrink,
             next_stats_log,
             alarm: next_shrink.min(next_stats_log),
             rng: fastrand::Rng::with_seed(seed),
             counters: Default::default(),
-            effects: Effects::new(),
+            effects: SideEffects::new(),
         }
     }
 
-    /// Callers read the clock before they get the lock, so their readings arrive out of order.
+    /// Callers read the clock before they get the lock, so an older reading must not move time
+    /// back.
     pub fn set_time(&mut self, now: Now) {
         self.now.mono = self.now.mono.max(now.mono);
         self.now.wall = now.wall;
     }
 
-    pub fn take_effects(&mut self) -> Effects<T> {
-        // Not writing keeps the cache line shared.
+    pub fn take_effects(&mut self) -> SideEffects<T> {
+        // `mem::take` would write even to an empty list, and take its cache line from other cores.
         match self.effects.is_empty() {
-            true => Effects::new(),
+            true => SideEffects::new(),
             false => mem::take(&mut self.effects),
         }
     }
@@ -167,12 +173,12 @@ impl<T> Engine<T> {
         self.age_jobs();
         if !self.closed {
             if self.now.mono >= self.next_shrink {
-                self.next_shrink = self.after(self.rules.shrink_period);
+                self.next_shrink = self.after(self.config.shrink_period);
                 self.run_destroyer();
             }
             if self.now.mono >= self.next_stats_log {
-                self.next_stats_log = self.after(self.rules.stats_period);
-                self.effects.push(Effect::LogStats);
+                self.next_stats_log = self.after(self.config.stats_period);
+                self.effects.push(SideEffect::LogStats);
             }
             self.tick_at(self.next_shrink.min(self.next_stats_log));
         }
@@ -181,8 +187,8 @@ impl<T> Engine<T> {
         self.balance();
     }
 
-    /// Restores the invariants after any change: no object idles beside a waiter, every waiter has
-    /// a job working for it, and the lanes are open only while they hide nothing that is needed.
+    /// Restores the invariants after any change: no object idles while somebody waits, every waiter
+    /// has a job working for it, and the lanes are open only while nobody needs what is in them.
     fn balance(&mut self) {
         if !self.lanes_may_open() {
             self.shut_lanes();
@@ -203,12 +209,12 @@ impl<T> Engine<T> {
         }
         self.note_peaks();
         while let Some(watcher) = self.watchers.pop() {
-            self.effects.push(Effect::Wake(watcher));
+            self.effects.push(SideEffect::Wake(watcher));
         }
     }
 
     pub fn resize(&mut self, max_active: usize) -> Result<(), PoolError> {
-        config::check_not_zero("max_active", max_active == 0)?;
+        check_not_zero("max_active", max_active == 0)?;
         self.check_open()?;
         self.max_active = max_active;
         self.balance();
@@ -218,7 +224,7 @@ impl<T> Engine<T> {
     pub fn close(&mut self) {
         self.closed = true;
         self.refuse_all_waiters(&PoolError::Closed);
-        self.review();
+        self.recheck_all();
     }
 
     /// Whether nothing is left of a closed pool.
@@ -226,10 +232,9 @@ impl<T> Engine<T> {
         self.slots == 0 && self.written_off == 0
     }
 
-    /// Whether a closed pool has destroyed every object that it could: the rest are lent, unborn or
-    /// past hope.
-    pub fn has_destroyed_its_own(&self) -> bool {
-        self.jobs.in_flight() == self.jobs.count(Kind::Create)
+    /// Whether a closed pool has ended all its destroys, apart from those that are written off.
+    pub fn has_finished_destroys(&self) -> bool {
+        self.jobs.in_flight() == self.jobs.count(JobKind::Create)
     }
 
     /// Wakes `waker` after the next change, or at `deadline`.
@@ -248,7 +253,7 @@ impl<T> Engine<T> {
 
     /// The slots that are not about to be freed.
     fn live(&self) -> usize {
-        self.slots - self.jobs.count(Kind::Destroy)
+        self.slots - self.jobs.count(JobKind::Destroy)
     }
 
     fn is_over_cap(&self) -> bool {
@@ -282,10 +287,10 @@ impl<T> Engine<T> {
 
     /// Whether a return could do without the lock, if it were not for the waiters.
     fn may_use_lanes(&self) -> bool {
-        self.rules.use_lanes && !self.closed && !self.is_over_cap() && !self.is_watched()
+        self.config.use_lanes && !self.closed && !self.is_over_cap() && !self.intercepts_returns()
     }
 
-    /// Sends all returns to the lock from now on, and fetches those that came before.
+    /// Sends all returns to the lock from now on, and collects the objects already in the lanes.
     fn shut_lanes(&mut self) {
         if self.lanes.shut() {
             self.sweep_lanes();
@@ -294,7 +299,7 @@ impl<T> Engine<T> {
 
     fn sweep_lanes(&mut self) {
         for entry in self.lanes.drain() {
-            self.shelve(entry);
+            self.put_idle(entry);
         }
     }
 
@@ -309,6 +314,6 @@ impl<T> Engine<T> {
     }
 
     fn log(&mut self, event: Event) {
-        self.effects.push(Effect::Log(Box::new(event)));
+        self.effects.push(SideEffect::Log(Box::new(event)));
     }
 }

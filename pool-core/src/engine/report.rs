@@ -5,33 +5,38 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Engine, Entry, Kind, Record};
-use crate::stats::Tally;
+use super::{Engine, Entry, JobKind, Poolable, RecordView};
+use crate::error::{Cause, PoolError};
+use crate::stats::{
+    COARSE_BOUNDS, DurationCounts, Histogram, Holder, IdleObject, Loan, PoolStats, SharedLimit,
+    Usage,
+};
 use crate::time::{MILLISECOND, Nanos, between};
-use crate::{Cause, Holder, IdleObject, Loan, PoolError, PoolStats, SharedLimit, Usage};
 
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct Counters {
-    pub wait_time: Tally,
-    /// The counters and peaks. The rest is filled in when somebody asks.
+    pub wait_time: DurationCounts,
+    /// Only the counters and peaks are kept up to date. [`Engine::stats`] fills in the rest.
     pub stats: PoolStats,
-    pub create_time: Tally,
-    /// Of the objects that are gone. Each of the others keeps its own.
-    hold_time: Tally,
+    pub create_time: DurationCounts,
+    /// The hold times of the objects that are gone. Each live object keeps its own.
+    hold_time: Histogram,
+
     /// A report, and the time until which it may be used again.
     usage: Option<(Nanos, Arc<Usage>)>,
 }
 
 impl Counters {
     /// Keeps the counts of an object that is leaving.
-    pub fn absorb(&mut self, record: &Record) {
+    pub fn absorb(&mut self, record: &impl RecordView) {
         self.stats.borrows += record.uses();
-        self.hold_time.add(&record.hold_time);
+        record.add_hold_times_to(&mut self.hold_time);
     }
 }
 
-/// Why borrowers are not being served. One serves all that time out together.
+/// Why borrowers are not being served. Those that time out together share one diagnosis.
+#[derive(Clone)]
 pub(super) enum Diagnosis {
     Exhausted(Arc<Usage>),
     Stalled(Arc<Usage>),
@@ -40,36 +45,27 @@ pub(super) enum Diagnosis {
 
 impl Diagnosis {
     pub fn after(&self, waited: Duration) -> PoolError {
-        match self {
-            Self::Exhausted(usage) => PoolError::Exhausted {
-                waited,
-                usage: Arc::clone(usage),
-            },
-            Self::Stalled(usage) => PoolError::Stalled {
-                waited,
-                usage: Arc::clone(usage),
-            },
-            Self::Unavailable(cause) => PoolError::Unavailable {
-                waited,
-                source: cause.clone(),
-            },
+        match self.clone() {
+            Self::Exhausted(usage) => PoolError::Exhausted { waited, usage },
+            Self::Stalled(usage) => PoolError::Stalled { waited, usage },
+            Self::Unavailable(source) => PoolError::Unavailable { waited, source },
         }
     }
 }
 
-impl<T> Engine<T> {
+impl<T: Poolable> Engine<T> {
     /// Leaves out the last create error, because formatting it runs the factory's code.
     pub fn stats(&mut self) -> PoolStats {
         let mut hold_time = self.counters.hold_time.clone();
+        hold_time.init_buckets(COARSE_BOUNDS);
         let (mut borrows, mut lent) = (self.counters.stats.borrows, 0);
         for (_, registration) in &self.registry {
-            hold_time.add(&registration.record.hold_time);
+            registration.record.add_hold_times_to(&mut hold_time);
             borrows += registration.record.uses();
             lent += usize::from(!registration.reclaimed && registration.record.loan().is_some());
         }
         let (active, idle) = self.active_and_idle(lent);
         self.counters.stats.idle_peak.observe(idle, self.now.wall);
-        let hold_time = hold_time.coarse_histogram();
         PoolStats {
             name: self.name.to_string(),
             max_active: self.max_active,
@@ -78,10 +74,10 @@ impl<T> Engine<T> {
             idle,
             borrows,
             assigned: self.waiters.assigned(),
-            creating: self.jobs.count(Kind::Create),
+            creating: self.jobs.count(JobKind::Create),
             validating: self.validating(),
-            resetting: self.jobs.count(Kind::Reset),
-            destroying: self.jobs.count(Kind::Destroy),
+            resetting: self.jobs.count(JobKind::Reset),
+            destroying: self.jobs.count(JobKind::Destroy),
             written_off: self.written_off,
             waiting: self.waiters.len(),
             returns: hold_time.count,
@@ -96,20 +92,18 @@ impl<T> Engine<T> {
         self.creator.last_error.clone()
     }
 
-    /// The longest held first.
     pub fn loans(&self) -> Vec<Loan> {
         let mut loans: Vec<_> = self.current_loans().collect();
         loans.sort_by_key(|loan| Reverse(loan.held));
         loans
     }
 
-    /// The longest idle first.
     pub fn idle_objects(&mut self) -> Vec<IdleObject> {
         self.sweep_lanes();
         self.balance();
         let describe = |entry: &Entry<T>| IdleObject {
             idle: between(entry.last_used, self.now.wall),
-            age: between(self.registry[entry.key].born, self.now.mono),
+            age: between(self.registry[entry.index].created_at, self.now.mono),
             uses: entry.record.uses(),
         };
         self.idle.iter().map(describe).collect()
@@ -134,10 +128,10 @@ impl<T> Engine<T> {
             max_active: self.max_active,
             active: self.active_and_idle(lent).0,
             assigned: self.waiters.assigned(),
-            creating: self.jobs.count(Kind::Create),
+            creating: self.jobs.count(JobKind::Create),
             validating: self.validating(),
-            resetting: self.jobs.count(Kind::Reset),
-            destroying: self.jobs.count(Kind::Destroy),
+            resetting: self.jobs.count(JobKind::Reset),
+            destroying: self.jobs.count(JobKind::Destroy),
             stuck: self.jobs.stuck(),
             written_off: self.written_off,
             waiting: self.waiters.len(),
@@ -153,20 +147,18 @@ impl<T> Engine<T> {
         }
         // An object that a working factory is making ready for its next loan is in use too.
         let checks = self.healthy_checks();
-        let (in_use, held_up) = (
-            self.lent_or_assigned() + checks,
-            self.jobs.in_flight() - checks,
-        );
+        let in_use = self.lent_or_assigned() + checks;
+        let held_up = self.jobs.in_flight() - checks;
         let is_exhausted = !self.has_free_slot() && in_use > held_up;
-        let is_crowded_out = matches!(self.shared_limit(), Some(SharedLimit::Total(_)));
-        if (is_exhausted || is_crowded_out) && !has_stuck_jobs {
+        let is_at_max_total = matches!(self.shared_limit(), Some(SharedLimit::Total(_)));
+        if (is_exhausted || is_at_max_total) && !has_stuck_jobs {
             Diagnosis::Exhausted(self.recent_usage())
         } else {
             Diagnosis::Stalled(self.recent_usage())
         }
     }
 
-    /// A large pool that sheds load must not read every record for each refusal.
+    /// A large pool reuses its report for 10 ms, or each refusal would read every record.
     fn recent_usage(&mut self) -> Arc<Usage> {
         match &self.counters.usage {
             Some((until, usage)) if self.now.mono < *until => Arc::clone(usage),
@@ -180,8 +172,9 @@ impl<T> Engine<T> {
         }
     }
 
-    /// An object leaves the stack only when the lanes are empty, so whenever the number outside the
-    /// stack reaches a new high, all of them are lent. That keeps this peak off the fast path.
+    /// The fast path need not track the active peak. An object leaves the stack only when the lanes
+    /// are empty, so whenever the number outside the stack reaches a new high, all of them are
+    /// lent.
     pub(super) fn note_peaks(&mut self) {
         let (active, wall) = (self.lent_or_assigned(), self.now.wall);
         let stats = &mut self.counters.stats;
@@ -190,13 +183,13 @@ impl<T> Engine<T> {
         stats.waiting_peak.observe(self.waiters.len(), wall);
     }
 
-    /// This includes what lies in the lanes.
+    /// This count includes the idle objects in the lanes.
     fn lent_or_assigned(&self) -> usize {
         self.slots - self.idle.len() - self.jobs.in_flight()
     }
 
-    /// Tells loans from what lies in the lanes by the number of records that say "lent", so that
-    /// looking disturbs nothing.
+    /// Splits the objects outside the stack into lent ones and idle ones in the lanes. It uses the
+    /// records' count, `lent`, because sweeping the lanes would slow the borrowers down.
     fn active_and_idle(&self, lent: usize) -> (usize, usize) {
         let outside = self.lent_or_assigned() - self.waiters.assigned();
         let active = lent.min(outside);
@@ -204,19 +197,19 @@ impl<T> Engine<T> {
     }
 
     fn current_loans(&self) -> impl Iterator<Item = Loan> {
-        self.registry.iter().filter_map(|(_, line)| {
-            let (site, lent_at) = line.record.loan()?;
+        self.registry.iter().filter_map(|(_, registration)| {
+            let (site, lent_at) = registration.record.loan()?;
             Some(Loan {
                 site,
                 held: between(lent_at, self.now.wall),
-                age: between(line.born, self.now.mono),
-                uses: line.record.uses(),
-                reclaimed: line.reclaimed,
+                age: between(registration.created_at, self.now.mono),
+                uses: registration.record.uses(),
+                reclaimed: registration.reclaimed,
             })
         })
     }
 
     pub(super) fn validating(&self) -> usize {
-        self.jobs.count(Kind::Validate) + self.jobs.count(Kind::Check)
+        self.jobs.count(JobKind::Validate) + self.jobs.count(JobKind::Check)
     }
 }

@@ -6,20 +6,18 @@ use std::task::Waker;
 
 use slab::Slab;
 
-use super::Entry;
-use crate::PoolError;
+use super::{Entry, Poolable};
+use crate::error::PoolError;
 use crate::time::{NEVER, Nanos, SECOND};
 
-/// A borrower's place. It is all that a pending borrow holds, so cancelling one loses nothing.
+/// A borrower's place in the queue. A pending borrow holds nothing else, so cancelling loses
+/// nothing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Ticket(u32);
 
 impl Ticket {
     fn new(key: usize) -> Self {
-        Self(
-            key.try_into()
-                .expect("no machine holds four billion waiters"),
-        )
+        Self(u32::try_from(key).expect("no machine holds four billion waiters"))
     }
 
     fn key(self) -> usize {
@@ -27,20 +25,20 @@ impl Ticket {
     }
 }
 
-pub(super) struct Waiter<T> {
+pub(super) struct Waiter<T: Poolable> {
     /// When the borrow began, which orders the queue.
     pub since: Nanos,
     pub deadline: Nanos,
     /// `None` from a wake-up until the next poll.
     pub waker: Option<Waker>,
-    /// It was woken for an object that it has to come and take.
+    /// The waiter was woken for an idle object, which a newcomer may still take first.
     pub offered: bool,
-    /// It has really had to wait, and that wait is not yet in the statistics.
+    /// The borrow was not answered at once, and its wait is not yet in the statistics.
     pub is_waiting: bool,
     state: State<T>,
 }
 
-enum State<T> {
+enum State<T: Poolable> {
     Queued(Links),
     Answered(Answer<T>),
 }
@@ -56,7 +54,7 @@ struct Links {
 /// A linked list through a slab. An answered waiter leaves the list and stays in the slab until it
 /// collects its answer.
 #[repr(C)]
-pub(super) struct Waiters<T> {
+pub(super) struct Waiters<T: Poolable> {
     /// The ends of the list: `next` is the first waiter and `previous` the last.
     ends: Links,
     queued: usize,
@@ -65,11 +63,11 @@ pub(super) struct Waiters<T> {
     /// Most waiters are served long before their deadline, so only deadlines up to this time are in
     /// the heap.
     horizon: Nanos,
-    /// Leaving does not search this heap. Its stale items are skipped, and dropped in bulk.
+    /// A waiter that leaves stays in this heap, to keep leaving O(1). Stale items are skipped.
     deadlines: BinaryHeap<Reverse<(Nanos, Ticket)>>,
 }
 
-impl<T> Default for Waiters<T> {
+impl<T: Poolable> Default for Waiters<T> {
     fn default() -> Self {
         Self {
             all: Slab::new(),
@@ -82,7 +80,7 @@ impl<T> Default for Waiters<T> {
     }
 }
 
-impl<T> Waiters<T> {
+impl<T: Poolable> Waiters<T> {
     pub fn len(&self) -> usize {
         self.queued
     }
@@ -104,7 +102,7 @@ impl<T> Waiters<T> {
         self.ends.previous
     }
 
-    /// When the waiter at this place in the queue came.
+    /// When the waiter at this place in the queue began to wait.
     pub fn since_of(&self, place: usize) -> Option<Nanos> {
         let next = |&ticket: &Ticket| match self[ticket].state {
             State::Queued(links) => links.next,
@@ -239,7 +237,7 @@ impl<T> Waiters<T> {
     }
 }
 
-impl<T> std::ops::Index<Ticket> for Waiters<T> {
+impl<T: Poolable> std::ops::Index<Ticket> for Waiters<T> {
     type Output = Waiter<T>;
 
     fn index(&self, ticket: Ticket) -> &Waiter<T> {
@@ -247,7 +245,7 @@ impl<T> std::ops::Index<Ticket> for Waiters<T> {
     }
 }
 
-impl<T> std::ops::IndexMut<Ticket> for Waiters<T> {
+impl<T: Poolable> std::ops::IndexMut<Ticket> for Waiters<T> {
     fn index_mut(&mut self, ticket: Ticket) -> &mut Waiter<T> {
         &mut self.all[ticket.key()]
     }

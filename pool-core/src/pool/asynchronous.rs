@@ -1,15 +1,17 @@
 //! The pool for an async factory.
 
-use std::panic::Location;
-use std::slice;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, slice};
 
-use super::{common_methods, common_traits};
+use crate::config::PoolConfig;
 use crate::engine::Engine;
-use crate::runtime::{Environment, Runner, Shared};
+use crate::error::PoolError;
+use crate::factory::AsyncPooledObjectFactory;
+use crate::runtime::{Borrow, Environment, LockedEngine, PoolInner, Pooled, Runner, Spawner};
+use crate::stats::{IdleObject, Loan, PoolStats};
 use crate::time::nanos;
-use crate::{AsyncPooledObjectFactory, Borrow, PoolConfig, PoolError, PoolStats, Pooled, Spawner};
 
 /// A pool of the objects of an [`AsyncPooledObjectFactory`], with every setting, rule and statistic
 /// of [`Pool`](crate::Pool).
@@ -17,19 +19,26 @@ use crate::{AsyncPooledObjectFactory, Borrow, PoolConfig, PoolError, PoolStats, 
 /// Clones are handles to the same pool. Dropping the last one [closes](Self::close) it. Handles and
 /// guards may be dropped anywhere, also outside a runtime.
 pub struct AsyncPool<F: AsyncPooledObjectFactory> {
-    shared: Arc<Shared<F::Object>>,
-    owner: Arc<Owner<F>>,
+    pub(super) inner: Arc<PoolInner<F::Object>>,
+    pub(super) owner: Arc<CloseOnDrop<F>>,
 }
 
-/// What only handles hold, so that it is dropped with the last of them.
-struct Owner<F: AsyncPooledObjectFactory> {
-    shared: Arc<Shared<F::Object>>,
-    factory: Arc<F>,
+/// Only handles hold this, while objects and jobs hold `inner` too. So the last handle closes the pool.
+pub(super) struct CloseOnDrop<F: AsyncPooledObjectFactory> {
+    inner: Arc<PoolInner<F::Object>>,
+    pub factory: Arc<F>,
 }
 
-impl<F: AsyncPooledObjectFactory> Drop for Owner<F> {
+impl<F: AsyncPooledObjectFactory> CloseOnDrop<F> {
+    pub fn close(&self) {
+        self.inner.close();
+        PoolInner::wait_for_workers(slice::from_ref(&self.inner));
+    }
+}
+
+impl<F: AsyncPooledObjectFactory> Drop for CloseOnDrop<F> {
     fn drop(&mut self) {
-        self.shared.close();
+        self.close();
     }
 }
 
@@ -94,15 +103,20 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
         environment: Environment,
     ) -> Result<Self, PoolError> {
         let factory = Arc::new(factory);
-        let shared = Shared::new(Arc::clone(&factory), config, cancellable, environment, None)?;
+        let inner = PoolInner::new(Arc::clone(&factory), config, cancellable, environment, None)?;
         Ok(Self {
-            shared: Arc::clone(&shared),
-            owner: Arc::new(Owner { shared, factory }),
+            inner: Arc::clone(&inner),
+            owner: Arc::new(CloseOnDrop { inner, factory }),
         })
     }
 
+    /// Creates the initial objects, here or in the background.
     pub(crate) async fn init(self, config: &PoolConfig) -> Result<Self, PoolError> {
-        self.shared.init(config).await?;
+        match config.initial_size {
+            0 => {}
+            _ if config.async_init => self.inner.update(Engine::warm_up),
+            size => _ = self.fill(size).await?,
+        }
         Ok(self)
     }
 
@@ -111,14 +125,14 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     #[track_caller]
     #[inline]
     pub fn get(&self) -> Borrow<'_, F::Object> {
-        Borrow::new(&self.shared, Location::caller(), self.shared.rules.max_wait)
+        Borrow::new(&self.inner, Location::caller(), self.inner.config.max_wait)
     }
 
     /// Borrows an object, waiting up to `timeout` instead of `max_wait`.
     #[track_caller]
     #[inline]
     pub fn get_timeout(&self, timeout: Duration) -> Borrow<'_, F::Object> {
-        Borrow::new(&self.shared, Location::caller(), nanos(timeout))
+        Borrow::new(&self.inner, Location::caller(), nanos(timeout))
     }
 
     /// Creates objects until `total` exist, or `max_active` if that is less. Returns how many it
@@ -128,13 +142,13 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     ///
     /// [`PoolError::Create`] with the first failure, and [`PoolError::Closed`].
     pub async fn fill(&self, total: usize) -> Result<usize, PoolError> {
-        self.shared.fill(total).await
+        self.inner.fill(total).await
     }
 
     /// Closes the pool without waiting. Waiters and later borrowers get [`PoolError::Closed`]. Lent
     /// objects stay usable, and are destroyed when they return.
     pub fn close(&self) {
-        self.shared.close();
+        self.inner.close();
     }
 
     /// Closes the pool, and waits until every loan has returned and every object is destroyed. Await
@@ -144,8 +158,8 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
     ///
     /// [`PoolError::CloseTimedOut`], which names the call sites that still hold objects.
     pub async fn close_gracefully(&self, timeout: Duration) -> Result<(), PoolError> {
-        self.shared.close();
-        Shared::drain(slice::from_ref(&self.shared), timeout).await
+        self.inner.close();
+        PoolInner::drain(slice::from_ref(&self.inner), timeout).await
     }
 
     /// The factory that the pool was made with.
@@ -153,7 +167,63 @@ impl<F: AsyncPooledObjectFactory> AsyncPool<F> {
         &self.owner.factory
     }
 
-    common_methods!();
+    /// Borrows an object that is ready now, as [`Pool::try_get`](crate::Pool::try_get) does.
+    #[track_caller]
+    pub fn try_get(&self) -> Result<Option<Pooled<F::Object>>, PoolError> {
+        self.inner.try_get(Location::caller())
+    }
+
+    /// The pool's gauges, peaks, counters and histograms.
+    pub fn stats(&self) -> PoolStats {
+        self.inner.stats()
+    }
+
+    /// The current loans with their call sites, the longest held first.
+    pub fn loans(&self) -> Vec<Loan> {
+        let loans = self.inner.try_update(|engine| engine.loans());
+        loans.unwrap_or_default()
+    }
+
+    /// The idle objects, the longest idle first.
+    pub fn idle_objects(&self) -> Vec<IdleObject> {
+        let idle = self.inner.try_update(Engine::idle_objects);
+        idle.unwrap_or_default()
+    }
+
+    /// Changes `max_active`, as [`Pool::resize`](crate::Pool::resize) does.
+    pub fn resize(&self, max_active: usize) -> Result<(), PoolError> {
+        self.inner.try_update(|engine| engine.resize(max_active))?
+    }
+
+    /// Destroys the idle objects beyond `min_idle`, oldest first, whatever their age.
+    pub fn shrink(&self) {
+        self.inner.try_update(Engine::shrink).ok();
+    }
+
+    /// Replaces every object, as [`Pool::retire_all`](crate::Pool::retire_all) does.
+    pub fn retire_all(&self) {
+        self.inner.try_update(Engine::retire_all).ok();
+    }
 }
 
-common_traits!(AsyncPool, AsyncPooledObjectFactory);
+impl<F: AsyncPooledObjectFactory> Clone for AsyncPool<F> {
+    fn clone(&self) -> Self {
+        Self {
+            inner: Arc::clone(&self.inner),
+            owner: Arc::clone(&self.owner),
+        }
+    }
+}
+
+/// Leaves the factory out, because its own `Debug` may print a password.
+impl<F: AsyncPooledObjectFactory> fmt::Debug for AsyncPool<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AsyncPool")
+            .field("name", &self.inner.name())
+            .finish_non_exhaustive()
+    }
+}
+
+// A panic leaves the pool sound, and an object that it touched is not lent again.
+impl<F: AsyncPooledObjectFactory> UnwindSafe for AsyncPool<F> {}
+impl<F: AsyncPooledObjectFactory> RefUnwindSafe for AsyncPool<F> {}

@@ -6,43 +6,44 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use super::block_on::{Signal, spin_until};
-use super::job::Factory;
-use super::{BoxedEntry, Shared, budget};
-use crate::engine::{Arrival, Claim, Request, Site, Ticket};
+use super::budget;
+use super::group::LockedEngine;
+use super::inner::{BoxedEntry, DynFactory, PoolInner};
+use super::pooled::Pooled;
+use crate::engine::{BorrowStart, CallSite, Claim, Request, Ticket};
+use crate::error::PoolError;
 use crate::time::Nanos;
-use crate::{PoolError, Pooled};
 
 /// The future of an async borrow. Its deadline runs from its first poll.
 ///
 /// It holds only a place in the queue, so it can be dropped at any point and nothing is lost.
 #[must_use = "a borrow does nothing unless it is awaited"]
 pub struct Borrow<'pool, T> {
-    pool: &'pool Shared<T>,
-    site: Site,
+    pool: &'pool PoolInner<T>,
+    site: CallSite,
     request: Request,
     ticket: Option<Ticket>,
-    is_near: bool,
+    is_short_wait: bool,
 }
 
 impl<'pool, T: 'static> Borrow<'pool, T> {
     #[inline]
-    pub(crate) fn new(pool: &'pool Shared<T>, site: Site, timeout: Nanos) -> Self {
+    pub(crate) fn new(pool: &'pool PoolInner<T>, site: CallSite, timeout: Nanos) -> Self {
         let since = None;
         Self {
             pool,
             site,
             request: Request { since, timeout },
             ticket: None,
-            is_near: false,
+            is_short_wait: false,
         }
     }
 
-    /// Borrows on this thread.
     #[inline(always)]
     pub(crate) fn block(
-        pool: &'pool Shared<T>,
-        factory: &impl Factory<T>,
-        site: Site,
+        pool: &'pool PoolInner<T>,
+        factory: &impl DynFactory<T>,
+        site: CallSite,
         timeout: Nanos,
     ) -> Result<Pooled<T>, PoolError> {
         match pool.lend_at_once(factory, site) {
@@ -57,20 +58,20 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         let signal = Signal::new();
         signal.drive(timeout, |waker| {
             let poll = self.poll_queue(waker);
-            if poll.is_pending() && self.is_near {
+            if poll.is_pending() && self.is_short_wait {
                 spin_until(|| signal.is_woken());
             }
             poll
         })
     }
 
-    /// Goes from one object to the next until the factory accepts one, within the one deadline.
+    /// Tries one object after another until `activate` accepts one, all within the one deadline.
     #[inline(never)]
     fn poll_queue(&mut self, waker: &Waker) -> Poll<Result<Pooled<T>, PoolError>> {
         self.pool.process.check()?;
         loop {
             let entry = std::task::ready!(match self.ticket {
-                None => self.arrive(waker),
+                None => self.start(waker),
                 Some(ticket) => self.claim(ticket, waker),
             })?;
             if let Some(object) = self.pool.lend(entry, self.site) {
@@ -79,20 +80,19 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
         }
     }
 
-    fn arrive(&mut self, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
+    fn start(&mut self, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
         let mut waker = Some(waker.clone());
-        let request = &mut self.request;
-        match self
-            .pool
-            .update(|engine| engine.borrow(request, &mut waker))
-        {
-            Arrival::Served(entry) => Poll::Ready(Ok(entry)),
-            Arrival::Refused(error) => Poll::Ready(Err(error)),
-            Arrival::Queued { ticket, is_near } => {
-                (self.ticket, self.is_near) = (Some(ticket), is_near);
-                // Jobs that the timer starts for this waiter should run where it does.
-                if is_near {
-                    self.pool.enlist_runtime();
+        let (pool, request) = (self.pool, &mut self.request);
+        match pool.update(|engine| engine.borrow(request, &mut waker)) {
+            BorrowStart::Answered(answer) => Poll::Ready(answer),
+            BorrowStart::Queued {
+                ticket,
+                is_short_wait,
+            } => {
+                (self.ticket, self.is_short_wait) = (Some(ticket), is_short_wait);
+                // Jobs that the timer starts for this waiter should run on the waiter's runtime.
+                if is_short_wait {
+                    self.pool.register_runtime();
                 }
                 Poll::Pending
             }
@@ -100,28 +100,27 @@ impl<'pool, T: 'static> Borrow<'pool, T> {
     }
 
     fn claim(&mut self, ticket: Ticket, waker: &Waker) -> Poll<Result<BoxedEntry<T>, PoolError>> {
-        let wall = self.pool.clock.wall();
-        if let Some(entry) = self.pool.peek(|engine| engine.claim_assigned(ticket, wall)) {
+        let (pool, wall) = (self.pool, self.pool.clock.wall());
+        if let Some(entry) = pool.with_engine(|engine| engine.claim_assigned(ticket, wall)) {
             self.ticket = None;
             return Poll::Ready(Ok(entry));
         }
-        // Cloning a waker is foreign code, so it happens outside the lock, and only if needed.
+        // Cloning a waker runs the executor's code, so it happens outside the lock, and only if
+        // needed.
         let mut clone = None;
         let answer = loop {
-            let pool = self.pool;
             match pool.update(|engine| engine.claim(ticket, waker, &mut clone)) {
                 Claim::Pending => {
-                    pool.enlist_runtime();
+                    pool.register_runtime();
                     return Poll::Pending;
                 }
                 Claim::NeedsWaker => clone = Some(waker.clone()),
-                Claim::Served(entry) => break Some(Ok(entry)),
-                Claim::Refused(error) => break Some(Err(error)),
-                Claim::Spoiled => break None,
+                Claim::Answered(answer) => break Some(answer),
+                Claim::Invalidated => break None,
             }
         };
         self.ticket = None;
-        answer.map_or_else(|| self.arrive(waker), Poll::Ready)
+        answer.map_or_else(|| self.start(waker), Poll::Ready)
     }
 }
 
@@ -158,7 +157,7 @@ impl<T> Drop for Borrow<'_, T> {
 }
 
 #[cold]
-fn cancel<T>(pool: &Shared<T>, ticket: Ticket) {
+fn cancel<T>(pool: &PoolInner<T>, ticket: Ticket) {
     pool.try_update(|engine| engine.cancel(ticket)).ok();
 }
 
@@ -168,5 +167,52 @@ impl<T> fmt::Debug for Borrow<'_, T> {
             .field("pool", &self.pool.name())
             .field("site", &self.site)
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(test, not(pool_loom)))]
+mod tests {
+    use std::panic::Location;
+    use std::sync::{Arc, mpsc};
+    use std::thread;
+
+    use super::*;
+    use crate::config::PoolConfig;
+    use crate::factory::{BlockingAdapter, FnFactory};
+    use crate::runtime::clock::Clock;
+    use crate::runtime::environment::{Environment, Runner};
+    use crate::time::{MILLISECOND, NEVER, Now};
+
+    /// Another thread borrows and returns while this one holds the lock.
+    fn assert_needs_no_lock(pool: &Arc<PoolInner<()>>) {
+        let (other, (done, finished)) = (Arc::clone(pool), mpsc::channel());
+        let cycle = move || other.try_get(Location::caller()).unwrap().is_some();
+        assert!(cycle());
+        pool.with_engine(|_| {
+            thread::spawn(move || done.send(cycle()));
+            assert_eq!(finished.recv_timeout(Duration::from_secs(5)), Ok(true));
+        });
+    }
+
+    #[test]
+    fn a_hit_takes_no_lock_also_after_a_queue_has_come_and_gone() {
+        let factory = Arc::new(BlockingAdapter(FnFactory(Box::new(|| ()))));
+        let mut environment = Environment::new(Runner::threads());
+        environment.clock = Clock::manual(0);
+        let config = PoolConfig::default().max_active(1);
+        let pool = PoolInner::new(factory.clone(), &config, false, environment, None).unwrap();
+        let get = || Borrow::block(&pool, &factory, Location::caller(), NEVER).unwrap();
+        drop(get());
+        assert_needs_no_lock(&pool);
+
+        let (held, mut waiter) = (get(), Borrow::new(&pool, Location::caller(), NEVER));
+        let mut poll = || Pin::new(&mut waiter).poll(&mut Context::from_waker(Waker::noop()));
+        assert!(poll().is_pending());
+        let mono = 2 * MILLISECOND;
+        pool.clock.set(Now { mono, wall: 0 });
+        drop(held);
+        assert!(poll().is_ready());
+        assert_needs_no_lock(&pool);
+        pool.close();
     }
 }

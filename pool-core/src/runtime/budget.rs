@@ -6,17 +6,17 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-/// A task gives way after this many borrows in a row, if its thread has not done so for `SLICE`.
-/// Giving way can cost a system call, which a very fast loop would otherwise notice.
+/// A task yields after this many borrows in a row, if its thread has not yielded for `SLICE`.
+/// Yielding can cost a system call, which would slow a very fast loop down.
 const BORROWS: u32 = 128;
 const SLICE: Duration = Duration::from_micros(200);
 
 thread_local! {
     static LEFT: Cell<u32> = const { Cell::new(BORROWS) };
-    static GAVE_WAY: Cell<Option<Instant>> = const { Cell::new(None) };
+    static LAST_YIELD: Cell<Option<Instant>> = const { Cell::new(None) };
 }
 
-/// Counts a borrow, and returns whether its task should give way first.
+/// Counts a borrow, and returns whether its task should yield first.
 #[inline]
 pub(super) fn is_spent() -> bool {
     // A model must take the same steps each time that it is replayed.
@@ -27,10 +27,10 @@ pub(super) fn is_spent() -> bool {
     LEFT.get() == 0 && is_slice_over()
 }
 
-pub(super) async fn give_way() {
-    let mut has_given_way = false;
+pub(super) async fn yield_now() {
+    let mut has_yielded = false;
     poll_fn(|context| {
-        if std::mem::replace(&mut has_given_way, true) {
+        if std::mem::replace(&mut has_yielded, true) {
             return Poll::Ready(());
         }
         context.waker().wake_by_ref();
@@ -39,7 +39,7 @@ pub(super) async fn give_way() {
     .await;
 }
 
-/// The task has had to wait anyway.
+/// Restarts the count, for a task that has yielded anyway.
 pub(super) fn renew() {
     LEFT.set(BORROWS);
 }
@@ -48,9 +48,9 @@ pub(super) fn renew() {
 fn is_slice_over() -> bool {
     renew();
     let now = Instant::now();
-    let is_over = GAVE_WAY.get().is_none_or(|then| now - then >= SLICE);
+    let is_over = LAST_YIELD.get().is_none_or(|then| now - then >= SLICE);
     if is_over {
-        GAVE_WAY.set(Some(now));
+        LAST_YIELD.set(Some(now));
     }
     is_over
 }

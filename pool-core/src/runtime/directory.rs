@@ -1,4 +1,4 @@
-//! From a key to its engine: found on every borrow, made on the first, and forgotten when quiet.
+//! Maps each key to its pool, which is made on the first borrow and forgotten when long unused.
 
 use std::borrow::Borrow as Lookup;
 use std::collections::HashMap;
@@ -11,29 +11,42 @@ use std::sync::{Arc, PoisonError, Weak};
 
 use crossbeam_utils::sync::{ShardedLock, ShardedLockReadGuard, ShardedLockWriteGuard};
 
-use super::fast_path::lend_if_ready;
-use super::group::{Group, Membership};
+use super::borrow::Borrow;
+use super::budget;
+use super::environment::Environment;
+use super::group::{Group, LockedEngine, Membership};
+use super::inner::{PoolInner, PoolMember};
+use super::lend::lend_if_ready;
+use super::logger::name_or_number;
+use super::pooled::Pooled;
 use super::process::Process;
-use super::shared::Resident;
-use super::{Borrow, Environment, Shared, budget};
-use crate::engine::{Lanes, Site};
+use crate::config::{KeyedPoolConfig, PoolConfig};
+use crate::engine::CallSite;
+use crate::error::{Cause, PoolError};
+use crate::factory::{AsyncPooledObjectFactory, BoxError};
+use crate::lanes::Lanes;
+use crate::stats::PoolStats;
 use crate::time::Nanos;
-use crate::{
-    AsyncPooledObjectFactory, BoxError, Cause, Key, KeyedPoolConfig, PoolConfig, PoolError,
-    PoolStats, Pooled,
-};
 
-type Open<K, T> = dyn Fn(&K, &PoolConfig, Environment, Membership<T>) -> Result<Arc<Shared<T>>, PoolError>
-    + Send
-    + Sync;
+/// What a keyed pool needs of its keys. Every type that could key a `HashMap` shared between
+/// threads, and can be cloned, has it.
+pub trait Key: Hash + Eq + Clone + Send + Sync + 'static {}
 
-/// Dropping it closes the pool.
+impl<K: Hash + Eq + Clone + Send + Sync + 'static> Key for K {}
+
+/// Makes the pool of a key. It is a closure so that the factory's type is erased.
+type Open<K, T> =
+    dyn Fn(&K, &PoolConfig, Environment, Membership<PoolInner<T>>) -> Opened<T> + Send + Sync;
+type Opened<T> = Result<Arc<PoolInner<T>>, PoolError>;
+type Lent<T> = Result<Pooled<T>, PoolError>;
+
+/// Dropping the directory closes every key.
 pub(crate) struct Directory<K, T> {
-    /// Also in `group`, which a hit does not read.
+    /// This copy saves a hit from reading `group`.
     process: Process,
     /// A reader locks only its own thread's shard, so hits on different threads share no write.
     keys: ShardedLock<Keys<K, T>>,
-    group: Arc<Group<T>>,
+    group: Arc<Group<PoolInner<T>>>,
     name: Arc<str>,
     config: KeyedPoolConfig<K>,
     open: Box<Open<K, T>>,
@@ -42,15 +55,15 @@ pub(crate) struct Directory<K, T> {
 }
 
 struct Keys<K, T> {
-    members: HashMap<K, Member<T>, foldhash::fast::RandomState>,
+    members: HashMap<K, KeyHandle<T>, foldhash::fast::RandomState>,
     closed: bool,
 }
 
-/// One key's engine. The key is not forgotten while there is a clone of this.
-pub(crate) struct Member<T> {
-    /// Also in `shared`. Among thousands of keys, each pointer that a hit follows is a cache miss.
-    lanes: Arc<Lanes<Resident<T>>>,
-    shared: Arc<Shared<T>>,
+/// One key's pool. The key is not forgotten while a clone of this handle exists.
+pub(crate) struct KeyHandle<T> {
+    /// This copy saves a hit from following `inner`, a cache miss among thousands of keys.
+    lanes: Arc<Lanes<PoolMember<T>>>,
+    inner: Arc<PoolInner<T>>,
     clones: Arc<()>,
 }
 
@@ -59,7 +72,7 @@ where
     K: Key,
     T: Send + 'static,
 {
-    /// `cancellable` is as for [`Shared::new`].
+    /// `cancellable` is as for [`PoolInner::new`].
     pub fn new<F: AsyncPooledObjectFactory<Object = T>>(
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
         config: KeyedPoolConfig<K>,
@@ -71,10 +84,10 @@ where
             let factory = factory(key).map_err(|error| PoolError::Key {
                 source: Cause::new(error),
             })?;
-            let membership = Some(membership);
-            Shared::new(factory.into(), config, cancellable, environment, membership)
+            let (factory, membership) = (Arc::new(factory), Some(membership));
+            PoolInner::new(factory, config, cancellable, environment, membership)
         };
-        let name = config.each_key.name_or_number();
+        let name = name_or_number(&config.each_key.name);
         Ok(Arc::new_cyclic(|this| Self {
             process: Process::current(),
             keys: ShardedLock::new(Keys {
@@ -92,7 +105,7 @@ where
 
     /// Borrows on this thread. `timeout` replaces the key's `max_wait`.
     #[inline(always)]
-    pub fn block<Q>(&self, key: &Q, site: Site, timeout: Option<Nanos>) -> Lent<T>
+    pub fn block<Q>(&self, key: &Q, site: CallSite, timeout: Option<Nanos>) -> Lent<T>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
@@ -100,20 +113,18 @@ where
         if let Some(object) = self.lend_at_once(key, site) {
             return Ok(object);
         }
-        self.find_or_open(key)?
-            .queue(site, timeout)
-            .block_in_queue()
+        let member = self.find_or_open(key)?;
+        member.queue(site, timeout).block_in_queue()
     }
 
-    /// Borrows in a task.
     #[inline(always)]
-    pub async fn get<Q>(&self, key: &Q, site: Site, timeout: Option<Nanos>) -> Lent<T>
+    pub async fn get<Q>(&self, key: &Q, site: CallSite, timeout: Option<Nanos>) -> Lent<T>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
     {
         if budget::is_spent() {
-            budget::give_way().await;
+            budget::yield_now().await;
         }
         if let Some(object) = self.lend_at_once(key, site) {
             return Ok(object);
@@ -122,7 +133,7 @@ where
         member.queue(site, timeout).await
     }
 
-    pub fn find<Q>(&self, key: &Q) -> Option<Member<T>>
+    pub fn find<Q>(&self, key: &Q) -> Option<KeyHandle<T>>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ?Sized,
@@ -130,7 +141,7 @@ where
         self.read()?.members.get(key).cloned()
     }
 
-    pub fn find_or_open<Q>(&self, key: &Q) -> Result<Member<T>, PoolError>
+    pub fn find_or_open<Q>(&self, key: &Q) -> Result<KeyHandle<T>, PoolError>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ToOwned<Owned: Into<K>> + ?Sized,
@@ -144,7 +155,7 @@ where
     }
 
     /// Asks each key for a list, and joins the lists.
-    pub fn list<I>(&self, ask: impl Fn(&Shared<T>) -> Vec<I>) -> Vec<(K, I)> {
+    pub fn list<I>(&self, ask: impl Fn(&PoolInner<T>) -> Vec<I>) -> Vec<(K, I)> {
         let items_of = |key: K| {
             let items = self.find(&key).map(|member| ask(&member));
             items.into_iter().flatten().map(move |it| (key.clone(), it))
@@ -152,21 +163,21 @@ where
         self.keys().into_iter().flat_map(items_of).collect()
     }
 
-    /// The object is taken under the lock, which saves counting a reference to its key.
+    /// The object is taken under the read lock, which saves cloning the key's handle.
     #[inline(always)]
-    fn lend_at_once<Q>(&self, key: &Q, site: Site) -> Option<Pooled<T>>
+    fn lend_at_once<Q>(&self, key: &Q, site: CallSite) -> Option<Pooled<T>>
     where
         K: Lookup<Q>,
         Q: Hash + Eq + ?Sized,
     {
-        let take = |member: &Member<T>| member.lanes.take().or_else(|| member.search());
+        let take = |member: &KeyHandle<T>| member.lanes.take().or_else(|| member.search());
         let entry = self.read()?.members.get(key).and_then(take)?;
-        lend_if_ready(entry, site, Resident::activate)
+        lend_if_ready(entry, site, PoolMember::activate)
     }
 
     /// Runs the user's functions outside the lock, so two first borrowers may both get here.
     #[cold]
-    fn open(&self, key: K) -> Result<Member<T>, PoolError> {
+    fn open(&self, key: K) -> Result<KeyHandle<T>, PoolError> {
         if self.read().ok_or(PoolError::Forked)?.closed {
             return Err(PoolError::Closed);
         }
@@ -176,35 +187,33 @@ where
         let forget = move || _ = this.upgrade().map(|this| this.forget(&own_key));
         let mut environment = self.group.environment.clone();
         environment.seed = environment.seed.wrapping_add(number);
-        let shared = (self.open)(&key, &config, environment, self.group.membership(forget))?;
-        self.group.join(&shared);
+        let inner = (self.open)(&key, &config, environment, self.group.membership(forget))?;
+        self.group.join(&inner);
 
         let mut keys = self.write();
         let closed = keys.closed;
         let found = match keys.members.entry(key) {
-            Entry::Occupied(rival) => Ok(rival.get().clone()),
+            Entry::Occupied(existing) => Ok(existing.get().clone()),
             Entry::Vacant(_) if closed => Err(PoolError::Closed),
             Entry::Vacant(place) => {
-                let (lanes, clones) = (Arc::clone(&shared.lanes), Arc::default());
-                return Ok(place
-                    .insert(Member {
-                        lanes,
-                        shared,
-                        clones,
-                    })
-                    .clone());
+                let handle = KeyHandle {
+                    lanes: Arc::clone(&inner.lanes),
+                    inner,
+                    clones: Arc::default(),
+                };
+                return Ok(place.insert(handle).clone());
             }
         };
         drop(keys);
-        self.group.dismiss(&shared);
+        self.group.remove(&inner);
         found
     }
 
-    /// Nobody can reach a key but through the map, so under its lock a quiet key stays quiet.
+    /// Borrowers reach a key only through the map, so an unused key stays unused under its lock.
     fn forget(&self, key: &K) {
         let mut keys = self.write();
-        let is_unused = |member: &Member<T>| {
-            Arc::strong_count(&member.clones) == 1 && member.peek(|it| it.may_be_forgotten())
+        let is_unused = |member: &KeyHandle<T>| {
+            Arc::strong_count(&member.clones) == 1 && member.with_engine(|it| it.may_be_forgotten())
         };
         if !keys.members.get(key).is_some_and(is_unused) {
             return;
@@ -215,12 +224,10 @@ where
         }
         drop(keys);
         if let Some((_, member)) = forgotten {
-            self.group.dismiss(&member);
+            self.group.remove(&member);
         }
     }
 }
-
-type Lent<T> = Result<Pooled<T>, PoolError>;
 
 impl<K, T> Directory<K, T> {
     pub fn name(&self) -> &str {
@@ -228,18 +235,18 @@ impl<K, T> Directory<K, T> {
     }
 
     pub fn stats(&self) -> PoolStats {
-        match self.process.is_ancestor() {
+        match self.process.is_forked() {
             true => PoolStats::inherited(&self.name),
             false => self.group.stats(),
         }
     }
 
-    pub fn members(&self) -> Vec<Arc<Shared<T>>> {
+    pub fn members(&self) -> Vec<Arc<PoolInner<T>>> {
         self.group.members()
     }
 
     pub fn close(&self) {
-        if self.process.is_ancestor() {
+        if self.process.is_forked() {
             return mem::forget(self.this.upgrade());
         }
         self.write().closed = true;
@@ -249,7 +256,7 @@ impl<K, T> Directory<K, T> {
     /// Returns `None` in a forked child.
     #[inline(always)]
     fn read(&self) -> Option<ShardedLockReadGuard<'_, Keys<K, T>>> {
-        if self.process.is_ancestor() {
+        if self.process.is_forked() {
             return None;
         }
         // Only a key's own `Hash` or `Eq` can panic under the lock, and that leaves the map sound.
@@ -265,31 +272,31 @@ impl<K, T> Drop for Directory<K, T> {
     fn drop(&mut self) {
         self.close();
         for member in self.members() {
-            self.group.dismiss(&member);
+            self.group.remove(&member);
         }
     }
 }
 
-impl<T: 'static> Member<T> {
-    fn queue(&self, site: Site, timeout: Option<Nanos>) -> Borrow<'_, T> {
-        Borrow::new(self, site, timeout.unwrap_or(self.rules.max_wait))
+impl<T: 'static> KeyHandle<T> {
+    fn queue(&self, site: CallSite, timeout: Option<Nanos>) -> Borrow<'_, T> {
+        Borrow::new(self, site, timeout.unwrap_or(self.config.max_wait))
     }
 }
 
-impl<T> Clone for Member<T> {
+impl<T> Clone for KeyHandle<T> {
     fn clone(&self) -> Self {
         Self {
             lanes: Arc::clone(&self.lanes),
-            shared: Arc::clone(&self.shared),
+            inner: Arc::clone(&self.inner),
             clones: Arc::clone(&self.clones),
         }
     }
 }
 
-impl<T> Deref for Member<T> {
-    type Target = Shared<T>;
+impl<T> Deref for KeyHandle<T> {
+    type Target = PoolInner<T>;
 
-    fn deref(&self) -> &Shared<T> {
-        &self.shared
+    fn deref(&self) -> &PoolInner<T> {
+        &self.inner
     }
 }

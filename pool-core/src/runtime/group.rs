@@ -1,7 +1,7 @@
-//! The keys of a keyed pool, with their broker behind one more lock.
+//! The keys of a keyed pool and their slot allocator, behind one more lock.
 //!
-//! A change to any key takes this lock first, and carries out the broker's orders before it lets
-//! go. Loans that need no decision, in a lane or on a calm stack, never come here.
+//! A change to any key takes this lock first, and runs the allocator's commands before releasing
+//! it. A loan from a lane, or from the stack while nobody waits, does not take it.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -9,49 +9,65 @@ use std::sync::{Arc, Weak};
 
 use smallvec::SmallVec;
 
+use super::environment::Environment;
 use super::process::Process;
 #[cfg(feature = "metrics")]
 use super::publisher::Publisher;
-use super::shared::{Decided, Resident, WholePool};
-use super::{Environment, Shared};
-use crate::PoolStats;
-use crate::engine::{Broker, Engine, KeyId};
+use super::whole_pool::WholePool;
+use crate::engine::{Engine, KeyId, Poolable, SideEffects, SlotAllocator};
+use crate::stats::PoolStats;
 use crate::sync::Mutex;
 use crate::time::Now;
 
 const NO_KEY: KeyId = KeyId::MAX;
 
-pub(crate) struct Group<T> {
+/// An engine behind its lock: a plain pool, or one key of a group.
+pub(crate) trait LockedEngine: Sized {
+    type Object: Poolable;
+
+    fn membership(&self) -> &Membership<Self>;
+    /// Changes the engine under its lock, and returns the effects for [`act_on`](Self::act_on).
+    fn decide<R>(
+        &self,
+        now: Now,
+        decide: impl FnOnce(&mut Engine<Self::Object>) -> R,
+    ) -> (R, SideEffects<Self::Object>);
+    fn act_on(&self, effects: SideEffects<Self::Object>, now: Now);
+    /// Locks the engine for a call that needs no new time and leaves no effects.
+    fn with_engine<R>(&self, call: impl FnOnce(&mut Engine<Self::Object>) -> R) -> R;
+    fn close(&self);
+}
+
+pub(crate) struct Group<M> {
     /// One clock, timer and runner for all keys.
     pub environment: Environment,
     process: Process,
-    roster: Mutex<Roster<T>>,
+    state: Mutex<GroupState<M>>,
     #[cfg(feature = "metrics")]
     publisher: Arc<Publisher>,
 }
 
-struct Roster<T> {
-    broker: Broker,
-    /// By id.
-    members: Vec<Option<Arc<Shared<T>>>>,
-    /// The keys that are not at rest. There may be very many others.
-    awake: BTreeSet<KeyId>,
-    /// The group's name and cap, and the counts of the keys that are at rest or have left.
-    settled: PoolStats,
+struct GroupState<M> {
+    allocator: SlotAllocator,
+    members: Vec<Option<Arc<M>>>,
+    /// The keys that are not dormant. `stats` reads only these, as there may be very many others.
+    active: BTreeSet<KeyId>,
+    /// The group's name and cap, and the counts of the keys that are dormant or forgotten.
+    inactive: PoolStats,
 }
 
 /// What ties a key to its group.
-pub(crate) struct Membership<T> {
-    group: Arc<Group<T>>,
-    /// Written under the group's lock.
+pub(crate) struct Membership<M> {
+    group: Arc<Group<M>>,
+    /// The id is written only under the group's lock.
     id: AtomicUsize,
     /// Asks for the key to be forgotten.
     pub(super) forget: Box<dyn Fn() + Send + Sync>,
 }
 
-impl<T: Send + 'static> Group<T> {
+impl<M: LockedEngine + WholePool + 'static> Group<M> {
     pub fn new(name: &str, max_total: usize, environment: Environment) -> Arc<Self> {
-        let settled = PoolStats {
+        let inactive = PoolStats {
             name: name.into(),
             max_active: max_total,
             ..PoolStats::default()
@@ -61,11 +77,11 @@ impl<T: Send + 'static> Group<T> {
             publisher: Publisher::new(&environment.clock, 0),
             environment,
             process: Process::current(),
-            roster: Mutex::new(Roster {
-                broker: Broker::new(max_total),
+            state: Mutex::new(GroupState {
+                allocator: SlotAllocator::new(max_total),
                 members: Vec::new(),
-                awake: BTreeSet::new(),
-                settled,
+                active: BTreeSet::new(),
+                inactive,
             }),
         });
         #[cfg(feature = "metrics")]
@@ -76,7 +92,7 @@ impl<T: Send + 'static> Group<T> {
     pub fn membership(
         self: &Arc<Self>,
         forget: impl Fn() + Send + Sync + 'static,
-    ) -> Membership<T> {
+    ) -> Membership<M> {
         Membership {
             group: Arc::clone(self),
             id: NO_KEY.into(),
@@ -85,55 +101,51 @@ impl<T: Send + 'static> Group<T> {
     }
 }
 
-impl<T> Group<T> {
-    pub fn join(&self, member: &Arc<Shared<T>>) {
-        let mut roster = self.roster.lock();
-        let id = roster.broker.join();
-        if id == roster.members.len() {
-            roster.members.push(None);
+impl<M: LockedEngine> Group<M> {
+    pub fn join(&self, member: &Arc<M>) {
+        let mut state = self.state.lock();
+        let id = state.allocator.join();
+        if id == state.members.len() {
+            state.members.push(None);
         }
-        roster.members[id] = Some(Arc::clone(member));
-        roster.awake.insert(id);
-        id_of(member).store(id, Relaxed);
-        // The first standing, from which the key counts as quiet. It leaves no effects.
-        roster.change(member, self.environment.clock.now(), |_| ());
+        state.members[id] = Some(Arc::clone(member));
+        state.active.insert(id);
+        member.membership().id.store(id, Relaxed);
+        // The first status starts the key's unused time. It leaves no effects.
+        state.change(member, self.environment.clock.now(), |_| ());
     }
 
     /// Closes a key and keeps its counts. Its slots no longer count, so unless the whole group is
     /// closed it must have none.
-    pub fn dismiss(&self, member: &Shared<T>) {
+    pub fn remove(&self, member: &M) {
         member.close();
-        let mut roster = self.roster.lock();
-        let id = id_of(member).swap(NO_KEY, Relaxed);
+        let mut state = self.state.lock();
+        let id = member.membership().id.swap(NO_KEY, Relaxed);
         if id == NO_KEY {
             return;
         }
-        if roster.awake.remove(&id) {
-            roster.settled.add_counts(&member.peek(Engine::stats));
+        if state.active.remove(&id) {
+            let stats = member.with_engine(Engine::stats);
+            state.inactive.add_counts(&stats);
         }
-        roster.broker.leave(id);
-        roster.members[id] = None;
+        state.allocator.leave(id);
+        state.members[id] = None;
     }
 
-    pub fn members(&self) -> Vec<Arc<Shared<T>>> {
-        if self.process.is_ancestor() {
+    pub fn members(&self) -> Vec<Arc<M>> {
+        if self.process.is_forked() {
             return Vec::new();
         }
-        self.roster
-            .lock()
-            .members
-            .iter()
-            .flatten()
-            .cloned()
-            .collect()
+        let state = self.state.lock();
+        state.members.iter().flatten().cloned().collect()
     }
 
     pub fn close(&self) {
-        let mut roster = self.roster.lock();
-        // First, so that the slots that some keys free are not used by those still open.
-        roster.broker.close();
-        roster.settled.closed = true;
-        drop(roster);
+        let mut state = self.state.lock();
+        // The allocator closes first, or keys that are still open would create in the freed slots.
+        state.allocator.close();
+        state.inactive.closed = true;
+        drop(state);
         self.members().iter().for_each(|member| member.close());
         #[cfg(feature = "metrics")]
         self.publisher.stop();
@@ -141,37 +153,37 @@ impl<T> Group<T> {
 
     /// Reads the keys under the lock, so that no slot is seen twice as it moves.
     pub fn stats(&self) -> PoolStats {
-        let roster = self.roster.lock();
-        let (mut total, mut error) = (roster.settled.clone(), None);
-        for member in roster.awake.iter().flat_map(|&id| &roster.members[id]) {
-            member.peek(|engine| {
+        let state = self.state.lock();
+        let (mut total, mut error) = (state.inactive.clone(), None);
+        for member in state.active.iter().flat_map(|&id| &state.members[id]) {
+            member.with_engine(|engine| {
                 total.add_key(&engine.stats());
                 error = error.take().or_else(|| engine.outage().cloned());
             });
         }
-        drop(roster);
+        drop(state);
         total.last_create_error = error.map(|error| error.to_string());
         total
     }
 }
 
-impl<T> Membership<T> {
-    /// Changes one key, and then others as the broker sees fit.
+impl<M: LockedEngine> Membership<M> {
+    /// Changes one key, and then runs the allocator's commands on any others.
     pub(super) fn change<R>(
         &self,
-        member: &Shared<T>,
+        member: &M,
         now: Now,
-        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
+        decide: impl FnOnce(&mut Engine<M::Object>) -> R,
     ) -> R {
-        let mut roster = self.group.roster.lock();
-        let (decision, effects) = roster.change(member, now, decide);
+        let mut state = self.group.state.lock();
+        let (decision, effects) = state.change(member, now, decide);
         let mut others = SmallVec::<[_; 2]>::new();
-        while let Some((id, order)) = roster.broker.next_order() {
-            let other = roster.members[id].clone().expect("the key has joined");
-            let ((), effects) = roster.change(&other, now, |engine| engine.obey(order));
+        while let Some((id, command)) = state.allocator.next_command() {
+            let other = state.members[id].clone().expect("the key has joined");
+            let ((), effects) = state.change(&other, now, |engine| engine.execute(command));
             others.push((other, effects));
         }
-        drop(roster);
+        drop(state);
         member.act_on(effects, now);
         for (other, effects) in others {
             other.act_on(effects, now);
@@ -180,45 +192,41 @@ impl<T> Membership<T> {
     }
 }
 
-impl<T: Send + 'static> Membership<T> {
+impl<M: LockedEngine + WholePool + 'static> Membership<M> {
     pub(super) fn whole_pool(&self) -> Weak<dyn WholePool> {
         Arc::downgrade(&self.group) as Weak<_>
     }
 }
 
-impl<T> Roster<T> {
+impl<M: LockedEngine> GroupState<M> {
     fn change<R>(
         &mut self,
-        member: &Shared<T>,
+        member: &M,
         now: Now,
-        decide: impl FnOnce(&mut Engine<Resident<T>>) -> R,
-    ) -> Decided<T, R> {
-        let id = id_of(member).load(Relaxed);
+        decide: impl FnOnce(&mut Engine<M::Object>) -> R,
+    ) -> (R, SideEffects<M::Object>) {
+        let id = member.membership().id.load(Relaxed);
         if id == NO_KEY {
             return member.decide(now, decide);
         }
         member.decide(now, |engine| {
-            if engine.is_at_rest() {
-                self.awake.insert(id);
-                self.settled.remove_counts(&engine.stats());
+            if engine.is_dormant() {
+                self.active.insert(id);
+                self.inactive.remove_counts(&engine.stats());
             }
-            engine.accept(self.broker.terms(id));
+            engine.set_group_status(self.allocator.group_status(id));
             let decision = decide(engine);
-            self.broker.record(id, engine.standing());
-            if engine.is_at_rest() {
-                self.awake.remove(&id);
-                self.settled.add_counts(&engine.stats());
+            self.allocator.record(id, engine.status());
+            if engine.is_dormant() {
+                self.active.remove(&id);
+                self.inactive.add_counts(&engine.stats());
             }
             decision
         })
     }
 }
 
-fn id_of<T>(member: &Shared<T>) -> &AtomicUsize {
-    &member.membership.as_ref().expect("it is a key").id
-}
-
-impl<T: Send> WholePool for Group<T> {
+impl<M: LockedEngine + WholePool> WholePool for Group<M> {
     #[cfg(feature = "metrics")]
     fn stats(&self) -> PoolStats {
         self.stats()

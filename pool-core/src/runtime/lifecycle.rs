@@ -1,50 +1,29 @@
-//! Warming a pool up and closing it down, which wait for the engine rather than for an object.
+//! Filling a pool and draining it, which wait for the engine rather than for an object.
 
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::shared::Resident;
-use super::{Shared, block_on};
+use super::block_on::block_on;
+use super::inner::{PoolEngine, PoolInner};
 use crate::engine::Engine;
+use crate::error::PoolError;
 use crate::time::{NEVER, Nanos, nanos};
-use crate::{PoolConfig, PoolError};
 
-impl<T> Shared<T> {
-    /// Creates the initial objects, here or in the background.
-    pub async fn init(&self, config: &PoolConfig) -> Result<(), PoolError> {
-        match config.initial_size {
-            0 => {}
-            _ if config.async_init => self.update(Engine::warm_up),
-            size => _ = self.fill(size).await?,
-        }
-        Ok(())
-    }
-
+impl<T> PoolInner<T> {
     pub async fn fill(&self, target: usize) -> Result<usize, PoolError> {
         self.process.check()?;
-        self.enlist_runtime();
+        self.register_runtime();
         let fill = self.update(|engine| engine.begin_fill(target))?;
         let filled = self.watch(NEVER, |engine| engine.poll_fill(&fill));
         filled.await.unwrap_or(Err(PoolError::Forked))
     }
 
-    pub fn close(&self) {
-        if self.process.is_ancestor() {
-            return self.leak();
-        }
-        self.update(Engine::close);
-        #[cfg(feature = "metrics")]
-        if let Some(publisher) = &self.publisher {
-            publisher.stop();
-        }
-    }
-
     /// Waits until every loan of these closed pools has returned and every object is destroyed.
     pub async fn drain(pools: &[Arc<Self>], timeout: Duration) -> Result<(), PoolError> {
         match Self::await_all(pools, nanos(timeout), Engine::is_drained).await {
-            Some(late) if !late.process.is_ancestor() => Err(PoolError::CloseTimedOut {
+            Some(late) if !late.process.is_forked() => Err(PoolError::CloseTimedOut {
                 waited: timeout,
                 usage: late.update(|engine| engine.usage()),
             }),
@@ -52,21 +31,22 @@ impl<T> Shared<T> {
         }
     }
 
-    /// Blocks, up to `validation_timeout`, for the destroys that closing these pools has started.
-    pub fn flush(pools: &[Arc<Self>]) {
-        // In a test's sandbox, the thread that would run the destroys is this one.
+    /// Blocks, up to `validation_timeout`, for the destroys that closed pools run on worker
+    /// threads.
+    pub fn wait_for_workers(pools: &[Arc<Self>]) {
+        // An executor or a test's sandbox may need this very thread to run the destroys.
         let waited_for = pools.iter().filter(|pool| pool.has_workers());
-        if let Some(limit) = waited_for.map(|pool| pool.rules.validation_timeout).max() {
-            let flushed = Self::await_all(pools, limit, Engine::has_destroyed_its_own);
+        if let Some(limit) = waited_for.map(|pool| pool.config.validation_timeout).max() {
+            let flushed = Self::await_all(pools, limit, Engine::has_finished_destroys);
             block_on(flushed, Duration::from_nanos(limit));
         }
     }
 
-    /// Returns the first pool that is not done in time. They share a clock.
+    /// Returns the first pool that is not done in time. The pools share a clock.
     async fn await_all(
         pools: &[Arc<Self>],
         timeout: Nanos,
-        is_done: fn(&Engine<Resident<T>>) -> bool,
+        is_done: fn(&PoolEngine<T>) -> bool,
     ) -> Option<&Self> {
         let deadline = pools.first()?.clock.mono().saturating_add(timeout);
         for pool in pools {
@@ -82,10 +62,10 @@ impl<T> Shared<T> {
     async fn watch<R>(
         &self,
         deadline: Nanos,
-        mut check: impl FnMut(&mut Engine<Resident<T>>) -> Option<R>,
+        mut check: impl FnMut(&mut PoolEngine<T>) -> Option<R>,
     ) -> Option<R> {
         poll_fn(|context| {
-            if self.process.is_ancestor() {
+            if self.process.is_forked() {
                 return Poll::Ready(None);
             }
             let (mut waker, now) = (Some(context.waker().clone()), self.clock.mono());

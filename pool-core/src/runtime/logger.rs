@@ -1,16 +1,17 @@
 //! The pool's log lines. Text from users and factories goes in fields, where it is escaped.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use tracing::{debug, info, warn};
 
-use crate::PoolStats;
 use crate::engine::Event;
 use crate::lock::Mutex;
+use crate::stats::PoolStats;
 use crate::time::{Nanos, SECOND};
 
 /// An outage repeats its events, so each kind is logged once in this time, with a count.
-const QUIET: Nanos = 10 * SECOND;
+const THROTTLE_PERIOD: Nanos = 10 * SECOND;
 
 pub(super) struct Logger {
     pub name: Arc<str>,
@@ -19,7 +20,7 @@ pub(super) struct Logger {
 
 #[derive(Default)]
 struct Throttle {
-    quiet_until: Nanos,
+    muted_until: Nanos,
     suppressed: u64,
 }
 
@@ -55,7 +56,7 @@ impl Logger {
         }
     }
 
-    /// Druid's `LogStatsThread`, except that the counters run on.
+    /// This is Druid's `LogStatsThread`, except that logging does not reset the counters.
     pub fn stats(&self, stats: &PoolStats) {
         info!(
             pool = &*self.name,
@@ -82,7 +83,7 @@ impl Logger {
         );
     }
 
-    /// How many events like this one went unlogged, or `None` if it must go unlogged too.
+    /// Returns how many events of this kind were suppressed, or `None` to suppress this one too.
     fn admit(&self, event: &Event, now: Nanos) -> Option<u64> {
         let kind = match event {
             Event::CreateFailed { .. } => 0,
@@ -93,11 +94,20 @@ impl Logger {
             Event::Abandoned { .. } => return Some(0),
         };
         let mut throttle = self.throttles[kind].lock();
-        if now < throttle.quiet_until {
+        if now < throttle.muted_until {
             throttle.suppressed += 1;
             return None;
         }
-        throttle.quiet_until = now.saturating_add(QUIET);
+        throttle.muted_until = now.saturating_add(THROTTLE_PERIOD);
         Some(std::mem::take(&mut throttle.suppressed))
+    }
+}
+
+/// The name of a new pool: the configured one, or else `pool-1`, `pool-2`...
+pub(super) fn name_or_number(name: &str) -> Arc<str> {
+    static UNNAMED: AtomicUsize = AtomicUsize::new(1);
+    match name {
+        "" => format!("pool-{}", UNNAMED.fetch_add(1, Relaxed)).into(),
+        name => name.into(),
     }
 }

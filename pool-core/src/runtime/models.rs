@@ -1,6 +1,6 @@
 //! loom models of the engine's races, on the real code: see `sync.rs`.
 //!
-//! Nothing here rings the timer unless a model says so, so a lost wake-up shows as a deadlock.
+//! Nothing here fires the timer unless a model says so, so a lost wake-up shows as a deadlock.
 
 use std::convert::Infallible;
 use std::panic::Location;
@@ -13,11 +13,18 @@ use std::time::Duration;
 use loom::future::block_on;
 use loom::thread;
 
+use super::borrow::Borrow;
+use super::clock::Clock;
+use super::environment::{Environment, Runner};
 use super::group::Group;
-use super::{Borrow, Clock, Environment, Job, Runner, Shared};
+use super::inner::PoolInner;
+use super::pooled::Pooled;
+use super::spawner::Job;
+use crate::config::PoolConfig;
 use crate::engine::Engine;
+use crate::error::PoolError;
+use crate::factory::AsyncPooledObjectFactory;
 use crate::time::{MILLISECOND, NEVER, Nanos, Now, SECOND};
-use crate::{AsyncPooledObjectFactory, PoolConfig, PoolError, Pooled};
 
 /// Numbers its objects from 0.
 #[derive(Default)]
@@ -45,7 +52,7 @@ impl AsyncPooledObjectFactory for Numbers {
 
 #[derive(Clone)]
 struct Model {
-    pool: Arc<Shared<usize>>,
+    pool: Arc<PoolInner<usize>>,
     factory: Arc<Numbers>,
 }
 
@@ -63,14 +70,14 @@ fn explore_within(
     explorer.preemption_bound = preemptions;
     explorer.check(move || {
         let (config, model) = (config.clone(), Arc::clone(&model));
-        let play = move || {
-            let world = Model::new(&config, None);
-            model(&world);
-            world.pool.update(Engine::close);
-            assert_eq!(world.alive(), 0);
-            assert!(world.pool.update(|engine| engine.is_drained()));
+        let run = move || {
+            let state = Model::new(&config, None);
+            model(&state);
+            state.pool.update(Engine::close);
+            assert_eq!(state.alive(), 0);
+            assert!(state.pool.update(|engine| engine.is_drained()));
         };
-        spawn(play).join().unwrap();
+        spawn(run).join().unwrap();
     });
 }
 
@@ -102,12 +109,12 @@ fn environment() -> Environment {
 }
 
 impl Model {
-    fn new(config: &PoolConfig, group: Option<&Arc<Group<usize>>>) -> Self {
+    fn new(config: &PoolConfig, group: Option<&Arc<Group<PoolInner<usize>>>>) -> Self {
         let environment = group.map_or_else(environment, |group| group.environment.clone());
         let membership = group.map(|group| group.membership(|| ()));
         let factory = Arc::new(Numbers::default());
         let pool =
-            Shared::new(Arc::clone(&factory), config, true, environment, membership).unwrap();
+            PoolInner::new(Arc::clone(&factory), config, true, environment, membership).unwrap();
         group.inspect(|group| group.join(&pool));
         Self { pool, factory }
     }
@@ -130,7 +137,7 @@ impl Model {
         self.pool.clock.set(Now { mono, wall: mono });
     }
 
-    fn ring(&self, mono: Nanos) {
+    fn fire(&self, mono: Nanos) {
         self.set_time(mono);
         self.pool.update(Engine::tick);
     }
@@ -169,12 +176,12 @@ fn return_that_displaces_an_object_against_new_waiters() {
 }
 
 #[test]
-fn return_during_a_lull_against_the_waiters_turn() {
+fn return_in_a_bypass_window_against_the_waiters_turn() {
     explore(max(1), |model| {
         let object = model.get();
         let waiter = model.waiter(NEVER);
         drop(object);
-        model.against_return(model.get(), || model.ring(MILLISECOND));
+        model.against_return(model.get(), || model.fire(MILLISECOND));
         assert_eq!(model.pool.stats().assigned, 1);
         drop(waiter);
     });
@@ -206,7 +213,7 @@ fn return_against_resize() {
 fn return_against_shrink() {
     let shrinks: [fn(&Model); 2] = [
         |model| model.pool.update(Engine::shrink),
-        |model| model.ring(SECOND),
+        |model| model.fire(SECOND),
     ];
     for shrink in shrinks {
         explore(
@@ -239,7 +246,7 @@ fn hand_off_against_timeout() {
         model.set_time(2 * MILLISECOND);
         let timer = spawn({
             let model = model.clone();
-            move || model.ring(5 * MILLISECOND)
+            move || model.fire(5 * MILLISECOND)
         });
         let answer = model.against_return(object, || block_on(waiter));
         timer.join().unwrap();
@@ -251,7 +258,7 @@ fn hand_off_against_timeout() {
 
 #[test]
 fn hand_off_against_cancellation() {
-    // A young waiter is only woken, and an old one is assigned the object.
+    // Before its turn a waiter is only woken, and after it the waiter is assigned the object.
     for age in [0, 2 * MILLISECOND] {
         explore(max(1), move |model| {
             let object = model.get();
@@ -272,7 +279,7 @@ fn reclaim_against_a_late_return() {
     explore(
         config.remove_abandoned_timeout(Duration::from_secs(1)),
         |model| {
-            model.against_return(model.get(), || model.ring(SECOND));
+            model.against_return(model.get(), || model.fire(SECOND));
             let stats = model.pool.stats();
             assert_eq!(stats.idle as u64 + stats.destroyed.abandoned, 1);
             assert_eq!((stats.total(), stats.written_off), (model.alive(), 0));
@@ -285,15 +292,15 @@ fn return_against_a_waiter_of_another_key() {
     for config in [max(1), max(1).lifo(false)] {
         loom::model(move || {
             let config = config.clone();
-            let play = move || {
+            let run = move || {
                 let group = Group::new("keys", 1, environment());
                 let keys = [(); 2].map(|()| Model::new(&config, Some(&group)));
                 let object = keys[0].against_return(keys[0].get(), || keys[1].get());
                 assert_eq!(keys.each_ref().map(Model::alive), [0, 1]);
                 drop(object);
-                keys.iter().for_each(|key| group.dismiss(&key.pool));
+                keys.iter().for_each(|key| group.remove(&key.pool));
             };
-            spawn(play).join().unwrap();
+            spawn(run).join().unwrap();
         });
     }
 }

@@ -7,18 +7,18 @@ use std::time::Duration;
 use metrics::{Label, Unit, counter, gauge, histogram};
 use metrics::{describe_counter, describe_gauge, describe_histogram};
 
-use super::Clock;
-use super::job::contain;
-use super::shared::WholePool;
+use super::clock::Clock;
+use super::panics::ignore_panic;
 use super::timer::Alarm;
+use super::whole_pool::WholePool;
 use crate::lock::Mutex;
+use crate::stats::{Histogram, PoolStats};
 use crate::time::{NEVER, Nanos, SECOND};
-use crate::{Histogram, PoolStats};
 
 const PERIOD: Nanos = SECOND;
 
-/// Recorders take samples one at a time, and the timer has deadlines to keep. Past this many in a
-/// period, a histogram gets an even share of them.
+/// A histogram is scaled down to this many samples in a period. Recorders take samples one at a
+/// time, so more would make the timer miss deadlines.
 const MAX_SAMPLES: u64 = 50_000;
 
 pub(super) struct Publisher {
@@ -60,7 +60,7 @@ impl Publisher {
         let running = self.running.lock().take();
         if let Some(mut running) = running {
             self.schedule(&mut running, NEVER);
-            contain(|| self.publish(&mut running));
+            ignore_panic(|| self.publish(&mut running));
         }
     }
 
@@ -84,8 +84,8 @@ impl Publisher {
 }
 
 impl Alarm for Publisher {
-    fn ring(&self) {
-        // Held until after the lock: dropping the last of a pool runs its factory's code.
+    fn fire(&self) {
+        // The pool is dropped after the lock, because its last reference runs the factory's `Drop`.
         let _pool;
         let mut running = self.running.lock();
         if let Some(running) = &mut *running {

@@ -6,9 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
-use super::shared::WholePool;
-use super::{Job, Spawner};
-use crate::engine::Lifeline;
+use super::spawner::{Job, Spawner};
+use super::whole_pool::{RuntimeAlive, WholePool};
 use crate::lock::Mutex;
 
 /// Runs every job on this one runtime, whichever runtime the borrower is on.
@@ -24,20 +23,20 @@ pub(crate) struct Runtimes(Mutex<Vec<Runtime>>);
 
 struct Runtime {
     handle: Handle,
-    lifeline: Lifeline,
-    /// Ends the sentinel's task when the pool is gone.
-    _dismissal: oneshot::Sender<()>,
+    is_alive: RuntimeAlive,
+    /// Dropping this with the pool ends the task that holds the [`ShutdownGuard`].
+    _cancel: oneshot::Sender<()>,
 }
 
-/// Lives in a task, so that it is dropped when its runtime shuts down.
-struct Sentinel {
-    lifeline: Lifeline,
+/// A task holds this, so that it is dropped when its runtime shuts down.
+struct ShutdownGuard {
+    is_alive: RuntimeAlive,
     pool: Weak<dyn WholePool>,
 }
 
-impl Drop for Sentinel {
+impl Drop for ShutdownGuard {
     fn drop(&mut self) {
-        self.lifeline.store(false, Release);
+        self.is_alive.store(false, Release);
         if let Some(pool) = self.pool.upgrade() {
             pool.runtime_ended();
         }
@@ -47,12 +46,10 @@ impl Drop for Sentinel {
 impl Runtimes {
     /// Spawns on the caller's runtime, else on the last live one. With none, the job is dropped.
     pub(super) fn spawn(&self, job: Job, pool: &Weak<dyn WholePool>) {
-        let current = self
-            .current(pool)
-            .filter(|(_, lifeline)| lifeline.load(Acquire));
+        let current = self.current(pool).filter(|(_, alive)| alive.load(Acquire));
         let last_live = current.map(|(handle, _)| handle).or_else(|| {
             let runtimes = self.0.lock();
-            let live = runtimes.iter().rfind(|known| known.lifeline.load(Acquire));
+            let live = runtimes.iter().rfind(|known| known.is_alive.load(Acquire));
             live.map(|runtime| runtime.handle.clone())
         });
         if let Some(handle) = last_live {
@@ -60,56 +57,48 @@ impl Runtimes {
         }
     }
 
-    /// Makes the caller's runtime the last. Only for callers that stay on it: one that merely drops
-    /// a guard may never drive its runtime again.
-    pub(super) fn enlist(&self, pool: &Weak<dyn WholePool>) -> Option<Lifeline> {
-        let (handle, lifeline) = self.current(pool)?;
-        let mut runtimes = self.0.lock();
-        let place = runtimes
-            .iter()
-            .rposition(|known| known.handle.id() == handle.id());
-        if let Some(place) = place {
+    /// Makes the caller's runtime the most recent. A return must not call this, because a caller
+    /// that only drops a guard may never drive its runtime again.
+    pub(super) fn register(&self, pool: &Weak<dyn WholePool>) -> Option<RuntimeAlive> {
+        let (handle, is_alive) = self.current(pool)?;
+        let (id, mut runtimes) = (handle.id(), self.0.lock());
+        if let Some(place) = runtimes.iter().rposition(|it| it.handle.id() == id) {
             runtimes[place..].rotate_left(1);
         }
-        Some(lifeline)
+        Some(is_alive)
     }
 
     /// The caller's runtime, which is watched from now on.
-    fn current(&self, pool: &Weak<dyn WholePool>) -> Option<(Handle, Lifeline)> {
+    fn current(&self, pool: &Weak<dyn WholePool>) -> Option<(Handle, RuntimeAlive)> {
         let handle = Handle::try_current().ok()?;
-        let mut runtimes = self.0.lock();
-        if let Some(known) = runtimes
-            .iter()
-            .rfind(|known| known.handle.id() == handle.id())
-        {
-            return Some((handle, known.lifeline.clone()));
+        let (id, mut runtimes) = (handle.id(), self.0.lock());
+        if let Some(known) = runtimes.iter().rfind(|it| it.handle.id() == id) {
+            return Some((handle, known.is_alive.clone()));
         }
 
         let ended: Vec<_> = runtimes
-            .extract_if(.., |known| !known.lifeline.load(Acquire))
+            .extract_if(.., |known| !known.is_alive.load(Acquire))
             .collect();
-        let lifeline = Lifeline::new(true.into());
-        let (_dismissal, dismissed) = oneshot::channel();
-        runtimes.insert(
-            0,
-            Runtime {
-                handle: handle.clone(),
-                lifeline: lifeline.clone(),
-                _dismissal,
-            },
-        );
-        // A runtime that is shutting down drops the sentinel at once, and that comes back here.
+        let is_alive = RuntimeAlive::new(true.into());
+        let (_cancel, cancelled) = oneshot::channel();
+        let runtime = Runtime {
+            handle: handle.clone(),
+            is_alive: is_alive.clone(),
+            _cancel,
+        };
+        runtimes.insert(0, runtime);
+        // A runtime that is shutting down drops the guard at once, which takes this lock again.
         drop(runtimes);
         drop(ended);
 
-        let sentinel = Sentinel {
-            lifeline: lifeline.clone(),
+        let guard = ShutdownGuard {
+            is_alive: is_alive.clone(),
             pool: Weak::clone(pool),
         };
         handle.spawn(async move {
-            let _sentinel = sentinel;
-            dismissed.await.ok();
+            let _guard = guard;
+            cancelled.await.ok();
         });
-        Some((handle, lifeline))
+        Some((handle, is_alive))
     }
 }

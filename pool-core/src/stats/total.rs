@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Bucket, Histogram, PoolStats};
+use super::histogram::{Bucket, Histogram};
+use super::pool::PoolStats;
 
 #[derive(Clone, Copy)]
 enum Sign {
@@ -33,7 +34,7 @@ impl PoolStats {
         self.add_counts(key);
     }
 
-    /// Adds all but the gauges.
+    /// Adds a key's counters, peaks and histograms, but not its gauges.
     pub(crate) fn add_counts(&mut self, key: &Self) {
         self.merge_counts(key, Sign::Plus);
     }
@@ -62,7 +63,10 @@ impl PoolStats {
         ] {
             sign.apply(total, part);
         }
-        (self.destroyed).merge(&key.destroyed, |total, part| sign.apply(total, part));
+        let totals = self.destroyed.counters().into_iter();
+        for ((.., total), (_, part)) in totals.zip(key.destroyed.iter()) {
+            sign.apply(total, part);
+        }
         self.wait_time.merge(&key.wait_time, sign);
         self.hold_time.merge(&key.hold_time, sign);
         self.create_time.merge(&key.create_time, sign);

@@ -1,20 +1,18 @@
-//! The property test: generate, play, shrink, and tell the story.
+//! The property test: it generates cases, runs them, and shrinks the one that fails.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::fmt;
-use std::pin::Pin;
-use std::rc::Rc;
-use std::time::Duration;
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
-use super::subject::{Keys, Recipe};
-use super::world::{Violation, play};
-use super::{Faults, Step, configs, keyed_steps, steps};
-use crate::factory::Blocking;
-use crate::runtime::block_on;
-use crate::{AsyncPooledObjectFactory, BoxError, PoolConfig, PooledObjectFactory};
+use super::faults::Faults;
+use super::hooks::{Hook, HookResult, Hooks, UserAction, hook};
+use super::simulation::{Violation, simulate};
+use super::strategies::{Step, configs, keyed_steps, steps};
+use super::test_pool::{KeyedSize, PoolSpec};
+use crate::config::PoolConfig;
+use crate::factory::{AsyncPooledObjectFactory, BlockingAdapter, PooledObjectFactory};
 
 /// Property-tests a blocking factory with [`Check`]'s defaults.
 ///
@@ -36,40 +34,7 @@ pub fn check_async<F: AsyncPooledObjectFactory>(factory: impl Fn() -> F + 'stati
     Check::asynchronous(factory).run();
 }
 
-type Outcome = Result<(), BoxError>;
-type Hook<T> = Box<dyn for<'a> Fn(&'a mut T) -> Pin<Box<dyn Future<Output = Outcome> + 'a>>>;
-type Player<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
-
-/// What the user knows about the objects.
-pub(super) struct Hooks<T> {
-    pub abuses: Vec<Abuse<T>>,
-    pub clean: Option<Hook<T>>,
-}
-
-/// A way to dirty or break an object.
-pub(super) struct Abuse<T> {
-    pub name: String,
-    pub breaks: bool,
-    hook: Hook<T>,
-    has_worked: Cell<bool>,
-    last_error: RefCell<Option<String>>,
-}
-
-impl<T> Abuse<T> {
-    pub fn apply(&self, object: &mut T) -> Outcome {
-        block_on((self.hook)(object), Duration::MAX)
-            .inspect(|()| self.has_worked.set(true))
-            .inspect_err(|error| *self.last_error.borrow_mut() = Some(error.to_string()))
-    }
-}
-
-fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> Outcome + 'static) -> Hook<T> {
-    let call = Rc::new(call);
-    Box::new(move |object| {
-        let call = Rc::clone(&call);
-        Box::pin(async move { call(object).await })
-    })
-}
+type CaseRunner<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
 
 /// A property test of a factory whose objects are `T`.
 ///
@@ -78,9 +43,9 @@ fn hook<T: 'static>(call: impl AsyncFn(&mut T) -> Outcome + 'static) -> Hook<T> 
 /// checked against a ledger kept outside it. The same seed gives the same cases.
 #[must_use = "a check does nothing until it is run"]
 pub struct Check<T> {
-    player: Player<T>,
+    run_case: CaseRunner<T>,
     hooks: Hooks<T>,
-    keys: Option<Keys>,
+    keys: Option<KeyedSize>,
     cases: u32,
     seed: u64,
 }
@@ -89,7 +54,7 @@ impl<T: Send + 'static> Check<T> {
     /// A test of the blocking factories that this function makes.
     pub fn blocking<F: PooledObjectFactory<Object = T>>(factory: impl Fn() -> F + 'static) -> Self {
         Self::new(Box::new(move |check, config, steps| {
-            check.play(&|| Blocking(factory()), false, config, steps)
+            check.simulate(&|| BlockingAdapter(factory()), false, config, steps)
         }))
     }
 
@@ -101,17 +66,17 @@ impl<T: Send + 'static> Check<T> {
         Self::new(Box::new(move |check, config, steps| {
             #[cfg(feature = "tokio")]
             let _inside = runtime().enter();
-            check.play(&factory, true, config, steps)
+            check.simulate(&factory, true, config, steps)
         }))
     }
 
-    fn new(player: Player<T>) -> Self {
+    fn new(run_case: CaseRunner<T>) -> Self {
         let hooks = Hooks {
-            abuses: Vec::new(),
+            actions: Vec::new(),
             clean: None,
         };
         Self {
-            player,
+            run_case,
             hooks,
             keys: None,
             cases: 256,
@@ -121,7 +86,7 @@ impl<T: Send + 'static> Check<T> {
 
     /// Adds something that a borrower may do and the next must not notice, such as opening a
     /// transaction. It may fail at times, as when a transaction is open already, but not always.
-    pub fn dirty(self, name: &str, action: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn dirty(self, name: &str, action: impl Fn(&mut T) -> HookResult + 'static) -> Self {
         self.dirty_async(name, async move |object| action(object))
     }
 
@@ -129,14 +94,14 @@ impl<T: Send + 'static> Check<T> {
     pub fn dirty_async(
         self,
         name: &str,
-        action: impl AsyncFn(&mut T) -> Outcome + 'static,
+        action: impl AsyncFn(&mut T) -> HookResult + 'static,
     ) -> Self {
-        self.abuse(name, false, hook(action))
+        self.add_action(name, false, hook(action))
     }
 
     /// Adds a way for an object to die, such as losing its connection. The pool may lend it again
     /// unchecked, but `validate` must not pass it, unless it is then [`clean`](Self::clean).
-    pub fn broken(self, name: &str, action: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn broken(self, name: &str, action: impl Fn(&mut T) -> HookResult + 'static) -> Self {
         self.broken_async(name, async move |object| action(object))
     }
 
@@ -144,19 +109,19 @@ impl<T: Send + 'static> Check<T> {
     pub fn broken_async(
         self,
         name: &str,
-        action: impl AsyncFn(&mut T) -> Outcome + 'static,
+        action: impl AsyncFn(&mut T) -> HookResult + 'static,
     ) -> Self {
-        self.abuse(name, true, hook(action))
+        self.add_action(name, true, hook(action))
     }
 
     /// Sets the test that each borrowed object must pass: that it works, and shows nothing of an
     /// earlier loan.
-    pub fn clean(self, test: impl Fn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn clean(self, test: impl Fn(&mut T) -> HookResult + 'static) -> Self {
         self.clean_async(async move |object| test(object))
     }
 
     /// [`clean`](Self::clean), with an async closure.
-    pub fn clean_async(mut self, test: impl AsyncFn(&mut T) -> Outcome + 'static) -> Self {
+    pub fn clean_async(mut self, test: impl AsyncFn(&mut T) -> HookResult + 'static) -> Self {
         self.hooks.clean = Some(hook(test));
         self
     }
@@ -170,7 +135,7 @@ impl<T: Send + 'static> Check<T> {
     #[track_caller]
     pub fn keyed(mut self, keys: usize, max_total: usize) -> Self {
         assert!(keys > 0, "a keyed check needs at least one key");
-        self.keys = Some(Keys {
+        self.keys = Some(KeyedSize {
             count: keys,
             max_total,
         });
@@ -193,7 +158,7 @@ impl<T: Send + 'static> Check<T> {
     ///
     /// # Panics
     ///
-    /// With the story of the failure, if an invariant is broken.
+    /// With the steps that led to the failure, if an invariant is broken.
     #[track_caller]
     pub fn run(&self) {
         if let Err(failure) = self.try_run() {
@@ -201,11 +166,7 @@ impl<T: Send + 'static> Check<T> {
         }
     }
 
-    /// Runs the test.
-    ///
-    /// # Errors
-    ///
-    /// The first failure, shrunk to a few steps.
+    /// Runs the test, and returns the first failure, shrunk to a few steps.
     pub fn try_run(&self) -> Result<(), Failure> {
         let mut runner = TestRunner::new(Config {
             cases: self.cases,
@@ -213,7 +174,7 @@ impl<T: Send + 'static> Check<T> {
             failure_persistence: None,
             ..Config::default()
         });
-        // Kept because a real server need not fail the same way when the case is played again.
+        // The failure is kept because a real server need not fail the same way in a replay.
         let last_failure = RefCell::new(None);
         let steps = match self.keys {
             None => steps().boxed(),
@@ -230,43 +191,39 @@ impl<T: Send + 'static> Check<T> {
             (Err(TestError::Abort(why) | TestError::Fail(why, _)), None) => {
                 Err(self.failure(why.to_string()))
             }
-            (Ok(()), None) => self.check_abuses_work(),
+            (Ok(()), None) => self.check_actions_work(),
         }
     }
 
-    /// Plays one case, such as one that once failed.
-    ///
-    /// # Errors
-    ///
-    /// If an invariant is broken.
+    /// Runs one case, such as one that once failed, and fails if an invariant is broken.
     pub fn replay(&self, config: &PoolConfig, steps: &[Step]) -> Result<(), Failure> {
-        (self.player)(self, config, steps).map_err(|violation| Failure {
+        (self.run_case)(self, config, steps).map_err(|violation| Failure {
             config: Box::new(config.clone()),
             steps: steps.to_vec(),
-            story: violation.story,
+            trace: violation.trace,
             ..self.failure(violation.rule)
         })
     }
 
-    fn play<F: AsyncPooledObjectFactory<Object = T>>(
+    fn simulate<F: AsyncPooledObjectFactory<Object = T>>(
         &self,
         factory: &dyn Fn() -> F,
         cancellable: bool,
         config: &PoolConfig,
         steps: &[Step],
     ) -> Result<(), Violation> {
-        let recipe = Recipe {
+        let spec = PoolSpec {
             factory,
             cancellable,
             config,
             keys: self.keys,
             faults: Faults::new(),
         };
-        play(recipe, &self.hooks, steps)
+        simulate(spec, &self.hooks, steps)
     }
 
-    fn abuse(mut self, name: &str, breaks: bool, hook: Hook<T>) -> Self {
-        self.hooks.abuses.push(Abuse {
+    fn add_action(mut self, name: &str, breaks: bool, hook: Hook<T>) -> Self {
+        self.hooks.actions.push(UserAction {
             name: name.into(),
             breaks,
             hook,
@@ -276,7 +233,7 @@ impl<T: Send + 'static> Check<T> {
         self
     }
 
-    /// Proptest tries to drop each step only once, before it has simplified the others.
+    /// Drops further steps. Proptest tries each only once, before it has simplified the others.
     fn prune(&self, failure: Failure) -> Failure {
         let without = |place| {
             let mut steps = failure.steps.clone();
@@ -290,10 +247,10 @@ impl<T: Send + 'static> Check<T> {
     }
 
     /// An action that always fails has tested nothing.
-    fn check_abuses_work(&self) -> Result<(), Failure> {
-        for abuse in self.hooks.abuses.iter().filter(|a| !a.has_worked.get()) {
-            if let Some(error) = abuse.last_error.take() {
-                return Err(self.failure(format!("{:?} never worked: {error}", abuse.name)));
+    fn check_actions_work(&self) -> Result<(), Failure> {
+        for action in self.hooks.actions.iter().filter(|a| !a.has_worked.get()) {
+            if let Some(error) = action.last_error.take() {
+                return Err(self.failure(format!("{:?} never worked: {error}", action.name)));
             }
         }
         Ok(())
@@ -305,7 +262,7 @@ impl<T: Send + 'static> Check<T> {
             seed: self.seed,
             config: Box::default(),
             steps: Vec::new(),
-            story: Vec::new(),
+            trace: Vec::new(),
         }
     }
 }
@@ -330,7 +287,7 @@ fn runtime() -> &'static tokio::runtime::Runtime {
     &RUNTIME
 }
 
-/// A case that broke a rule. `Display` tells its story.
+/// A case that broke a rule. `Display` lists what happened, step by step.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Failure {
@@ -342,17 +299,17 @@ pub struct Failure {
     pub config: Box<PoolConfig>,
     /// The steps, for [`Check::replay`].
     pub steps: Vec<Step>,
-    story: Vec<String>,
+    trace: Vec<String>,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.story.is_empty() {
+        if !self.trace.is_empty() {
             match self.config.changes().join(", ").as_str() {
                 "" => writeln!(f, "With the default settings:")?,
                 changes => writeln!(f, "With {changes}:")?,
             }
-            writeln!(f, "{}", self.story.join("\n"))?;
+            writeln!(f, "{}", self.trace.join("\n"))?;
         }
         write!(f, "Broken: {}\nSeed: {}", self.rule, self.seed)
     }

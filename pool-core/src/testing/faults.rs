@@ -9,8 +9,10 @@ use std::{fmt, mem, panic};
 
 use parking_lot::Mutex;
 
+use crate::factory::{
+    AsyncPooledObjectFactory, BoxError, Condition, Interrupter, PooledObjectFactory,
+};
 use crate::runtime::block_on;
-use crate::{AsyncPooledObjectFactory, BoxError, Condition, Interrupter, PooledObjectFactory};
 
 /// A method of a factory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +54,7 @@ pub struct Faults(Arc<Mutex<Plan>>);
 
 #[derive(Debug, Default)]
 struct Plan {
-    /// By method.
+    /// Both arrays are indexed by [`Method`].
     once: [VecDeque<Fault>; 6],
     always: [Option<Fault>; 6],
     releases: u64,
@@ -132,7 +134,7 @@ impl Faults {
     }
 }
 
-fn strike<E>(fault: Option<Fault>) -> Result<(), FaultyError<E>> {
+fn inject<E>(fault: Option<Fault>) -> Result<(), FaultyError<E>> {
     match fault {
         None | Some(Fault::Hang) => Ok(()),
         Some(Fault::Panic) => panic::resume_unwind(Box::new("injected panic")),
@@ -162,6 +164,16 @@ pub enum FaultyError<E> {
     Injected(Fault),
 }
 
+impl<E> FaultyError<E> {
+    /// Whether this is the injected `fault`, or a real error that passes `test`.
+    fn is(&self, fault: Fault, test: impl FnOnce(&E) -> bool) -> bool {
+        match self {
+            Self::Real(error) => test(error),
+            Self::Injected(injected) => *injected == fault,
+        }
+    }
+}
+
 impl<E: Into<BoxError>> From<FaultyError<E>> for BoxError {
     fn from(error: FaultyError<E>) -> Self {
         match error {
@@ -171,89 +183,99 @@ impl<E: Into<BoxError>> From<FaultyError<E>> for BoxError {
     }
 }
 
-/// The parts that the two factory traits have in common.
-macro_rules! immediate_faults {
-    () => {
-        type Object = F::Object;
-        type Error = FaultyError<F::Error>;
-
-        fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-            strike(self.faults.next(Method::Activate).0)?;
-            self.factory.activate(object).map_err(FaultyError::Real)
-        }
-
-        fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-            strike(self.faults.next(Method::Passivate).0)?;
-            self.factory.passivate(object).map_err(FaultyError::Real)
-        }
-
-        fn is_fatal(&self, error: &Self::Error) -> bool {
-            match error {
-                FaultyError::Real(error) => self.factory.is_fatal(error),
-                FaultyError::Injected(fault) => *fault == Fault::FailFatally,
-            }
-        }
-
-        fn is_permanent(&self, error: &Self::Error) -> bool {
-            match error {
-                FaultyError::Real(error) => self.factory.is_permanent(error),
-                FaultyError::Injected(fault) => *fault == Fault::FailPermanently,
-            }
-        }
-
-        fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
-            self.factory.interrupter(object)
-        }
-    };
-}
-
 impl<F: PooledObjectFactory> PooledObjectFactory for Faulty<F> {
-    immediate_faults!();
+    type Object = F::Object;
+    type Error = FaultyError<F::Error>;
+
+    fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
+        inject(self.faults.next(Method::Activate).0)?;
+        self.factory.activate(object).map_err(FaultyError::Real)
+    }
+
+    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
+        inject(self.faults.next(Method::Passivate).0)?;
+        self.factory.passivate(object).map_err(FaultyError::Real)
+    }
+
+    fn is_fatal(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailFatally, |e| self.factory.is_fatal(e))
+    }
+
+    fn is_permanent(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailPermanently, |e| self.factory.is_permanent(e))
+    }
+
+    fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
+        self.factory.interrupter(object)
+    }
 
     fn create(&self) -> Result<F::Object, Self::Error> {
-        strike(self.faults.block(Method::Create))?;
+        inject(self.faults.block(Method::Create))?;
         self.factory.create().map_err(FaultyError::Real)
     }
 
     fn validate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-        strike(self.faults.block(Method::Validate))?;
+        inject(self.faults.block(Method::Validate))?;
         self.factory.validate(object).map_err(FaultyError::Real)
     }
 
     fn reset(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-        strike(self.faults.block(Method::Reset))?;
+        inject(self.faults.block(Method::Reset))?;
         self.factory.reset(object).map_err(FaultyError::Real)
     }
 
     fn destroy(&self, object: F::Object) {
         let fault = self.faults.block(Method::Destroy);
         self.factory.destroy(object);
-        strike::<()>(fault).ok();
+        inject::<()>(fault).ok();
     }
 }
 
 impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Faulty<F> {
-    immediate_faults!();
+    type Object = F::Object;
+    type Error = FaultyError<F::Error>;
+
+    fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
+        inject(self.faults.next(Method::Activate).0)?;
+        self.factory.activate(object).map_err(FaultyError::Real)
+    }
+
+    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
+        inject(self.faults.next(Method::Passivate).0)?;
+        self.factory.passivate(object).map_err(FaultyError::Real)
+    }
+
+    fn is_fatal(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailFatally, |e| self.factory.is_fatal(e))
+    }
+
+    fn is_permanent(&self, error: &Self::Error) -> bool {
+        error.is(Fault::FailPermanently, |e| self.factory.is_permanent(e))
+    }
+
+    fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
+        self.factory.interrupter(object)
+    }
 
     async fn create(&self) -> Result<F::Object, Self::Error> {
-        strike(self.faults.delay(Method::Create).await)?;
+        inject(self.faults.delay(Method::Create).await)?;
         self.factory.create().await.map_err(FaultyError::Real)
     }
 
     async fn validate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-        strike(self.faults.delay(Method::Validate).await)?;
+        inject(self.faults.delay(Method::Validate).await)?;
         let result = self.factory.validate(object).await;
         result.map_err(FaultyError::Real)
     }
 
     async fn reset(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-        strike(self.faults.delay(Method::Reset).await)?;
+        inject(self.faults.delay(Method::Reset).await)?;
         self.factory.reset(object).await.map_err(FaultyError::Real)
     }
 
     async fn destroy(&self, object: F::Object) {
         let fault = self.faults.delay(Method::Destroy).await;
         self.factory.destroy(object).await;
-        strike::<()>(fault).ok();
+        inject::<()>(fault).ok();
     }
 }

@@ -8,29 +8,29 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::ManualClock;
-use crate::runtime::{Environment, Runner, Signal};
-use crate::{
-    AsyncKeyedPool, AsyncPool, AsyncPooledObjectFactory, BoxError, Job, Key, KeyedPool,
-    KeyedPoolConfig, Pool, PoolConfig, PoolError, PooledObjectFactory,
-};
+use super::clock::ManualClock;
+use crate::config::{KeyedPoolConfig, PoolConfig};
+use crate::error::PoolError;
+use crate::factory::{AsyncPooledObjectFactory, BoxError, PooledObjectFactory};
+use crate::pool::{AsyncKeyedPool, AsyncPool, KeyedPool, Pool};
+use crate::runtime::{Environment, Job, Key, Runner, Signal};
 
 /// How much real time a future gets for its I/O before the sandbox calls it stuck.
-const PATIENCE: Duration = Duration::from_secs(60);
+const IO_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// A home for pools in which nothing happens by itself. They run on a [`ManualClock`], and each
-/// create, validate, reset and destroy waits until the test runs it. A job that is withheld is a
-/// call that hangs.
+/// Makes pools in which nothing happens by itself. They run on a [`ManualClock`], and each create,
+/// validate, reset and destroy waits until the test runs it. A job that is withheld is a call that
+/// hangs.
 ///
 /// A call that blocks its thread, such as [`Pool::get`] on an empty pool, would wait for ever here:
 /// use [`block_on`](Self::block_on) with [`Pool::get_async`].
 #[derive(Default)]
 pub struct Sandbox {
     clock: ManualClock,
-    jobs: Arc<Mutex<Vec<Withheld>>>,
+    jobs: Arc<Mutex<Vec<PendingJob>>>,
 }
 
-struct Withheld {
+struct PendingJob {
     job: Job,
     signal: Arc<Signal>,
 }
@@ -46,11 +46,7 @@ impl Sandbox {
         &self.clock
     }
 
-    /// Makes a pool, and runs the jobs of its warm-up unless `async_init` is set.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Pool::new`].
+    /// Makes a pool as [`Pool::new`] does, and runs its warm-up unless `async_init` is set.
     pub fn pool<F: PooledObjectFactory>(
         &self,
         factory: F,
@@ -59,11 +55,7 @@ impl Sandbox {
         self.block_on(Pool::new_in(factory, &config, self.environment())?.init(&config))
     }
 
-    /// Makes an async pool, and runs the jobs of its warm-up unless `async_init` is set.
-    ///
-    /// # Errors
-    ///
-    /// As for [`Pool::new`].
+    /// Makes an async pool, as [`pool`](Self::pool) makes a blocking one.
     pub fn async_pool<F: AsyncPooledObjectFactory>(
         &self,
         factory: F,
@@ -72,11 +64,7 @@ impl Sandbox {
         self.block_on(AsyncPool::new_in(factory, &config, true, self.environment())?.init(&config))
     }
 
-    /// Makes a keyed pool.
-    ///
-    /// # Errors
-    ///
-    /// As for [`KeyedPool::new`].
+    /// Makes a keyed pool, as [`KeyedPool::new`] does.
     pub fn keyed_pool<K: Key, F: PooledObjectFactory>(
         &self,
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
@@ -85,11 +73,7 @@ impl Sandbox {
         KeyedPool::new_in(factory, config, self.environment())
     }
 
-    /// Makes an async keyed pool.
-    ///
-    /// # Errors
-    ///
-    /// As for [`KeyedPool::new`].
+    /// Makes an async keyed pool, with the arguments and errors of [`KeyedPool::new`].
     pub fn async_keyed_pool<K: Key, F: AsyncPooledObjectFactory>(
         &self,
         factory: impl Fn(&K) -> Result<F, BoxError> + Send + Sync + 'static,
@@ -146,13 +130,13 @@ impl Sandbox {
         }
     }
 
-    /// Runs a job, and waits for its I/O unless it `may_rest`.
-    pub(super) fn run_job_until(&self, index: usize, may_rest: impl Fn() -> bool) {
+    /// Runs a job. If it is pending, this waits for its I/O unless `may_suspend` says so.
+    pub(super) fn run_job_until(&self, index: usize, may_suspend: impl Fn() -> bool) {
         let mut job = self.take_job(index).job;
         let signal = Signal::new();
         while poll_until_asleep(job.as_mut(), &signal).is_pending() {
-            if may_rest() {
-                return self.jobs.lock().push(Withheld { job, signal });
+            if may_suspend() {
+                return self.jobs.lock().push(PendingJob { job, signal });
             }
             wait_for_io(&signal);
         }
@@ -160,17 +144,17 @@ impl Sandbox {
 
     pub(super) fn environment(&self) -> Environment {
         let jobs = Arc::downgrade(&self.jobs);
-        let withhold = move |job| {
+        let enqueue = move |job| {
             let signal = Signal::new();
             signal.wake_by_ref();
             if let Some(jobs) = jobs.upgrade() {
-                jobs.lock().push(Withheld { job, signal });
+                jobs.lock().push(PendingJob { job, signal });
             }
         };
-        self.clock.environment(Runner::Spawner(Box::new(withhold)))
+        self.clock.environment(Runner::Spawner(Box::new(enqueue)))
     }
 
-    fn take_job(&self, index: usize) -> Withheld {
+    fn take_job(&self, index: usize) -> PendingJob {
         let mut jobs = self.jobs.lock();
         let mut runnable = (0..jobs.len()).filter(|&place| jobs[place].signal.is_woken());
         let place = runnable.nth(index).expect("there is no such runnable job");
@@ -203,6 +187,6 @@ pub(super) fn poll_until_asleep<F: Future + ?Sized>(
 }
 
 fn wait_for_io(signal: &Signal) {
-    let woken = signal.wait(Some(Instant::now() + PATIENCE));
-    assert!(woken, "a factory call made no progress for {PATIENCE:?}");
+    let woken = signal.wait(Some(Instant::now() + IO_TIMEOUT));
+    assert!(woken, "a factory call made no progress for {IO_TIMEOUT:?}");
 }

@@ -6,8 +6,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use super::{Fault, Method};
-use crate::PoolConfig;
+use super::faults::{Fault, Method};
+use crate::config::PoolConfig;
 
 /// One thing that happens to a pool, and the background work that gets done after it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,10 +163,8 @@ pub fn steps() -> impl Strategy<Value = Vec<Step>> {
 
 /// Sequences of up to 100 steps, spread over the keys of a keyed pool.
 pub fn keyed_steps() -> impl Strategy<Value = Vec<Step>> {
-    vec(
-        (step(), pick()).prop_map(|(step, key)| step.on(key)),
-        0..100,
-    )
+    let keyed = (step(), pick()).prop_map(|(step, key)| step.on(key));
+    vec(keyed, 0..100)
 }
 
 fn step() -> impl Strategy<Value = Step> {

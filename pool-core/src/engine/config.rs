@@ -1,13 +1,13 @@
 //! The settings in the form that the engine computes with.
 
-use crate::PoolConfig;
+use crate::config::PoolConfig;
 use crate::time::{NEVER, Nanos, nanos, nanos_or_never};
 
-/// A checked [`PoolConfig`], with each absent limit as one that is never reached. What a hit
-/// reads comes first.
+/// A checked [`PoolConfig`], with each absent limit as one that is never reached. The fields that
+/// the fast path reads come first, so that they share a cache line.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Rules {
+pub(crate) struct EngineConfig {
     /// How long an object may be unused and still be lent unchecked.
     pub stale_after: Nanos,
     pub abandoned_after: Nanos,
@@ -38,10 +38,11 @@ pub(crate) struct Rules {
     pub cancellable: bool,
 }
 
-impl Rules {
+impl EngineConfig {
     pub fn new(config: &PoolConfig, cancellable: bool) -> Self {
         let when = |on: bool, duration| if on { nanos(duration) } else { NEVER };
-        let watch_loans = config.log_abandoned || config.remove_abandoned;
+        let tests_idle = config.test_while_idle || config.test_on_borrow;
+        let tracks_loans = config.log_abandoned || config.remove_abandoned;
         Self {
             initial_max_active: config.max_active,
             min_idle: config.min_idle,
@@ -52,10 +53,7 @@ impl Rules {
             use_lanes: config.lifo && !config.test_on_borrow && !config.test_on_return,
             test_on_borrow: config.test_on_borrow,
             test_on_return: config.test_on_return,
-            stale_after: when(
-                config.test_while_idle || config.test_on_borrow,
-                config.time_between_eviction_runs,
-            ),
+            stale_after: when(tests_idle, config.time_between_eviction_runs),
             validation_timeout: nanos(config.validation_timeout),
             shrink_period: nanos(config.time_between_eviction_runs),
             min_evictable: nanos(config.min_evictable_idle_time),
@@ -67,7 +65,7 @@ impl Rules {
             max_create_tasks: config.max_create_tasks,
             max_backoff: nanos(config.time_between_connect_error),
             fail_fast: config.fail_fast,
-            abandoned_after: when(watch_loans, config.remove_abandoned_timeout),
+            abandoned_after: when(tracks_loans, config.remove_abandoned_timeout),
             remove_abandoned: config.remove_abandoned,
             stats_period: nanos_or_never(config.time_between_log_stats),
             cancellable,

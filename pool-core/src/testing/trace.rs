@@ -1,49 +1,45 @@
-//! What happened in a case, in words, for when it fails.
+//! A log of what happened in a case, which is printed if the case fails.
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// Clones write to the same story. The default one is not told.
+/// Clones write to the same trace. The default trace records nothing.
 #[derive(Clone, Default)]
-pub(super) struct Story {
+pub(super) struct Trace {
     lines: Option<Arc<Mutex<Vec<String>>>>,
     key: Option<usize>,
 }
 
-impl Story {
-    pub fn told() -> Self {
+impl Trace {
+    pub fn recording() -> Self {
         Self {
             lines: Some(Arc::default()),
             key: None,
         }
     }
 
-    /// The same story, with each line marked as being about this key.
-    pub fn about(&self, key: Option<usize>) -> Self {
+    /// The same trace, with each line marked as being about this key.
+    pub fn for_key(&self, key: Option<usize>) -> Self {
         let lines = self.lines.clone();
         Self { lines, key }
     }
 
-    /// Something that the test does.
-    pub fn say(&self, line: impl FnOnce() -> String) {
+    pub fn log_action(&self, line: impl FnOnce() -> String) {
         self.write("  - ", line);
     }
 
-    /// Something that follows from it.
-    pub fn note(&self, line: impl FnOnce() -> String) {
+    pub fn log_result(&self, line: impl FnOnce() -> String) {
         self.write("      ", line);
     }
 
-    pub fn so_far(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         (self.lines.as_ref()).map_or_else(Vec::new, |lines| lines.lock().clone())
     }
 
     fn write(&self, indent: &str, line: impl FnOnce() -> String) {
         if let Some(lines) = &self.lines {
-            let key = self
-                .key
-                .map_or_else(String::new, |key| format!("key {key}: "));
+            let key = (self.key).map_or_else(String::new, |key| format!("key {key}: "));
             lines.lock().push(format!("{indent}{key}{}", line()));
         }
     }
