@@ -37,3 +37,14 @@ fn each_configuration_loads_without_a_warning() {
         }
     }
 }
+
+#[test]
+fn the_pools_settings_load_without_a_warning() {
+    for block in blocks(include_str!("../docs/settings.md"), "toml") {
+        let file = format!("url = 'sqlite::memory:'\n[pool]\n{block}");
+        let loader = ConfigLoader::new().text(ConfigFormat::Toml, file);
+        let sources = loader.load().unwrap();
+        sources.main().unwrap();
+        assert_eq!(sources.warnings(), [""; 0]);
+    }
+}

@@ -19,9 +19,12 @@ pub use wait::{PATIENCE, wait_until};
 #[doc = include_str!("../../docs/factories.md")]
 #[doc = include_str!("../../docs/keyed.md")]
 #[doc = include_str!("../../docs/migrating.md")]
+#[doc = include_str!("../../docs/monitoring.md")]
 #[doc = include_str!("../../docs/redis.md")]
+#[doc = include_str!("../../docs/settings.md")]
 #[doc = include_str!("../../docs/sql.md")]
 #[doc = include_str!("../../docs/sql-statistics.md")]
 #[doc = include_str!("../../docs/sql-factories.md")]
 #[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/troubleshooting.md")]
 struct Manual;
