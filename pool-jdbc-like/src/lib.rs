@@ -25,6 +25,8 @@
 //! | PostgreSQL | `postgres` | `PostgresFactory` | `AsyncPostgresFactory` |
 //! | MySQL, MariaDB | `mysql` | `MysqlFactory` | `AsyncMysqlFactory` |
 //!
+//! For a driver of your own, implement [`session::Session`] and [`backend::Backend`].
+//!
 //! The settings of the last four are the methods of `ServerFactory`. The drivers and `pool_core` are
 //! re-exported, so there is no version to match.
 //!
@@ -35,61 +37,67 @@
 //! | `metrics` | the pool's statistics through the `metrics` crate |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
-// Without a driver, every URL is refused with the name of its feature, and nothing past that runs.
+// The lower layers serve every driver, so parts of them are unused unless all are compiled in.
+#![cfg_attr(
+    not(all(feature = "mysql", feature = "postgres", feature = "sqlite")),
+    allow(dead_code, unused_imports)
+)]
 #![cfg_attr(
     not(any(feature = "mysql", feature = "postgres", feature = "sqlite")),
-    allow(
-        unused,
-        unfulfilled_lint_expectations,
-        clippy::diverging_sub_expression
-    )
+    allow(unreachable_code, unused_mut, unused_variables)
 )]
 
-mod cache;
+// The layers, from the top down. Each imports only those below it.
+#[cfg(feature = "config")]
 mod config;
-mod datasource;
-mod error;
-mod filter;
-#[cfg(feature = "mysql")]
-mod mysql;
-#[cfg(feature = "postgres")]
-mod postgres;
-mod reset;
-mod row;
-#[cfg(any(feature = "mysql", feature = "postgres"))]
-mod server;
-mod settings;
-mod sql;
-#[cfg(feature = "sqlite")]
-mod sqlite;
-mod value;
 
-pub use config::{ConfigError, ConnectionUrl, DataSourceConfig, Database};
+mod datasource;
+
+mod drivers;
+
+pub mod filter;
+
+pub mod backend;
+
+pub mod session;
+
+mod sql;
+
+pub use backend::error::{Error, Result};
+pub use backend::row::{Column, ColumnIndex, Row};
+#[cfg(feature = "json")]
+pub use backend::value::Json;
+pub use backend::value::{Date, FromValue, Params, Time, ToValue, Value};
 #[cfg(feature = "config")]
 pub use config::{ConfigFormat, ConfigLoader, ConfigSources};
 pub use datasource::{
-    AsyncConnection, AsyncDataSource, AsyncNative, AsyncRows, AsyncTransaction, Connection,
-    DataSource, Native, Rows, Statement, StatementCacheStats, Transaction, TransactionOptions,
+    AsyncConnection, AsyncDataSource, AsyncNative, AsyncRows, AsyncTransaction, ConfigError,
+    Connection, ConnectionUrl, DataSource, DataSourceConfig, Native, Rows, Statement,
+    StatementCacheStats, Transaction,
 };
-pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "mysql")]
+pub use drivers::mysql::{
+    AsyncMysqlConnection, AsyncMysqlFactory, AsyncMysqlTransaction, MysqlConnection, MysqlFactory,
+    MysqlStatement, MysqlTransaction,
+};
+#[cfg(feature = "postgres")]
+pub use drivers::postgres::{
+    AsyncPostgresConnection, AsyncPostgresFactory, AsyncPostgresTransaction, PostgresConnection,
+    PostgresFactory, PostgresTransaction,
+};
+#[cfg(feature = "sqlite")]
+pub use drivers::sqlite::{AsyncSqliteConnection, SqliteConnection, SqliteFactory};
 pub use filter::{Ending, Execution, Filter, Outcome, SqlStats, StatementStats};
+#[cfg(feature = "mysql")]
+pub use mysql_async;
 #[doc(no_inline)]
 pub use pool_core::{self, BoxError, PoolConfig};
 pub use pool_net::{Credentials, Secret};
-pub use reset::{ResetCause, ResetCounts, SessionReset};
-pub use row::{Column, ColumnIndex, Row};
-#[cfg(any(feature = "mysql", feature = "postgres"))]
-pub use server::{Blocking, CancelToken, FactoryError, ServerFactory};
-pub use settings::{BoxFuture, Isolation};
-#[cfg(feature = "json")]
-pub use value::Json;
-pub use value::{Date, FromValue, Params, Time, ToValue, Value};
-#[cfg(feature = "mysql")]
-pub use {mysql::api::*, mysql_async};
-#[cfg(feature = "postgres")]
-pub use {postgres::api::*, tokio_postgres};
 #[cfg(feature = "sqlite")]
-pub use {
-    rusqlite,
-    sqlite::{AsyncSqliteConnection, SqliteConnection, SqliteFactory},
+pub use rusqlite;
+pub use session::{
+    Blocking, BoxFuture, CancelToken, FactoryError, ResetCounts, ServerFactory, SessionReset,
 };
+pub use sql::{Database, ErrorKind, Isolation, ResetCause, TransactionOptions};
+#[cfg(feature = "postgres")]
+pub use tokio_postgres;

@@ -1,288 +1,281 @@
-//! A data source's settings: the one model, and the factory that it describes.
+//! Reading a [`DataSourceConfig`] from files and the environment.
+//!
+//! | Step | Module |
+//! |---|---|
+//! | Each file becomes documents of flat entries: a key and its text. | `formats`, `entry` |
+//! | Spring's active profiles choose the documents and order them as layers. | `profiles` |
+//! | An entry under a data source's prefix becomes a setting of a source. | `prefix`, `key`, `sources`, `setting` |
+//! | The setting's name, ours or a Java pool's, is bound to a field. | `names`, `field`, `druid`, `hikari`, `java_pool` |
+//! | For each field, the setting with the highest precedence gives the value. | `resolve`, `placeholders`, `convert` |
+//! | A Java setting that would be unsafe to ignore is refused. | `unsafe_to_ignore` |
+//! | The driver's properties are added to the URL. | `connection_properties`, `driver_url` |
+//! | The values fill the serde model, which is then checked. | `build`, `hikari_defaults` |
+//!
+//! `build` runs the steps from `java_pool` on for each source. `report` collects the warnings and
+//! errors, and `text` and `unicode_typos` are helpers.
 
-mod error;
-mod factory;
-#[cfg(feature = "config")]
-mod load;
-#[cfg(any(feature = "config", feature = "mysql"))]
-mod script;
-mod secret;
-#[cfg(feature = "sqlite")]
-mod sqlite_url;
+mod build;
+mod connection_properties;
+mod convert;
+mod driver_url;
+mod druid;
+mod entry;
+mod field;
+mod formats;
+mod hikari;
+mod hikari_defaults;
+mod java_pool;
+mod key;
+mod names;
+mod placeholders;
+mod prefix;
+mod profiles;
+mod report;
+mod resolve;
+mod setting;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod text;
+mod unicode_typos;
+mod unsafe_to_ignore;
 
-use std::collections::BTreeSet;
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
+use std::path::Path;
+use std::{env, fmt};
 
-use pool_core::{BoxError, PoolConfig, serde_duration as duration};
-use pool_net::{Credentials, CredentialsCallback, Secret};
-use serde::{Deserialize, Serialize};
+pub use entry::ConfigFormat;
 
-pub use error::ConfigError;
-pub use factory::Database;
-#[cfg(feature = "config")]
-pub use load::{ConfigFormat, ConfigLoader, ConfigSources};
-#[cfg(any(feature = "config", feature = "mysql"))]
-pub(crate) use script::split_statements;
-pub use secret::ConnectionUrl;
+use self::entry::{Entry, Variables};
+use self::formats::Input;
+use self::placeholders::Placeholders;
+use self::report::Report;
+use self::text::relaxed;
+use crate::datasource::{ConfigError, DataSourceConfig};
 
-use crate::settings::Settings;
-use crate::{Filter, Isolation, SessionReset};
-
-/// Declares each setting once: its field and its setter, which is left out if it has no `from`.
-/// A setting in `shared` is a field of the factories' [`Settings`], and has its default there.
-macro_rules! settings {
-    (
-        own {$(
-            $(#[doc = $own_doc:literal])+
-            $(#[serde($($own_serde:tt)+)])?
-            $own:ident: $own_type:ty = $default:expr, from $own_argument:ty;
-        )+}
-        shared {$(
-            $(#[doc = $doc:literal])+
-            $(#[serde($($serde:tt)+)])?
-            $shared:ident: $type:ty $(, from $argument:ty)?;
-        )+}
-    ) => {
-        /// What a data source connects to, and how.
-        ///
-        /// Each setting is a field to read and a method to set. Where the URL has a parameter for
-        /// the same thing, the setting wins, if its method or a `ConfigLoader` set it or its field is
-        /// not at the default.
-        ///
-        /// ```
-        /// # use std::time::Duration;
-        /// # use pool_core::PoolConfig;
-        /// # use pool_jdbc_like::DataSourceConfig;
-        /// let config = DataSourceConfig::new("postgres://db/shop")
-        ///     .username("app")
-        ///     .password("hunter2")
-        ///     .query_timeout(Duration::from_secs(10))
-        ///     .pool(PoolConfig::default().max_active(20));
-        /// assert!(!format!("{config:?}").contains("hunter2"));
-        /// ```
-        ///
-        /// With serde it follows the rules of [`PoolConfig`], and secrets are written as `***`.
-        #[derive(Clone, Serialize, Deserialize)]
-        #[serde(default = "DataSourceConfig::blank", deny_unknown_fields)]
-        #[non_exhaustive]
-        pub struct DataSourceConfig {
-            /// `sqlite:`, `postgres://`, `postgresql://`, `mysql://` or `mariadb://`, with or
-            /// without `jdbc:` in front.
-            pub url: ConnectionUrl,
-            $($(#[doc = $doc])+ $(#[serde($($serde)+)])? pub $shared: $type,)+
-            $($(#[doc = $own_doc])+ $(#[serde($($own_serde)+)])? pub $own: $own_type,)+
-            /// The settings that were given, though perhaps at their defaults.
-            #[serde(skip)]
-            stated: BTreeSet<&'static str>,
-            #[serde(skip)]
-            credentials: Option<CredentialsCallback>,
-            #[serde(skip)]
-            pub(crate) filters: Vec<Arc<dyn Filter>>,
-        }
-
-        impl DataSourceConfig {
-            fn blank() -> Self {
-                let shared = Settings::default();
-                Self {
-                    url: ConnectionUrl::default(),
-                    $($shared: shared.$shared,)+
-                    $($own: $default,)+
-                    stated: BTreeSet::new(),
-                    credentials: None,
-                    filters: Vec::new(),
-                }
-            }
-
-            $(setter!($(#[doc = $own_doc])+ $own, $own_argument);)+
-            $(setter!($(#[doc = $doc])+ $shared $(, $argument)?);)+
-
-            /// Copies the shared settings that were given.
-            fn write_to(&self, settings: &mut Settings) {
-                let default = Settings::default();
-                $(if self.$shared != default.$shared || self.stated.contains(stringify!($shared)) {
-                    settings.$shared.clone_from(&self.$shared);
-                })+
-                settings.credentials.clone_from(&self.credentials);
-            }
-
-            #[cfg(feature = "_server")]
-            fn read_from(&mut self, settings: &Settings) {
-                $(self.$shared.clone_from(&settings.$shared);)+
-            }
-        }
-
-        impl fmt::Debug for DataSourceConfig {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let mut shown = self.clone();
-                let init_sql = secret::masked_sql(&self.init_sql);
-                shown.init_sql = init_sql.into_iter().map(Into::into).collect();
-                f.debug_struct("DataSourceConfig")
-                    .field("url", &shown.url)
-                    $(.field(stringify!($shared), &shown.$shared))+
-                    $(.field(stringify!($own), &shown.$own))+
-                    .finish_non_exhaustive()
-            }
-        }
-    };
-}
-
-macro_rules! setter {
-    ($(#[$doc:meta])+ $name:ident) => {};
-    ($(#[$doc:meta])+ $name:ident, $argument:ty) => {
-        $(#[$doc])+
-        #[must_use]
-        pub fn $name(mut self, value: $argument) -> Self {
-            self.$name = value.into();
-            self.stated.insert(stringify!($name));
-            self
-        }
-    };
-}
-
-settings! {
-    own {
-        /// Open the source without trying the database. Default: false, so a wrong address or
-        /// password shows at once.
-        lazy_start: bool = false, from bool;
-
-        /// SQLite: how long a statement waits for another connection's lock. Default: 5 s.
-        #[serde(with = "duration")]
-        busy_timeout: Duration = Duration::from_secs(5), from Duration;
-
-        /// SQLite: switch a file to write-ahead logging. Default: true.
-        wal: bool = true, from bool;
-
-        /// Keep statistics for each statement. Default: true.
-        sql_stats: bool = true, from bool;
-
-        /// The most statements that have statistics at once. Default: 1000.
-        sql_stats_max_size: usize = 1000, from usize;
-
-        /// Log each statement that takes this long. Default: 3 s.
-        #[serde(with = "duration::optional")]
-        slow_sql_threshold: Option<Duration> = Some(Duration::from_secs(3)),
-            from impl Into<Option<Duration>>;
-
-        /// Put parameter values, which may be private, in that log. Default: false.
-        log_slow_sql_parameters: bool = false, from bool;
-
-        /// The pool's size, waits, checks and ages.
-        pool: PoolConfig = PoolConfig::default(), from PoolConfig;
-    }
-    shared {
-        /// The user to log in as. Default: the URL's.
-        username: Option<String>;
-
-        /// The password, as it is: nothing in it needs escaping. Default: the URL's.
-        password: Option<Secret>;
-
-        /// The one schema (on MySQL, the database) in which names are looked up. Default: the
-        /// URL's or the server's.
-        schema: Option<String>;
-
-        /// The isolation level of transactions that name none. Default: the server's.
-        isolation: Option<Isolation>, from impl Into<Option<Isolation>>;
-
-        /// Refuse writes, unless a transaction asks for them. Default: false.
-        read_only: bool, from bool;
-
-        /// Statements to run on each new or reset connection.
-        #[serde(serialize_with = "secret::serialize_sql")]
-        init_sql: Vec<String>;
-
-        /// A statement to validate a server's connections with. Default: the protocol's ping.
-        validation_query: Option<String>;
-
-        /// Bounds the attempt on each host, up to the end of the login. Default: 5 s.
-        #[serde(with = "duration")]
-        connect_timeout: Duration, from Duration;
-
-        /// Stops a statement that runs for longer. Default: none.
-        #[serde(with = "duration::optional")]
-        query_timeout: Option<Duration>, from impl Into<Option<Duration>>;
-
-        /// How long a query that its borrower abandoned may go on. Default: 100 ms.
-        #[serde(with = "duration")]
-        abandoned_query_grace: Duration, from Duration;
-
-        /// How long a connection is silent before TCP probes it. Default: 60 s.
-        #[serde(with = "duration::optional")]
-        tcp_keepalive: Option<Duration>, from impl Into<Option<Duration>>;
-
-        /// How many prepared statements each connection keeps, at least one. Default: 100.
-        statement_cache_size: usize, from usize;
-
-        /// When to reset a returned connection's session. Default: when it is dirty.
-        session_reset: SessionReset, from SessionReset;
-
-        /// The URL leads to a pooler, such as PgBouncer, that may give each transaction another
-        /// session. No named statements or session resets are used, and `init_sql`, `schema`,
-        /// `isolation` and `read_only` are refused. Default: false.
-        transaction_pooler: bool, from bool;
-    }
-}
+type Result<T, E = ConfigError> = std::result::Result<T, E>;
 
 impl DataSourceConfig {
-    /// The default settings for the database at this URL. Nothing is checked yet.
-    pub fn new(url: impl Into<String>) -> Self {
-        Self {
-            url: url.into().into(),
-            ..Self::blank()
+    /// Reads the main source of a TOML, YAML, JSON or `.properties` file, in our spelling,
+    /// Druid's or HikariCP's. [`ConfigLoader`] has the options.
+    ///
+    /// # Errors
+    ///
+    /// As [`ConfigLoader::load`] and [`ConfigSources::main`].
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        ConfigLoader::new().file(path).load()?.main()
+    }
+
+    /// Reads the main source from the environment: with the prefix `DATABASE`, from
+    /// `DATABASE_URL`, `DATABASE_MAX_ACTIVE` and so on.
+    ///
+    /// # Errors
+    ///
+    /// As [`ConfigLoader::load`] and [`ConfigSources::main`].
+    pub fn from_env(prefix: &str) -> Result<Self> {
+        ConfigLoader::new().env(prefix).load()?.main()
+    }
+}
+
+/// Reads data sources from files and environment variables. A later file wins over an earlier one,
+/// and the environment over all files.
+///
+/// ```
+/// use pool_jdbc_like::{ConfigFormat, ConfigLoader};
+///
+/// let file = "
+///     spring.datasource.url=jdbc:sqlite:${DATA_FOLDER:.}/notes.db
+///     spring.datasource.druid.max-active=20
+/// ";
+/// let config = ConfigLoader::new().text(ConfigFormat::Properties, file).load()?.main()?;
+/// assert_eq!(config.pool.max_active, 20);
+/// # Ok::<(), pool_jdbc_like::ConfigError>(())
+/// ```
+#[derive(Clone, Default)]
+pub struct ConfigLoader {
+    inputs: Vec<Input>,
+    env_prefix: Option<String>,
+    profiles: Vec<String>,
+    variables: Option<Variables>,
+}
+
+impl ConfigLoader {
+    /// A loader with nothing to read yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a file, whose extension says its format.
+    #[must_use]
+    pub fn file(mut self, path: impl AsRef<Path>) -> Self {
+        self.inputs.push(Input::File(path.as_ref().into()));
+        self
+    }
+
+    /// Adds the text of a file.
+    #[must_use]
+    pub fn text(mut self, format: ConfigFormat, text: impl Into<String>) -> Self {
+        self.inputs.push(Input::Text(format, text.into()));
+        self
+    }
+
+    /// Reads the variables named `PREFIX_...` as settings. Default: `SPRING_DATASOURCE`, if a file
+    /// has keys under `spring.datasource`, and otherwise none.
+    #[must_use]
+    pub fn env(mut self, prefix: &str) -> Self {
+        self.env_prefix = Some(prefix.trim_end_matches('_').into());
+        self
+    }
+
+    /// Makes a Spring profile active. Default: those in `SPRING_PROFILES_ACTIVE`, or else in the
+    /// files' `spring.profiles.active`.
+    #[must_use]
+    pub fn profile(mut self, name: impl Into<String>) -> Self {
+        self.profiles.push(name.into());
+        self
+    }
+
+    /// Uses these variables in place of the process's environment.
+    #[must_use]
+    pub fn variables<N, V>(mut self, variables: impl IntoIterator<Item = (N, V)>) -> Self
+    where
+        N: Into<String>,
+        V: Into<String>,
+    {
+        let owned = |(name, value): (N, V)| (name.into(), value.into());
+        self.variables = Some(variables.into_iter().map(owned).collect());
+        self
+    }
+
+    /// Reads everything, and logs each [warning](ConfigSources::warnings) through `tracing`.
+    ///
+    /// # Errors
+    ///
+    /// If a file cannot be read, is malformed or passes a limit, or there is no source at all. A
+    /// mistake in one source shows when that source is asked for.
+    pub fn load(&self) -> Result<ConfigSources> {
+        let variables = self.variables.clone().unwrap_or_else(|| {
+            let text = |os: std::ffi::OsString| os.to_string_lossy().into_owned();
+            let variables = env::vars_os().map(|(name, value)| (text(name), text(value)));
+            variables.collect()
+        });
+        let mut report = Report::default();
+        let (mut entries, hint) =
+            profiles::read_active(&self.inputs, &self.profiles, &variables, &mut report)?;
+
+        let is_spring = entries.iter().any(|it| it.is_under(prefix::SPRING));
+        let default_prefix = is_spring.then_some("SPRING_DATASOURCE");
+        if let Some(env_prefix) = self.env_prefix.as_deref().or(default_prefix) {
+            entries.extend(Entry::from_variables(&format!("{env_prefix}_"), &variables));
+        }
+
+        let placeholders = Placeholders::new(&entries, &variables);
+        let origin = self.origin();
+        let found = sources::find(&entries, &placeholders).map_err(|why| why.within(&origin))?;
+        if found.sources.is_empty() {
+            let why = "no data source is set: there is no `url`, bare or under `spring.datasource`";
+            return Err(ConfigError::new(format!("{origin}: {why}{hint}")));
+        }
+        let sources = found.sources.iter().map(|source| {
+            let config = build::build(source, &found.shared, &placeholders, &mut report);
+            // In a list of sources, each gives its own name.
+            let name = match &config {
+                Ok(config) if source.name.parse::<usize>().is_ok() => &config.pool.name,
+                _ => &source.name,
+            };
+            (name.clone(), config)
+        });
+        let sources = sources.collect();
+        let warnings = report.warnings;
+        for warning in &warnings {
+            tracing::warn!("{warning}");
+        }
+        Ok(ConfigSources {
+            origin,
+            main: found.main,
+            sources,
+            warnings,
+        })
+    }
+
+    fn origin(&self) -> String {
+        let files = self.inputs.iter().map(|input| match input {
+            Input::File(path) => path.display().to_string(),
+            Input::Text(..) => formats::TEXT_NAME.into(),
+        });
+        let variables = self
+            .env_prefix
+            .iter()
+            .map(|env_prefix| format!("{env_prefix}_*"));
+        let names: Vec<_> = files.chain(variables).collect();
+        match names.is_empty() {
+            true => "no file or prefix was given".into(),
+            false => names.join(", "),
+        }
+    }
+}
+
+/// Leaves out the texts and the variables, which hold passwords.
+impl fmt::Debug for ConfigLoader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ConfigLoader({})", self.origin())
+    }
+}
+
+/// The data sources that a [`ConfigLoader`] found. One without a name is called `default`.
+#[derive(Clone, Debug)]
+pub struct ConfigSources {
+    origin: String,
+    main: String,
+    sources: Vec<(String, Result<DataSourceConfig>)>,
+    warnings: Vec<String>,
+}
+
+impl ConfigSources {
+    /// The sources' names, of which there is at least one.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.sources.iter().map(|(name, _)| &**name)
+    }
+
+    /// The source with this name, in any letter case.
+    ///
+    /// # Errors
+    ///
+    /// If there is none, or its settings are wrong. The error has a line for each mistake.
+    pub fn get(&self, name: &str) -> Result<DataSourceConfig> {
+        let wanted = relaxed(name);
+        match self.sources.iter().find(|(it, _)| relaxed(it) == wanted) {
+            Some((_, config)) => config.clone(),
+            None => Err(self.ask_for_a_name(&format!("no source is named {name}"))),
         }
     }
 
-    /// The user to log in as. Default: the URL's.
-    #[must_use]
-    pub fn username(mut self, name: impl Into<String>) -> Self {
-        self.username = Some(name.into());
-        self
+    /// The only source, or the one that is unnamed or that `spring.datasource.dynamic.primary`
+    /// names.
+    ///
+    /// # Errors
+    ///
+    /// If there are several and none of them is the main one, or its settings are wrong.
+    pub fn main(&self) -> Result<DataSourceConfig> {
+        match &self.sources[..] {
+            [(_, only)] => only.clone(),
+            _ if self.names().any(|name| relaxed(name) == self.main) => self.get(&self.main),
+            _ => Err(self.ask_for_a_name("there are several sources")),
+        }
     }
 
-    /// The password, as it is: nothing in it needs escaping. Default: the URL's.
-    #[must_use]
-    pub fn password(mut self, password: impl Into<String>) -> Self {
-        self.password = Some(password.into().into());
-        self
+    /// Settings that have no effect here or were adjusted, each with its file and key.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
-    /// Sets a callback that gives the user and the password for each new connection to a server,
-    /// such as a token that expires. It wins over `username`, `password` and the URL.
-    #[must_use]
-    pub fn credentials<F>(mut self, callback: impl Fn() -> F + Send + Sync + 'static) -> Self
-    where
-        F: Future<Output = Result<Credentials, BoxError>> + Send + 'static,
-    {
-        self.credentials = Some(CredentialsCallback::new(callback));
-        self
+    fn ask_for_a_name(&self, problem: &str) -> ConfigError {
+        let names = self.names().collect::<Vec<_>>().join(", ");
+        ConfigError::new(format!("{problem}: ask for one of {names}")).within(&self.origin)
     }
+}
 
-    /// Adds a filter, which sees each statement before and after it runs, and may refuse it.
-    #[must_use]
-    pub fn filter(mut self, filter: impl Filter) -> Self {
-        self.filters.push(Arc::new(filter));
-        self
-    }
-
-    /// The one schema (on MySQL, the database) in which names are looked up. It is a name, not SQL.
-    #[must_use]
-    pub fn schema(mut self, name: impl Into<String>) -> Self {
-        self.schema = Some(name.into());
-        self
-    }
-
-    /// Adds statements to run on each new or reset connection.
-    #[must_use]
-    pub fn init_sql(mut self, sql: impl Into<String>) -> Self {
-        self.init_sql.push(sql.into());
-        self
-    }
-
-    /// A statement to validate a server's connections with. Default: the protocol's ping.
-    #[must_use]
-    pub fn validation_query(mut self, sql: impl Into<String>) -> Self {
-        self.validation_query = Some(sql.into());
-        self
+impl ConfigError {
+    fn within(self, place: impl fmt::Display) -> Self {
+        Self::new(format!("{place}: {self}"))
     }
 }

@@ -1,13 +1,14 @@
 //! Each connection's most recently used statements.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::cache::Cache;
-use crate::filter::{Chain, Watched};
+use crate::backend::lru::Cache;
+use crate::backend::{CachedStatement, HitCounter};
+use crate::filter::{FilterChain, ObservedStatement};
 
 /// How often a data source's connections had a statement prepared already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -19,51 +20,25 @@ pub struct StatementCacheStats {
     pub misses: u64,
 }
 
-/// A statement, and what its backend remembers about it.
-#[derive(Clone)]
-pub struct Cached<P> {
-    pub sql: Arc<str>,
-    pub plan: P,
-    tally: Arc<Tally>,
-}
-
-impl<P> Cached<P> {
-    /// Only the backend knows whether it had to prepare.
-    #[inline]
-    pub fn count(&self, is_hit: bool) {
-        let Tally { hits, misses } = &*self.tally;
-        let counter = if is_hit { hits } else { misses };
-        counter.store(counter.load(Relaxed) + 1, Relaxed);
-    }
-}
-
-/// Written by one connection only, so that counting costs nothing.
-#[derive(Default)]
-#[repr(align(128))]
-struct Tally {
-    hits: AtomicU64,
-    misses: AtomicU64,
-}
-
-impl Tally {
-    fn add_to(&self, stats: &mut StatementCacheStats) {
-        stats.hits += self.hits.load(Relaxed);
-        stats.misses += self.misses.load(Relaxed);
+impl StatementCacheStats {
+    fn add(&mut self, counter: &HitCounter) {
+        self.hits += counter.hits.load(Relaxed);
+        self.misses += counter.misses.load(Relaxed);
     }
 }
 
 /// What the caches of one data source share.
 pub struct Caches {
-    pub chain: Arc<Chain>,
+    pub filters: FilterChain,
     capacity: usize,
-    /// The counts of closed connections, and the tallies of open ones.
-    counts: Mutex<(StatementCacheStats, Vec<Arc<Tally>>)>,
+    /// The counts of closed connections, and the counters of open ones.
+    counts: Mutex<(StatementCacheStats, Vec<Arc<HitCounter>>)>,
 }
 
 impl Caches {
-    pub fn new(chain: Arc<Chain>, capacity: usize) -> Self {
+    pub fn new(filters: FilterChain, capacity: usize) -> Self {
         Self {
-            chain,
+            filters,
             capacity,
             counts: Mutex::default(),
         }
@@ -71,30 +46,30 @@ impl Caches {
 
     pub fn stats(&self) -> StatementCacheStats {
         let (mut stats, ref open) = *self.counts.lock();
-        open.iter().for_each(|tally| tally.add_to(&mut stats));
+        open.iter().for_each(|counter| stats.add(counter));
         stats
     }
 }
 
 pub struct StatementCache<P> {
-    entries: Cache<(Cached<P>, Watched)>,
-    tally: Arc<Tally>,
+    entries: Cache<(CachedStatement<P>, ObservedStatement)>,
+    counter: Arc<HitCounter>,
     pub shared: Arc<Caches>,
 }
 
 impl<P: Default> StatementCache<P> {
     pub fn new(shared: Arc<Caches>) -> Self {
-        let tally = Arc::default();
-        shared.counts.lock().1.push(Arc::clone(&tally));
+        let counter = Arc::default();
+        shared.counts.lock().1.push(Arc::clone(&counter));
         Self {
             entries: Cache::new(shared.capacity),
-            tally,
+            counter,
             shared,
         }
     }
 
     #[inline]
-    pub fn get(&mut self, sql: &str) -> &mut (Cached<P>, Watched) {
+    pub fn get(&mut self, sql: &str) -> &mut (CachedStatement<P>, ObservedStatement) {
         if !self.entries.touch(sql) {
             self.insert(sql);
         }
@@ -108,21 +83,21 @@ impl<P: Default> StatementCache<P> {
 
     #[cold]
     fn insert(&mut self, sql: &str) {
-        let statement = Cached {
+        let statement = CachedStatement {
             sql: sql.into(),
             plan: P::default(),
-            tally: Arc::clone(&self.tally),
+            counter: Arc::clone(&self.counter),
         };
         let key = Arc::clone(&statement.sql);
-        let watched = self.shared.chain.watch(sql);
-        self.entries.insert(key, (statement, watched));
+        let observed = self.shared.filters.observe(sql);
+        self.entries.insert(key, (statement, observed));
     }
 }
 
 impl<P> Drop for StatementCache<P> {
     fn drop(&mut self) {
         let (closed, open) = &mut *self.shared.counts.lock();
-        self.tally.add_to(closed);
-        open.retain(|tally| !Arc::ptr_eq(tally, &self.tally));
+        closed.add(&self.counter);
+        open.retain(|counter| !Arc::ptr_eq(counter, &self.counter));
     }
 }

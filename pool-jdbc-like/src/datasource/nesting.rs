@@ -4,14 +4,16 @@
 //! first, and [`Nesting::ready`] sees to it before the next statement. If the loan ends instead, the
 //! factory rolls back.
 //!
-//! The borrower's own statements can end the transaction too. The backend reports how it ended:
+//! The borrower's own statements can end the transaction too. The back end reports how it ended:
 //! after a commit the guards go on in a new transaction, and after anything else they refuse to.
 
-use super::{Backend, Guard, Status, TransactionOptions, TransactionState};
-use crate::{Error, ErrorKind, Result};
+use crate::backend::{
+    Backend, Error, ErrorKind, GuardKind, Result, TransactionState, TransactionStatus,
+};
+use crate::sql::TransactionOptions;
 
 /// What one guard stands for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Level {
     /// How many guards are around it.
     outer: u32,
@@ -54,11 +56,11 @@ enum Condition {
 }
 
 impl Nesting {
-    pub fn guard(&self) -> Guard {
+    pub fn guard(&self) -> GuardKind {
         match (self.guards, self.options) {
-            (0, _) => Guard::None,
-            (_, None) => Guard::Savepoint,
-            (_, Some(_)) => Guard::Transaction,
+            (0, _) => GuardKind::None,
+            (_, None) => GuardKind::Savepoint,
+            (_, Some(_)) => GuardKind::Transaction,
         }
     }
 
@@ -93,7 +95,8 @@ impl Nesting {
         self.ready(backend).await?;
         let is_outermost = self.guards == 0;
         // The borrower may have sent its own BEGIN.
-        let is_idle = is_outermost && backend.status().await?.state == TransactionState::Idle;
+        let is_idle =
+            is_outermost && backend.transaction_status().await?.state == TransactionState::Idle;
         if is_outermost {
             self.options = is_idle.then_some(options);
             self.condition = Condition::Intact;
@@ -112,7 +115,7 @@ impl Nesting {
             self.savepoints += 1;
             level.savepoint = Some(self.savepoints);
             backend
-                .control(&about("SAVEPOINT", self.savepoints))
+                .control(&savepoint_sql("SAVEPOINT", self.savepoints))
                 .await?;
         } else {
             let message = "a transaction inside another is a savepoint, which takes no options";
@@ -132,8 +135,8 @@ impl Nesting {
         match level.savepoint {
             // The commit has released it.
             Some(_) if level.early_commits != self.early_commits => {}
-            Some(number) => backend.control(&about(RELEASE, number)).await?,
-            None => backend.control(B::COMMIT).await?,
+            Some(number) => backend.control(&savepoint_sql(RELEASE, number)).await?,
+            None => backend.control(backend.database().commit()).await?,
         }
         self.guards = level.outer;
         Ok(())
@@ -173,7 +176,9 @@ impl Nesting {
             Some(number) if self.observe(backend).await? != TransactionState::Idle => {
                 return self.undo_savepoint(backend, number).await;
             }
-            None if backend.needs_rollback().await? => backend.control(B::ROLLBACK).await?,
+            None if backend.needs_rollback().await? => {
+                backend.control(backend.database().rollback()).await?
+            }
             _ => {}
         }
         self.abandoned = None;
@@ -182,29 +187,29 @@ impl Nesting {
 
     async fn undo_savepoint<B: Backend>(&mut self, backend: &mut B, number: u64) -> Result<()> {
         let undone = backend
-            .control(&about("ROLLBACK TO SAVEPOINT", number))
+            .control(&savepoint_sql("ROLLBACK TO SAVEPOINT", number))
             .await;
         if let Err(error) = undone {
             // Its work cannot be told from the rest any more, so none of it may be committed.
             self.condition = Condition::Lost;
-            backend.control(B::ROLLBACK).await?;
+            backend.control(backend.database().rollback()).await?;
             self.abandoned = None;
             return Err(self.aborted().caused_by(error));
         }
         self.abandoned = None;
-        backend.control(&about(RELEASE, number)).await
+        backend.control(&savepoint_sql(RELEASE, number)).await
     }
 
     /// Takes in what has become of the transaction since the last look.
     async fn observe<B: Backend>(&mut self, backend: &mut B) -> Result<TransactionState> {
-        let Status { state, endings } = backend.status().await?;
-        self.early_commits += u64::from(endings.committed);
-        self.has_lasting_changes |= endings.left_changes;
+        let TransactionStatus { state, ends } = backend.transaction_status().await?;
+        self.early_commits += u64::from(ends.committed);
+        self.has_lasting_changes |= ends.left_changes;
         self.condition = match self.condition {
             Condition::Lost => Condition::Lost,
-            _ if endings.rolled_back => Condition::Lost,
+            _ if ends.rolled_back => Condition::Lost,
             _ if state != TransactionState::Idle => Condition::Intact,
-            Condition::Intact if !endings.committed => Condition::Lost,
+            Condition::Intact if !ends.committed => Condition::Lost,
             _ => Condition::Committed,
         };
         Ok(state)
@@ -225,6 +230,6 @@ impl Nesting {
 
 const RELEASE: &str = "RELEASE SAVEPOINT";
 
-fn about(verb: &str, savepoint: u64) -> String {
+fn savepoint_sql(verb: &str, savepoint: u64) -> String {
     format!("{verb} pool_savepoint_{savepoint}")
 }

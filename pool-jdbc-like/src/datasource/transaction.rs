@@ -1,164 +1,144 @@
 //! The guards of transactions and savepoints.
 
 use std::ops::{Deref, DerefMut};
-use std::{fmt, thread};
+use std::thread;
 
 use pool_core::Pooled;
 
-use super::connection::{AsyncLoan, Loan};
 use super::nesting::Level;
-use super::{AsyncConnection, Connection, dispatch, finish, poll_once};
-use crate::{Isolation, Result};
+use super::{AsyncConnection, Connection};
+use crate::backend::Result;
 
-/// How a transaction differs from the session's defaults.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TransactionOptions {
-    pub(crate) isolation: Option<Isolation>,
-    pub(crate) read_only: Option<bool>,
+/// A transaction or a savepoint, rolled back unless it is committed. It dereferences to its
+/// connection, so a function that takes a `&mut Connection` works inside one too.
+#[derive(Debug)]
+#[must_use = "dropping the transaction rolls it back"]
+pub struct Transaction<'c> {
+    connection: &'c mut Connection,
+    level: Level,
+    is_finished: bool,
 }
 
-impl TransactionOptions {
-    /// Its isolation level. SQLite is always serializable.
-    #[must_use]
-    pub fn isolation(mut self, level: impl Into<Option<Isolation>>) -> Self {
-        self.isolation = level.into();
-        self
+/// A [`Transaction`] with `.await`. If it is dropped, the rollback is sent at once if the
+/// connection is free, and in any case before the next statement or loan.
+#[derive(Debug)]
+#[must_use = "dropping the transaction rolls it back"]
+pub struct AsyncTransaction<'c> {
+    connection: &'c mut AsyncConnection,
+    level: Level,
+    is_finished: bool,
+}
+
+impl<'c> Transaction<'c> {
+    pub(super) fn new(connection: &'c mut Connection, level: Level) -> Self {
+        Self {
+            connection,
+            level,
+            is_finished: false,
+        }
     }
 
-    /// Whether it refuses writes. On SQLite a read-only transaction does not wait for writers.
-    #[must_use]
-    pub fn read_only(mut self, read_only: impl Into<Option<bool>>) -> Self {
-        self.read_only = read_only.into();
-        self
+    /// Commits, or for a savepoint keeps its work in the transaction around it.
+    ///
+    /// # Errors
+    ///
+    /// [`TransactionAborted`](crate::ErrorKind::TransactionAborted) if an earlier statement has
+    /// spoilt or ended it. After any error but a lost connection or a timeout, nothing was kept
+    /// that a statement had not committed already.
+    pub fn commit(mut self) -> Result<()> {
+        self.connection.0.commit(self.level)?;
+        self.is_finished = true;
+        Ok(())
     }
 
-    /// The access mode in standard SQL, if there is one.
-    #[cfg(feature = "_server")]
-    pub(crate) fn access_mode(self) -> &'static str {
-        match self.read_only {
-            Some(true) => " READ ONLY",
-            Some(false) => " READ WRITE",
-            None => "",
-        }
+    /// Rolls back, as dropping it does, and reports any failure.
+    ///
+    /// # Errors
+    ///
+    /// [`RollbackIncomplete`](crate::ErrorKind::RollbackIncomplete) if some of its work may remain.
+    pub fn rollback(mut self) -> Result<()> {
+        let outcome = self.connection.0.roll_back(self.level);
+        self.is_finished = true;
+        outcome
     }
-}
-
-macro_rules! transaction {
-    ($(#[$doc:meta])* $name:ident, $connection:ident, $loan:ident $(, $async:tt)?) => {
-        $(#[$doc])*
-        #[must_use = "dropping the transaction rolls it back"]
-        pub struct $name<'c> {
-            connection: &'c mut $connection,
-            /// `None` once it needs no rollback.
-            level: Option<Level>,
-        }
-
-        impl<'c> $name<'c> {
-            pub(super) fn new(connection: &'c mut $connection, level: Level) -> Self {
-                Self { connection, level: Some(level) }
-            }
-
-            /// Commits, or for a savepoint keeps its work in the transaction around it.
-            ///
-            /// # Errors
-            ///
-            /// [`TransactionAborted`](crate::ErrorKind::TransactionAborted) if an earlier statement
-            /// has spoilt or ended it. After any error but a lost connection or a timeout, nothing
-            /// was kept that a statement had not committed already.
-            pub $($async)? fn commit(mut self) -> Result<()> {
-                if let Some(level) = self.level {
-                    dispatch!(&mut self.connection.0, $loan(session) => {
-                        finish!(session.commit(level) $(, $async)?)?
-                    })
-                }
-                self.level = None;
-                Ok(())
-            }
-
-            /// Rolls back, as dropping it does, and reports any failure.
-            ///
-            /// # Errors
-            ///
-            /// [`RollbackIncomplete`](crate::ErrorKind::RollbackIncomplete) if some of its work may
-            /// remain.
-            pub $($async)? fn rollback(mut self) -> Result<()> {
-                let Some(level) = self.level else {
-                    return Ok(());
-                };
-                let outcome = dispatch!(&mut self.connection.0, $loan(session) => {
-                    finish!(session.roll_back(level) $(, $async)?)
-                });
-                self.level = None;
-                outcome
-            }
-
-            fn abandon(&mut self) -> Option<Level> {
-                let level = self.level.take()?;
-                let () = dispatch!(&mut self.connection.0, $loan(session) => session.nesting.abandon(level));
-                Some(level)
-            }
-
-            /// Rolls back as far as it can without awaiting.
-            fn start_rollback(&mut self) {
-                dispatch!(&mut self.connection.0, $loan(session) => {
-                    // In a forked child, the transaction is still the parent's.
-                    if !Pooled::is_inherited(session) {
-                        drop(poll_once(session.undo()));
-                    }
-                })
-            }
-        }
-
-        impl Deref for $name<'_> {
-            type Target = $connection;
-
-            fn deref(&self) -> &$connection {
-                self.connection
-            }
-        }
-
-        impl DerefMut for $name<'_> {
-            fn deref_mut(&mut self) -> &mut $connection {
-                self.connection
-            }
-        }
-
-        impl fmt::Debug for $name<'_> {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($name)).finish_non_exhaustive()
-            }
-        }
-    };
-}
-
-transaction! {
-    /// A transaction or a savepoint, rolled back unless it is committed. It dereferences to its
-    /// connection, so a function that takes a `&mut Connection` works inside one too.
-    Transaction, Connection, Loan
-}
-
-transaction! {
-    /// A [`Transaction`] with `.await`. If it is dropped, the rollback is sent at once if the
-    /// connection is free, and in any case before the next statement or loan.
-    AsyncTransaction, AsyncConnection, AsyncLoan, async
 }
 
 impl Drop for Transaction<'_> {
     fn drop(&mut self) {
-        if self.abandon().is_some() && !thread::panicking() {
-            self.start_rollback();
+        if !self.is_finished {
+            let holder = &mut self.connection.0;
+            let starts_rollback = may_roll_back(holder);
+            holder.abandon(self.level, starts_rollback);
         }
     }
 }
 
-impl Drop for AsyncTransaction<'_> {
-    /// Its locks should not wait for the borrower's next move. A savepoint's can.
-    fn drop(&mut self) {
-        if self.abandon().is_some_and(|level| !level.is_savepoint())
-            && !thread::panicking()
-            && tokio::runtime::Handle::try_current().is_ok()
-        {
-            self.start_rollback();
+impl Deref for Transaction<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.connection
+    }
+}
+
+impl DerefMut for Transaction<'_> {
+    fn deref_mut(&mut self) -> &mut Connection {
+        self.connection
+    }
+}
+
+impl<'c> AsyncTransaction<'c> {
+    pub(super) fn new(connection: &'c mut AsyncConnection, level: Level) -> Self {
+        Self {
+            connection,
+            level,
+            is_finished: false,
         }
     }
+
+    /// [`Transaction::commit`].
+    pub async fn commit(mut self) -> Result<()> {
+        self.connection.0.commit(self.level).await?;
+        self.is_finished = true;
+        Ok(())
+    }
+
+    /// [`Transaction::rollback`].
+    pub async fn rollback(mut self) -> Result<()> {
+        let outcome = self.connection.0.roll_back(self.level).await;
+        self.is_finished = true;
+        outcome
+    }
+}
+
+impl Drop for AsyncTransaction<'_> {
+    fn drop(&mut self) {
+        if !self.is_finished {
+            let holder = &mut self.connection.0;
+            // A transaction's locks should not wait for the borrower's next statement. A savepoint's can.
+            let starts_rollback = may_roll_back(holder)
+                && !self.level.is_savepoint()
+                && tokio::runtime::Handle::try_current().is_ok();
+            holder.abandon(self.level, starts_rollback);
+        }
+    }
+}
+
+impl Deref for AsyncTransaction<'_> {
+    type Target = AsyncConnection;
+
+    fn deref(&self) -> &AsyncConnection {
+        self.connection
+    }
+}
+
+impl DerefMut for AsyncTransaction<'_> {
+    fn deref_mut(&mut self) -> &mut AsyncConnection {
+        self.connection
+    }
+}
+
+/// In a forked child, the transaction is still the parent's.
+fn may_roll_back<T: Send>(holder: &Pooled<T>) -> bool {
+    !thread::panicking() && !Pooled::is_inherited(holder)
 }

@@ -1,6 +1,6 @@
 //! Calls the filters and the statistics around each run of a statement.
 //!
-//! [`Chain::watch`] does the slow work once for each text. A run then writes only to memory that
+//! [`FilterChain::observe`] does the slow work once for each text. A run then writes only to memory that
 //! no other thread is using, and allocates nothing.
 
 use std::error::Error;
@@ -11,26 +11,34 @@ use std::time::Duration;
 use pool_core::BoxError;
 use quanta::Clock;
 
-use super::merge::{Dialect, merge};
+use super::merge::merge;
 use super::slow_log::{Excerpt, SlowLog};
 use super::stats::{Meter, SqlStats, Table};
 use super::{Ending, Execution, Filter, Outcome};
+use crate::sql::Database;
 
+/// What a [`FilterChain`] does. The default keeps statistics and logs slow statements.
 #[derive(Clone)]
-pub(crate) struct Settings {
-    /// `None` turns the statistics off.
+#[non_exhaustive]
+pub struct FilterSettings {
+    /// The most statements that have statistics at once. `None` turns the statistics off.
     pub max_statements: Option<usize>,
-    /// `None` turns the slow log off.
+    /// A statement that takes this long is logged. `None` turns the slow log off.
     pub slow_threshold: Option<Duration>,
     /// Whether the slow log shows literals and parameters.
     pub log_values: bool,
+    /// The filters, outermost first.
     pub filters: Vec<Arc<dyn Filter>>,
 }
 
-impl Default for Settings {
+impl FilterSettings {
+    pub(crate) const DEFAULT_MAX_STATEMENTS: usize = 1000;
+}
+
+impl Default for FilterSettings {
     fn default() -> Self {
         Self {
-            max_statements: Some(1000),
+            max_statements: Some(Self::DEFAULT_MAX_STATEMENTS),
             slow_threshold: Some(Duration::from_secs(3)),
             log_values: false,
             filters: Vec::new(),
@@ -38,9 +46,12 @@ impl Default for Settings {
     }
 }
 
-/// The filters and statistics of one data source.
-pub(crate) struct Chain {
-    dialect: Dialect,
+/// The filters and statistics of one pool. Clones share them.
+#[derive(Clone)]
+pub struct FilterChain(Arc<Chain>);
+
+struct Chain {
+    database: Database,
     filters: Vec<Arc<dyn Filter>>,
     table: Option<Table>,
     /// Whether any filter may look at the raw text, which can be large.
@@ -49,12 +60,13 @@ pub(crate) struct Chain {
     clock: Clock,
 }
 
-impl Chain {
-    pub fn new(dialect: Dialect, settings: Settings) -> Arc<Self> {
-        Self::with_clock(dialect, settings, Clock::new())
+impl FilterChain {
+    /// A chain for statements in this database's dialect.
+    pub fn new(database: Database, settings: FilterSettings) -> Self {
+        Self::with_clock(database, settings, Clock::new())
     }
 
-    pub(super) fn with_clock(dialect: Dialect, settings: Settings, clock: Clock) -> Arc<Self> {
+    pub(super) fn with_clock(database: Database, settings: FilterSettings, clock: Clock) -> Self {
         let mut filters = settings.filters;
         let keeps_sql = settings.log_values || !filters.is_empty();
         if let Some(threshold) = settings.slow_threshold {
@@ -63,46 +75,49 @@ impl Chain {
                 log_values: settings.log_values,
             }));
         }
-        Arc::new(Self {
-            dialect,
+        Self(Arc::new(Chain {
+            database,
             filters,
             table: settings.max_statements.map(Table::new),
             keeps_sql,
             keeps_parameters: settings.log_values,
             clock,
-        })
+        }))
     }
 
-    /// Makes a statement ready to run any number of times.
-    pub fn watch(self: &Arc<Self>, sql: &str) -> Watched {
-        let merged = || merge(sql, self.dialect);
+    /// Makes a statement ready to run any number of times. It reads the text, so keep the result.
+    pub fn observe(&self, sql: &str) -> ObservedStatement {
+        let chain = &self.0;
+        let merged = || merge(sql, chain.database);
         // Most statements have no literal, and so are their own key.
-        let meter = (self.table.as_ref())
+        let meter = (chain.table.as_ref())
             .map(|table| table.find(sql).unwrap_or_else(|| table.enter(&merged())));
         let merged_sql = match &meter {
             Some(meter) => Arc::clone(meter.sql()),
-            None if self.filters.is_empty() => Arc::default(),
+            None if chain.filters.is_empty() => Arc::default(),
             None => merged().into(),
         };
-        let sql = if self.keeps_sql { sql } else { "" }.into();
-        Watched(Arc::new(Statement {
-            chain: Arc::clone(self),
+        let sql = if chain.keeps_sql { sql } else { "" }.into();
+        ObservedStatement(Arc::new(Statement {
+            chain: Arc::clone(chain),
             sql,
             merged_sql,
             meter,
         }))
     }
 
+    /// The statistics of each statement so far.
     pub fn stats(&self) -> SqlStats {
-        self.table.as_ref().map(Table::stats).unwrap_or_default()
+        self.0.table.as_ref().map(Table::stats).unwrap_or_default()
     }
 }
 
-/// A statement as one connection knows it. Sharing one between connections is right, but slower.
+/// A statement that a [`FilterChain`] has read. Keep one for each connection: sharing works, but
+/// the threads then contend for it.
 #[derive(Clone)]
-pub(crate) struct Watched(Arc<Statement>);
+pub struct ObservedStatement(Arc<Statement>);
 
-/// Aligned, so that its reference count shares a cache line with nothing.
+/// It is aligned, so that its reference count shares a cache line with nothing.
 #[repr(align(64))]
 struct Statement {
     chain: Arc<Chain>,
@@ -121,8 +136,12 @@ impl Statement {
     }
 }
 
-impl Watched {
-    /// Begins a run, unless a filter refuses it.
+impl ObservedStatement {
+    /// Begins a run with these parameters.
+    ///
+    /// # Errors
+    ///
+    /// The error of a filter that refuses it. The statement must then not be sent.
     #[inline]
     pub fn start(&self, parameters: &dyn Debug) -> Result<Run, BoxError> {
         let Statement { chain, meter, .. } = &*self.0;
@@ -130,7 +149,7 @@ impl Watched {
         let mut run = Run {
             statement: Arc::clone(&self.0),
             entered: 0,
-            lane: None,
+            slot: None,
             started: None,
             rows: 0,
             parameters: None,
@@ -143,8 +162,8 @@ impl Watched {
             filter.before(&execution)?;
             run.entered += 1;
         }
-        run.lane = meter.as_ref().map(Meter::begin);
-        if run.lane.is_some() || run.entered > 0 {
+        run.slot = meter.as_ref().map(Meter::begin);
+        if run.slot.is_some() || run.entered > 0 {
             run.started = Some(chain.clock.raw());
         }
         Ok(run)
@@ -152,27 +171,31 @@ impl Watched {
 }
 
 /// A statement that is running. If it is dropped, it counts as abandoned.
-pub(crate) struct Run {
+#[must_use]
+pub struct Run {
     statement: Arc<Statement>,
     /// How many filters are owed their `after`.
     entered: usize,
-    lane: Option<usize>,
+    slot: Option<usize>,
     started: Option<u64>,
     rows: u64,
     parameters: Option<Excerpt>,
 }
 
 impl Run {
+    /// Counts rows that it has returned or changed.
     #[inline]
     pub fn add_rows(&mut self, rows: u64) {
         self.rows = self.rows.saturating_add(rows);
     }
 
+    /// Reports that it ran to its end.
     #[inline]
     pub fn finish(mut self) {
         self.end(Ending::Finished);
     }
 
+    /// Reports that it failed.
     pub fn fail(mut self, error: &(dyn Error + 'static)) {
         self.end(Ending::Failed(error));
     }
@@ -182,8 +205,8 @@ impl Run {
         let Statement { chain, meter, .. } = &*self.statement;
         let since = |started| chain.clock.delta_as_nanos(started, chain.clock.raw());
         let nanos = self.started.map_or(0, since);
-        if let (Some(meter), Some(lane)) = (meter, self.lane.take()) {
-            meter.end(lane, ending, nanos, self.rows);
+        if let (Some(meter), Some(slot)) = (meter, self.slot.take()) {
+            meter.end(slot, ending, nanos, self.rows);
         }
         let outcome = Outcome {
             ending,
@@ -206,7 +229,7 @@ impl Run {
 impl Drop for Run {
     #[inline]
     fn drop(&mut self) {
-        if self.entered > 0 || self.lane.is_some() {
+        if self.entered > 0 || self.slot.is_some() {
             self.end_early();
         }
     }

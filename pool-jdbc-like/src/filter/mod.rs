@@ -1,4 +1,22 @@
 //! What happens around each statement: the user's filters, the statistics and the slow log.
+//!
+//! A data source has its own [`FilterChain`]. Any other driver can feed one:
+//!
+//! ```
+//! use pool_jdbc_like::Database;
+//! use pool_jdbc_like::filter::{FilterChain, FilterSettings};
+//!
+//! let chain = FilterChain::new(Database::Postgres, FilterSettings::default());
+//! let statement = chain.observe("DELETE FROM item WHERE price > 100");
+//!
+//! let mut run = statement.start(&())?;
+//! run.add_rows(3); // The driver runs the statement here.
+//! run.finish();
+//!
+//! let stats = &chain.stats().statements[0];
+//! assert_eq!((&*stats.sql, stats.rows), ("DELETE FROM item WHERE price > ?", 3));
+//! # Ok::<(), pool_jdbc_like::BoxError>(())
+//! ```
 
 mod chain;
 mod merge;
@@ -14,8 +32,7 @@ use std::time::Duration;
 
 use pool_core::BoxError;
 
-pub(crate) use chain::{Chain, Run, Settings, Watched};
-pub(crate) use merge::Dialect;
+pub use chain::{FilterChain, FilterSettings, ObservedStatement, Run};
 pub use stats::{SqlStats, StatementStats};
 
 /// Sees each statement of a data source before and after it runs, and may refuse it.

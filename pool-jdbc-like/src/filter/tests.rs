@@ -7,24 +7,28 @@ use parking_lot::Mutex;
 use quanta::{Clock, Mock};
 
 use super::*;
+use crate::sql::Database;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 
-fn chain(settings: Settings) -> (Arc<Chain>, Arc<Mock>) {
+fn chain(settings: FilterSettings) -> (FilterChain, Arc<Mock>) {
     let (clock, time) = Clock::mock();
-    (Chain::with_clock(Dialect::Sqlite, settings, clock), time)
+    (
+        FilterChain::with_clock(Database::Sqlite, settings, clock),
+        time,
+    )
 }
 
-fn holding(max_statements: usize) -> Arc<Chain> {
-    let settings = Settings {
+fn holding(max_statements: usize) -> FilterChain {
+    let settings = FilterSettings {
         max_statements: Some(max_statements),
-        ..Settings::default()
+        ..FilterSettings::default()
     };
     chain(settings).0
 }
 
-fn start(chain: &Arc<Chain>, sql: &str) -> Run {
-    chain.watch(sql).start(&["bound secret"]).unwrap()
+fn start(chain: &FilterChain, sql: &str) -> Run {
+    chain.observe(sql).start(&["bound secret"]).unwrap()
 }
 
 fn total_count(stats: &SqlStats) -> u64 {
@@ -33,7 +37,7 @@ fn total_count(stats: &SqlStats) -> u64 {
 
 #[test]
 fn every_ending_is_counted_under_the_merged_text() {
-    let (chain, time) = chain(Settings::default());
+    let (chain, time) = chain(FilterSettings::default());
     let [mut finished, failed, mut dropped] =
         ["SELECT 1", "SELECT 'a'", "SELECT ?"].map(|sql| start(&chain, sql));
     assert_eq!(chain.stats().statements[0].running, 3);
@@ -61,7 +65,7 @@ fn every_ending_is_counted_under_the_merged_text() {
 #[test]
 fn threads_lose_no_count_while_the_table_is_swept() {
     let chain = holding(16);
-    let shared = chain.watch("SELECT 0");
+    let shared = chain.observe("SELECT 0");
     std::thread::scope(|scope| {
         for thread in 0..4 {
             let (chain, shared) = (&chain, &shared);
@@ -113,7 +117,7 @@ fn statements_in_use_outlast_any_capacity() {
     for capacity in [0, 1, 2, 5, usize::MAX] {
         let chain = holding(capacity);
         let cached: Vec<_> = (0..30)
-            .map(|n| chain.watch(&format!("SELECT c{n}")))
+            .map(|n| chain.observe(&format!("SELECT c{n}")))
             .collect();
         for watched in &cached {
             watched.start(&()).unwrap().finish();
@@ -145,13 +149,13 @@ impl Filter for Spy {
 fn filters_nest_and_each_that_was_entered_is_left() {
     let calls = Arc::new(Mutex::new(Vec::new()));
     let spy = |name| Arc::new(Spy(name, calls.clone())) as _;
-    let (chain, _) = chain(Settings {
+    let (chain, _) = chain(FilterSettings {
         filters: vec![spy("a"), spy("b")],
-        ..Settings::default()
+        ..FilterSettings::default()
     });
     let taken = || std::mem::take(&mut *calls.lock()).join(", ");
 
-    assert!(chain.watch("refuse b").start(&()).is_err());
+    assert!(chain.observe("refuse b").start(&()).is_err());
     assert_eq!(taken(), "before a, before b, Refused a");
     assert!(catch_unwind(AssertUnwindSafe(|| start(&chain, "panic b"))).is_err());
     assert_eq!(taken(), "before a, before b, Refused a");
@@ -164,10 +168,10 @@ fn filters_nest_and_each_that_was_entered_is_left() {
 }
 
 fn slow_log(log_values: bool, sql: &str, elapsed: Duration) -> String {
-    let (chain, time) = chain(Settings {
+    let (chain, time) = chain(FilterSettings {
         max_statements: None,
         log_values,
-        ..Settings::default()
+        ..FilterSettings::default()
     });
     let file = tempfile::NamedTempFile::new().unwrap();
     let subscriber = tracing_subscriber::fmt()
@@ -200,7 +204,7 @@ fn the_slow_log_shows_values_only_when_asked() {
 #[test]
 fn a_run_allocates_nothing_and_a_flood_keeps_no_more_memory() {
     let chain = holding(100);
-    let watched = chain.watch("SELECT 1");
+    let watched = chain.observe("SELECT 1");
     let run = || watched.start(&[1]).unwrap().finish();
     run();
     assert_eq!(allocation_counter::measure(run).count_total, 0);

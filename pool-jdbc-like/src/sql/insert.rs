@@ -51,11 +51,8 @@ impl Insert {
             let last = item.last().copied().unwrap_or(Lexeme::NONE);
             Name::unquote(&sql[last.start..last.end]).to_ascii_lowercase()
         };
-        Some(
-            Self::items(&lexemes[self.columns.clone()?])
-                .map(name)
-                .collect(),
-        )
+        let columns = &lexemes[self.columns.clone()?];
+        Some(Self::items(columns).map(name).collect())
     }
 
     /// The items of a list of columns or values.
@@ -76,10 +73,8 @@ pub fn has_returning(lexemes: &Lexemes<'_>) -> bool {
 pub fn with_returning(sql: &str, lexemes: &Lexemes<'_>, column: &str) -> String {
     let last = lexemes.iter().rfind(|lexeme| !lexeme.is_symbol(";"));
     let (statement, rest) = sql.split_at(last.map_or(0, |last| last.end));
-    let joint = if has_returning(lexemes) {
-        ","
-    } else {
-        " RETURNING"
-    };
-    format!("{statement}{joint} {column}{rest}")
+    match has_returning(lexemes) {
+        true => format!("{statement}, {column}{rest}"),
+        false => format!("{statement} RETURNING {column}{rest}"),
+    }
 }

@@ -2,17 +2,22 @@
 
 use std::ops::Range;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Dialect {
+/// The database that a connection leads to, which decides its SQL dialect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Database {
+    /// SQLite.
     Sqlite,
+    /// PostgreSQL.
     Postgres,
+    /// MySQL or MariaDB.
     Mysql,
 }
 
 /// How a session reads text.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Syntax {
-    pub dialect: Dialect,
+    pub database: Database,
     /// Whether a backslash escapes a quote in a plain string.
     pub backslash_escapes: bool,
 }
@@ -24,16 +29,20 @@ pub enum Token<'a> {
     /// A string literal.
     Text(&'a [u8]),
     Symbol(u8),
-    /// Code in a form that is not read here.
+    /// The start of code that is not read here: MySQL's `/*!` or PostgreSQL's `U&"`.
     Opaque,
 }
 
 impl Token<'_> {
-    /// Whether this is one of the space-separated words, in any case.
+    /// Whether this is one of the space-separated words, in any case. None may start with a digit.
     pub fn is(self, words: &str) -> bool {
         let Token::Word(word) = self else {
             return false;
         };
+        // Most words of a long statement are numbers, so they skip the search.
+        if word.len() > words.len() || word.first().is_some_and(u8::is_ascii_digit) {
+            return false;
+        }
         let mut candidates = words.as_bytes().split(|&byte| byte == b' ');
         candidates.any(|candidate| candidate.eq_ignore_ascii_case(word))
     }
@@ -55,7 +64,7 @@ pub struct Lexeme<'a> {
 }
 
 impl Lexeme<'_> {
-    /// What stands before the first token and after the last.
+    /// Stands in for a token before the first or after the last.
     pub const NONE: Self = Self {
         token: Token::Symbol(b';'),
         start: 0,
@@ -72,7 +81,7 @@ impl Lexeme<'_> {
         matches!(self.token, Token::Symbol(byte) if symbols.as_bytes().contains(&byte))
     }
 
-    /// Where its name stands, without any quotes.
+    /// The range of its text without any quotes, if it is a name.
     pub fn name(self) -> Option<Range<usize>> {
         let Token::Word(word) = self.token else {
             return None;
@@ -88,43 +97,16 @@ impl Lexeme<'_> {
     }
 }
 
-impl Syntax {
-    pub fn lex(self, sql: &[u8]) -> impl Iterator<Item = Lexeme<'_>> {
-        let mut lexer = Lexer {
-            rest: sql,
-            syntax: self,
-        };
-        let mut follows_dot = false;
-        std::iter::from_fn(move || {
-            while !lexer.rest.is_empty() {
-                let start = sql.len() - lexer.rest.len();
-                let Some(token) = lexer.step() else { continue };
-                let end = sql.len() - lexer.rest.len();
-                let is_bare = !follows_dot && token == Token::Word(&sql[start..end]);
-                follows_dot = token == Token::Symbol(b'.');
-                return Some(Lexeme {
-                    token,
-                    start,
-                    end,
-                    is_bare,
-                });
-            }
-            None
-        })
-    }
-}
-
 /// Calls `visit` with the tokens between each two semicolons. Whether a backslash escapes a quote
 /// depends on the session's settings, so text with one is visited under both readings.
-pub fn statements<'a>(sql: &'a [u8], dialect: Dialect, mut visit: impl FnMut(&[Token<'a>])) {
+pub fn statements<'a>(sql: &'a [u8], database: Database, mut visit: impl FnMut(&[Token<'a>])) {
     let readings = 1 + usize::from(sql.contains(&b'\\'));
     let mut statement = Vec::with_capacity(32);
-    for backslash_escapes in [false, true].into_iter().take(readings) {
-        let syntax = Syntax {
-            dialect,
-            backslash_escapes,
-        };
-        for Lexeme { token, .. } in syntax.lex(sql).chain([Lexeme::NONE]) {
+    for escapes in [false, true].into_iter().take(readings) {
+        for Lexeme { token, .. } in Syntax::new(database, escapes)
+            .lex(sql)
+            .chain([Lexeme::NONE])
+        {
             if token != Token::Symbol(b';') {
                 statement.push(token);
             } else if !statement.is_empty() {
@@ -135,114 +117,142 @@ pub fn statements<'a>(sql: &'a [u8], dialect: Dialect, mut visit: impl FnMut(&[T
     }
 }
 
-struct Lexer<'a> {
-    rest: &'a [u8],
+pub struct Lexer<'a> {
+    sql: &'a [u8],
     syntax: Syntax,
+    at: usize,
+    follows_dot: bool,
 }
 
-impl<'a> Lexer<'a> {
-    /// Takes one token, or else a space or a comment.
-    fn step(&mut self) -> Option<Token<'a>> {
-        use Dialect::{Mysql, Postgres, Sqlite};
+impl Lexer<'_> {
+    /// Whether it has reached the end of the text inside a quote or a block comment.
+    pub fn is_unterminated(&self) -> bool {
+        self.at > self.sql.len()
+    }
+}
 
-        let escapes = self.syntax.backslash_escapes;
-        match (self.rest, self.syntax.dialect) {
-            ([0..=b' ', ..], _) => self.skip(1),
-            ([b'-', b'-', ..], Postgres) => self.skip_line(b"\r\n"),
-            ([b'-', b'-', ..], Sqlite)
-            | ([b'#', ..] | [b'-', b'-'] | [b'-', b'-', 0..=b' ' | 0x7f, ..], Mysql) => {
-                self.skip_line(b"\n")
-            }
-            // The server runs such a comment or not, depending on its version.
-            ([b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..], Mysql) => {
-                self.skip(3).or(Some(Token::Opaque))
-            }
-            ([b'/', b'*', ..], _) => self.skip_comment(),
-            ([b'\'', ..], _) => Some(Token::Text(self.quoted(escapes))),
-            ([b'"', ..], Mysql) => Some(Token::Word(self.quoted(escapes))),
-            ([b'"', ..], _) | ([b'`', ..], Mysql | Sqlite) => Some(Token::Word(self.quoted(false))),
-            ([b'[', rest @ ..], Sqlite) => {
-                let length = rest.iter().take_while(|&&byte| byte != b']').count();
-                self.skip(length + 2).or(Some(Token::Word(&rest[..length])))
-            }
-            ([b'e' | b'E', b'\'', ..], Postgres) => {
-                self.skip(1);
-                Some(Token::Text(self.quoted(true)))
-            }
-            // A name spelt with Unicode escapes.
-            ([b'u' | b'U', b'&', b'"', ..], Postgres) => self.skip(2).or(Some(Token::Opaque)),
-            ([b'$', ..], Postgres) => Some(self.dollar()),
-            ([b'$', ..], Sqlite) => Some(Token::Symbol(self.take(1)[0])),
-            ([first, ..], _) if is_word_byte(*first) => {
-                let length = self.rest.iter().take_while(|&&b| is_word_byte(b)).count();
-                Some(Token::Word(self.take(length)))
-            }
-            _ => Some(Token::Symbol(self.take(1)[0])),
+impl<'a> Iterator for Lexer<'a> {
+    type Item = Lexeme<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Lexeme<'a>> {
+        while self.at < self.sql.len() {
+            let start = self.at;
+            let (token, length) = self.syntax.scan(&self.sql[start..]);
+            self.at += length;
+            let Some(token) = token else { continue };
+            let is_unquoted = matches!(token, Token::Word(word) if word.len() == length);
+            let is_bare = is_unquoted && !self.follows_dot;
+            self.follows_dot = token == Token::Symbol(b'.');
+            return Some(Lexeme {
+                token,
+                start,
+                end: self.at.min(self.sql.len()),
+                is_bare,
+            });
         }
-    }
-
-    fn take(&mut self, length: usize) -> &'a [u8] {
-        let (taken, rest) = self.rest.split_at(length.min(self.rest.len()));
-        self.rest = rest;
-        taken
-    }
-
-    fn skip(&mut self, length: usize) -> Option<Token<'a>> {
-        self.take(length);
         None
     }
+}
 
-    fn skip_line(&mut self, ends: &[u8]) -> Option<Token<'a>> {
-        self.skip(self.rest.iter().take_while(|b| !ends.contains(b)).count())
+impl Syntax {
+    pub const fn new(database: Database, backslash_escapes: bool) -> Self {
+        Self {
+            database,
+            backslash_escapes,
+        }
     }
 
-    /// PostgreSQL's comments nest, and the others' do not.
-    fn skip_comment(&mut self) -> Option<Token<'a>> {
-        let (mut depth, mut at) = (1, 2);
-        while depth > 0 && at < self.rest.len() {
-            match self.rest[at..] {
-                [b'*', b'/', ..] => (depth, at) = (depth - 1, at + 2),
-                [b'/', b'*', ..] if self.syntax.dialect == Dialect::Postgres => {
-                    (depth, at) = (depth + 1, at + 2)
-                }
-                _ => at += 1,
+    /// How a session with the database's default settings reads text.
+    pub const fn default_for(database: Database) -> Self {
+        Self::new(database, matches!(database, Database::Mysql))
+    }
+
+    pub fn lex(self, sql: &[u8]) -> Lexer<'_> {
+        Lexer {
+            sql,
+            syntax: self,
+            at: 0,
+            follows_dot: false,
+        }
+    }
+
+    /// The token that starts the text, or `None` for a space or a comment, and its length. The
+    /// length of an unterminated one goes beyond the text.
+    #[inline]
+    fn scan<'a>(self, text: &'a [u8]) -> (Option<Token<'a>>, usize) {
+        use Database::{Mysql, Postgres, Sqlite};
+        use Token::{Opaque, Symbol, Text, Word};
+
+        let until = |ends: &[u8]| text.iter().take_while(|it| !ends.contains(it)).count();
+        let quoted = |token: fn(&'a [u8]) -> Token<'a>, open: usize, escapes| {
+            let close = closing_quote(text, open, escapes);
+            (Some(token(&text[open + 1..close])), close + 1)
+        };
+        match (text, self.database) {
+            ([0..=b' ', ..], _) => (None, 1),
+            ([b'-', b'-', ..], Postgres) => (None, until(b"\r\n")),
+            ([b'-', b'-', ..], Sqlite)
+            | ([b'#', ..] | [b'-', b'-'] | [b'-', b'-', 0..=b' ' | 0x7f, ..], Mysql) => {
+                (None, until(b"\n"))
             }
-        }
-        self.skip(at)
-    }
-
-    /// Takes what is between the quote at hand and its partner.
-    fn quoted(&mut self, backslash_escapes: bool) -> &'a [u8] {
-        let quote = self.take(1)[0];
-        let mut at = 0;
-        while let Some(&byte) = self.rest.get(at) {
-            let is_doubled = byte == quote && self.rest.get(at + 1) == Some(&quote);
-            if is_doubled || (byte == b'\\' && backslash_escapes) {
-                at += 2;
-            } else if byte == quote {
-                break;
-            } else {
-                at += 1;
+            // The server runs such a comment or not, depending on its version.
+            ([b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..], Mysql) => (Some(Opaque), 3),
+            ([b'/', b'*', ..], database) => (None, comment_length(text, database == Postgres)),
+            ([b'\'', ..], _) => quoted(Text, 0, self.backslash_escapes),
+            ([b'"', ..], Mysql) => quoted(Word, 0, self.backslash_escapes),
+            ([b'"', ..], _) | ([b'`', ..], Mysql | Sqlite) => quoted(Word, 0, false),
+            ([b'[', ..], Sqlite) => (Some(Word(&text[1..until(b"]")])), until(b"]") + 1),
+            ([b'e' | b'E', b'\'', ..], Postgres) => quoted(Text, 1, true),
+            // The name that follows may be spelt with Unicode escapes.
+            ([b'u' | b'U', b'&', b'"', ..], Postgres) => (Some(Opaque), 2),
+            ([b'$', ..], Postgres) if let Some((contents, length)) = dollar_quote(text) => {
+                (Some(Text(contents)), length)
             }
+            ([b'$', ..], Postgres | Sqlite) => (Some(Symbol(b'$')), 1),
+            _ => match text.iter().take_while(|&&byte| is_word_byte(byte)).count() {
+                0 => (Some(Symbol(text[0])), 1),
+                length => (Some(Word(&text[..length])), length),
+            },
         }
-        let contents = self.take(at);
-        self.take(1);
-        contents
     }
+}
 
-    /// `$tag$text$tag$`, or else the sign of a parameter.
-    fn dollar(&mut self) -> Token<'a> {
-        let is_tag_byte = |byte: &&u8| **byte != b'$' && is_word_byte(**byte);
-        let tag = self.rest[1..].iter().take_while(is_tag_byte).count();
-        if self.rest.get(tag + 1) != Some(&b'$') || self.rest[1].is_ascii_digit() {
-            return Token::Symbol(self.take(1)[0]);
+fn comment_length(text: &[u8], nests: bool) -> usize {
+    let (mut depth, mut at) = (1, 2);
+    while depth > 0 && at <= text.len() {
+        match text[at..] {
+            [b'*', b'/', ..] => (depth, at) = (depth - 1, at + 2),
+            [b'/', b'*', ..] if nests => (depth, at) = (depth + 1, at + 2),
+            _ => at += 1,
         }
-        let fence = self.take(tag + 2);
-        let end = self.rest.windows(fence.len()).position(|at| at == fence);
-        let text = self.take(end.unwrap_or(usize::MAX));
-        self.take(fence.len());
-        Token::Text(text)
     }
+    at
+}
+
+/// The index of the quote that closes the one at `open`, or else the text's length.
+fn closing_quote(text: &[u8], open: usize, backslash_escapes: bool) -> usize {
+    let (quote, mut at) = (text[open], open + 1);
+    while let Some(&byte) = text.get(at) {
+        if byte == quote && text.get(at + 1) != Some(&quote) {
+            return at;
+        }
+        at += 1 + usize::from(byte == quote || byte == b'\\' && backslash_escapes);
+    }
+    text.len()
+}
+
+/// The contents and the whole length of the `$tag$contents$tag$` that starts the text.
+fn dollar_quote(text: &[u8]) -> Option<(&[u8], usize)> {
+    let is_tag_byte = |byte: &&u8| **byte != b'$' && is_word_byte(**byte);
+    let tag = text[1..].iter().take_while(is_tag_byte).count();
+    let (delimiter, rest) = text.split_at_checked(tag + 2)?;
+    if !delimiter.ends_with(b"$") || delimiter[1].is_ascii_digit() {
+        return None;
+    }
+    let end = rest.windows(delimiter.len()).position(|it| it == delimiter);
+    let contents = &rest[..end.unwrap_or(rest.len())];
+    Some((contents, contents.len() + 2 * delimiter.len()))
 }
 
 pub fn is_word_byte(byte: u8) -> bool {

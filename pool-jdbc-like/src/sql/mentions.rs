@@ -3,10 +3,12 @@
 //! It goes by words alone, so a column that is named like a view counts as that view. That can
 //! only cost a reset that was not needed.
 
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::{BuildHasher, Hasher};
+
+use foldhash::quality::FixedState;
 
 use super::Token::{self, Symbol, Word};
-use super::{Dialect, statements};
+use super::{Database, statements};
 
 /// Every text mentions this name. It stands for code that needs no name to run, such as a cast's.
 pub const ANYTHING: &str = "";
@@ -15,7 +17,7 @@ pub const ANYTHING: &str = "";
 pub const DDL: &str = "\0ddl";
 const DDL_VERBS: &str = "create alter drop comment grant revoke refresh reindex import security";
 
-/// PostgreSQL reads no further in a name.
+/// PostgreSQL cuts a name to this many bytes.
 const MAX_NAME: usize = 63;
 
 /// The verbs that are not followed by the name of anything stored.
@@ -36,13 +38,18 @@ pub struct Key(u64);
 
 impl Key {
     pub fn new(name: &[u8], usage: Usage) -> Self {
-        let mut hasher = DefaultHasher::new();
+        let mut hasher = FixedState::default().build_hasher();
         let name = &name[..name.len().min(MAX_NAME)];
         // A quote inside a name is doubled in SQL, and single in the catalog.
         let is_kept = |letter: &char| !matches!(letter, '"' | '`');
+        let mut add = |letter: char| hasher.write_u32(letter.into());
         for chunk in name.utf8_chunks() {
-            let letters = chunk.valid().chars().filter(is_kept);
-            (letters.flat_map(char::to_lowercase)).for_each(|it| hasher.write_u32(it.into()));
+            for letter in chunk.valid().chars().filter(is_kept) {
+                match letter.is_ascii() {
+                    true => add(letter.to_ascii_lowercase()),
+                    false => letter.to_lowercase().for_each(&mut add),
+                }
+            }
         }
         Self(hasher.finish()).with(usage)
     }
@@ -65,9 +72,9 @@ pub struct Mentions {
 }
 
 impl Mentions {
-    pub fn of(sql: &[u8], dialect: Dialect) -> Self {
+    pub fn of(sql: &[u8], database: Database) -> Self {
         let mut mentions = Self::default();
-        statements(sql, dialect, |tokens| mentions.add(tokens, dialect));
+        statements(sql, database, |tokens| mentions.add(tokens, database));
         for keys in [&mut mentions.keys, &mut mentions.names] {
             keys.sort_unstable();
             keys.dedup();
@@ -78,14 +85,15 @@ impl Mentions {
         mentions
     }
 
-    /// Takes each name as written to as well, as it is by a write through a view.
+    /// Marks every name as written to, since a write to a view reaches the tables behind it.
     pub fn written(mut self) -> Self {
         self.add_writes(0);
         self
     }
 
-    fn add(&mut self, tokens: &[Token<'_>], dialect: Dialect) {
+    fn add(&mut self, tokens: &[Token<'_>], database: Database) {
         let (start, mut writes) = (self.keys.len(), false);
+        self.keys.reserve(tokens.len().min(64));
         self.keys.push(Key::new(ANYTHING.as_bytes(), Usage::Read));
         for (at, &token) in tokens.iter().enumerate() {
             let Word(word) = token else { continue };
@@ -103,36 +111,37 @@ impl Mentions {
             self.keys.push(key);
             let is_call = after == Symbol(b'(') || before.is("call");
             // To PostgreSQL, `row.f` may mean `f(row)`.
-            if is_call || before == Symbol(b'.') && dialect == Dialect::Postgres {
+            if is_call || before == Symbol(b'.') && database == Database::Postgres {
                 self.keys.push(key.with(Usage::Call));
             }
-            let is_qualifier = after == Symbol(b'.') && dialect == Dialect::Mysql;
+            let is_qualifier = after == Symbol(b'.') && database == Database::Mysql;
             if is_qualifier {
                 self.qualifiers.push(String::from_utf8_lossy(word).into());
             }
-            let lead = match tokens[..at] {
-                [.., lead, _, Symbol(b'.')] => lead,
+            let keyword = match tokens[..at] {
+                [.., keyword, _, Symbol(b'.')] => keyword,
                 _ => before,
             };
-            let is_led = lead == Symbol(b':') || lead.is("from join into update using table");
-            // As in `TRUNCATE t` and `INSERT IGNORE t`.
+            let is_object =
+                keyword == Symbol(b':') || keyword.is("from join into update using table");
+            // A table may follow the verb, as in `TRUNCATE t` and `INSERT IGNORE t`.
             let follows_verb = (1..3).contains(&at) && !tokens[0].is(WITHOUT_OBJECT);
-            if is_call || is_qualifier || is_led || follows_verb {
+            if is_call || is_qualifier || is_object || follows_verb {
                 self.names.push(key);
             }
         }
         if writes {
             self.add_writes(start);
         }
-        let is_block = tokens[0].is("do") && dialect == Dialect::Postgres;
+        let is_block = tokens[0].is("do") && database == Database::Postgres;
         let is_temporary = || tokens.iter().take(4).any(|it| it.is("temp temporary"));
         self.defines |= is_block || tokens[0].is("create alter rename") && !is_temporary();
     }
 
     fn add_writes(&mut self, start: usize) {
-        let written: Vec<_> =
-            (self.keys[start..].iter().map(|key| key.with(Usage::Write))).collect();
-        self.keys.extend(written);
+        for at in start..self.keys.len() {
+            self.keys.push(self.keys[at].with(Usage::Write));
+        }
     }
 }
 
@@ -149,7 +158,7 @@ mod tests {
     use super::*;
 
     fn has(sql: &str, name: &str, usage: Usage) -> bool {
-        let mentions = Mentions::of(sql.as_bytes(), Dialect::Postgres);
+        let mentions = Mentions::of(sql.as_bytes(), Database::Postgres);
         mentions.keys.contains(&Key::new(name.as_bytes(), usage))
     }
 

@@ -1,24 +1,30 @@
-//! What can be told from a statement's text alone. Nothing here does any I/O.
+//! What is known about SQL without doing any I/O: one lexer and, in a module for each dialect, what a
+//! text may do to its session, the SQL that resets one, and what the error codes mean.
 
-// Each driver uses its own part of this.
-#![cfg_attr(
-    not(all(feature = "mysql", feature = "postgres", feature = "sqlite")),
-    allow(dead_code, unused_imports)
-)]
-
+mod dirt;
+mod error_kind;
 mod insert;
 mod lexer;
 mod mentions;
+pub mod mysql;
 mod names;
 mod placeholders;
+pub mod postgres;
 mod script;
+mod split;
+pub mod sqlite;
+mod transaction;
 
+pub use dirt::{Dirt, Footprint, ResetCause};
+pub use error_kind::{ErrorKind, Grade};
 pub use insert::{Insert, has_returning, with_returning};
-pub use lexer::{Dialect, Lexeme, Syntax, Token, is_word_byte, statements};
+pub use lexer::{Database, Lexeme, Syntax, Token, is_word_byte, statements};
 pub use mentions::{ANYTHING, DDL, Key, Mentions, Usage, is_write};
 pub use names::{Name, Names};
 pub use placeholders::{Placeholder, Placeholders, Role};
 pub use script::{Control, Script};
+pub use split::split_statements;
+pub use transaction::{Isolation, TransactionOptions};
 
 /// The lexemes of a text, which can be looked through in both directions.
 pub struct Lexemes<'a>(Vec<Lexeme<'a>>);
@@ -28,24 +34,20 @@ impl<'a> Lexemes<'a> {
         Self(syntax.lex(sql.as_bytes()).collect())
     }
 
-    /// The one that is `offset` places from `at`, or [`Lexeme::NONE`].
+    /// The lexeme that is `offset` places from `at`, or [`Lexeme::NONE`].
     pub fn near(&self, at: usize, offset: isize) -> Lexeme<'a> {
         let found = at.checked_add_signed(offset).and_then(|at| self.0.get(at));
         found.copied().unwrap_or(Lexeme::NONE)
     }
 
-    /// Those outside all brackets, with their indexes. The outermost brackets count as outside.
+    /// The lexemes outside all brackets, with their indexes. The outermost brackets count as outside.
     pub fn outermost(&self) -> impl Iterator<Item = (usize, Lexeme<'a>)> {
         let mut depth = 0;
-        self.0
-            .iter()
-            .copied()
-            .enumerate()
-            .filter(move |(_, lexeme)| {
-                let before = depth;
-                depth += lexeme.nesting();
-                before.min(depth) == 0
-            })
+        self.iter().copied().enumerate().filter(move |(_, lexeme)| {
+            let before = depth;
+            depth += lexeme.nesting();
+            before.min(depth) == 0
+        })
     }
 
     /// The indexes of the name of the table that the statement writes to, if it has such a verb.
@@ -59,15 +61,11 @@ impl<'a> Lexemes<'a> {
             .find(is_verb)
             .filter(|(_, it)| it.is(verbs))?;
         let start = (verb + 1..self.len()).find(|&at| !self[at].is(MODIFIERS))?;
-        let length = if self.near(start, 1).is_symbol(".") {
-            3
-        } else {
-            1
-        };
+        let length = 1 + 2 * usize::from(self.near(start, 1).is_symbol("."));
         Some(start..self.len().min(start + length))
     }
 
-    /// What stands before the dot before this one, or [`Lexeme::NONE`].
+    /// The `a` of `a.b`, given the `b`, or [`Lexeme::NONE`].
     pub fn qualifier_of(&self, lexeme: Lexeme<'_>) -> Lexeme<'a> {
         let at = self.partition_point(|it| it.start < lexeme.start);
         match self.near(at, -1).is_symbol(".") {
@@ -76,7 +74,8 @@ impl<'a> Lexemes<'a> {
         }
     }
 
-    /// The text of the term that this offset is in, from the offset on if a call starts there.
+    /// The byte range of the expression around this offset. If a function call starts at the offset,
+    /// so does the range.
     pub fn expression_at(&self, offset: usize) -> std::ops::Range<usize> {
         const BOUNDS: &str =
             "select from where and or on set having returning by limit when then else union";

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Lexeme, Lexemes, Token};
 
-/// As it is written, with any quotes.
+/// A name as it is written, with any quotes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Name<'a> {
     pub schema: Option<&'a str>,
@@ -27,7 +27,7 @@ impl<'a> Names<'a> {
     pub fn find(sql: &'a str, lexemes: &Lexemes<'_>) -> Self {
         let text = |lexeme: Lexeme<'_>| &sql[lexeme.start..lexeme.end];
         let mut names = Self::default();
-        // For each level of brackets, whether it is in a list of tables.
+        // Each level of brackets has its own flag, since a subquery has its own list of tables.
         let (mut outer, mut lists_tables) = (Vec::new(), false);
         for (at, &lexeme) in lexemes.iter().enumerate() {
             match lexeme.nesting() {
@@ -56,10 +56,8 @@ impl<'a> Names<'a> {
                 || lists_tables && before.is_symbol(",(")
             {
                 names.tables.insert(name);
-                names.aliases.insert((
-                    name,
-                    word(lexemes.near(at, 1 + isize::from(after.is("as")))),
-                ));
+                let alias = lexemes.near(at, 1 + isize::from(after.is("as")));
+                names.aliases.insert((name, word(alias)));
             }
             let is_cast = before.is_symbol(":") || before.is("as") && after.is_symbol(")[");
             if is_cast || matches!(after.token, Token::Text(_)) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Dialect, Lexeme, Lexemes, Token};
+use super::{Database, Lexeme, Lexemes, Token, is_word_byte};
 
 const COMPARISON: &str = "=<>!";
 const OPERATOR: &str = "=<>!+-*/%|&^~@#";
@@ -16,7 +16,7 @@ pub struct Placeholder {
     pub role: Role,
     /// The column that it is compared with or that `SET` gives it to, or the function that it is passed to.
     pub partner: Range<usize>,
-    /// What stands before that name's dot.
+    /// The table or schema that qualifies `partner`.
     pub qualifier: Range<usize>,
     /// How many brackets are around it.
     pub depth: usize,
@@ -78,10 +78,10 @@ struct Level {
 }
 
 impl Placeholders {
-    pub fn find(sql: &str, lexemes: &Lexemes<'_>, dialect: Dialect) -> Self {
+    pub fn find(sql: &str, lexemes: &Lexemes<'_>, database: Database) -> Self {
         let mut found = Self::default();
         // On PostgreSQL a statement with `$1` uses `?` as an operator only.
-        let is_numbered = dialect == Dialect::Postgres
+        let is_numbered = database == Database::Postgres
             && (0..lexemes.len())
                 .any(|at| lexemes[at].is_symbol("$") && number(lexemes, at).is_some());
         let mut names = HashMap::new();
@@ -90,19 +90,19 @@ impl Placeholders {
             let next = lexemes.near(at, 1);
             let touches = next.start == lexeme.end;
             let mut last = at;
-            let index = match (lexeme.token, dialect, number(lexemes, at)) {
-                (Token::Symbol(b'?'), Dialect::Postgres, _) if is_numbered => None,
-                (Token::Symbol(b'?'), Dialect::Postgres, _) if touches && next.is_symbol("?") => {
+            let index = match (lexeme.token, database, number(lexemes, at)) {
+                (Token::Symbol(b'?'), Database::Postgres, _) if is_numbered => None,
+                (Token::Symbol(b'?'), Database::Postgres, _) if touches && next.is_symbol("?") => {
                     found.escaped.push(lexeme.start);
                     last += 1;
                     None
                 }
-                (Token::Symbol(b'$'), Dialect::Postgres, Some(number))
-                | (Token::Symbol(b'?' | b'$' | b':' | b'@'), Dialect::Sqlite, Some(number)) => {
+                (Token::Symbol(b'$'), Database::Postgres, Some(number))
+                | (Token::Symbol(b'?' | b'$' | b':' | b'@'), Database::Sqlite, Some(number)) => {
                     last += 1;
                     Some(number - 1)
                 }
-                (Token::Symbol(b'$' | b':' | b'@'), Dialect::Sqlite, _) if touches => {
+                (Token::Symbol(b'$' | b':' | b'@'), Database::Sqlite, _) if touches => {
                     last += 1;
                     let name = &sql[lexeme.start..next.end];
                     Some(*names.entry(name).or_insert(found.count))
@@ -150,33 +150,28 @@ impl Placeholders {
     pub fn rewrite(&self, sql: &str, mut write: impl FnMut(&mut String, &Placeholder)) -> String {
         let (mut text, mut copied) = (String::with_capacity(sql.len()), 0);
         let mut escaped = self.escaped.iter().peekable();
-        let end = sql.len()..sql.len();
-        for at in 0..=self.list.len() {
-            let placeholder = self.list.get(at);
-            let span = placeholder.map_or(&end, |it| &it.span);
-            while let Some(&pair) = escaped.next_if(|&&pair| pair < span.start) {
-                text += &sql[copied..pair];
-                copied = pair + 1;
+        let mut copy = |text: &mut String, mut from: usize, to: usize| {
+            while let Some(&pair) = escaped.next_if(|&&pair| pair < to) {
+                *text += &sql[from..pair];
+                from = pair + 1;
             }
-            text += &sql[copied..span.start];
-            copied = span.end;
-            let Some(placeholder) = placeholder else {
-                break;
-            };
-            // Unlike a `?`, its replacement could become part of a word that touches it.
-            let separate = |text: &mut String, neighbour: Option<u8>| {
-                text.extend(neighbour.is_some_and(super::is_word_byte).then_some(' '));
-            };
-            let before = text.bytes().last();
-            separate(&mut text, before);
+            *text += &sql[from..to];
+        };
+        // Unlike a `?`, its replacement could become part of a word that touches it.
+        let space = |neighbour: Option<u8>| neighbour.is_some_and(is_word_byte).then_some(' ');
+        for placeholder in &self.list {
+            copy(&mut text, copied, placeholder.span.start);
+            copied = placeholder.span.end;
+            text.extend(space(text.bytes().next_back()));
             write(&mut text, placeholder);
-            separate(&mut text, sql.as_bytes().get(copied).copied());
+            text.extend(space(sql.as_bytes().get(copied).copied()));
         }
+        copy(&mut text, copied, sql.len());
         text
     }
 }
 
-/// The number that touches the sign at this index, as in `$2`.
+/// The number directly after the symbol at this index, as in `$2`.
 fn number(lexemes: &Lexemes<'_>, at: usize) -> Option<usize> {
     let next = lexemes.near(at, 1);
     let Token::Word(digits @ [b'0'..=b'9', ..]) = next.token else {
@@ -247,21 +242,7 @@ impl Level {
                     false => Role::Other,
                 }
             }
-            _ if let Some(found) =
-                compared(lexemes, first, -1).filter(|_| !after.is_symbol(OPERATOR)) =>
-            {
-                return found;
-            }
-            _ if let Some(found) =
-                compared(lexemes, last, 1).filter(|_| !before.is_symbol(OPERATOR)) =>
-            {
-                return found;
-            }
-            _ if let Some(column) =
-                bounded(lexemes, first).filter(|_| !after.is_symbol(OPERATOR)) =>
-            {
-                return (Role::Compared, column);
-            }
+            _ if let Some(found) = comparison(lexemes, first, last) => return found,
             _ if before.is_symbol(OPERATOR) || after.is_symbol(OPERATOR) => Role::Operand,
             _ if before.is("between and") || after.is("between") => Role::Operand,
             _ => Role::Other,
@@ -285,16 +266,22 @@ fn is_assigned(lexemes: &Lexemes<'_>, at: usize) -> bool {
         && (start.is_symbol(",") || start.is("set update"))
 }
 
-/// The column of `column BETWEEN x AND y`, if `x` or `y` is at this index.
-fn bounded<'a>(lexemes: &Lexemes<'a>, at: usize) -> Option<Lexeme<'a>> {
-    let between = if lexemes.near(at, -1).is("and") {
-        -3
-    } else {
-        -1
-    };
-    let negated = isize::from(lexemes.near(at, between - 1).is("not"));
-    let column = lexemes.near(at, between - 1 - negated);
-    (lexemes.near(at, between).is("between") && column.name().is_some()).then_some(column)
+/// The comparison of a lone column with the placeholder that takes up `first..=last`.
+fn comparison<'a>(lexemes: &Lexemes<'a>, first: usize, last: usize) -> Option<(Role, Lexeme<'a>)> {
+    let starts_operand = !lexemes.near(first, -1).is_symbol(OPERATOR);
+    let ends_operand = !lexemes.near(last, 1).is_symbol(OPERATOR);
+    (compared(lexemes, first, -1).filter(|_| ends_operand))
+        .or_else(|| compared(lexemes, last, 1).filter(|_| starts_operand))
+        .or_else(|| between(lexemes, first).filter(|_| ends_operand))
+}
+
+/// The comparison `column BETWEEN x AND y`, if `x` or `y` is at this index.
+fn between<'a>(lexemes: &Lexemes<'a>, at: usize) -> Option<(Role, Lexeme<'a>)> {
+    let keyword = -1 - 2 * isize::from(lexemes.near(at, -1).is("and"));
+    let negated = isize::from(lexemes.near(at, keyword - 1).is("not"));
+    let column = lexemes.near(at, keyword - 1 - negated);
+    let is_between = lexemes.near(at, keyword).is("between") && column.name().is_some();
+    is_between.then_some((Role::Compared, column))
 }
 
 /// The comparison with a lone column that starts beside this index, looking in one direction.
@@ -324,16 +311,13 @@ mod tests {
     use super::*;
     use crate::sql::Syntax;
 
-    fn find(sql: &str, dialect: Dialect) -> Placeholders {
-        let syntax = Syntax {
-            dialect,
-            backslash_escapes: false,
-        };
-        Placeholders::find(sql, &Lexemes::new(sql, syntax), dialect)
+    fn find(sql: &str, database: Database) -> Placeholders {
+        let syntax = Syntax::new(database, false);
+        Placeholders::find(sql, &Lexemes::new(sql, syntax), database)
     }
 
-    fn numbered(sql: &str, dialect: Dialect) -> String {
-        find(sql, dialect).rewrite(sql, |text, it| *text += &format!("${}", it.index + 1))
+    fn numbered(sql: &str, database: Database) -> String {
+        find(sql, database).rewrite(sql, |text, it| *text += &format!("${}", it.index + 1))
     }
 
     #[test]
@@ -360,10 +344,10 @@ mod tests {
             ("SELECT j ? 'a', $2, $1", "SELECT j ? 'a', $2, $1"),
             ("SELECT '?", "SELECT '?"),
         ] {
-            assert_eq!(numbered(sql, Dialect::Postgres), expected);
+            assert_eq!(numbered(sql, Database::Postgres), expected);
         }
         let sql = "SELECT $2, $10::int, '$11', a$12, $1";
-        assert_eq!(find(sql, Dialect::Postgres).count, 10);
+        assert_eq!(find(sql, Database::Postgres).count, 10);
     }
 
     #[test]
@@ -372,7 +356,7 @@ mod tests {
             ("SELECT $2, ?1, :2, [?], ?", "SELECT $2, $1, $2, [?], $3"),
             ("SELECT :b, @a, :b, $c", "SELECT $1, $2, $1, $3"),
         ] {
-            assert_eq!(numbered(sql, Dialect::Sqlite), expected);
+            assert_eq!(numbered(sql, Database::Sqlite), expected);
         }
     }
 
@@ -404,7 +388,7 @@ mod tests {
                 &[SortKey, Operand, SortKey, Count, Count],
             ),
         ] {
-            let found = find(sql, Dialect::Mysql);
+            let found = find(sql, Database::Mysql);
             let roles: Vec<_> = found.list.iter().map(|it| it.role).collect();
             assert_eq!(roles, expected, "{sql}");
         }

@@ -1,8 +1,8 @@
 //! The statements of a script, and what they do to a transaction.
 
-use super::{Dialect, Lexeme, Syntax};
+use super::{Database, Lexeme, Syntax};
 
-/// What a statement's first words say that it does to the transaction around it.
+/// What a statement does to the transaction, going by its first words.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Control {
     Begin,
@@ -10,7 +10,7 @@ pub enum Control {
     Rollback,
 }
 
-/// One statement at a time. The body of a trigger or a routine stays inside its `CREATE`.
+/// Splits a script into statements. The body of a trigger or a routine stays inside its `CREATE`.
 pub struct Script;
 
 impl Script {
@@ -48,12 +48,10 @@ impl Script {
     pub fn outlasts_its_transaction(sql: &str, syntax: Syntax) -> bool {
         let (mut is_open, mut outlasts) = (true, false);
         Self::visit(sql, syntax, |statement| {
-            match Control::of(statement, syntax.dialect) {
+            match Control::of(statement, syntax.database) {
                 Some(Control::Begin) => is_open = true,
                 Some(_) => {
-                    let chains =
-                        matches!(statement, [.., and, chain] if and.is("and") && chain.is("chain"));
-                    is_open = chains;
+                    is_open = matches!(statement, [.., a, b] if a.is("and") && b.is("chain"));
                 }
                 None => outlasts |= !is_open,
             }
@@ -63,9 +61,9 @@ impl Script {
 }
 
 impl Control {
-    pub fn of(statement: &[Lexeme<'_>], dialect: Dialect) -> Option<Self> {
+    pub fn of(statement: &[Lexeme<'_>], database: Database) -> Option<Self> {
         let word = |at: usize| statement.get(at).copied().unwrap_or(Lexeme::NONE);
-        let (verb, is_mysql) = (word(0), dialect == Dialect::Mysql);
+        let (verb, is_mysql) = (word(0), database == Database::Mysql);
         // On MySQL, `BEGIN` and `END` also enclose a block.
         let is_block = is_mysql && statement.len() > 1 && !word(1).is("work");
         Some(match () {
@@ -87,10 +85,7 @@ mod tests {
 
     #[test]
     fn only_a_statement_after_the_end_outlasts_the_transaction() {
-        let syntax = Syntax {
-            dialect: Dialect::Postgres,
-            backslash_escapes: false,
-        };
+        let syntax = Syntax::new(Database::Postgres, false);
         for (sql, outlasts) in [
             ("BEGIN; SELECT 1; COMMIT; BEGIN; SELECT 2; END;", false),
             (

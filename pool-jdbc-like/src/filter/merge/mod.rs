@@ -8,7 +8,10 @@ mod pieces;
 #[cfg(test)]
 mod tests;
 
-use pieces::{Kind, Piece, pieces};
+use smallvec::SmallVec;
+
+use crate::sql::{Database, Syntax};
+use pieces::{Kind, Piece, Stop};
 
 /// The most bytes of a statement that are read.
 const MAX_READ: usize = 16 * 1024;
@@ -16,84 +19,47 @@ const MAX_READ: usize = 16 * 1024;
 pub(super) const MAX_MERGED: usize = 4096;
 const ELLIPSIS: &str = " ...";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code, reason = "only the compiled drivers' are made")]
-pub(crate) enum Dialect {
-    Sqlite,
-    Postgres,
-    Mysql,
-}
-
-struct Merged {
-    text: String,
-    is_whole: bool,
-}
-
-pub(super) fn merge(sql: &str, dialect: Dialect) -> String {
-    let read = &sql[..sql.floor_char_boundary(MAX_READ)];
-    let is_whole = read.len() == sql.len();
-    let mut merged = merge_as_read(read, dialect, is_whole);
+pub(super) fn merge(sql: &str, database: Database) -> String {
+    let is_mysql = database == Database::Mysql;
+    let (mut text, mut stop) = merge_as(sql, Syntax::new(database, is_mysql));
 
     // Whether a backslash escapes a quote depends on the session's settings, and under the wrong
     // reading the insides of strings look like names. So what both readings agree on is kept.
-    if let Some(respelt) = with_other_backslashes(read, dialect) {
-        let other = merge_as_read(&respelt, dialect, is_whole);
-        if other.is_whole && !merged.is_whole {
-            merged = other;
-        } else if other.is_whole && other.text != merged.text {
-            let pairs = merged.text.bytes().zip(other.text.bytes());
-            merged.cut_to(pairs.take_while(|(a, b)| a == b).count());
+    let has_escape = || sql.contains(r"\'") || sql.contains(r#"\""#);
+    if database != Database::Sqlite && sql.len() <= MAX_READ && has_escape() {
+        match merge_as(sql, Syntax::new(database, !is_mysql)) {
+            (_, Some(Stop::Malformed)) => {}
+            other if stop == Some(Stop::Malformed) => (text, stop) = other,
+            (other, None) if other == text => {}
+            (other, _) => {
+                let common = text.bytes().zip(other.bytes()).take_while(|(a, b)| a == b);
+                text.truncate(text.floor_char_boundary(common.count()));
+                stop = Some(Stop::Ambiguous);
+            }
         }
     }
 
-    merged.cut_to_fit();
-    if !merged.is_whole {
-        merged.text.truncate(merged.text.trim_end().len());
-        merged.text.push_str(ELLIPSIS);
+    let room = MAX_MERGED - ELLIPSIS.len();
+    if stop.is_some() || text.len() > room {
+        text.truncate(text[..text.floor_char_boundary(room)].trim_end().len());
+        text.push_str(&ELLIPSIS[usize::from(text.is_empty())..]);
     }
-    merged.text.trim_start().into()
+    text
 }
 
-impl Merged {
-    fn cut_to(&mut self, length: usize) {
-        self.text.truncate(self.text.floor_char_boundary(length));
-        self.is_whole = false;
-    }
-
-    fn cut_to_fit(&mut self) {
-        let room = MAX_MERGED - ELLIPSIS.len();
-        if self.text.len() > room {
-            self.cut_to(room);
-        }
-    }
-}
-
-/// Respells the statement so that the tokenizer finds the strings that a server finds under
-/// `NO_BACKSLASH_ESCAPES`, or with `standard_conforming_strings` off.
-fn with_other_backslashes(sql: &str, dialect: Dialect) -> Option<String> {
-    if !sql.contains(r"\'") && !sql.contains(r#"\""#) {
-        return None;
-    }
-    match dialect {
-        Dialect::Sqlite => None,
-        Dialect::Postgres => Some(sql.replace(r"\\", "__").replace(r"\'", "''")),
-        Dialect::Mysql => Some(sql.replace('\\', r"\\")),
-    }
-}
-
-fn merge_as_read(sql: &str, dialect: Dialect, is_whole: bool) -> Merged {
-    let (mut pieces, is_well_formed) = pieces(sql, dialect);
-    let is_whole = is_whole && is_well_formed;
-    if !is_whole {
-        // After a stray quote, strings and names change places. The first string precedes that.
-        let first_string = pieces.iter().position(|piece| piece.kind == Kind::Text);
-        pieces.truncate(first_string.map_or(pieces.len(), |at| at + 1));
+fn merge_as(sql: &str, syntax: Syntax) -> (String, Option<Stop>) {
+    let start = &sql[..sql.floor_char_boundary(MAX_READ)];
+    let mut pieces = Vec::with_capacity(start.len() / 2);
+    let stop = pieces::read(start, syntax, &mut pieces).err();
+    let stop = stop.or((sql.len() > MAX_READ).then_some(Stop::Ambiguous));
+    // After a stray quote, strings and names change places. The first string precedes that.
+    if stop.is_some()
+        && let Some(first) = pieces.iter().position(|piece| piece.kind == Kind::Text)
+    {
+        pieces.truncate(first + 1);
     }
     while pieces.pop_if(|last| last.text == ";").is_some() {}
-    Merged {
-        text: write(&pieces),
-        is_whole,
-    }
+    (write(&pieces), stop)
 }
 
 /// What an open bracket, or the statement itself, holds.
@@ -108,9 +74,9 @@ enum Scope {
     Rows,
 }
 
-fn write(pieces: &[Piece]) -> String {
+fn write(pieces: &[Piece<'_>]) -> String {
     let mut text = String::with_capacity(128);
-    let (mut scope, mut outer) = (Scope::Plain, Vec::new());
+    let (mut scope, mut outer) = (Scope::Plain, SmallVec::<[_; 16]>::new());
     let mut at = 0;
     while let Some(piece) = pieces.get(at) {
         let (before, after) = (&pieces[..at], &pieces[at + 1..]);
@@ -134,16 +100,16 @@ fn write(pieces: &[Piece]) -> String {
             (Kind::Open, _) => {
                 outer.push(scope);
                 scope = match before.last() {
-                    Some(word) if word.is_any(&["IN", "ARRAY"]) => Scope::List { has_value: false },
+                    Some(word) if word.is("in array") => Scope::List { has_value: false },
                     _ => Scope::Plain,
                 };
             }
             (Kind::Close, _) => scope = outer.pop().unwrap_or(Scope::Plain),
             _ if starts_rows(before, piece, after) => scope = Scope::Rows,
-            (Kind::Word | Kind::Operator, Scope::Rows) if !piece.is_any(&["ROW"]) => {
+            (Kind::Word | Kind::Operator, Scope::Rows) if !piece.is("row") => {
                 scope = Scope::Plain;
             }
-            _ if piece.is_any(&["SELECT", "WITH"]) => scope = Scope::Plain,
+            _ if piece.is("select with") => scope = Scope::Plain,
             _ => {}
         }
         let is_spaced = match (before.last().map(|last| last.kind), piece.kind) {
@@ -154,26 +120,30 @@ fn write(pieces: &[Piece]) -> String {
         if is_spaced {
             text.push(' ');
         }
-        text.push_str(&piece.text);
+        text.push_str(piece.text);
     }
-    text
+    // A quoted name may hold a line break, which would start a line in a report.
+    match text.contains(char::is_control) {
+        true => text.replace(char::is_control, " "),
+        false => text,
+    }
 }
 
 /// Whether this is `VALUES` before rows, and not MySQL's function in `a = VALUES(a)`.
-fn starts_rows(before: &[Piece], piece: &Piece, after: &[Piece]) -> bool {
-    piece.is_any(&["VALUES", "VALUE"])
+fn starts_rows(before: &[Piece<'_>], piece: &Piece<'_>, after: &[Piece<'_>]) -> bool {
+    piece.is("values value")
         && start_of_row(after).is_some()
         && before.last().is_none_or(|last| last.kind != Kind::Operator)
 }
 
-/// If the pieces begin with a row, where its contents do.
-fn start_of_row(pieces: &[Piece]) -> Option<usize> {
-    let open = usize::from(pieces.first()?.is_any(&["ROW"]));
+/// The index of the first item, if the pieces begin with a row.
+fn start_of_row(pieces: &[Piece<'_>]) -> Option<usize> {
+    let open = usize::from(pieces.first()?.is("row"));
     (pieces.get(open)?.kind == Kind::Open).then_some(open + 1)
 }
 
 /// How many pieces precede the bracket that closes the open one.
-fn length_of_contents(pieces: &[Piece]) -> usize {
+fn length_of_contents(pieces: &[Piece<'_>]) -> usize {
     let mut depth = 0_isize;
     let contents = pieces.iter().take_while(|piece| {
         depth += isize::from(piece.kind == Kind::Open) - isize::from(piece.kind == Kind::Close);

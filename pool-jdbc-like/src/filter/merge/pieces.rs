@@ -1,11 +1,8 @@
 //! Sorts a statement's tokens into what may be shown and what may not.
 
-use std::borrow::Cow;
-
-use sqlparser::dialect::{self, MySqlDialect, PostgreSqlDialect, SQLiteDialect};
-use sqlparser::tokenizer::{Token, Tokenizer, Word};
-
-use super::Dialect;
+use crate::sql::Database::{Mysql, Sqlite};
+use crate::sql::Token::{Opaque, Symbol, Text, Word};
+use crate::sql::{Syntax, is_word_byte};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -15,146 +12,165 @@ pub enum Kind {
     Open,
     Close,
     Comma,
-    /// A string, or a token that is not known here.
+    /// A string, or one of MySQL's `/*! */` comments, which may hold strings.
     Text,
     /// Any other literal, or a placeholder.
     Value,
 }
 
 /// A token that is safe to show.
-pub struct Piece {
+pub struct Piece<'a> {
     pub kind: Kind,
-    pub text: Cow<'static, str>,
+    pub text: &'a str,
     pub follows_space: bool,
 }
 
-impl Piece {
-    pub fn is_any(&self, words: &[&str]) -> bool {
-        words
-            .iter()
-            .any(|word| self.text.eq_ignore_ascii_case(word))
+impl Piece<'_> {
+    /// Whether this is one of the space-separated keywords.
+    pub fn is(&self, keywords: &str) -> bool {
+        self.kind == Kind::Word && Word(self.text.as_bytes()).is(keywords)
     }
 }
 
-/// The keywords that a signed number can follow.
-const BEFORE_OPERAND: &[&str] = &[
-    "SELECT", "WHERE", "AND", "OR", "NOT", "BETWEEN", "WHEN", "THEN", "ELSE", "LIMIT", "OFFSET",
-    "DEFAULT", "INTERVAL",
-];
-/// What only a name can follow.
-const BEFORE_NAME: &[&str] = &[
-    ".", "JOIN", "INTO", "UPDATE", "TABLE", "INDEX", "VIEW", "SET", "AS", "FROM",
-];
+/// Why the rest of a statement is not shown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stop {
+    /// A quote or a comment makes no sense in this syntax.
+    Malformed,
+    /// The statement may be valid, but it is not certain where its strings are.
+    Ambiguous,
+}
 
-/// The pieces up to the first error, and whether the quotes and comments all make sense.
-pub fn pieces(sql: &str, dialect: Dialect) -> (Vec<Piece>, bool) {
-    let rules: &dyn dialect::Dialect = match dialect {
-        Dialect::Sqlite => &SQLiteDialect {},
-        Dialect::Postgres => &PostgreSqlDialect {},
-        Dialect::Mysql => &MySqlDialect {},
-    };
-    let mut tokens = Vec::with_capacity(sql.len());
-    let mut tokenizer = Tokenizer::new(rules, sql).with_unescape(false);
-    let is_tokenized = (tokenizer.tokenize_with_location_into_buf(&mut tokens)).is_ok();
+const BEFORE_SIGN: &str =
+    "select where and or not between when then else limit offset default interval";
+const BEFORE_NAME: &str = "join into update table index view set as from";
 
-    let mut pieces: Vec<Piece> = Vec::with_capacity(tokens.len());
-    let mut tokens = tokens.into_iter().map(|each| each.token).peekable();
-    let mut is_after_space = false;
-    while let Some(token) = tokens.next() {
-        let mut follows_space = std::mem::take(&mut is_after_space);
+/// Appends the statement's pieces, as far as it is safe to.
+pub fn read<'a>(sql: &'a str, syntax: Syntax, pieces: &mut Vec<Piece<'a>>) -> Result<(), Stop> {
+    let (mut lexer, mut end) = (syntax.lex(sql.as_bytes()), 0);
+    while let Some(lexeme) = lexer.next() {
+        if lexer.is_unterminated() {
+            return Err(Stop::Malformed);
+        } else if lexeme.end <= end {
+            continue;
+        }
+        let (text, rest) = sql[lexeme.start..].split_at(lexeme.end - lexeme.start);
+        let mut follows_space = lexeme.start > end;
         let last = pieces.last();
-        let (kind, text) = match token {
-            Token::Whitespace(_) => {
-                is_after_space = true;
-                continue;
+        let follows = |keywords| last.is_some_and(|last| last.is(keywords));
+        let touching = last.filter(|_| !follows_space).map(|last| last.kind);
+        // The lexer takes a NUL for a space, but a server may end the statement there.
+        let is_control = |byte| matches!(byte, 0..b'\t' | 0x0e..b' ');
+        if follows_space && sql[end..lexeme.start].bytes().any(is_control) {
+            return Err(Stop::Ambiguous);
+        }
+        end = lexeme.end;
+
+        let precedes_digit = rest.starts_with(|it: char| it.is_ascii_digit());
+        let kind = match (lexeme.token, text.as_bytes()[0], syntax.database) {
+            (Opaque, _, Mysql) => {
+                // If this `*/` is in a string, the comment's end depends on whether the server runs it.
+                // `end` stays before the slash, so that the comment counts as a space on both sides.
+                end += rest.find("*/").ok_or(Stop::Malformed)? + 1;
+                if lexer.find(|it| it.end > end).map(|it| it.start) != Some(end) {
+                    return Err(Stop::Ambiguous);
+                }
+                follows_space = true;
+                Kind::Text
             }
-            Token::Backslash => return (pieces, false),
-            Token::LParen => (Kind::Open, "(".into()),
-            Token::RParen => (Kind::Close, ")".into()),
-            Token::LBracket => (Kind::Open, "[".into()),
-            Token::RBracket => (Kind::Close, "]".into()),
-            Token::Comma => (Kind::Comma, ",".into()),
-            Token::Eq => (Kind::Operator, "=".into()),
-            Token::Period => (Kind::Operator, ".".into()),
-            Token::Number(..) | Token::Placeholder(_) | Token::Question => value(Kind::Value),
-            Token::HexStringLiteral(_) => value(Kind::Value),
+            (Text(_), ..) | (_, b'"', Mysql) => Kind::Text,
             // SQLite takes "this" for a string wherever no column has that name.
-            Token::Word(Word { quote_style, .. })
-                if dialect == Dialect::Sqlite
-                    && quote_style == Some('"')
-                    && !is_name_next(&pieces)
-                    && tokens.peek() != Some(&Token::Period) =>
+            (_, b'"', Sqlite) if !expects_name(pieces) && !rest.starts_with('.') => Kind::Text,
+            (_, first @ (b'0'..=b'9' | b'?' | b'$' | b'.'), _)
+                if first != b'.' || touching != Some(Kind::Word) && precedes_digit =>
             {
-                value(Kind::Text)
+                let value = number_or_placeholder(&sql[lexeme.start..]);
+                // The lexer finds no dollar quote in `1$$`, or in any dialect but PostgreSQL's.
+                if value[1..].contains('$') {
+                    return Err(Stop::Ambiguous);
+                }
+                end = lexeme.start + value.len();
+                Kind::Value
             }
-            Token::Word(word) => word_or_value(word, last),
-            other => match other.to_string() {
-                text if text.bytes().all(is_operator_byte) => (Kind::Operator, text.into()),
-                _ => value(Kind::Text),
-            },
+            (Symbol(b'\\'), ..) => return Err(Stop::Malformed),
+            (Symbol(b'(' | b'['), ..) => Kind::Open,
+            (Symbol(b')' | b']'), ..) => Kind::Close,
+            (Symbol(b','), ..) => Kind::Comma,
+            (Symbol(_) | Opaque, ..) => Kind::Operator,
+            // A no-break space makes a name of the literal that follows it.
+            _ if text.starts_with(char::is_whitespace) => return Err(Stop::Ambiguous),
+            _ if Word(text.as_bytes()).is("null true false") && !follows("is not") => Kind::Value,
+            _ => Kind::Word,
         };
-        let is_wordlike = matches!(kind, Kind::Word | Kind::Value | Kind::Text);
-        match last.filter(|_| is_wordlike && !follows_space) {
-            // As in 'O'Brien'.
-            Some(last) if last.kind == Kind::Text => return (pieces, false),
-            // The rest of 0b101 or 1_000.
-            Some(last) if last.kind == Kind::Value && kind != Kind::Text => continue,
+        let is_literal = matches!(kind, Kind::Text | Kind::Value);
+        match touching.filter(|_| !follows_space) {
+            // A word that touches the end of a string shows a stray quote, as in 'O'Brien'.
+            Some(Kind::Text) if is_literal || kind == Kind::Word => return Err(Stop::Malformed),
+            Some(Kind::Value) if kind == Kind::Word => continue,
             _ => {}
         }
-        if kind == Kind::Value && ends_with_sign(&pieces) {
-            follows_space = pieces.pop().is_some_and(|sign| sign.follows_space);
+        let prefix = match kind {
+            Kind::Text if !follows_space && text.starts_with('\'') => string_prefix(pieces),
+            Kind::Value => usize::from(ends_with_sign(pieces)),
+            _ => 0,
+        };
+        // A keyword that touches `x'AB'` shows no stray quote, so it is skipped.
+        if prefix == 1 && follows("x") {
+            end += rest.bytes().take_while(u8::is_ascii_alphabetic).count();
+        }
+        for _ in 0..prefix {
+            follows_space = pieces.pop().is_some_and(|it| it.follows_space);
         }
         pieces.push(Piece {
             kind,
-            text,
+            text: if is_literal { "?" } else { text },
             follows_space,
         });
     }
-    (pieces, is_tokenized)
-}
-
-fn value(kind: Kind) -> (Kind, Cow<'static, str>) {
-    (kind, "?".into())
-}
-
-fn word_or_value(word: Word, last: Option<&Piece>) -> (Kind, Cow<'static, str>) {
-    if word.quote_style.is_some() {
-        return (
-            Kind::Word,
-            word.to_string().replace(char::is_control, " ").into(),
-        );
-    }
-    let is_constant = |constant| word.value.eq_ignore_ascii_case(constant);
-    let is_literal = match ["NULL", "TRUE", "FALSE"].into_iter().any(is_constant) {
-        true => last.is_none_or(|last| !last.is_any(&["IS", "NOT"])),
-        // MySQL's 0b101, which the tokenizer takes for a name.
-        false => word.value.starts_with(|first: char| first.is_ascii_digit()),
-    };
-    match is_literal {
-        true => value(Kind::Value),
-        false => (Kind::Word, word.value.into()),
+    // SQLite lets a comment end with the text.
+    match lexer.is_unterminated() && syntax.database != Sqlite {
+        true => Err(Stop::Malformed),
+        false => Ok(()),
     }
 }
 
-fn is_operator_byte(byte: u8) -> bool {
-    byte.is_ascii_punctuation() && !matches!(byte, b'\'' | b'"' | b'$')
+/// The whole of the `1.5e-3` or `$1` that starts the text, which is several tokens to the lexer.
+fn number_or_placeholder(text: &str) -> &str {
+    let is_number = !text.starts_with(['?', '$']);
+    let rest = text.as_bytes().windows(2).take_while(|pair| match pair {
+        [_, b'.'] | [b'e' | b'E', b'+' | b'-'] => is_number,
+        [b'?', b'$'] => false,
+        _ => is_word_byte(pair[1]),
+    });
+    &text[..=rest.count()]
 }
 
-fn is_name_next(pieces: &[Piece]) -> bool {
+/// How many of the last pieces belong to a string that touches them, as in `x'AB'` and `U&'a'`.
+fn string_prefix(pieces: &[Piece<'_>]) -> usize {
     match pieces {
-        [.., distinct, from] if distinct.is_any(&["DISTINCT"]) && from.is_any(&["FROM"]) => false,
-        [.., vacuum, into] if vacuum.is_any(&["VACUUM"]) && into.is_any(&["INTO"]) => false,
-        [.., last] => last.is_any(BEFORE_NAME),
+        [.., u, and] if and.text == "&" && !and.follows_space && u.is("u") => 2,
+        _ => usize::from(pieces.last().is_some_and(|last| last.is("b n x"))),
+    }
+}
+
+fn expects_name(pieces: &[Piece<'_>]) -> bool {
+    match pieces {
+        [.., distinct, from] if distinct.is("distinct") && from.is("from") => false,
+        [.., vacuum, into] if vacuum.is("vacuum") && into.is("into") => false,
+        [.., last] => last.text == "." || last.is(BEFORE_NAME),
         [] => false,
     }
 }
 
 /// Whether the last piece is a plus or a minus that has nothing to its left.
-fn ends_with_sign(pieces: &[Piece]) -> bool {
+fn ends_with_sign(pieces: &[Piece<'_>]) -> bool {
     let [.., before, sign] = pieces else {
         return false;
     };
-    sign.is_any(&["-", "+"])
+    // PostgreSQL has the operators `#-` and `-|-`.
+    let ends_operator = matches!(before.text, "#" | "|") && !sign.follows_space;
+    matches!(sign.text, "-" | "+")
+        && !ends_operator
         && (matches!(before.kind, Kind::Operator | Kind::Open | Kind::Comma)
-            || before.is_any(BEFORE_OPERAND))
+            || before.is(BEFORE_SIGN))
 }

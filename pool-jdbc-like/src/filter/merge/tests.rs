@@ -1,16 +1,16 @@
-use super::Dialect::{self, Mysql, Postgres, Sqlite};
+use super::Database::{self, Mysql, Postgres, Sqlite};
 use super::{MAX_MERGED, merge};
 
-const ALL: &[Dialect] = &[Sqlite, Postgres, Mysql];
+const ALL: &[Database] = &[Sqlite, Postgres, Mysql];
 
 #[track_caller]
-fn check(dialects: &[Dialect], cases: &[(&str, &str)]) {
+fn check(dialects: &[Database], cases: &[(&str, &str)]) {
     let mut wrong = Vec::new();
-    for &dialect in dialects {
+    for &database in dialects {
         for (sql, expected) in cases {
-            let merged = merge(sql, dialect);
+            let merged = merge(sql, database);
             if merged != *expected {
-                wrong.push(format!("{dialect:?}: {sql}  gave  {merged}"));
+                wrong.push(format!("{database:?}: {sql}  gave  {merged}"));
             }
         }
     }
@@ -87,15 +87,34 @@ fn what_is_malformed_or_ambiguous_ends_early() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn rare_spellings_show_nothing() {
+    check(ALL, &[
+        ("SELECT N'a', U&'a', x'AB'AND b, 1.e+5, t.1a", "SELECT ?, ?, ? b, ?, t.?"),
+        ("SELECT 1$$ secret $$", "SELECT ..."),
+        ("SELECT a\0 secret", "SELECT a ..."),
+        ("SELECT \u{a0}123", "SELECT ..."),
+        ("SELECT a FROM `b\nc`", "SELECT a FROM `b c`"),
+    ]);
+    check(&[Sqlite, Mysql], &[("SELECT $$ secret $$", "SELECT ...")]);
+    check(&[Postgres], &[("SELECT j #- $1, r -|- $2, j?$3", "SELECT j #- ?, r -|- ?, j??")]);
+    check(&[Mysql], &[
+        ("SELECT/*!99999 secret */a /*M! secret */", "SELECT ? a ?"),
+        ("SELECT a /*! '*/ secret' */", "SELECT a ..."),
+        (r"SELECT 'a\', $a$b, ' secret -- '", "SELECT ? ..."),
+    ]);
+}
+
+#[test]
 fn long_statements_merge_within_the_limit() {
     let rows = |count| format!("INSERT INTO t VALUES {}(0, 0)", "(1, 23), ".repeat(count));
-    for &dialect in ALL {
+    for &database in ALL {
         for count in [2_000, 100_000] {
-            let merged = merge(&rows(count), dialect);
+            let merged = merge(&rows(count), database);
             assert_eq!(merged, "INSERT INTO t VALUES (?, ?) ...");
         }
         for piece in ["é, ", "(", "a IN (", "'", "/*", "- "] {
-            assert!(merge(&piece.repeat(100_000), dialect).len() <= MAX_MERGED);
+            assert!(merge(&piece.repeat(100_000), database).len() <= MAX_MERGED);
         }
     }
 }
@@ -109,14 +128,14 @@ fn no_string_or_comment_shows_whatever_it_holds() {
     ];
     let mut random = fastrand::Rng::with_seed(1);
     for _ in 0..20_000 {
-        let dialect = ALL[random.usize(..ALL.len())];
-        let uses_backslashes = dialect != Sqlite && random.bool();
+        let database = ALL[random.usize(..ALL.len())];
+        let uses_backslashes = database != Sqlite && random.bool();
         let mut sql = String::from("SELECT a");
         for _ in 0..random.usize(1..4) {
             let parts = (0..random.usize(..5)).map(|_| PARTS[random.usize(..PARTS.len())]);
             let text: String = parts.collect();
             let escaped = text.replace('\\', r"\\").replace('\'', r"\'");
-            sql += &match (random.u8(..8), dialect) {
+            sql += &match (random.u8(..8), database) {
                 (0, _) => format!(" -- {}\n", text.replace('\n', " ")),
                 (1, Postgres) => format!(" /* /* {} */ secret */", text.replace("/*", "")),
                 (1, _) => format!(" /* {} */", text.replace("/*", "/* ")),
@@ -128,10 +147,10 @@ fn no_string_or_comment_shows_whatever_it_holds() {
                 _ => format!(", '{}'", text.replace('\'', "''")),
             };
         }
-        let merged = merge(&sql, dialect);
+        let merged = merge(&sql, database);
         assert!(
             !merged.contains("sec"),
-            "{dialect:?}: {sql}  gave  {merged}"
+            "{database:?}: {sql}  gave  {merged}"
         );
     }
 }

@@ -5,9 +5,9 @@
 //! one-off statements leaves the hot ones alone, and what was hot long ago gives way in the end.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use parking_lot::RwLock;
 
 use super::meter::{Counters, Meter};
@@ -21,8 +21,9 @@ pub(in crate::filter) struct Table {
 #[derive(Default)]
 struct State {
     entries: HashMap<Arc<str>, Entry>,
-    /// The entries of low rank that the last sweep had to leave, because they were in use.
-    spared: usize,
+    /// How many entries the last sweep could not drop. They extend the capacity, or every new
+    /// statement would start a sweep.
+    in_use: usize,
     highest_dropped: u64,
     dropped: StatementStats,
 }
@@ -35,6 +36,7 @@ struct Entry {
 }
 
 impl Entry {
+    /// The present `count` and `rank`.
     fn rank(&self, highest_dropped: u64) -> (u64, u64) {
         match self.counters.count() {
             count if count == self.count => (count, self.rank),
@@ -63,7 +65,7 @@ impl Table {
             return meter;
         }
         let mut state = self.state.write();
-        if state.entries.len() >= self.capacity.saturating_add(state.spared) {
+        if state.entries.len() >= self.capacity.saturating_add(state.in_use) {
             state.sweep(self.capacity - self.capacity.div_ceil(4));
         }
         let entry = state.entries.entry(merged_sql.into());
@@ -91,7 +93,7 @@ impl Table {
             }
             let mut stats = StatementStats::default();
             counters.add_to(&mut stats);
-            // One that was only prepared, or only refused, has never run.
+            // A statement that was only prepared, or only refused, has never run.
             if stats.max_running > 0 {
                 stats.sql = counters.sql.to_string();
                 statements.push(stats);
@@ -113,21 +115,21 @@ impl State {
         let Some(last_dropped) = ranks.len().checked_sub(keep + 1) else {
             return;
         };
-        let (lower, &mut bar, _) = ranks.select_nth_unstable(last_dropped);
-        let mut at_the_bar = 1 + lower.iter().filter(|&&rank| rank == bar).count();
+        let (lower, &mut cutoff, _) = ranks.select_nth_unstable(last_dropped);
+        let mut ties_to_drop = 1 + lower.iter().filter(|&&rank| rank == cutoff).count();
 
         self.entries.retain(|_, entry| {
-            if entry.rank > bar || (entry.rank == bar && at_the_bar == 0) {
+            if entry.rank > cutoff || (entry.rank == cutoff && ties_to_drop == 0) {
                 return true;
             }
             let Some(unused) = Arc::get_mut(&mut entry.counters) else {
                 return true;
             };
-            at_the_bar -= usize::from(entry.rank == bar);
+            ties_to_drop -= usize::from(entry.rank == cutoff);
             unused.add_to(&mut self.dropped);
             self.highest_dropped = self.highest_dropped.max(entry.rank);
             false
         });
-        self.spared = self.entries.len().saturating_sub(keep);
+        self.in_use = self.entries.len().saturating_sub(keep);
     }
 }

@@ -1,0 +1,96 @@
+//! UUIDs on a database that has no type for them.
+
+use super::{Error, Result, Value};
+use crate::sql::{Name, Names, Placeholder, Placeholders, Role, Token};
+
+/// The placeholders at which a UUID may be compared with a column.
+pub fn compared_uuids<'p>(
+    placeholders: &'p Placeholders,
+    params: &[Value<'_>],
+) -> impl Iterator<Item = &'p Placeholder> {
+    let is_uuid = |it: &&Placeholder| matches!(params[it.index], Value::Uuid(_));
+    (placeholders.list.iter().filter(is_uuid)).filter(|it| it.role != Role::Stored)
+}
+
+/// A column of one of a statement's tables, whose name is in the statement.
+pub struct NamedColumn {
+    name: String,
+    /// What the statement may call its table.
+    tables: Vec<String>,
+    /// It holds UUIDs as 16 bytes.
+    is_binary: bool,
+}
+
+impl NamedColumn {
+    pub fn of(names: &Names<'_>, table: &Name<'_>, name: String, is_binary: bool) -> Option<Self> {
+        let aliases = names.aliases.iter().filter(|it| it.0 == *table);
+        names.words.contains(&name).then(|| Self {
+            name,
+            tables: aliases
+                .map(|it| it.1.clone())
+                .chain([Name::unquote(table.name)])
+                .collect(),
+            is_binary,
+        })
+    }
+}
+
+/// A UUID is sent as its text, which equals no 16 bytes.
+pub fn check_uuids(
+    sql: &str,
+    placeholders: &Placeholders,
+    params: &[Value<'_>],
+    columns: &[NamedColumn],
+) -> Result<()> {
+    let Some(any_binary) = columns.iter().find(|it| it.is_binary) else {
+        return Ok(());
+    };
+    for placeholder in compared_uuids(placeholders, params) {
+        let (partner, qualifier) = (
+            &sql[placeholder.partner.clone()],
+            &sql[placeholder.qualifier.clone()],
+        );
+        let is_meant = |column: &&NamedColumn| {
+            let is_table = |table: &String| table.eq_ignore_ascii_case(qualifier);
+            column.name.eq_ignore_ascii_case(partner)
+                && (qualifier.is_empty() || column.tables.iter().any(is_table))
+        };
+        let chooses = Token::Word(partner.as_bytes()).is("coalesce ifnull nullif if iif");
+        let column = match placeholder.role {
+            Role::Equated | Role::Compared | Role::Listed
+                if columns.iter().any(|it| is_meant(&it)) =>
+            {
+                columns.iter().filter(is_meant).find(|it| it.is_binary)
+            }
+            // Any other function is there to convert it, or the column.
+            Role::Argument if !chooses => None,
+            Role::Operand | Role::Listed
+                if sql[..placeholder.span.start]
+                    .rsplit_once(')')
+                    .is_some_and(|(call, _)| converts(call)) =>
+            {
+                None
+            }
+            Role::NullTest => None,
+            // It may be beside an alias of that column.
+            _ => Some(any_binary),
+        };
+        if let Some(NamedColumn { name, .. }) = column {
+            let reason = format_args!(
+                "a UUID is bound as text, and column {name:?} holds bytes: bind `uuid.as_bytes()` \
+                 for that column, or `uuid.to_string()` for another"
+            );
+            return Err(Error::parameter(placeholder.index, reason));
+        }
+    }
+    Ok(())
+}
+
+/// Whether the text ends inside a call of MySQL's function for that.
+fn converts(text: &str) -> bool {
+    let function = text.rsplit_once('(').unwrap_or_default().0.trim_end();
+    function
+        .rsplit([' ', '(', '\n'])
+        .next()
+        .is_some_and(|it| it.eq_ignore_ascii_case("bin_to_uuid"))
+}

@@ -1,0 +1,286 @@
+//! How a data source runs statements on MySQL.
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::stream;
+use futures_util::{StreamExt, TryStreamExt};
+use mysql_async::prelude::Queryable;
+use mysql_async::{
+    BinaryProtocol, Conn, Params, QueryResult as ResultSets, Statement, TextProtocol,
+};
+use smallvec::SmallVec;
+
+use super::connection::AsyncMysqlConnection;
+use super::error::translate;
+use super::plan::{Plan, Slot};
+use super::size;
+use crate::backend::{
+    Backend, Columns, Error, ErrorKind, GuardKind, ParamSets, QueryResult, Result, RowStream,
+    TransactionState, TransactionStatus, Value,
+};
+use crate::sql::mysql::{Classified, MayEnd};
+use crate::sql::{Database, Syntax};
+
+/// One run of a statement.
+enum Run {
+    Prepared(Statement, Params),
+    Text(Arc<str>),
+}
+
+impl Run {
+    /// Leaves the results to be read.
+    #[inline]
+    async fn start(self, conn: &mut Conn) -> mysql_async::Result<()> {
+        match self {
+            Self::Prepared(statement, params) => conn.exec_iter(statement, params).await.map(drop),
+            Self::Text(sql) => conn.query_iter(sql).await.map(drop),
+        }
+    }
+}
+
+/// The next row of any of the results that are left.
+#[inline(always)]
+async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
+    loop {
+        let row = match is_text {
+            true => Box::pin(ResultSets::<TextProtocol>::new(&mut *conn).next()).await?,
+            false => ResultSets::<BinaryProtocol>::new(&mut *conn).next().await?,
+        };
+        if row.is_some() || ResultSets::<BinaryProtocol>::new(&mut *conn).is_empty() {
+            return Ok(row);
+        }
+    }
+}
+
+impl AsyncMysqlConnection {
+    pub(super) fn syntax(&self) -> Syntax {
+        self.link.reading.syntax()
+    }
+
+    /// An error in rows that nobody wanted must not be blamed on the next statement.
+    #[inline]
+    pub(super) async fn catch_up(&mut self) -> Result<()> {
+        if !self.link.is_running() {
+            return Ok(());
+        }
+        let settled = self
+            .silence
+            .watch(Box::pin(self.link.settle()).as_mut(), None)
+            .await;
+        match settled {
+            Ok(settled) => settled.map_err(|error| Error::wrap(ErrorKind::ConnectionLost, error)),
+            Err(overdue) => Err(translate(Box::pin(self.give_up(overdue)).await)),
+        }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.link.is_utc != Some(true)
+    }
+
+    #[inline]
+    async fn run_for<'s>(
+        &mut self,
+        cached: &'s mut Slot,
+        params: &[Value<'_>],
+    ) -> Result<(Run, &'s mut Plan)> {
+        let sql = Arc::clone(&cached.sql);
+        let plan = self.plan_for(cached, params).await?;
+        let run = match plan.statement() {
+            Some(statement) => {
+                let params = plan.bind(params, self.is_local())?;
+                self.link.note_message(size::of_values(&params));
+                Run::Prepared(statement, params.into())
+            }
+            None => Run::Text(sql),
+        };
+        Ok((run, plan))
+    }
+
+    /// The next row of the results that are being read. That needs no command of the link: a read
+    /// that is dropped loses nothing, and the link knows that rows are left.
+    #[inline]
+    async fn fetch(&mut self, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
+        let next = {
+            let work = pin!(next_row(self.link.conn_mut()?, is_text));
+            self.silence.watch(work, self.query_timeout).await
+        };
+        let next = match next {
+            Ok(next) => next,
+            Err(overdue) => return Err(Box::pin(self.give_up(overdue)).await),
+        };
+        if let Ok(Some(row)) = &next {
+            self.link.note_message(size::of_row(row));
+            return next;
+        }
+        // The link has to see how it ended.
+        let end = self.call_watching(None, Some(Classified::default()), |_| {
+            Box::pin(async { next })
+        });
+        Box::pin(end).await
+    }
+}
+
+impl Backend for AsyncMysqlConnection {
+    type Plan = Option<Plan>;
+
+    const MAX_SETS: usize = 8192;
+
+    fn database(&self) -> Database {
+        Database::Mysql
+    }
+
+    async fn execute_batch(&mut self, sql: &str) -> Result<()> {
+        self.catch_up().await?;
+        self.query_drop(sql).await.map_err(translate)
+    }
+
+    async fn describe(&mut self, cached: &mut Slot) -> Result<Arc<Columns>> {
+        self.plan(cached).await?;
+        let plan = self.prepared(cached).await?;
+        let native = plan.statement().map(|it| it.columns()).unwrap_or_default();
+        Ok(Arc::clone(plan.layout.of(native, self.is_local())))
+    }
+
+    async fn execute(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<u64> {
+        let found = Backend::query(self, cached, params, 0).await?;
+        // MariaDB sends the rows instead of their count.
+        let has_returning = cached
+            .plan
+            .as_ref()
+            .is_some_and(|it| it.classified.has_returning);
+        Ok(self
+            .affected_rows()
+            .max(if has_returning { found.count } else { 0 }))
+    }
+
+    async fn execute_many(&mut self, cached: &mut Slot, sets: ParamSets<'_>) -> Result<u64> {
+        self.run_many(cached, sets).await
+    }
+
+    #[inline]
+    async fn query(
+        &mut self,
+        cached: &mut Slot,
+        params: &[Value<'_>],
+        keep: usize,
+    ) -> Result<QueryResult> {
+        let (run, plan) = self.run_for(cached, params).await?;
+        let is_text = plan.is_unprepared;
+        let found = self.link.expose(plan.classified, &mut plan.stored);
+        let ran = self.call(Some(found), move |conn| {
+            Box::pin(async move {
+                run.start(conn).await?;
+                let (mut rows, mut count, mut longest) = (SmallVec::<[_; 1]>::new(), 0, 0);
+                while let Some(row) = next_row(conn, is_text).await? {
+                    count += 1;
+                    longest = size::of_row(&row).max(longest);
+                    if rows.len() < keep {
+                        rows.push(row);
+                    }
+                }
+                Ok((rows, count, longest))
+            })
+        });
+        let (rows, count, longest) = ran.await.map_err(translate)?;
+        self.link.note_message(longest);
+        let key = self.last_insert_id().filter(|_| count == 0);
+        let is_local = self.is_local();
+        Ok(QueryResult {
+            rows: rows
+                .into_iter()
+                .map(|row| plan.layout.wrap(row, is_local))
+                .collect(),
+            count,
+            generated: key.map(|key| (key.into(), self.affected_rows())),
+        })
+    }
+
+    async fn insert(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<QueryResult> {
+        let given = match self.plan(cached).await?.classified.has_returning {
+            true => None,
+            false => self.given_key(&cached.sql, params).await?,
+        };
+        let mut found = Backend::query(self, cached, params, 1).await?;
+        if let Some(key) = given {
+            found.generated = Some((key, self.affected_rows()));
+        }
+        Ok(found)
+    }
+
+    async fn query_stream<'a>(
+        &'a mut self,
+        cached: &mut Slot,
+        params: &[Value<'_>],
+    ) -> Result<RowStream<'a>> {
+        let (run, plan) = self.run_for(cached, params).await?;
+        let found = self.link.expose(plan.classified, &mut plan.stored);
+        let started = self.call(Some(found), |conn| Box::pin(run.start(conn)));
+        started.await.map_err(translate)?;
+        let (mut layout, is_text, is_local) =
+            (plan.layout.clone(), plan.is_unprepared, self.is_local());
+        let rows = stream::unfold(self, move |this| async move {
+            Some((this.fetch(is_text).await.transpose()?, this))
+        });
+        let wrap = move |row| layout.wrap(row, is_local);
+        Ok(rows.map_ok(wrap).map_err(translate).boxed())
+    }
+
+    fn streams_need_runtime(&self) -> bool {
+        self.query_timeout.is_some()
+    }
+
+    async fn control(&mut self, sql: &str) -> Result<()> {
+        self.catch_up().await?;
+        let (text, found) = (sql.to_owned(), self.classify(sql));
+        let ran = self.call_watching(None, Some(found), |conn| conn.query_drop(text));
+        ran.await.map_err(translate)?;
+        if found.may_end != MayEnd::default() {
+            // It is tried again before the next statement, and a commit has not failed for it.
+            self.link.restore_autocommit().await.ok();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn set_guard(&mut self, guard: GuardKind) {
+        self.link.watch.set_guard(guard);
+    }
+
+    async fn transaction_status(&mut self) -> Result<TransactionStatus> {
+        self.catch_up().await?;
+        let learnt = self
+            .silence
+            .watch(pin!(self.link.learn_status()), None)
+            .await;
+        match learnt {
+            Ok(learnt) => learnt.map_err(translate)?,
+            Err(overdue) => return Err(translate(Box::pin(self.give_up(overdue)).await)),
+        }
+        Ok(TransactionStatus {
+            state: match self.link.in_transaction {
+                true => TransactionState::Open,
+                false => TransactionState::Idle,
+            },
+            ends: std::mem::take(&mut self.link.watch.endings),
+        })
+    }
+
+    fn is_in_same_transaction(&mut self) -> bool {
+        let link = &mut self.link;
+        link.in_transaction
+            && !link.is_status_guessed
+            && !link.watch.has_news()
+            && !link.is_running()
+    }
+
+    /// Asking would cost the round trip that a dropped guard cannot wait for.
+    async fn needs_rollback(&mut self) -> Result<bool> {
+        self.catch_up().await?;
+        Ok(self.link.in_transaction || self.link.is_status_guessed)
+    }
+
+    fn has_backslash_escapes(&self) -> bool {
+        self.syntax().backslash_escapes
+    }
+}

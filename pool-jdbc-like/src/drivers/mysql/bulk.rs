@@ -1,0 +1,243 @@
+//! One statement over many parameter sets, in few round trips.
+//!
+//! Sets share a command only where that is known to leave what running them in turn would.
+
+use std::iter::Peekable;
+
+use mysql_async::prelude::Queryable;
+
+use super::connection::AsyncMysqlConnection;
+use super::error::translate;
+use super::plan::Slot;
+use crate::backend::{Backend, ParamSets, Result, Value};
+use crate::sql::{Insert, Lexeme, Lexemes, Name, Placeholders, Role, Token};
+
+/// Well under any `max_allowed_packet`, so that the driver never splits a command: it reports only
+/// the last part's count.
+const MAX_BYTES: usize = 512 * 1024;
+const MAX_PARAMETERS: usize = 65_535;
+/// Fewer sets are not worth the questions about their table.
+const MIN_SETS: usize = 8;
+/// What may stand before a bracket. None of them depends on the rows before.
+const HARMLESS_CALLS: &str = "values value in and or not where now current_timestamp utc_timestamp \
+    uuid concat coalesce ifnull if greatest least upper lower";
+
+#[derive(Clone)]
+pub enum Method {
+    OneByOne,
+    /// MariaDB's command that runs an `UPDATE` or a `DELETE` for each set.
+    Repeat,
+    /// One `INSERT` of many rows.
+    Insert(Columns),
+}
+
+/// Which parameters go into the columns that a statement of many rows treats differently.
+#[derive(Clone, Default)]
+pub struct Columns {
+    /// A lax server refuses NULL there only in a single row.
+    not_null: Vec<usize>,
+    /// Given keys among generated ones would leave gaps.
+    key: Option<usize>,
+    has_auto_increment: bool,
+    /// So would rows that are skipped or merged.
+    needs_given_keys: bool,
+}
+
+impl Columns {
+    /// Whether this set's key is generated, which all sets of a command have in common. `None` for
+    /// one that goes alone.
+    fn generates_key(&self, set: &[Value<'_>]) -> Option<bool> {
+        let has_key = (self.key).is_some_and(|at| !matches!(set[at], Value::Null | Value::Int(0)));
+        let has_null = self.not_null.iter().any(|&at| set[at] == Value::Null);
+        (!has_null && (has_key || !self.needs_given_keys))
+            .then_some(self.has_auto_increment && !has_key)
+    }
+}
+
+impl AsyncMysqlConnection {
+    pub(super) async fn run_many(&mut self, cached: &mut Slot, sets: ParamSets<'_>) -> Result<u64> {
+        if sets.is_first {
+            let sql = cached.sql.clone();
+            let plan = self.plan(cached).await?;
+            plan.method = match sets.count < MIN_SETS && sets.is_last {
+                true => Method::OneByOne,
+                false => self.choose_method(&sql, &plan.placeholders).await?,
+            };
+        }
+        let method = self.plan(cached).await?.method.clone();
+        let (mut sets, mut changed) = (sets.iter().peekable(), 0);
+        while let Some(first) = sets.next() {
+            changed += match method {
+                Method::OneByOne => self.execute(cached, first).await?,
+                _ => self.run_group(cached, &method, first, &mut sets).await?,
+            };
+        }
+        Ok(changed)
+    }
+
+    /// Runs the first set, and those after it that can go with it.
+    async fn run_group<'v>(
+        &mut self,
+        cached: &mut Slot,
+        method: &Method,
+        first: &[Value<'_>],
+        rest: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
+    ) -> Result<u64> {
+        let sql = cached.sql.clone();
+        // The first set does not show whether another has an instant.
+        self.link.is_utc.take_if(|_| self.link.doubts_zone);
+        let plan = self.plan_for(cached, first).await?;
+        let group_of = |set: &[Value<'_>]| match method {
+            Method::Insert(columns) => columns.generates_key(set),
+            _ => Some(false),
+        };
+        let size = |set: &[Value<'_>]| set.iter().map(Value::size).sum::<usize>();
+        let (mut group, mut bytes) = (vec![plan.bind(first, self.is_local())?], size(first));
+        let (width, kind) = (group[0].len(), group_of(first));
+        while let Some(set) = rest.next_if(|set| {
+            bytes += size(set);
+            let may_join = width > 0 && bytes <= MAX_BYTES && kind.is_some();
+            may_join && plan.fits(&sql, set) && group_of(set) == kind
+        }) {
+            group.push(plan.bind(set, self.is_local())?);
+        }
+        self.link.note_message(super::size::of_values(&group[0]));
+        let found = self
+            .link
+            .expose(plan.classified.repeated(), &mut plan.stored);
+        let (classified, text) = (Some(found), plan.text(&sql));
+        // MariaDB's command reserves keys ahead, and loses those that it does not use.
+        let repeats_row = !self.origin.is_mariadb || kind == Some(true);
+
+        let (mut group, mut changed) = (group.into_iter(), 0);
+        while group.len() > 0 {
+            // Each size is another statement to prepare, so there are few.
+            let most = (MAX_PARAMETERS / width.max(1)).clamp(1, group.len());
+            let count = if repeats_row {
+                8_usize.pow(most.ilog(8))
+            } else {
+                group.len()
+            };
+            let part = group.by_ref().take(count);
+            let ran = if count > 1 && repeats_row {
+                let text = self.link.reading.text(&self.repeat_row(&text, count))?;
+                let params: Vec<_> = part.flatten().collect();
+                self.link.epoch += 1;
+                self.call_prepared(classified, text.into(), |conn, it| {
+                    conn.exec_drop(it, params)
+                })
+                .await
+            } else {
+                let statement = self
+                    .prepared(cached)
+                    .await?
+                    .statement()
+                    .expect("it is prepared");
+                let part: Vec<_> = part.collect();
+                self.call(classified, |conn| match <[_; 1]>::try_from(part) {
+                    Ok([params]) => conn.exec_drop(statement, params),
+                    Err(part) => conn.exec_batch(statement, part),
+                })
+                .await
+            };
+            ran.map_err(translate)?;
+            changed += self.affected_rows();
+        }
+        Ok(changed)
+    }
+
+    async fn choose_method(&mut self, sql: &str, placeholders: &Placeholders) -> Result<Method> {
+        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+        let has_roles =
+            |roles: &[Role]| placeholders.list.iter().all(|it| roles.contains(&it.role));
+        let (verb, second) = (lexemes.near(0, 0), lexemes.near(1, 0));
+        let Some(insert) = Insert::parse(&lexemes) else {
+            // The command cannot delete from a join.
+            let is_repeatable = self.origin.is_mariadb
+                && (verb.is("update")
+                    || verb.is("delete") && second.is("from") && !lexemes.has("using"))
+                && is_self_contained(&lexemes)
+                && has_roles(&[
+                    Role::Stored,
+                    Role::Equated,
+                    Role::Compared,
+                    Role::Listed,
+                    Role::Operand,
+                ]);
+            return Ok(if is_repeatable {
+                Method::Repeat
+            } else {
+                Method::OneByOne
+            });
+        };
+        let [row] = &insert.rows[..] else {
+            return Ok(Method::OneByOne);
+        };
+        let is_mark = |lexeme: &&Lexeme<'_>| lexeme.is_symbol("?");
+        let text = |at: usize| &sql[lexemes[at].start..lexemes[at].end];
+        let table = Name {
+            schema: (insert.table.len() > 1).then(|| text(insert.table.start)),
+            name: text(insert.table.end - 1),
+        };
+        let is_plain = has_roles(&[Role::Stored])
+            && lexemes[row.clone()].iter().filter(is_mark).count() == placeholders.count
+            && !lexemes.near(row.start, -2).is("row")
+            && is_self_contained(&lexemes[row.start..]);
+        if !is_plain || !self.has_transactions(table).await? {
+            return Ok(Method::OneByOne);
+        }
+
+        let items: Vec<_> = Insert::items(&lexemes[row.clone()]).collect();
+        let may_skip = verb.is("replace") || lexemes.has("ignore duplicate");
+        let table_columns = self.insert_columns(sql, &lexemes, &insert).await?;
+        let mut columns = Columns::default();
+        for (column, place) in &table_columns {
+            let item = place
+                .and_then(|place| items.get(place))
+                .copied()
+                .unwrap_or_default();
+            let parameter = (item.iter().find(is_mark)).and_then(|mark| {
+                placeholders
+                    .list
+                    .iter()
+                    .position(|it| it.span.start == mark.start)
+            });
+            if column.is_auto_increment {
+                columns.has_auto_increment = true;
+                (columns.key, columns.needs_given_keys) = (parameter, may_skip);
+            } else if !column.is_nullable && item.iter().any(|it| it.is("null")) {
+                return Ok(Method::OneByOne);
+            } else if !column.is_nullable {
+                columns.not_null.extend(parameter);
+            }
+        }
+        Ok(if table_columns.is_empty() {
+            Method::OneByOne
+        } else {
+            Method::Insert(columns)
+        })
+    }
+
+    fn repeat_row(&self, sql: &str, count: usize) -> String {
+        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+        let row = Insert::parse(&lexemes)
+            .expect("it was chosen as one")
+            .rows
+            .remove(0);
+        let (start, end) = (lexemes[row.start - 1].start, lexemes[row.end].end);
+        let more = format!(",{}", &sql[start..end]).repeat(count - 1);
+        [&sql[..end], &more, &sql[end..]].concat()
+    }
+}
+
+/// Whether nothing in it could read what an earlier set wrote, or is out of sight.
+fn is_self_contained(lexemes: &[Lexeme<'_>]) -> bool {
+    let is_call = |pair: &[Lexeme<'_>]| pair[0].name().is_some() && pair[1].is_symbol("(");
+    let reaches_out = |it: &Lexeme<'_>| {
+        it.is("select returning") || it.is_symbol("@") || it.token == Token::Opaque
+    };
+    !lexemes.iter().any(reaches_out)
+        && lexemes
+            .windows(2)
+            .all(|pair| !is_call(pair) || pair[0].is(HARMLESS_CALLS))
+}

@@ -1,0 +1,223 @@
+//! Reaching a server, to log in or to stop a query.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row};
+use pool_net::{Credentials, tls};
+use rustls::CertificateError;
+
+use super::connection::AsyncMysqlConnection;
+use super::error::grade;
+use super::link::Link;
+use super::socket::guard_socket;
+use super::target::{Learnt, SslMode, Target};
+use crate::drivers::socket::{explain_tls, grade_io};
+use crate::session::{BoxFuture, Cancel, Result, Settings};
+
+/// How long `PREFERRED` goes without asking a server that had no TLS again.
+const NO_TLS_MEMORY: Duration = Duration::from_secs(60);
+
+/// The driver forgives a wrong name only if the error's text has this word. rustls no longer writes
+/// it, but it does quote the name that was asked for, once the chain has passed.
+const UNCHECKED_NAME: &str = "NotValidForName";
+
+/// The parts of a new session that `COM_RESET_CONNECTION` does not bring back.
+pub struct Origin {
+    pub user: Option<String>,
+    /// The statements that restore the settings that are relied on, the role and the database.
+    pub restore: String,
+    pub has_database: bool,
+    pub is_mariadb: bool,
+    /// The server types a parameter by what stands around it, and not by its value.
+    pub infers_types: bool,
+    pub is_portable: bool,
+    /// The server ran its `init_connect`, which only a new connection repeats.
+    pub has_init_connect: bool,
+}
+
+pub async fn connect(
+    target: &Arc<Target>,
+    settings: &Arc<Settings>,
+) -> Result<AsyncMysqlConnection> {
+    let credentials = settings.fresh_credentials().await?;
+    let attempt = async {
+        let mut conn = log_in(target, settings, credentials, None).await?;
+        let socket = guard_socket(&conn, settings).map_err(grade_io)?;
+        let origin = set_origin(&mut conn, settings).await.map_err(grade)?;
+        let (id, peer) = (conn.id(), socket.as_ref().and_then(|it| it.peer()));
+        let line = KillLine {
+            target: Arc::clone(target),
+            settings: Arc::clone(settings),
+            address: peer.map(|peer| peer.ip()),
+            id,
+            client: client_of(&mut conn, id).await.map_err(grade)?,
+        };
+        let mut link = Link::new(conn, socket);
+        link.tracker.set_cancel(Arc::new(line));
+        if let Some(address) = peer {
+            link.tracker.set_peer(address, id.into());
+        }
+        Ok(AsyncMysqlConnection::new(link, origin, settings))
+    };
+    let connected = settings.within_connect_timeout(attempt).await;
+    connected.map_err(|error| error.context(format_args!("could not connect to {target}")))
+}
+
+async fn log_in(
+    target: &Target,
+    settings: &Settings,
+    credentials: Option<Credentials>,
+    address: Option<IpAddr>,
+) -> Result<Conn> {
+    let database = settings.schema.as_deref().or(target.options.db_name());
+    let mut options = OptsBuilder::from_opts(target.options.clone())
+        .db_name(database)
+        .resolved_ips(address.map(|address| [address]))
+        .tcp_keepalive(settings.tcp_keepalive.map(|_| Duration::from_secs(60)))
+        // One more, so that `Prepared` is the first to close a statement.
+        .stmt_cache_size(settings.statement_cache_size.saturating_add(1));
+    if let Some(credentials) = credentials {
+        let password = credentials.password().expose();
+        options = options.user(Some(credentials.user())).pass(Some(password));
+    }
+    let attempt = |learnt: Learnt| {
+        let lacks_tls = learnt.no_tls.is_some_and(|at| at.elapsed() < NO_TLS_MEMORY);
+        let tls = (target.ssl_mode != SslMode::Disabled && !lacks_tls).then(|| {
+            tls::ensure_default_provider();
+            let name = learnt.has_other_name.then_some(UNCHECKED_NAME);
+            (target.tls.clone()).with_danger_tls_hostname_override(name)
+        });
+        Conn::new(options.clone().ssl_opts(tls))
+    };
+
+    let known = target.learnt.lock().clone();
+    let outcome = match attempt(known).await {
+        Err(error) => {
+            let lesson = lesson(&error, target.ssl_mode);
+            *target.learnt.lock() = lesson.clone().unwrap_or_default();
+            match lesson {
+                Some(lesson) => attempt(lesson).await,
+                None => Err(error),
+            }
+        }
+        connected => connected,
+    };
+    outcome.map_err(|error| match explain_tls(&error) {
+        Some(explained) => explained.caused_by(error),
+        None => grade(error),
+    })
+}
+
+/// The driver implements neither `PREFERRED` nor, on current rustls, `VERIFY_CA`. Each takes a second
+/// attempt here, after one that failed before the login.
+fn lesson(error: &Error, mode: SslMode) -> Option<Learnt> {
+    let mut learnt = Learnt::default();
+    match (error, mode) {
+        (Error::Driver(DriverError::NoClientSslFlagFromServer), SslMode::Preferred) => {
+            learnt.no_tls = Some(Instant::now());
+        }
+        (Error::Io(IoError::Io(error)), SslMode::VerifyCa) => {
+            let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
+                ..
+            }) = tls::find_error(error)?
+            else {
+                return None;
+            };
+            learnt.has_other_name = true;
+        }
+        _ => return None,
+    }
+    Some(learnt)
+}
+
+/// Sets what the API relies on, whatever the server's defaults and its `init_connect` are.
+async fn set_origin(conn: &mut Conn, settings: &Settings) -> mysql_async::Result<Origin> {
+    let has_roles = conn.server_version() >= (8, 0, 0);
+    let role = if has_roles { "CURRENT_ROLE()" } else { "NULL" };
+    conn.query_drop("SET NAMES utf8mb4, autocommit = 1").await?;
+    let question = format!(
+        "SELECT @@collation_database, @@completion_type, DATABASE(), {role}, \
+         @@version LIKE '%MariaDB%', COALESCE(@@init_connect, '') <> '' LIMIT 1"
+    );
+    type Answer = (String, String, Option<String>, Option<String>, bool, bool);
+    let answer = super::connection::one(conn.query_first(question).await?)?;
+    let (collation, completion, database, role, is_mariadb, has_init_connect): Answer = answer;
+
+    // Text that an expression makes cannot be compared with a column of another collation, unless
+    // that one is binary.
+    let mut restore = String::from("SET NAMES utf8mb4");
+    let has_collation =
+        database.is_some() && collation.starts_with("utf8mb4_") && !collation.ends_with("_bin");
+    if has_collation {
+        restore += &format!(" COLLATE {}", quote(&collation));
+    }
+    // A pooler may give up sharing a session in which this has been set.
+    let chains = completion != "NO_CHAIN";
+    if chains || !settings.transaction_pooler {
+        restore += ", completion_type = 0";
+    }
+    if has_collation || chains {
+        conn.query_drop(&restore).await?;
+    }
+    restore += ", autocommit = 1";
+    if has_roles {
+        // MySQL answers with a list in SQL, and MariaDB with a bare name.
+        let role = role.map(|role| if is_mariadb { quote(&role) } else { role });
+        restore += &format!("; SET ROLE {}", role.as_deref().unwrap_or("NONE"));
+    }
+    if let Some(database) = &database {
+        restore += &format!("; USE {}", quote(database));
+    }
+    Ok(Origin {
+        user: conn.opts().user().map(Into::into),
+        restore,
+        has_database: database.is_some(),
+        is_mariadb,
+        infers_types: !is_mariadb && conn.server_version() >= (8, 0, 22),
+        is_portable: settings.for_data_source,
+        has_init_connect,
+    })
+}
+
+fn quote(name: &str) -> String {
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// The address and port that the server sees a session at.
+async fn client_of(conn: &mut Conn, id: u32) -> mysql_async::Result<Option<String>> {
+    // The table of the same name fails while any statement has text that it cannot hold.
+    let sessions: Vec<Row> = conn.query("SHOW PROCESSLIST").await?;
+    let session = sessions.iter().find(|it| it.get_opt("Id") == Some(Ok(id)));
+    Ok(session.and_then(|it| it.get_opt("Host")?.ok()))
+}
+
+struct KillLine {
+    target: Arc<Target>,
+    settings: Arc<Settings>,
+    address: Option<IpAddr>,
+    id: u32,
+    /// After a restart or a failover the id may be somebody else's. This tells them apart.
+    client: Option<String>,
+}
+
+impl KillLine {
+    async fn kill(&self, mut conn: Conn) -> mysql_async::Result<()> {
+        if client_of(&mut conn, self.id).await? == self.client {
+            conn.query_drop(format!("KILL QUERY {}", self.id)).await?;
+        }
+        conn.disconnect().await
+    }
+}
+
+impl Cancel for KillLine {
+    fn cancel(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.settings.within_connect_timeout(async {
+            let credentials = self.settings.fresh_credentials().await?;
+            let conn = log_in(&self.target, &self.settings, credentials, self.address).await?;
+            self.kill(conn).await.map_err(grade)
+        }))
+    }
+}

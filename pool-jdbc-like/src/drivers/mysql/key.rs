@@ -1,0 +1,65 @@
+//! The key of an `INSERT`'s first row.
+//!
+//! The server reports the first key that it generated or, if it generated none, the last that it was
+//! given. For a single row that is right.
+
+use super::connection::AsyncMysqlConnection;
+use crate::backend::{Error, ErrorKind, FromValue, Result, Value};
+use crate::sql::{Insert, Lexeme, Lexemes, Token};
+
+impl AsyncMysqlConnection {
+    /// The first row's key, if the statement has several rows and gives it one itself.
+    pub(super) async fn given_key(
+        &mut self,
+        sql: &str,
+        params: &[Value<'_>],
+    ) -> Result<Option<i128>> {
+        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+        let Some(insert) = Insert::parse(&lexemes) else {
+            return Ok(None);
+        };
+        let selects = insert.rows.is_empty() && !lexemes.near(insert.table.end, 0).is("set");
+        if insert.rows.len() < 2 && !selects {
+            return Ok(None);
+        }
+        let columns = self.insert_columns(sql, &lexemes, &insert).await?;
+        let Some(&(_, Some(place))) = columns.iter().find(|(it, _)| it.is_auto_increment) else {
+            return Ok(None);
+        };
+        let first = insert.rows.first().map(|row| &lexemes[row.clone()]);
+        let key = match first.map(|row| Insert::items(row).nth(place).unwrap_or_default()) {
+            Some([]) => Some(0),
+            Some([word]) if word.is("null default") => Some(0),
+            Some(
+                &[
+                    Lexeme {
+                        token: Token::Word(digits) | Token::Text(digits),
+                        ..
+                    },
+                ],
+            ) => str::from_utf8(digits)
+                .ok()
+                .and_then(|digits| digits.parse().ok()),
+            Some(&[mark]) if mark.is_symbol("?") => {
+                let earlier = lexemes
+                    .iter()
+                    .filter(|it| it.is_symbol("?") && it.start < mark.start);
+                let value = params.get(earlier.count()).cloned().unwrap_or(Value::Null);
+                Option::<i128>::from_value(value)
+                    .ok()
+                    .map(Option::unwrap_or_default)
+            }
+            _ => None,
+        };
+        match key {
+            // These ask for a generated key.
+            Some(0) => Ok(None),
+            Some(key) if !lexemes.has("ignore duplicate") => Ok(Some(key)),
+            _ => Err(Error::new(
+                ErrorKind::Misuse,
+                "MySQL does not say which key the first of several rows gets when the statement \
+                 supplies the keys: use `execute`, or insert one row",
+            )),
+        }
+    }
+}

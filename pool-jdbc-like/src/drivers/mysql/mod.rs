@@ -1,0 +1,60 @@
+//! MySQL and MariaDB, through mysql_async.
+//!
+//! The driver lets nothing between itself and the socket, and a command that is dropped halfway
+//! ruins its connection. So borrowers get a wrapper with the driver's method names, whose `link`
+//! sees each statement and keeps an abandoned one going.
+
+mod backend;
+mod blocking;
+mod bulk;
+mod casts;
+mod connect;
+mod connection;
+mod endings;
+mod error;
+mod jdbc;
+mod key;
+mod link;
+mod plan;
+mod prepared;
+mod session;
+mod silence;
+mod size;
+mod socket;
+mod table;
+mod target;
+mod text;
+mod texts;
+mod values;
+
+pub use self::blocking::{MysqlConnection, MysqlTransaction};
+pub use self::connection::{AsyncMysqlConnection, AsyncMysqlTransaction, MysqlStatement};
+pub use self::target::Target;
+use crate::session::ServerFactory;
+
+/// Lends blocking MySQL or MariaDB connections.
+///
+/// ```no_run
+/// use pool_core::{Pool, PoolConfig};
+/// use pool_jdbc_like::MysqlFactory;
+///
+/// let factory = MysqlFactory::new("mysql://app:secret@localhost/shop")?;
+/// let pool = Pool::new(factory, PoolConfig::default())?;
+/// let name: Option<String> = pool.get()?.exec_first("SELECT name FROM item WHERE id = ?", (7,))?;
+/// # Ok::<(), pool_core::BoxError>(())
+/// ```
+pub type MysqlFactory = ServerFactory<MysqlConnection>;
+
+/// Lends async MySQL or MariaDB connections.
+///
+/// ```no_run
+/// use pool_core::{AsyncPool, PoolConfig};
+/// use pool_jdbc_like::AsyncMysqlFactory;
+///
+/// # async fn example() -> Result<(), pool_core::BoxError> {
+/// let factory = AsyncMysqlFactory::new("mysql://app:secret@localhost/shop")?;
+/// let pool = AsyncPool::new(factory, PoolConfig::default()).await?;
+/// let names: Vec<String> = pool.get().await?.query("SELECT name FROM item").await?;
+/// # Ok(()) }
+/// ```
+pub type AsyncMysqlFactory = ServerFactory<AsyncMysqlConnection>;

@@ -1,0 +1,265 @@
+//! What a connection remembers about one text, and preparing it for some values.
+
+use std::sync::Arc;
+
+use mysql_async::Statement;
+
+use super::bulk::Method;
+use super::casts::{Cast, Typing};
+use super::connect::Origin;
+use super::connection::AsyncMysqlConnection;
+use super::error::{code, translate};
+use super::values::{encode, read_column};
+use crate::backend::row::Cells;
+use crate::backend::uuids::{NamedColumn, check_uuids, compared_uuids};
+use crate::backend::value::NOT_UTC;
+use crate::backend::{CachedStatement, Columns, Error, Result, Row, Value};
+use crate::session::StatementNames;
+use crate::sql::mysql::Classified;
+use crate::sql::{Database, Lexemes, Placeholders, Role, Syntax};
+
+const CANNOT_BE_PREPARED: u16 = 1295;
+
+pub type Slot = CachedStatement<Option<Plan>>;
+
+/// The server prepares a statement again by itself after a schema change.
+pub struct Plan {
+    syntax: Syntax,
+    pub placeholders: Placeholders,
+    pub classified: Classified,
+    pub stored: StatementNames,
+    typing: Typing,
+    /// It runs as plain text.
+    pub is_unprepared: bool,
+    /// For each placeholder, as of the latest values.
+    pub casts: Vec<Cast>,
+    /// With the link's epoch: while that is the same, the driver has not closed the statement.
+    prepared: Option<(Statement, u64)>,
+    /// They are asked for again after a refusal.
+    columns_for_uuids: Option<Vec<NamedColumn>>,
+    pub method: Method,
+    pub layout: Layout,
+}
+
+/// The columns of the latest result.
+#[derive(Clone, Default)]
+pub struct Layout(Option<(Arc<[mysql_async::Column]>, Arc<Columns>)>);
+
+impl Layout {
+    pub fn of(&mut self, native: Arc<[mysql_async::Column]>, is_local: bool) -> &Arc<Columns> {
+        let known = self.0.take().filter(|(known, columns)| {
+            (Arc::ptr_eq(known, &native) || *known == native) && columns.is_local == is_local
+        });
+        let read = || {
+            let mut columns: Columns = native.iter().map(read_column).collect();
+            columns.is_local = is_local;
+            Arc::new(columns)
+        };
+        let columns = known.map_or_else(read, |(_, columns)| columns);
+        &self.0.insert((native, columns)).1
+    }
+
+    /// Each result of a `CALL` has columns of its own.
+    #[inline]
+    pub fn wrap(&mut self, row: mysql_async::Row, is_local: bool) -> Row {
+        let columns = match &self.0 {
+            Some((known, columns))
+                if std::ptr::eq(&**known, row.columns_ref()) && columns.is_local == is_local =>
+            {
+                columns
+            }
+            _ => self.of(row.columns(), is_local),
+        };
+        Row(Cells::Mysql(Arc::clone(columns), row))
+    }
+}
+
+impl Plan {
+    fn new(sql: &str, syntax: Syntax, classified: Classified, server: &Origin) -> Self {
+        let lexemes = Lexemes::new(sql, syntax);
+        let placeholders = Placeholders::find(sql, &lexemes, Database::Mysql);
+        let is_alone = !lexemes.windows(2).any(|pair| pair[0].is_symbol(";"));
+        // Even to prepare it would change what it is to show.
+        let is_unprepared =
+            is_alone && placeholders.count == 0 && classified.asks.is_about_last_statement();
+        Self {
+            syntax,
+            placeholders,
+            classified,
+            stored: StatementNames::new(sql.as_bytes(), Database::Mysql),
+            typing: Typing::of(&lexemes, server),
+            is_unprepared,
+            casts: Vec::new(),
+            prepared: None,
+            columns_for_uuids: None,
+            method: Method::OneByOne,
+            layout: Layout::default(),
+        }
+    }
+
+    /// `None` if it runs as plain text.
+    pub fn statement(&self) -> Option<Statement> {
+        self.prepared
+            .as_ref()
+            .map(|(statement, _)| statement.clone())
+    }
+
+    /// Whether the session's zone decides if these values can be bound, or its columns read.
+    fn needs_zone(&self, params: &[Value<'_>]) -> bool {
+        let is_time = |column: &mysql_async::Column| {
+            use mysql_async::consts::ColumnType::{MYSQL_TYPE_DATETIME, MYSQL_TYPE_TIMESTAMP};
+            matches!(
+                column.column_type(),
+                MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP
+            )
+        };
+        let columns = self.statement().map(|it| it.columns()).unwrap_or_default();
+        // Only when they run do these say what their columns are.
+        self.classified.has_returning
+            || self.classified.may_change_zone
+            || columns.iter().any(is_time)
+            || params
+                .iter()
+                .any(|it| matches!(it, Value::TimestampUtc(..)))
+    }
+
+    /// What the placeholder at this index needs for this value.
+    #[inline]
+    fn cast(&self, sql: &str, at: usize, value: &Value<'_>) -> Result<Cast> {
+        let placeholder = &self.placeholders.list[at];
+        match (value, self.casts.get(at)) {
+            // NULL is the same to a column, whatever its type.
+            (Value::Null, Some(cast)) if placeholder.role == Role::Stored => Ok(cast.clone()),
+            _ => Cast::choose(sql, placeholder, value, self.typing)
+                .map_err(|why| Error::parameter(at, why)),
+        }
+    }
+
+    /// Whether these values can use the text of the latest.
+    #[inline]
+    pub fn fits(&self, sql: &str, params: &[Value<'_>]) -> bool {
+        let is_same = |(at, value)| {
+            self.cast(sql, at, value)
+                .is_ok_and(|it| it == self.casts[at])
+        };
+        self.casts.len() == params.len() && params.iter().enumerate().all(is_same)
+    }
+
+    pub fn text(&self, sql: &str) -> String {
+        self.placeholders
+            .rewrite(sql, |text, it| match self.casts.get(it.index) {
+                Some(cast) => cast.write(text),
+                None => text.push('?'),
+            })
+    }
+
+    /// For values that [fit](Self::fits).
+    #[inline]
+    pub fn bind(&self, params: &[Value<'_>], is_local: bool) -> Result<Vec<mysql_async::Value>> {
+        let mut natives = Vec::with_capacity(params.len());
+        for (at, value) in params.iter().enumerate() {
+            if is_local && matches!(value, Value::TimestampUtc(..)) {
+                return Err(Error::parameter(at, NOT_UTC));
+            } else if self.casts[at].takes_parameter() {
+                natives.push(encode(value).map_err(|reason| Error::parameter(at, reason))?);
+            }
+        }
+        let wanted = self.prepared.as_ref().map_or(0, |(it, _)| it.num_params());
+        Error::check_parameter_count(wanted.into(), natives.len())?;
+        Ok(natives)
+    }
+}
+
+impl AsyncMysqlConnection {
+    /// The statement's plan, which may not be prepared yet.
+    #[inline]
+    pub(super) async fn plan<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
+        self.catch_up().await?;
+        let syntax = self.link.reading.syntax();
+        cached.plan.take_if(|plan| plan.syntax != syntax);
+        let new = || {
+            Plan::new(
+                &cached.sql,
+                syntax,
+                self.classify(&cached.sql),
+                &self.origin,
+            )
+        };
+        let plan = cached.plan.get_or_insert_with(new);
+        if self.link.is_utc.is_none() && !plan.is_unprepared {
+            Box::pin(self.learn_zone()).await.map_err(translate)?;
+        }
+        Ok(plan)
+    }
+
+    /// The statement's plan, prepared for these values.
+    #[inline]
+    pub(super) async fn plan_for<'s>(
+        &mut self,
+        cached: &'s mut Slot,
+        params: &[Value<'_>],
+    ) -> Result<&'s mut Plan> {
+        let sql = Arc::clone(&cached.sql);
+        let plan = self.plan(cached).await?;
+        Error::check_parameter_count(plan.placeholders.count, params.len())?;
+        if !plan.fits(&sql, params) {
+            let casts = params
+                .iter()
+                .enumerate()
+                .map(|(at, value)| plan.cast(&sql, at, value));
+            plan.casts = casts.collect::<Result<_>>()?;
+            plan.prepared
+                .iter_mut()
+                .for_each(|(_, epoch)| *epoch = u64::MAX);
+        }
+        let plan = self.prepared(cached).await?;
+        if self.link.doubts_zone && plan.needs_zone(params) {
+            Box::pin(self.learn_zone()).await.map_err(translate)?;
+        }
+        if compared_uuids(&plan.placeholders, params).next().is_some() {
+            let columns = match plan.columns_for_uuids.take() {
+                Some(columns) => columns,
+                None => Box::pin(self.named_columns(&sql)).await?,
+            };
+            check_uuids(&sql, &plan.placeholders, params, &columns)?;
+            plan.columns_for_uuids = Some(columns);
+        }
+        Ok(plan)
+    }
+
+    /// The statement's plan, prepared with the casts that it has.
+    #[inline]
+    pub(super) async fn prepared<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
+        let plan = cached.plan.as_mut().expect("it has a plan");
+        let is_hit = match plan.prepared {
+            Some((_, epoch)) if epoch == self.link.epoch => true,
+            _ if plan.is_unprepared => false,
+            _ => Box::pin(self.prepare(&cached.sql, plan)).await?,
+        };
+        cached.count(is_hit);
+        Ok(cached.plan.as_mut().expect("it has a plan"))
+    }
+
+    /// Asks the driver's cache, and says whether that still had the plan's statement.
+    async fn prepare(&mut self, sql: &str, plan: &mut Plan) -> Result<bool> {
+        let text = self.link.reading.text(&plan.text(sql))?;
+        self.link.epoch += 1;
+        let statement = match self.prepare_text(text.into()).await {
+            // The server has read it as one statement, so it can run as text.
+            Err(error)
+                if code(&error) == Some(CANNOT_BE_PREPARED) && plan.placeholders.count == 0 =>
+            {
+                (plan.is_unprepared, plan.prepared) = (true, None);
+                return Ok(false);
+            }
+            prepared => prepared.map_err(translate)?,
+        };
+        let is_same = plan
+            .statement()
+            .is_some_and(|old| old.id() == statement.id());
+        self.link.epoch -= u64::from(is_same);
+        plan.columns_for_uuids.take_if(|_| !is_same);
+        plan.prepared = Some((statement, self.link.epoch));
+        Ok(is_same)
+    }
+}

@@ -1,0 +1,148 @@
+//! How the pool observes and cleans a MySQL connection.
+
+use std::ops::DerefMut;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, Row, Value};
+use pool_core::Interrupter;
+
+use super::connect::connect;
+use super::connection::{AsyncMysqlConnection, Guard, one};
+use super::endings::Watch;
+use super::error::grade;
+use super::target::Target;
+use crate::backend::GuardKind;
+use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, ask};
+use crate::sql::mysql::Classified;
+use crate::sql::mysql::traces::Traces;
+use crate::sql::{Database, Dirt};
+
+impl Session for AsyncMysqlConnection {
+    type Target = Target;
+    type Native = Conn;
+
+    const DATABASE: Database = Database::Mysql;
+
+    fn parse_url(url: &str, settings: &mut Settings) -> Result<Target> {
+        Target::parse(url, settings)
+    }
+
+    async fn connect(target: &Arc<Target>, settings: &Arc<Settings>) -> Result<Self> {
+        connect(target, settings).await
+    }
+
+    fn tracker(&mut self) -> impl DerefMut<Target = Tracker> {
+        &mut self.link.tracker
+    }
+
+    fn native(&mut self) -> Result<&mut Conn> {
+        self.link.hand_out().map_err(grade)
+    }
+
+    fn inspect(&mut self) -> Result<Dirt> {
+        self.link.inspect()
+    }
+
+    async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
+        let rows: Vec<Row> = self.query(sql).await.map_err(grade)?;
+        self.link.restore_autocommit().await.map_err(grade)?;
+        // The text protocol sends every value but NULL as bytes.
+        let text = |value| match value {
+            Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+            _ => None,
+        };
+        let texts = |row: Row| row.unwrap().into_iter().map(text).collect();
+        Ok(rows.into_iter().map(texts).collect())
+    }
+
+    async fn wipe(&mut self, _: Dirt) -> Result<bool> {
+        let user = self.link.conn().and_then(|conn| conn.opts().user());
+        if user != self.origin.user.as_deref() || self.origin.has_init_connect {
+            return Ok(false);
+        }
+        self.link.epoch += 1;
+        self.link.watch = Watch::default();
+        let reset = self.call(None, |conn| Box::pin(conn.reset()));
+        if !reset.await.map_err(grade)? {
+            return Ok(false);
+        }
+        self.link.traces = Traces::default();
+        self.prepared.forget();
+        self.run(&self.origin.restore.clone()).await?;
+        (self.link.reading.moves, self.link.is_utc) = (0, None);
+        // No statement takes a session back to having no database.
+        Ok(self.origin.has_database || ask(self, "SELECT DATABASE() IS NULL").await?)
+    }
+
+    fn url_sql(&self, _: &Target, settings: &Settings) -> Vec<String> {
+        let variables = settings.session_variables.iter();
+        variables.map(|list| format!("SET {list}")).collect()
+    }
+
+    async fn after_set_up(&mut self) -> Result<()> {
+        match self.origin.is_portable {
+            true => self.learn_zone().await.map_err(grade),
+            false => Ok(()),
+        }
+    }
+
+    fn mark_clean(&mut self) {
+        self.link.accept_state();
+    }
+
+    /// The server forgets a key that a trigger or a function generates, so none can be unseen.
+    fn begin_loan(&mut self, _: bool) -> Result<()> {
+        self.link.traces.begin_loan();
+        self.link.check_open()
+    }
+
+    /// From here on the server's status decides whether to roll back.
+    fn end_loan(&mut self) -> Result<()> {
+        self.guard = Guard::None;
+        self.silence.is_waiting.store(false, Relaxed);
+        self.link.watch.set_guard(GuardKind::None);
+        Ok(())
+    }
+
+    async fn ping(&mut self) -> Result<()> {
+        Self::ping(self).await.map_err(grade)
+    }
+
+    fn is_running(&mut self) -> bool {
+        self.link.is_running()
+    }
+
+    async fn finish_running(&mut self) -> Result<()> {
+        self.link.settle().await
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        let is_waiting = Arc::clone(&self.silence.is_waiting);
+        let socket = self.link.socket.as_ref()?;
+        Some(socket.interrupter(move || is_waiting.load(Relaxed)))
+    }
+
+    fn watch(&mut self, watchdog: Watchdog) {
+        self.silence.watchdog = Some(watchdog);
+    }
+
+    async fn close(self) {
+        self.link.close().await;
+    }
+}
+
+impl AsyncMysqlConnection {
+    /// Zones have many names, so it tries a day in winter and one in summer.
+    pub(super) async fn learn_zone(&mut self) -> mysql_async::Result<()> {
+        let question = "SELECT UNIX_TIMESTAMP('2024-01-01') = 1704067200 \
+                        AND UNIX_TIMESTAMP('2024-07-01') = 1719792000";
+        let own = Some(Classified::default());
+        let answer = self
+            .call(own, move |conn| conn.query_first(question))
+            .await?;
+        (self.link.is_utc, self.link.doubts_zone) = (Some(one(answer)?), false);
+        Ok(())
+    }
+}

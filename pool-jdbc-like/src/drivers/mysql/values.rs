@@ -1,0 +1,74 @@
+//! Parameters and columns as the driver has them.
+
+use mysql_async::Value as Native;
+use mysql_async::consts::{ColumnFlags, ColumnType};
+
+use crate::backend::row::mysql::BINARY;
+use crate::backend::{Column, Date, Time, Value};
+
+#[inline]
+pub fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
+    let timestamp = |date: Date, time: Time| match u16::try_from(date.year) {
+        Ok(year @ ..=9999) => {
+            let (Time { hour, minute, .. }, micros) = (time, time.nanosecond / 1000);
+            Ok(Native::Date(
+                year,
+                date.month,
+                date.day,
+                hour,
+                minute,
+                time.second,
+                micros,
+            ))
+        }
+        _ => Err("MySQL's years go from 0 to 9999"),
+    };
+    Ok(match value {
+        Value::Null => Native::NULL,
+        Value::Bool(value) => Native::Int((*value).into()),
+        Value::Int(int) => Native::Int(*int),
+        Value::Float(float) if float.is_finite() => Native::Double(*float),
+        Value::Float(_) => return Err("MySQL has no NaN or infinity"),
+        Value::BigInt(digits) if let Ok(large) = digits.parse() => Native::UInt(large),
+        Value::Text(text) | Value::Json(text) => Native::Bytes(text.as_bytes().into()),
+        Value::Bytes(bytes) | Value::Encoded(bytes) => Native::Bytes(bytes.to_vec()),
+        // The driver would send it as a timestamp.
+        Value::Date(date) => timestamp(*date, Time::default()).map(|_| date.to_string().into())?,
+        Value::Timestamp(date, time)
+        | Value::TimestampUtc(date, time)
+        | Value::TimestampLocal(date, time) => timestamp(*date, *time)?,
+        Value::Time(t) => Native::Time(false, 0, t.hour, t.minute, t.second, t.nanosecond / 1000),
+        Value::BigInt(_) | Value::Decimal(_) | Value::Uuid(_) => {
+            Native::Bytes(value.spelling().to_string().into())
+        }
+    })
+}
+
+pub fn read_column(column: &mysql_async::Column) -> Column {
+    use ColumnType::*;
+
+    let (flags, is_binary) = (column.flags(), column.character_set() == BINARY);
+    let either = |text, binary| if is_binary { binary } else { text };
+    let integer = |name| match flags.contains(ColumnFlags::UNSIGNED_FLAG) {
+        true => Column::new(&column.name_str(), &format!("{name} UNSIGNED")),
+        false => Column::new(&column.name_str(), name),
+    };
+    let type_name = match column.column_type() {
+        MYSQL_TYPE_TINY => return integer("TINYINT"),
+        MYSQL_TYPE_SHORT => return integer("SMALLINT"),
+        MYSQL_TYPE_INT24 => return integer("MEDIUMINT"),
+        MYSQL_TYPE_LONG => return integer("INT"),
+        MYSQL_TYPE_LONGLONG => return integer("BIGINT"),
+        _ if flags.contains(ColumnFlags::ENUM_FLAG) => "ENUM",
+        _ if flags.contains(ColumnFlags::SET_FLAG) => "SET",
+        MYSQL_TYPE_NEWDECIMAL => "DECIMAL",
+        MYSQL_TYPE_STRING => either("CHAR", "BINARY"),
+        MYSQL_TYPE_VARCHAR | MYSQL_TYPE_VAR_STRING => either("VARCHAR", "VARBINARY"),
+        MYSQL_TYPE_TINY_BLOB | MYSQL_TYPE_BLOB | MYSQL_TYPE_MEDIUM_BLOB | MYSQL_TYPE_LONG_BLOB => {
+            either("TEXT", "BLOB")
+        }
+        // The protocol's name is the SQL one.
+        other => &format!("{other:?}").replace("MYSQL_TYPE_", ""),
+    };
+    Column::new(&column.name_str(), type_name)
+}

@@ -1,0 +1,432 @@
+//! How a data source runs statements on PostgreSQL.
+
+use std::iter::Peekable;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use futures_util::Stream;
+use tokio::time::timeout;
+
+use super::connection::AsyncPostgresConnection;
+use super::error::{lost, translate};
+use super::exchange::{BIND_COMPLETE, COMMAND_COMPLETE, DATA_ROW, Exchange};
+use super::framing::HEADER;
+use super::plan::{Plan, Plans, Shape};
+use super::request::{Request, UNNAMED};
+use super::row::{Fields, Layout};
+use super::schema_check::SchemaCheck;
+use crate::backend::lru::weight;
+use crate::backend::refusals::check_parameters;
+use crate::backend::row::postgres::PostgresRow;
+use crate::backend::{
+    Backend, CachedStatement, Columns, Error, ErrorKind, ParamSets, QueryResult, Result, Row,
+    RowStream, TransactionEnds, TransactionState, TransactionStatus, Value,
+};
+use crate::sql::postgres::classify;
+use crate::sql::{Database, ResetCause, Syntax, Token, statements};
+
+/// What would stay on a session that the pooler gives to somebody else next.
+const OF_THE_SESSION: [ResetCause; 9] = [
+    ResetCause::Irreversible,
+    ResetCause::Role,
+    ResetCause::Schema,
+    ResetCause::Variable,
+    ResetCause::TemporaryObject,
+    ResetCause::Cursor,
+    ResetCause::Lock,
+    ResetCause::Listen,
+    ResetCause::PreparedStatement,
+];
+
+pub struct Rows<'c> {
+    reply: Exchange<'c>,
+    layout: Arc<Layout>,
+}
+
+impl Stream for Rows<'_> {
+    type Item = Result<Row>;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
+        while let Some(message) = ready!(self.reply.poll_next(context))? {
+            if message[0] == DATA_ROW {
+                return Poll::Ready(Some(PostgresRow::read(&self.layout.row, message)));
+            }
+        }
+        Poll::Ready(None)
+    }
+}
+
+impl AsyncPostgresConnection {
+    pub(super) fn syntax(&self) -> Syntax {
+        self.shared.pump.traffic().session.syntax()
+    }
+
+    /// Makes the plan for these values the latest, if there is one.
+    #[inline]
+    fn find_plan(&self, cached: &mut CachedStatement<Plans>, params: &[Value<'_>]) -> bool {
+        let scope = self.shared.pump.traffic().session.scope.current();
+        let is_found = cached.plan.find(params, scope);
+        if is_found && !self.settings.transaction_pooler {
+            cached.count(cached.plan.latest_is_named());
+        }
+        is_found
+    }
+
+    async fn add_plan(
+        &self,
+        cached: &mut CachedStatement<Plans>,
+        params: &[Value<'_>],
+    ) -> Result<()> {
+        self.admit(&cached.sql)?;
+        let shape = Shape::new(&cached.sql, self.syntax(), !params.is_empty());
+        check_parameters(&shape.placeholders, params)?;
+        if !self.settings.transaction_pooler {
+            cached.count(false);
+        }
+        let plan = self
+            .plan(&cached.sql, &shape, params, cached.plan.is_trusted())
+            .await?;
+        cached.plan.add(plan, weight(&cached.sql));
+        Ok(())
+    }
+
+    fn admit(&self, sql: &str) -> Result<()> {
+        refuse_copy_in(sql)?;
+        match self.settings.transaction_pooler {
+            true => self.refuse_session_state(sql),
+            false => Ok(()),
+        }
+    }
+
+    fn refuse_session_state(&self, sql: &str) -> Result<()> {
+        let dirt = classify(sql.as_bytes()).dirt;
+        let Some(cause) = OF_THE_SESSION.into_iter().find(|&cause| dirt.has(cause)) else {
+            return Ok(());
+        };
+        let message = format_args!(
+            "with transaction_pooler, this statement's effect ({cause:?}) would reach other \
+             clients: use a form that ends with its transaction, such as SET LOCAL"
+        );
+        Err(Error::new(ErrorKind::Refused, message))
+    }
+
+    /// Adds one run, whose text is in the request already if the plan has no name.
+    #[inline]
+    fn bind(&self, request: &mut Request, plan: &Plan, params: &[Value<'_>]) -> Result<()> {
+        let is_in_utc = || self.shared.pump.traffic().session.is_in_utc();
+        let name = plan.name.as_deref().unwrap_or(UNNAMED);
+        request.bind(
+            name,
+            &plan.slots.encode(params, is_in_utc)?,
+            &plan.layout.formats,
+        )
+    }
+
+    /// Sends one run, and waits until the server has accepted its parameters.
+    #[inline]
+    async fn send_run(
+        &self,
+        plan: &mut Plan,
+        params: &[Value<'_>],
+        is_old: bool,
+    ) -> Result<Exchange<'_>> {
+        let mut request = Request::new();
+        let check = plan.check.as_mut().filter(|_| is_old);
+        let check_end = check
+            .map(|it| it.write(&mut request, || self.new_name()))
+            .transpose()?;
+        plan.write_text(&mut request)?;
+        self.bind(&mut request, plan, params)?;
+        if plan.name.is_none() {
+            request.describe_portal()?;
+        }
+        request.execute()?;
+        let mut reply = self.send(request).await?;
+        if let Some(tag) = check_end {
+            reply.skip_to(tag).await.map_err(SchemaCheck::explain)?;
+        }
+        reply.skip_to(BIND_COMPLETE).await?;
+        Ok(reply)
+    }
+
+    /// A statement that fails before its parameters are accepted has not run. So if its plan is an
+    /// old one, which may be stale, it is safe to prepare and send it again.
+    #[inline]
+    async fn start(
+        &self,
+        cached: &mut CachedStatement<Plans>,
+        params: &[Value<'_>],
+    ) -> Result<Exchange<'_>> {
+        self.catch_up().await?;
+        if self.find_plan(cached, params) {
+            let error = match self.send_run(cached.plan.latest(), params, true).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            self.forget_plans(&mut cached.plan, error)?;
+        }
+        Box::pin(async {
+            self.add_plan(cached, params).await?;
+            self.send_run(cached.plan.latest(), params, false).await
+        })
+        .await
+    }
+
+    #[inline]
+    async fn start_rows(
+        &self,
+        cached: &mut CachedStatement<Plans>,
+        params: &[Value<'_>],
+    ) -> Result<Rows<'_>> {
+        let mut reply = self.start(cached, params).await?;
+        let plan = cached.plan.latest();
+        let mut layout = Arc::clone(&plan.layout);
+        // A text that was sent again may have met a new schema.
+        if plan.name.is_none()
+            && let fields = Fields::read(&reply.next().await?.unwrap_or_default())?
+            && fields != layout.fields
+        {
+            cached.plan.clear();
+            if fields
+                .types()
+                .any(|oid| self.preparer.types.lock().lacks(oid))
+            {
+                reply.read_ahead().await?;
+                Box::pin(self.look_up_types(fields.types().collect())).await?;
+            }
+            layout = Layout::new(fields, &self.preparer.types.lock());
+        }
+        Ok(Rows { reply, layout })
+    }
+
+    /// After an old plan has failed. Gives the error back unless a new plan can be tried.
+    #[cold]
+    fn forget_plans(&self, plans: &mut Plans, error: Error) -> Result<()> {
+        plans.clear();
+        let session = &mut self.shared.pump.traffic().session;
+        let has_failed = session.transaction == TransactionState::Failed;
+        let is_about_a_value = error
+            .sql_state()
+            .is_none_or(|state| state.starts_with("22"));
+        if error.kind() == ErrorKind::Database && !is_about_a_value {
+            session.scope.invalidate();
+            if has_failed {
+                plans.distrust();
+            }
+        }
+        match error.kind() {
+            ErrorKind::Database | ErrorKind::Conversion if !has_failed => Ok(()),
+            _ => Err(error),
+        }
+    }
+
+    /// Sends as many of the sets as one request can take, and returns their count of changes.
+    async fn run_sets<'v>(
+        &self,
+        cached: &mut CachedStatement<Plans>,
+        sets: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
+    ) -> Result<u64> {
+        let (mut request, mut is_empty) = (Request::new(), true);
+        while let Some(&first) = sets.peek() {
+            if !self.find_plan(cached, first) {
+                if !is_empty {
+                    break;
+                }
+                self.add_plan(cached, first).await?;
+            }
+            let plan = cached.plan.latest();
+            plan.write_text(&mut request)?;
+            let mut next = sets.next();
+            while let Some(params) = next {
+                self.bind(&mut request, plan, params)?;
+                request.execute()?;
+                next = sets.next_if(|params| plan.slots.fit(params));
+            }
+            is_empty = false;
+        }
+        count_changes(self.send(request).await?).await
+    }
+
+    /// Behind a pooler the server cannot be told the query timeout, so the client keeps the time.
+    async fn timed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = pin!(work);
+        let settings = &self.settings;
+        if let Some(limit) = settings
+            .query_timeout
+            .filter(|_| settings.transaction_pooler)
+        {
+            if let Ok(outcome) = timeout(limit, &mut work).await {
+                return outcome;
+            }
+            Box::pin(self.cancel_token().cancel()).await.ok();
+        }
+        work.await.map_err(|error| self.shared.pump.explain(error))
+    }
+}
+
+/// The server would wait for its data for ever, and ignore what follows.
+fn refuse_copy_in(sql: &str) -> Result<()> {
+    let (sql, mut copies) = (sql.as_bytes(), false);
+    if sql
+        .windows(4)
+        .any(|word| word.eq_ignore_ascii_case(b"copy"))
+    {
+        statements(sql, Database::Postgres, |tokens| {
+            let is_source = |pair: &[Token<'_>]| pair[0].is("from") && pair[1].is("stdin stdout");
+            copies |= tokens[0].is("copy") && tokens.windows(2).any(is_source);
+        });
+    }
+    let message = "COPY FROM STDIN needs the native connection's `copy_in`";
+    match copies {
+        true => Err(Error::new(ErrorKind::Misuse, message)),
+        false => Ok(()),
+    }
+}
+
+/// The sum of the numbers that end the tags, such as `INSERT 0 5`.
+async fn count_changes(mut reply: Exchange<'_>) -> Result<u64> {
+    let mut changed = 0;
+    while let Some(message) = reply.next().await? {
+        if message[0] == COMMAND_COMPLETE {
+            let last = message[HEADER..]
+                .split(|byte| b" \0".contains(byte))
+                .nth_back(1);
+            let count = last.and_then(|digits| str::from_utf8(digits).ok()?.parse::<u64>().ok());
+            changed += count.unwrap_or(0);
+        }
+    }
+    Ok(changed)
+}
+
+impl Backend for AsyncPostgresConnection {
+    type Plan = Plans;
+
+    const MAX_SETS: usize = 2048;
+
+    fn database(&self) -> Database {
+        Database::Postgres
+    }
+
+    async fn execute_batch(&mut self, sql: &str) -> Result<()> {
+        self.admit(sql)?;
+        let work = async {
+            if self.preparer.is_at_savepoint.load(Relaxed) {
+                self.catch_up().await?;
+            }
+            self.client.batch_execute(sql).await.map_err(translate)
+        };
+        self.timed(work).await
+    }
+
+    /// Without values, each parameter counts as text. Nothing says yet whether a `?` is a
+    /// placeholder either, so the likelier reading goes first.
+    async fn describe(&mut self, cached: &mut CachedStatement<Plans>) -> Result<Arc<Columns>> {
+        self.catch_up().await?;
+        let count = Shape::new(&cached.sql, self.syntax(), true)
+            .placeholders
+            .count;
+        let texts = vec![Value::Text("".into()); count.min(u16::MAX.into())];
+        if let Err(error) = self.add_plan(cached, &texts).await
+            && (count == 0 || self.add_plan(cached, &[]).await.is_err())
+        {
+            return Err(error);
+        }
+        Ok(Arc::clone(&cached.plan.latest().layout.row.columns))
+    }
+
+    async fn execute(
+        &mut self,
+        cached: &mut CachedStatement<Plans>,
+        params: &[Value<'_>],
+    ) -> Result<u64> {
+        self.timed(async { count_changes(self.start(cached, params).await?).await })
+            .await
+    }
+
+    /// The sets go in one request. In a transaction a stale plan cannot be tried again, so it starts
+    /// with new ones, whose locks then keep the tables as they are.
+    async fn execute_many(
+        &mut self,
+        cached: &mut CachedStatement<Plans>,
+        sets: ParamSets<'_>,
+    ) -> Result<u64> {
+        if sets.is_first {
+            cached.plan.clear();
+        }
+        let work = async {
+            self.catch_up().await?;
+            let (mut sets, mut changed) = (sets.iter().peekable(), 0);
+            while sets.peek().is_some() {
+                changed += self.run_sets(cached, &mut sets).await?;
+            }
+            Ok(changed)
+        };
+        self.timed(work).await
+    }
+
+    async fn query(
+        &mut self,
+        cached: &mut CachedStatement<Plans>,
+        params: &[Value<'_>],
+        keep: usize,
+    ) -> Result<QueryResult> {
+        self.timed(async {
+            let Rows { mut reply, layout } = self.start_rows(cached, params).await?;
+            let mut found = QueryResult::default();
+            while let Some(message) = reply.next().await? {
+                if message[0] == DATA_ROW {
+                    found.count += 1;
+                    if found.rows.len() < keep {
+                        found.rows.push(PostgresRow::read(&layout.row, message)?);
+                    }
+                }
+            }
+            Ok(found)
+        })
+        .await
+    }
+
+    /// The socket is not read while the rows are not taken.
+    async fn query_stream<'a>(
+        &'a mut self,
+        cached: &mut CachedStatement<Plans>,
+        params: &[Value<'_>],
+    ) -> Result<RowStream<'a>> {
+        Ok(Box::pin(self.timed(self.start_rows(cached, params)).await?))
+    }
+
+    async fn transaction_status(&mut self) -> Result<TransactionStatus> {
+        let pump = &self.shared.pump;
+        pump.flush().map_err(|error| pump.explain(lost(error)))?;
+        if pump.traffic().is_running() || self.preparer.is_at_savepoint.load(Relaxed) {
+            self.catch_up().await?;
+        }
+        let session = &mut pump.traffic().session;
+        Ok(TransactionStatus {
+            state: session.transaction,
+            ends: std::mem::take(&mut session.endings),
+        })
+    }
+
+    fn is_in_same_transaction(&mut self) -> bool {
+        // The native connection may have queued a statement.
+        let is_open = self.shared.pump.flush().is_ok();
+        let traffic = self.shared.pump.traffic();
+        is_open
+            && !traffic.is_running()
+            && !self.preparer.is_at_savepoint.load(Relaxed)
+            && traffic.session.transaction != TransactionState::Idle
+            && traffic.session.endings == TransactionEnds::default()
+    }
+
+    fn has_backslash_escapes(&self) -> bool {
+        self.syntax().backslash_escapes
+    }
+
+    fn streams_need_runtime(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,434 @@
+//! The clear-text stream to the server, on which the driver and a data source take turns.
+
+use std::io;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Instant;
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
+
+use super::framing::{Framer, frame, message_length};
+use super::state::SessionState;
+use crate::drivers::MAX_KEPT_BUFFER;
+use crate::sql::Dirt;
+
+/// The least and the most room that a read is given, unless one message needs more.
+const MIN_READ: usize = 2 * 1024;
+const MAX_READ: usize = 64 * 1024;
+/// The most of a request that is copied, to be written together with a wipe.
+const MAX_AFTER_CLEANUP: usize = 8 * 1024;
+/// How many reads of an abandoned reply one turn of the driver makes.
+const READS_PER_TURN: usize = 8;
+
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+
+/// What has passed through the channel.
+#[derive(Default)]
+pub struct Traffic {
+    pub session: SessionState,
+    turn: Turn,
+    /// There are bytes that could not be written yet.
+    write_backlog: bool,
+    /// Somebody has read from the socket and not come back for more: it waits for a consumer.
+    read_backlog: bool,
+    /// Grows whenever bytes move.
+    pub progress: u64,
+    /// The bytes that have been sent since the server last sent any.
+    pub unanswered_bytes: u64,
+    /// The driver has had a message so large that its buffers should not be kept.
+    pub has_grown_buffers: bool,
+    /// When the server last sent something.
+    pub heard_at: Option<Instant>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Turn {
+    #[default]
+    Driver,
+    Exchange,
+    /// The driver's task sends the rest of the request and discards the reply.
+    Abandoned,
+}
+
+impl Traffic {
+    pub fn is_running(&self) -> bool {
+        self.session.is_running()
+            || self.write_backlog
+            || self.read_backlog
+            || self.turn != Turn::Driver
+    }
+
+    pub fn awaits_server(&self) -> bool {
+        (self.session.awaits_reply() || self.write_backlog) && !self.read_backlog
+    }
+}
+
+/// Shows the session every message that passes.
+pub struct Channel {
+    pub stream: Box<dyn Stream>,
+    pub traffic: Traffic,
+    /// The driver's task keeps the time, so it has to hear whenever an exchange starts to wait.
+    pub has_timeout: bool,
+    requests: Framer,
+    replies: Framer,
+    /// What is left to send of a request that is not the driver's.
+    outgoing: BytesMut,
+    /// What is left to send of a wipe, and of the bytes that it was put ahead of. The session has seen it.
+    wipe: BytesMut,
+    /// The message that is being read answers a wipe.
+    is_hiding: bool,
+    /// The flusher has it in its queue.
+    is_scheduled: bool,
+    /// An exchange's buffer, while no caller has it.
+    incoming: BytesMut,
+    /// What an exchange has read that belongs to the driver.
+    for_driver: BytesMut,
+    driver_waker: Waker,
+    exchange_waker: Waker,
+    is_closed: bool,
+}
+
+impl Channel {
+    pub fn new(stream: Box<dyn Stream>) -> Self {
+        Self {
+            stream,
+            traffic: Traffic::default(),
+            has_timeout: false,
+            requests: Framer::for_client(),
+            replies: Framer::default(),
+            outgoing: BytesMut::new(),
+            wipe: BytesMut::new(),
+            is_hiding: false,
+            is_scheduled: false,
+            incoming: BytesMut::new(),
+            for_driver: BytesMut::new(),
+            driver_waker: Waker::noop().clone(),
+            exchange_waker: Waker::noop().clone(),
+            is_closed: false,
+        }
+    }
+
+    /// Whether the next message in either direction would be the first of an exchange.
+    pub fn is_quiet(&self) -> bool {
+        !self.traffic.is_running()
+            && !self.traffic.session.awaits_reply()
+            && self.replies.is_between_messages()
+    }
+
+    pub fn queue(&mut self, request: BytesMut) {
+        self.outgoing = request;
+    }
+
+    /// Arranges a wipe. False if this dirt needs one that is waited for.
+    pub fn wipe_ahead(&mut self, dirt: Dirt) -> bool {
+        let is_arranged = self.traffic.session.wipe_ahead(dirt, &mut self.wipe);
+        self.send_wipe();
+        is_arranged
+    }
+
+    /// Whether [`flush_wipe`](Self::flush_wipe) has to be called soon, and is not yet going to be.
+    pub fn wants_flusher(&mut self) -> bool {
+        self.traffic.session.owes_everything() && !std::mem::replace(&mut self.is_scheduled, true)
+    }
+
+    /// Sends a wipe that frees what other sessions may want, unless a request has taken it along.
+    pub fn flush_wipe(&mut self) {
+        self.is_scheduled = false;
+        if self.traffic.session.owes_everything() && self.traffic.turn == Turn::Driver {
+            self.traffic.session.wipe_now(&mut self.wipe);
+            self.send_wipe();
+        }
+    }
+
+    /// The driver sends what the socket does not take now, and meets any error again.
+    fn send_wipe(&mut self) {
+        if !self.wipe.is_empty() && !self.is_closed {
+            let waker = self.driver_waker.clone();
+            let _ = self.poll_flush(&mut Context::from_waker(&waker));
+        }
+    }
+
+    /// Takes the turn for a request that ends with its only Sync, and gives a buffer for the reply.
+    pub fn start_exchange(&mut self, request: BytesMut) -> BytesMut {
+        self.traffic.turn = Turn::Exchange;
+        self.queue(request);
+        std::mem::take(&mut self.incoming)
+    }
+
+    /// Sends what it can of the request, and appends more of the reply.
+    pub fn poll_exchange(
+        &mut self,
+        context: &mut Context<'_>,
+        incoming: &mut BytesMut,
+    ) -> Poll<io::Result<()>> {
+        if self.is_closed {
+            return Poll::Ready(Err(io::ErrorKind::NotConnected.into()));
+        }
+        let polled = self.poll_fill(context, incoming);
+        if polled.is_pending() {
+            self.exchange_waker.clone_from(context.waker());
+            if self.has_timeout {
+                self.driver_waker.wake_by_ref();
+            }
+        }
+        polled
+    }
+
+    /// The driver logs notices and delivers notifications.
+    pub fn forward(&mut self, message: &[u8]) {
+        self.for_driver.extend_from_slice(message);
+        self.driver_waker.wake_by_ref();
+    }
+
+    /// Gives the turn back. The driver has to be polled next, to listen to the socket again.
+    pub fn end_exchange(&mut self, mut incoming: BytesMut, is_answered: bool) {
+        self.traffic.turn = if is_answered {
+            Turn::Driver
+        } else {
+            Turn::Abandoned
+        };
+        if is_answered {
+            self.for_driver.extend_from_slice(&incoming);
+            incoming.clear();
+        }
+        if !is_answered || !incoming.try_reclaim(2 * MAX_READ + 1) {
+            self.incoming = incoming;
+        }
+    }
+
+    /// Ends the session as the server would, so that whoever waits is told why.
+    pub fn fail(&mut self, reason: &str) {
+        let body = format!("SFATAL\0VFATAL\0C08006\0M{reason}\0\0");
+        if self.traffic.turn != Turn::Driver || self.replies.is_between_messages() {
+            self.forward(&frame(b'E', body.as_bytes()));
+        }
+        self.traffic.session.fatal = Some(body.as_bytes().into());
+    }
+
+    /// The driver has ended, and so must an exchange.
+    pub fn close(&mut self) {
+        self.is_closed = true;
+        self.exchange_waker.wake_by_ref();
+    }
+
+    pub fn poll_read_for_driver(
+        &mut self,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        self.driver_waker.clone_from(context.waker());
+        if self.traffic.turn == Turn::Abandoned && self.for_driver.is_empty() {
+            ready!(self.poll_discard(context))?;
+        }
+        if !self.for_driver.is_empty() {
+            let length = self.for_driver.len().min(buffer.remaining());
+            buffer.put_slice(&self.for_driver.split_to(length));
+            return Poll::Ready(Ok(()));
+        }
+        match self.traffic.turn {
+            Turn::Driver => {
+                let polled = Pin::new(&mut *self).poll_read(context, buffer);
+                self.traffic.has_grown_buffers |= self.replies.room() > MAX_KEPT_BUFFER;
+                polled
+            }
+            _ => Poll::Pending,
+        }
+    }
+
+    pub fn poll_write_for_driver(
+        &mut self,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        self.traffic.has_grown_buffers |= bytes.len() > MAX_KEPT_BUFFER;
+        match self.traffic.turn {
+            Turn::Driver => self.poll_write(context, bytes),
+            _ => Poll::Pending,
+        }
+    }
+
+    pub fn poll_flush_for_driver(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match self.traffic.turn {
+            Turn::Driver => self.poll_flush(context),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    /// Ready when the abandoned reply has ended, or has something for the driver.
+    fn poll_discard(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let mut incoming = std::mem::take(&mut self.incoming);
+        let mut reads = 0..READS_PER_TURN;
+        let polled = loop {
+            match next_message(&mut incoming).as_deref() {
+                Some([b'Z', ..]) => {
+                    self.end_exchange(incoming, true);
+                    return Poll::Ready(Ok(()));
+                }
+                Some(message @ [b'A' | b'N', ..]) => self.forward(message),
+                Some(_) => {}
+                None if reads.next().is_none() => {
+                    context.waker().wake_by_ref();
+                    break Poll::Pending;
+                }
+                None => match self.poll_fill(context, &mut incoming) {
+                    Poll::Ready(Ok(())) => {}
+                    stopped => break stopped,
+                },
+            }
+        };
+        self.incoming = incoming;
+        polled
+    }
+
+    /// Reads while it writes, as the server answers the start of a long request before it reads on.
+    fn poll_fill(
+        &mut self,
+        context: &mut Context<'_>,
+        incoming: &mut BytesMut,
+    ) -> Poll<io::Result<()>> {
+        let _: Poll<()> = self.poll_flush(context)?;
+        // A read that filled the buffer has left more behind.
+        let room = if incoming.capacity() == incoming.len() && self.traffic.read_backlog {
+            MAX_READ
+        } else {
+            MIN_READ
+        };
+        let missing = message_length(incoming).map_or(0, |length| length - incoming.len());
+        incoming.reserve(room.max(missing));
+        match ready!(pin!(self.read_buf(incoming)).poll(context))? {
+            0 => Poll::Ready(Err(io::ErrorKind::UnexpectedEof.into())),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    fn poll_flush(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.outgoing.is_empty() {
+            let mut outgoing = std::mem::take(&mut self.outgoing);
+            let polled = self.poll_write(context, &outgoing)?;
+            if let Poll::Ready(length) = polled {
+                outgoing.advance(length);
+            }
+            if !outgoing.is_empty() {
+                self.outgoing = outgoing;
+            }
+            if ready!(polled) == 0 {
+                return Poll::Ready(Err(io::ErrorKind::WriteZero.into()));
+            }
+        }
+        ready!(self.poll_send_wipe(context))?;
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    #[inline]
+    fn poll_send_wipe(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.wipe.is_empty() {
+            self.traffic.write_backlog = true;
+            match ready!(Pin::new(&mut self.stream).poll_write(context, &self.wipe))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                length => self.wipe.advance(length),
+            }
+            self.traffic.write_backlog = !self.requests.is_between_messages();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Takes the start of a request, to leave in one write with the clean-up that is owed.
+    fn write_after_cleanup(&mut self, bytes: &[u8]) -> usize {
+        let bytes = &bytes[..bytes.len().min(MAX_AFTER_CLEANUP)];
+        self.traffic.session.clean_ahead(&mut self.wipe, |session| {
+            let report = |tag, body: &[u8]| session.on_request(tag, body);
+            self.requests
+                .feed(bytes, SessionState::request_prefix, report);
+        });
+        self.wipe.extend_from_slice(bytes);
+        self.traffic.progress += bytes.len() as u64;
+        self.traffic.write_backlog = true;
+        bytes.len()
+    }
+
+    /// Shows the session these bytes, and moves those that are not hidden to their front.
+    fn keep_visible(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let (mut at, mut kept, session) = (0, 0, &mut self.traffic.session);
+        while at < bytes.len() {
+            if self.replies.is_between_messages() {
+                self.is_hiding = session.hides(bytes[at]);
+            }
+            let end = bytes.len().min(at + self.replies.room());
+            let report = |tag, body: &[u8]| session.on_reply(tag, body);
+            (self.replies).feed(&bytes[at..end], SessionState::reply_prefix, report);
+            if !self.is_hiding {
+                bytes.copy_within(at..end, kept);
+                kept += end - at;
+            } else if session.fatal.is_some() {
+                return Err(io::Error::other("the session could not be reset"));
+            }
+            at = end;
+        }
+        self.is_hiding &= !self.replies.is_between_messages();
+        Ok(kept)
+    }
+
+    fn poll_write(&mut self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        ready!(self.poll_send_wipe(context))?;
+        if self.traffic.session.owes_cleanup() && self.requests.is_between_messages() {
+            return Poll::Ready(Ok(self.write_after_cleanup(bytes)));
+        }
+        let poll = Pin::new(&mut self.stream).poll_write(context, bytes);
+        let written = match poll {
+            Poll::Ready(Ok(length)) => &bytes[..length],
+            _ => &[],
+        };
+        let traffic = &mut self.traffic;
+        traffic.progress += written.len() as u64;
+        traffic.unanswered_bytes += written.len() as u64;
+        let report = |tag, body: &[u8]| traffic.session.on_request(tag, body);
+        self.requests
+            .feed(written, SessionState::request_prefix, report);
+        traffic.write_backlog = written.len() < bytes.len() || !self.requests.is_between_messages();
+        poll
+    }
+}
+
+impl AsyncRead for Channel {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let channel = self.get_mut();
+        let start = buffer.filled().len();
+        loop {
+            let poll = Pin::new(&mut channel.stream).poll_read(context, buffer);
+            let bytes = &mut buffer.filled_mut()[start..];
+            let traffic = &mut channel.traffic;
+            traffic.read_backlog = !bytes.is_empty();
+            if bytes.is_empty() {
+                return poll;
+            }
+            traffic.progress += bytes.len() as u64;
+            (traffic.heard_at, traffic.unanswered_bytes) = (Some(Instant::now()), 0);
+            if !channel.is_hiding && !traffic.session.has_hidden_replies() {
+                let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
+                channel
+                    .replies
+                    .feed(bytes, SessionState::reply_prefix, report);
+                return poll;
+            }
+            let kept = channel.keep_visible(bytes)?;
+            buffer.set_filled(start + kept);
+            // A read that gives nothing would mean the end of the stream.
+            if kept > 0 {
+                return poll;
+            }
+        }
+    }
+}
+
+/// Takes the first message, with its tag and length, if all of it is there.
+#[inline]
+pub fn next_message(incoming: &mut BytesMut) -> Option<Bytes> {
+    let length = message_length(incoming).filter(|&length| length <= incoming.len())?;
+    Some(incoming.split_to(length).freeze())
+}

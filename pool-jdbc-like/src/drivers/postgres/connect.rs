@@ -1,0 +1,306 @@
+//! Reaching a server: hosts, sockets, TLS and the login.
+
+use std::error::Error as _;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU8;
+use std::time::Duration;
+
+use socket2::SockRef;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+use tokio_postgres::error::{DbError, SqlState};
+use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
+use tokio_postgres::{CancelToken, Config};
+
+use super::channel::Stream;
+use super::connection::AsyncPostgresConnection;
+use super::error::grade;
+use super::pump::Pump;
+use super::require_auth::ForbiddenMethod;
+use super::tap::{Negotiated, Tap, Wire};
+use super::target::{Host, Target, Wanted};
+use super::tls::SslMode;
+use crate::drivers::socket::{SocketGuard, explain_tls, grade_io};
+use crate::session::{BoxFuture, Cancel, FactoryError, Result, Settings, ask, is_replica};
+use crate::sql::Grade;
+use crate::sql::postgres::SSL_REQUEST;
+
+/// How long after the query timeout the server's own error may take to arrive.
+const VERDICT_ALLOWANCE: Duration = Duration::from_secs(1);
+
+/// What a data source's results would otherwise take from the server's defaults. Sent with the login,
+/// they outlast any reset, and a pooler keeps them for each client.
+const PORTABLE_SETTINGS: [(&str, &str); 2] = [("TimeZone", "UTC"), ("DateStyle", "ISO, MDY")];
+
+/// PgBouncer gives every error the code 08P01, also when it is only full or its server is down, so
+/// only the words tell a refusal.
+const POOLER_REFUSALS: [&str; 6] = [
+    "login rejected",
+    "no such database",
+    "no such user",
+    "not allowed",
+    "SSL required",
+    "unsupported startup parameter",
+];
+
+/// Tries the hosts in turn, as libpq does.
+pub async fn connect(
+    target: &Arc<Target>,
+    settings: &Arc<Settings>,
+) -> Result<AsyncPostgresConnection> {
+    let mut login = target.login.clone();
+    if let Some(credentials) = settings.fresh_credentials().await? {
+        login.user(credentials.user());
+        login.password(credentials.password().expose());
+    }
+    let mut hosts = target.hosts.clone();
+    if target.shuffle_hosts {
+        fastrand::shuffle(&mut hosts);
+    }
+    let rounds: &[_] = match target.wanted {
+        Wanted::PreferStandby => &[Wanted::Standby, Wanted::Any],
+        Wanted::PreferPrimary => &[Wanted::ReadWrite, Wanted::Any],
+        wanted => &[wanted],
+    };
+    let mut failure: Option<FactoryError> = None;
+    for turn in 0..rounds.len() * hosts.len() {
+        let (wanted, host) = (rounds[turn / hosts.len()], &hosts[turn % hosts.len()]);
+        let attempt = async {
+            let mut connection = Route::find(target, settings, host)
+                .await?
+                .log_in(&login)
+                .await?;
+            check_role(&mut connection, wanted).await?;
+            Ok(connection)
+        };
+        let error = match settings.within_connect_timeout(attempt).await {
+            Ok(connection) => return Ok(connection),
+            Err(error) => error.context(format_args!("could not connect to {host}")),
+        };
+        if error.is_permanent() && server_error(&error).is_some() {
+            return Err(error);
+        }
+        failure = Some(match failure {
+            Some(earlier) => error.after(&earlier),
+            None => error,
+        });
+    }
+    Err(failure.expect("a target has a host"))
+}
+
+async fn check_role(connection: &mut AsyncPostgresConnection, wanted: Wanted) -> Result<()> {
+    let is_wanted = match wanted {
+        Wanted::Any | Wanted::PreferStandby | Wanted::PreferPrimary => true,
+        Wanted::ReadWrite => !is_replica(connection).await?,
+        Wanted::ReadOnly => is_replica(connection).await?,
+        Wanted::Primary | Wanted::Standby => {
+            let is_standby = ask(connection, "SELECT pg_catalog.pg_is_in_recovery()").await?;
+            is_standby == (wanted == Wanted::Standby)
+        }
+    };
+    let unwanted = || FactoryError::transient("the server does not match target_session_attrs");
+    is_wanted.then_some(()).ok_or_else(unwanted)
+}
+
+/// Finds the failures of a login that would only recur, although they look like a lost connection.
+fn grade_login(error: tokio_postgres::Error) -> FactoryError {
+    let is_refused_by_pooler = error.as_db_error().is_some_and(|refusal| {
+        let words = refusal.message();
+        *refusal.code() == SqlState::PROTOCOL_VIOLATION
+            && (words.ends_with("authentication failed")
+                || POOLER_REFUSALS.iter().any(|start| words.starts_with(start)))
+    });
+    let io_error = error
+        .source()
+        .and_then(|it| it.downcast_ref::<std::io::Error>());
+    let is_forbidden = io_error
+        .and_then(|it| it.get_ref())
+        .is_some_and(|it| it.is::<ForbiddenMethod>());
+    match explain_tls(&error) {
+        Some(explained) => explained.caused_by(error),
+        None if is_refused_by_pooler || is_forbidden => FactoryError::wrap(Grade::Permanent, error),
+        None => grade(error),
+    }
+}
+
+fn server_error(error: &FactoryError) -> Option<&DbError> {
+    let driver_error: &tokio_postgres::Error = error.source()?.downcast_ref()?;
+    driver_error.as_db_error()
+}
+
+/// The way to one server, kept so that a cancel request reaches the same one.
+#[derive(Clone)]
+struct Route {
+    target: Arc<Target>,
+    settings: Arc<Settings>,
+    host: Host,
+    /// Empty for a Unix socket. After the first connection, only the address that answered.
+    addresses: Vec<SocketAddr>,
+    encrypt: bool,
+}
+
+impl Route {
+    async fn find(target: &Arc<Target>, settings: &Arc<Settings>, host: &Host) -> Result<Self> {
+        let mut addresses: Vec<_> = match host.address {
+            Some(address) => vec![(address, host.port).into()],
+            None if host.is_unix() => Vec::new(),
+            None => {
+                let found = lookup_host((&*host.name, host.port)).await;
+                found.map_err(grade_io)?.collect()
+            }
+        };
+        if target.shuffle_hosts {
+            fastrand::shuffle(&mut addresses);
+        }
+        Ok(Self {
+            target: Arc::clone(target),
+            settings: Arc::clone(settings),
+            host: host.clone(),
+            addresses,
+            encrypt: target.ssl_mode >= SslMode::Prefer && !host.is_unix(),
+        })
+    }
+
+    /// `prefer` and `allow` try the other way if the server's rules refuse the first. A failure of
+    /// TLS is no such reason, because libpq may well encrypt where rustls cannot.
+    async fn log_in(mut self, login: &Config) -> Result<AsyncPostgresConnection> {
+        let first = self.try_log_in(login).await;
+        let Err(error) = &first else { return first };
+        let is_refused = server_error(error).is_some_and(|refusal| {
+            // PgBouncer has no code of its own for this.
+            *refusal.code() == SqlState::INVALID_AUTHORIZATION_SPECIFICATION
+                || refusal.message() == "SSL required"
+        });
+        let has_other_way = match self.target.ssl_mode {
+            SslMode::Allow => is_refused && !self.host.is_unix(),
+            SslMode::Prefer => is_refused && self.encrypt,
+            _ => false,
+        };
+        if !has_other_way {
+            return first;
+        }
+        self.encrypt = !self.encrypt;
+        self.try_log_in(login)
+            .await
+            .map_err(|last| last.after(error))
+    }
+
+    async fn try_log_in(&mut self, login: &Config) -> Result<AsyncPostgresConnection> {
+        let (mut tap, socket) = self.open().await?;
+        tap.startup_parameters = self.settings.for_data_source.then(|| {
+            let unset = PORTABLE_SETTINGS
+                .iter()
+                .filter(|(name, _)| !self.target.sets(name));
+            unset
+                .map(|(name, value)| format!("{name}\0{value}\0"))
+                .collect()
+        });
+        let channel = Arc::clone(&tap.channel);
+        let (client, connection) = login
+            .connect_raw(tap, Negotiated)
+            .await
+            .map_err(grade_login)?;
+        let query_timeout = self.settings.query_timeout;
+        let max_silence = query_timeout.map(|limit| limit.saturating_add(VERDICT_ALLOWANCE));
+        let pump = Pump::start(connection, channel, socket, max_silence);
+        {
+            let state = &mut pump.traffic().session;
+            let cancel = CancelLine(self.clone(), client.cancel_token());
+            state.tracker.set_cancel(Arc::new(cancel));
+            if let Some(address) = pump.socket.peer() {
+                state
+                    .tracker
+                    .set_peer(address, state.process.unwrap_or(0).into());
+            }
+        }
+        Ok(AsyncPostgresConnection::new(
+            client,
+            pump,
+            &self.settings,
+            Arc::clone(&self.target.flusher),
+        ))
+    }
+
+    async fn open(&mut self) -> Result<(Tap, (SocketGuard, Arc<AtomicU8>))> {
+        let (stream, socket) = self.dial().await.map_err(grade_io)?;
+        let direct_reads = Arc::default();
+        let mut wire = Wire {
+            stream,
+            socket: socket.clone(),
+            direct_reads: Arc::clone(&direct_reads),
+        };
+        if self.encrypt && !self.target.direct_tls {
+            wire.write_all(&SSL_REQUEST).await.map_err(grade_io)?;
+            self.encrypt = match wire.read_u8().await.map_err(grade_io)? {
+                b'S' => true,
+                b'N' if self.target.ssl_mode < SslMode::Require => false,
+                b'N' => return Err(FactoryError::permanent("the server does not offer TLS")),
+                _ => return Err(FactoryError::fatal("the server failed before the login")),
+            };
+        }
+        let (mut stream, binding): (Box<dyn Stream>, _) = if self.encrypt {
+            let mut tls = self.target.tls.clone();
+            let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
+            let stream = tls
+                .connect(wire)
+                .await
+                .map_err(|error| match explain_tls(&error) {
+                    Some(explained) => explained.caused_by(error),
+                    None => grade_io(error),
+                })?;
+            let binding = stream.channel_binding();
+            (Box::new(stream), Some(binding))
+        } else {
+            (Box::new(wire), None)
+        };
+        if let Some(allowed) = &self.target.allowed_methods {
+            stream = allowed.enforce(stream);
+        }
+        Ok((Tap::new(stream, binding), (socket, direct_reads)))
+    }
+
+    async fn dial(&mut self) -> std::io::Result<(Box<dyn Stream>, SocketGuard)> {
+        #[cfg(unix)]
+        if self.host.is_unix() {
+            let path = format!("{}/.s.PGSQL.{}", self.host.name, self.host.port);
+            let stream = tokio::net::UnixStream::connect(path).await?;
+            let socket = SocketGuard::new(&SockRef::from(&stream), &self.settings)?;
+            return Ok((Box::new(stream), socket));
+        }
+        let stream = self.dial_tcp().await?;
+        stream.set_nodelay(true)?;
+        self.addresses = vec![stream.peer_addr()?];
+        let socket = SocketGuard::new(&SockRef::from(&stream), &self.settings)?;
+        Ok((Box::new(stream), socket))
+    }
+
+    /// A name's addresses share the timeout, so that a silent one leaves time for the others.
+    async fn dial_tcp(&self) -> std::io::Result<TcpStream> {
+        let mut last = Err(std::io::ErrorKind::AddrNotAvailable.into());
+        for address in &self.addresses {
+            let share = self.settings.connect_timeout / self.addresses.len() as u32;
+            let attempt = timeout(share, TcpStream::connect(address)).await;
+            last = attempt.unwrap_or_else(|elapsed| Err(elapsed.into()));
+            if last.is_ok() {
+                break;
+            }
+        }
+        last
+    }
+}
+
+struct CancelLine(Route, CancelToken);
+
+impl Cancel for CancelLine {
+    fn cancel(&self) -> BoxFuture<'_, Result<()>> {
+        let Self(route, token) = self;
+        Box::pin(route.settings.within_connect_timeout(async move {
+            let (mut tap, _socket) = route.clone().open().await?;
+            // As libpq does. PgBouncer drops a request whose sender has left, and 1.18 crashes.
+            tap.lingers = true;
+            token.cancel_query_raw(tap, Negotiated).await.map_err(grade)
+        }))
+    }
+}

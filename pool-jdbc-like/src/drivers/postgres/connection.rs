@@ -1,0 +1,208 @@
+//! What an async borrower gets.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio_postgres::error::SqlState;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Client, Error, Notification, Row, Statement, Transaction};
+
+use super::flusher::Flusher;
+use super::prepare::Preparer;
+use super::pump::Pump;
+use crate::backend::lru::Cache;
+use crate::session::{CancelToken, Settings};
+use crate::sql::postgres::scope::{Scope, reads_the_clock};
+
+/// What an `AsyncPostgresFactory` lends. It dereferences to tokio-postgres's [`Client`], and
+/// observes everything that is done through it.
+pub struct AsyncPostgresConnection {
+    /// Dropped before the pump, which then says goodbye to the server.
+    pub(super) client: Client,
+    pub(super) shared: Shared,
+    pub(super) settings: Arc<Settings>,
+    pub(super) preparer: Preparer,
+    pub(super) flusher: Arc<Flusher>,
+}
+
+/// What a transaction needs while it has the client.
+pub(super) struct Shared {
+    pub pump: Pump,
+    /// Each with the scope that it was prepared in.
+    pub cache: Mutex<Cache<(Statement, Scope)>>,
+}
+
+impl AsyncPostgresConnection {
+    pub(super) fn new(
+        client: Client,
+        pump: Pump,
+        settings: &Arc<Settings>,
+        flusher: Arc<Flusher>,
+    ) -> Self {
+        let cache = Mutex::new(Cache::new(settings.statement_cache_size));
+        Self {
+            client,
+            shared: Shared { pump, cache },
+            preparer: Preparer::default(),
+            flusher,
+            settings: Arc::clone(settings),
+        }
+    }
+
+    /// Prepares a statement, unless it is among this connection's most recently used. The cache
+    /// survives resets. A statement is prepared again after the server has reported one as stale, and
+    /// under other settings than it was prepared in.
+    ///
+    /// # Errors
+    ///
+    /// The driver's, here and in the other methods.
+    pub async fn prepare_cached(&self, sql: &str) -> Result<Statement, Error> {
+        self.shared.prepare_cached(&self.client, sql).await
+    }
+
+    /// [`Client::query`] on a cached statement. Outside a transaction, a statement that a schema
+    /// change has made stale is prepared again: the server refuses it before it runs.
+    pub async fn query_cached(
+        &self,
+        sql: &str,
+        params: &[&(dyn ToSql + Sync)],
+    ) -> Result<Vec<Row>, Error> {
+        let statement = self.prepare_cached(sql).await?;
+        match self.client.query(&statement, params).await {
+            Err(stale) if is_stale_plan(&stale) => match self.prepare_cached(sql).await {
+                Ok(fresh) => self.client.query(&fresh, params).await,
+                Err(_) => Err(stale),
+            },
+            outcome => outcome,
+        }
+    }
+
+    /// [`Client::transaction`], with access to the statement cache.
+    pub async fn transaction(&mut self) -> Result<AsyncPostgresTransaction<'_>, Error> {
+        Ok(AsyncPostgresTransaction {
+            native: self.client.transaction().await?,
+            shared: &self.shared,
+        })
+    }
+
+    /// The notifications that arrive from now until this loan ends, after a `LISTEN`. A second call
+    /// ends the first receiver.
+    pub fn notifications(&self) -> UnboundedReceiver<Notification> {
+        let (sender, receiver) = unbounded_channel();
+        self.shared.pump.set_listener(Some(sender));
+        receiver
+    }
+
+    /// A way to cancel this loan's queries. Use it instead of the driver's own token, which does
+    /// not know the way to the server.
+    pub fn cancel_token(&self) -> CancelToken {
+        self.shared.pump.traffic().session.tracker.cancel_token()
+    }
+
+    /// Has the session reset when this loan ends.
+    pub fn mark_dirty(&self) {
+        self.shared.pump.traffic().session.tracker.mark_dirty();
+    }
+}
+
+/// A statement's own body can raise the same error, but then it comes with a context.
+fn is_stale_plan(error: &Error) -> bool {
+    error.as_db_error().is_some_and(|error| {
+        *error.code() == SqlState::FEATURE_NOT_SUPPORTED
+            && error.routine() == Some("RevalidateCachedQuery")
+            && error.where_().is_none()
+    })
+}
+
+impl Shared {
+    async fn prepare_cached(&self, client: &Client, sql: &str) -> Result<Statement, Error> {
+        let scope = self.pump.traffic().session.scope.current();
+        if let cache = &mut *self.cache.lock()
+            && cache.touch(sql)
+            && cache.latest().1 == scope
+        {
+            return Ok(cache.latest().0.clone());
+        }
+        let statement = client.prepare(sql).await?;
+        if !reads_the_clock(sql) {
+            self.cache
+                .lock()
+                .insert(sql.into(), (statement.clone(), scope));
+        }
+        Ok(statement)
+    }
+}
+
+impl Deref for AsyncPostgresConnection {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.client
+    }
+}
+
+impl DerefMut for AsyncPostgresConnection {
+    fn deref_mut(&mut self) -> &mut Client {
+        &mut self.client
+    }
+}
+
+impl fmt::Debug for AsyncPostgresConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AsyncPostgresConnection")
+    }
+}
+
+/// A transaction, rolled back if it is dropped. It dereferences to tokio-postgres's [`Transaction`].
+pub struct AsyncPostgresTransaction<'a> {
+    pub(super) native: Transaction<'a>,
+    pub(super) shared: &'a Shared,
+}
+
+impl AsyncPostgresTransaction<'_> {
+    /// [`AsyncPostgresConnection::prepare_cached`].
+    pub async fn prepare_cached(&self, sql: &str) -> Result<Statement, Error> {
+        self.shared.prepare_cached(self.native.client(), sql).await
+    }
+
+    /// [`Transaction::transaction`]: a savepoint.
+    pub async fn transaction(&mut self) -> Result<AsyncPostgresTransaction<'_>, Error> {
+        Ok(AsyncPostgresTransaction {
+            native: self.native.transaction().await?,
+            shared: self.shared,
+        })
+    }
+
+    /// [`Transaction::commit`].
+    pub async fn commit(self) -> Result<(), Error> {
+        self.native.commit().await
+    }
+
+    /// [`Transaction::rollback`].
+    pub async fn rollback(self) -> Result<(), Error> {
+        self.native.rollback().await
+    }
+}
+
+impl<'a> Deref for AsyncPostgresTransaction<'a> {
+    type Target = Transaction<'a>;
+
+    fn deref(&self) -> &Transaction<'a> {
+        &self.native
+    }
+}
+
+impl<'a> DerefMut for AsyncPostgresTransaction<'a> {
+    fn deref_mut(&mut self) -> &mut Transaction<'a> {
+        &mut self.native
+    }
+}
+
+impl fmt::Debug for AsyncPostgresTransaction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AsyncPostgresTransaction")
+    }
+}

@@ -1,0 +1,76 @@
+//! PostgreSQL's errors, as a data source's or a factory's.
+
+use std::error::Error as _;
+
+use futures_util::FutureExt;
+use pool_core::BoxError;
+use tokio_postgres::config::SslMode;
+use tokio_postgres::error::{DbError, Severity};
+use tokio_postgres::{Config, NoTls};
+
+use super::framing::frame;
+use crate::backend::row::postgres::malformed;
+use crate::backend::{Error, ErrorKind};
+use crate::session::FactoryError;
+use crate::sql::{Grade, postgres};
+
+#[cold]
+pub fn lost(reason: impl Into<BoxError>) -> Error {
+    Error::wrap(ErrorKind::ConnectionLost, reason)
+}
+
+/// From the body of an ErrorResponse. An error's source is the driver's own, which only the driver can make: so
+/// it gets the message as the answer to a login in memory.
+#[cold]
+pub fn refusal(body: &[u8]) -> Error {
+    let message = frame(b'E', body);
+    let mut config = Config::new();
+    config.user("").ssl_mode(SslMode::Disable);
+    let login = config.connect_raw(tokio::io::join(&message[..], Vec::new()), NoTls);
+    let error = login.now_or_never().and_then(Result::err);
+    error.map_or_else(malformed, translate)
+}
+
+/// Only the severity tells: class 08 may be about another connection, such as a foreign table's. A
+/// pooler sends the translated severity alone, and calls a lost server a violation of the protocol.
+pub fn ends_session(error: &DbError) -> bool {
+    match error.parsed_severity() {
+        Some(severity) => matches!(severity, Severity::Fatal | Severity::Panic),
+        None => error.severity() == "FATAL" || error.code().code().starts_with("08"),
+    }
+}
+
+#[cold]
+pub fn translate(error: tokio_postgres::Error) -> Error {
+    let Some(reply) = error.as_db_error() else {
+        let cause = error.source();
+        let kind = match is_disconnection(&error) {
+            true => ErrorKind::ConnectionLost,
+            false => ErrorKind::Database,
+        };
+        let message = cause.map_or(error.to_string(), |cause| format!("{error}: {cause}"));
+        return Error::new(kind, message).caused_by(error);
+    };
+    let state = reply.code().code();
+    let kind = match ErrorKind::from_postgres(state) {
+        ErrorKind::Database if ends_session(reply) => ErrorKind::ConnectionLost,
+        kind => kind,
+    };
+    // Without the detail, which quotes the row.
+    let translated = Error::new(kind, reply.message()).with_sql_state(state);
+    translated.caused_by(error)
+}
+
+/// Grades the failure of a login or of one of the pool's own statements.
+pub fn grade(error: tokio_postgres::Error) -> FactoryError {
+    let grade = match error.code() {
+        Some(state) => postgres::grade(state.code()),
+        None if is_disconnection(&error) => Grade::Fatal,
+        None => Grade::Permanent,
+    };
+    FactoryError::wrap(grade, error)
+}
+
+fn is_disconnection(error: &tokio_postgres::Error) -> bool {
+    error.is_closed() || error.source().is_some_and(|it| it.is::<std::io::Error>())
+}

@@ -1,0 +1,140 @@
+//! One request of a data source, and its reply.
+
+use std::future::poll_fn;
+use std::task::{Context, Poll, ready};
+
+use bytes::{Bytes, BytesMut};
+
+use super::channel::next_message;
+use super::connection::AsyncPostgresConnection;
+use super::error::{lost, refusal, translate};
+use super::framing::HEADER;
+use super::pump::Pump;
+use super::request::Request;
+use crate::backend::{Error, ErrorKind, Result};
+
+pub const BIND_COMPLETE: u8 = b'2';
+pub const COMMAND_COMPLETE: u8 = b'C';
+pub const DATA_ROW: u8 = b'D';
+pub const NO_DATA: u8 = b'n';
+pub const PARAMETER_DESCRIPTION: u8 = b't';
+pub const ROW_DESCRIPTION: u8 = b'T';
+
+/// The caller's own task does the I/O. If it is dropped early, the driver's task finishes it.
+pub struct Exchange<'c> {
+    /// `None` after its end.
+    pump: Option<&'c Pump>,
+    incoming: BytesMut,
+    /// What has been read ahead.
+    held: std::vec::IntoIter<Bytes>,
+    failure: Option<Error>,
+}
+
+impl AsyncPostgresConnection {
+    /// Waits until the server has answered everything, so that the session's state is known.
+    #[inline]
+    pub(super) async fn quiesce(&self) -> Result<()> {
+        let pump = &self.shared.pump;
+        pump.flush().map_err(lost)?;
+        while !pump.channel.lock().is_quiet() {
+            Box::pin(self.client.check_connection())
+                .await
+                .map_err(translate)?;
+            pump.flush().map_err(lost)?;
+        }
+        Ok(())
+    }
+
+    /// Starts an exchange, once the driver is done with the channel.
+    pub(super) async fn send(&self, request: Request) -> Result<Exchange<'_>> {
+        let pump = &self.shared.pump;
+        let request = request.finish();
+        loop {
+            {
+                let mut channel = pump.channel.lock();
+                if channel.is_quiet() {
+                    return Ok(Exchange {
+                        pump: Some(pump),
+                        incoming: channel.start_exchange(self.preparer.with_closes(request)),
+                        held: Default::default(),
+                        failure: None,
+                    });
+                }
+            }
+            self.quiesce().await?;
+        }
+    }
+}
+
+impl Exchange<'_> {
+    /// The reply's next message. An error comes last, once the session's new state is known.
+    pub async fn next(&mut self) -> Result<Option<Bytes>> {
+        poll_fn(|context| self.poll_next(context)).await
+    }
+
+    #[inline]
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
+        while let Some(pump) = self.pump {
+            let Some(message) = next_message(&mut self.incoming) else {
+                let polled = pump
+                    .channel
+                    .lock()
+                    .poll_exchange(context, &mut self.incoming);
+                if let Err(error) = ready!(polled) {
+                    let reason = self.end(false).map_or_else(lost, |()| lost(error));
+                    self.failure.get_or_insert(reason);
+                }
+                continue;
+            };
+            match message[0] {
+                // ReadyForQuery
+                b'Z' => _ = self.end(true),
+                b'E' => self.failure = Some(refusal(&message[HEADER..])),
+                // A notification or a notice
+                b'A' | b'N' => pump.channel.lock().forward(&message),
+                // ParameterStatus, which the session has seen
+                b'S' => {}
+                // CopyOutResponse
+                b'H' => {
+                    let message = "COPY TO STDOUT needs the native connection's `copy_out`";
+                    self.end(false).ok();
+                    self.failure = Some(Error::new(ErrorKind::Misuse, message));
+                }
+                _ => return Poll::Ready(Ok(Some(message))),
+            }
+        }
+        Poll::Ready(self.failure.take().map_or(Ok(self.held.next()), Err))
+    }
+
+    /// Takes the rest of the reply into memory, which frees the connection for another request.
+    pub async fn read_ahead(&mut self) -> Result<()> {
+        let mut messages = Vec::new();
+        while let Some(message) = self.next().await? {
+            messages.push(message);
+        }
+        self.held = messages.into_iter();
+        Ok(())
+    }
+
+    /// Reads up to the first message with this tag.
+    pub async fn skip_to(&mut self, tag: u8) -> Result<()> {
+        while self.next().await?.is_some_and(|message| message[0] != tag) {}
+        Ok(())
+    }
+
+    /// Fails if the connection has ended.
+    fn end(&mut self, is_answered: bool) -> crate::session::Result<()> {
+        let Some(pump) = self.pump.take() else {
+            return Ok(());
+        };
+        let incoming = std::mem::take(&mut self.incoming);
+        pump.channel.lock().end_exchange(incoming, is_answered);
+        pump.flush()
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        self.end(false).ok();
+    }
+}

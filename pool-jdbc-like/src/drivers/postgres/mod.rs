@@ -1,0 +1,71 @@
+//! PostgreSQL, through tokio-postgres.
+//!
+//! Borrowers use the driver's own `Client`. The driver hides the session's state, so a `tap` between
+//! it and the socket shows every message to its `state`, which keeps track.
+//!
+//! A data source needs more than the driver's API has: typed parameters, a format for each column,
+//! and a check in the same request as a statement. So it writes its own `request`s, and takes turns
+//! with the driver on their common `channel`.
+
+mod backend;
+mod blocking;
+mod channel;
+mod cleanup;
+mod connect;
+mod connection;
+mod error;
+mod exchange;
+mod flusher;
+mod framing;
+mod jdbc;
+mod parameters;
+mod plan;
+mod prepare;
+mod pump;
+mod request;
+mod require_auth;
+mod row;
+mod schema_check;
+mod session;
+mod silence;
+mod state;
+mod tap;
+mod target;
+mod tls;
+mod types;
+mod values;
+mod verifier;
+
+pub use self::blocking::{PostgresConnection, PostgresTransaction};
+pub use self::connection::{AsyncPostgresConnection, AsyncPostgresTransaction};
+pub use self::target::Target;
+use crate::session::ServerFactory;
+
+/// Lends blocking PostgreSQL connections.
+///
+/// ```no_run
+/// use pool_core::{Pool, PoolConfig};
+/// use pool_jdbc_like::PostgresFactory;
+///
+/// let factory = PostgresFactory::new("postgres://app:secret@localhost/shop")?;
+/// let pool = Pool::new(factory, PoolConfig::default())?;
+/// let rows = pool.get()?.query_cached("SELECT name FROM item WHERE id = $1", &[&7])?;
+/// # Ok::<(), pool_core::BoxError>(())
+/// ```
+pub type PostgresFactory = ServerFactory<PostgresConnection>;
+
+/// Lends async PostgreSQL connections.
+///
+/// ```no_run
+/// use pool_core::{AsyncPool, PoolConfig};
+/// use pool_jdbc_like::AsyncPostgresFactory;
+///
+/// # async fn example() -> Result<(), pool_core::BoxError> {
+/// let factory = AsyncPostgresFactory::new("postgres://app:secret@localhost/shop")?;
+/// let pool = AsyncPool::new(factory, PoolConfig::default()).await?;
+/// let connection = pool.get().await?;
+/// let find = connection.prepare_cached("SELECT name FROM item WHERE id = $1").await?;
+/// let name: String = connection.query_one(&find, &[&7]).await?.get(0);
+/// # Ok(()) }
+/// ```
+pub type AsyncPostgresFactory = ServerFactory<AsyncPostgresConnection>;

@@ -1,0 +1,379 @@
+//! Which type each parameter is declared as, so that it acts as a literal of its value would.
+//!
+//! Text is left to the server, as a quoted literal is. So is a value that goes straight into a
+//! column: one statement then serves every value, and one that the column would change is refused.
+
+use std::collections::HashMap;
+use std::error::Error as _;
+use std::fmt::Write;
+
+use postgres_protocol::Oid;
+use smallvec::SmallVec;
+use tokio_postgres::error::ErrorPosition;
+use tokio_postgres::types::Type;
+
+use super::types::TypeInfo;
+use super::values::{Param, encode};
+use crate::backend::{Error, Result, Value};
+use crate::sql::{Lexemes, Placeholder, Placeholders, Role, Syntax, Token};
+
+/// Leaves a parameter's type to the server.
+const INFER: Oid = 0;
+
+/// Their arguments have any type, so the server infers none. This only saves it saying so.
+const TAKE_ANYTHING: &str = "concat concat_ws format num_nulls num_nonnulls json_build_object \
+    json_build_array jsonb_build_object jsonb_build_array";
+
+/// Where a parameter stands, as far as its type depends on that.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place {
+    Stored,
+    Compared,
+    Operand,
+    /// In these two, text is `text`.
+    NullTest,
+    Untyped,
+    Other,
+}
+
+impl Place {
+    fn of(sql: &str, placeholder: &Placeholder) -> Self {
+        let function = Token::Word(sql[placeholder.partner.clone()].as_bytes());
+        match placeholder.role {
+            Role::Stored => Self::Stored,
+            Role::Equated | Role::Compared | Role::Listed => Self::Compared,
+            Role::Operand => Self::Operand,
+            Role::NullTest => Self::NullTest,
+            Role::Argument if function.is(TAKE_ANYTHING) => Self::Untyped,
+            _ => Self::Other,
+        }
+    }
+
+    /// The type of this value's literal. That of text is `UNKNOWN`, and NULL's is `VOID`.
+    #[inline]
+    fn literal_type(self, value: &Value<'_>) -> Type {
+        match value {
+            Value::Null => Type::VOID,
+            Value::Text(_) | Value::Encoded(_) => Type::UNKNOWN,
+            Value::Bool(_) => Type::BOOL,
+            Value::Int(int) if i32::try_from(*int).is_ok() => Type::INT4,
+            Value::Int(_) => Type::INT8,
+            Value::BigInt(_) | Value::Decimal(_) => Type::NUMERIC,
+            Value::Float(_) => Type::FLOAT8,
+            Value::Bytes(_) => Type::BYTEA,
+            Value::Date(_) => Type::DATE,
+            Value::Time(_) => Type::TIME,
+            Value::Timestamp(..) | Value::TimestampLocal(..) => Type::TIMESTAMP,
+            Value::TimestampUtc(..) => Type::TIMESTAMPTZ,
+            Value::Uuid(_) => Type::UUID,
+            // Only `jsonb` has most operators, and only `json` keeps a document's text.
+            Value::Json(_) if matches!(self, Self::Compared | Self::Operand) => Type::JSONB,
+            Value::Json(_) => Type::JSON,
+        }
+    }
+}
+
+/// Whether a column of this type makes something else of the value's literal than of its text.
+#[inline]
+fn needs_cast(value: &Value<'_>, column: &Type) -> bool {
+    match value {
+        Value::Float(_) => is_string(column) || *column == Type::NUMERIC,
+        Value::Bool(_)
+        | Value::Date(_)
+        | Value::Time(_)
+        | Value::Timestamp(..)
+        | Value::TimestampUtc(..)
+        | Value::TimestampLocal(..) => is_string(column),
+        _ => false,
+    }
+}
+
+#[inline]
+fn is_string(ty: &Type) -> bool {
+    matches!(*ty, Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME)
+}
+
+/// Whether a value means the same as this type, where the server refuses its literal's type.
+fn may_become(literal: &Type, ty: &Type) -> bool {
+    match *literal {
+        Type::INT4 | Type::INT8 => matches!(*ty, Type::INT2 | Type::INT4 | Type::BOOL),
+        Type::FLOAT8 => matches!(*ty, Type::NUMERIC | Type::FLOAT4),
+        Type::TIMESTAMP | Type::TIMESTAMPTZ => matches!(*ty, Type::DATE | Type::TIMESTAMP),
+        Type::UUID => is_string(ty),
+        Type::JSON | Type::JSONB => is_string(ty) || matches!(*ty, Type::JSON | Type::JSONB),
+        _ => false,
+    }
+}
+
+/// What to declare instead of each literal's type.
+type Fallback = fn(&Type) -> Option<Oid>;
+
+/// They are tried in turn, while the server refuses the types.
+const FALLBACKS: &[Fallback] = &[
+    |literal| (*literal == Type::JSON).then(|| Type::JSONB.oid()),
+    // An `i64` is no `smallint`, for one.
+    |_| Some(INFER),
+    // Nor is an array of small ones a `bigint[]`.
+    |literal| (*literal == Type::INT4).then(|| Type::INT8.oid()),
+];
+
+/// After this many refusals of single expressions, all parameters fall back together. Each refusal
+/// takes time in proportion to the statement.
+const MAX_REFUSALS: usize = 16;
+
+/// One parameter of a prepared statement.
+struct Slot {
+    /// Which of the borrower's values it takes.
+    index: usize,
+    place: Place,
+    literal: Type,
+    declared: Oid,
+    /// What the server has made of that.
+    oid: Oid,
+    ty: Option<TypeInfo>,
+    /// How many of the [`FALLBACKS`] it has had.
+    fallbacks: usize,
+}
+
+impl Slot {
+    #[inline]
+    fn fits(&self, value: &Value<'_>) -> bool {
+        match (self.place, &self.ty) {
+            // There its type could change nothing, so one plan serves with and without NULLs.
+            (Place::Stored | Place::Compared | Place::NullTest, _) if *value == Value::Null => true,
+            _ if *value == Value::Null && self.is_inferred() && !self.is_typed() => true,
+            (Place::Stored, Some(column)) if self.is_inferred() => !needs_cast(value, &column.base),
+            _ => self.place.literal_type(value) == self.literal,
+        }
+    }
+
+    /// Declares the next type that there is to try, and says whether there was one.
+    fn fall_back(&mut self) -> bool {
+        while let Some(fallback) = FALLBACKS.get(self.fallbacks).filter(|_| self.is_typed()) {
+            self.fallbacks += 1;
+            if let Some(declared) = fallback(&self.literal).filter(|&it| it != self.declared) {
+                self.declared = declared;
+                return true;
+            }
+        }
+        false
+    }
+
+    fn is_inferred(&self) -> bool {
+        self.declared == INFER
+    }
+
+    /// The literal `NULL` is written in its place.
+    fn is_null(&self) -> bool {
+        self.literal == Type::VOID && self.place != Place::Stored
+    }
+
+    /// Whether its value has a type of its own, which it may give up if the server refuses that.
+    fn is_typed(&self) -> bool {
+        self.place != Place::Stored && !matches!(self.literal, Type::VOID | Type::UNKNOWN)
+    }
+}
+
+/// A statement's parameters, while their types are agreed with the server and afterwards.
+pub struct Slots {
+    list: Vec<Slot>,
+    /// How many values the borrower gives.
+    count: usize,
+    refusals: usize,
+}
+
+impl Slots {
+    /// With the statement in the server's spelling.
+    ///
+    /// A `$1` that stands in several places becomes several parameters, since each literal would get
+    /// a type of its own. Like places share one, so that `GROUP BY` finds its expression again.
+    pub fn new(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> (Self, String) {
+        let (mut list, mut numbers) = (Vec::new(), HashMap::new());
+        let text = placeholders.rewrite(sql, |text, it| {
+            let place = Place::of(sql, it);
+            let literal = place.literal_type(&params[it.index]);
+            let declared = match (place, &literal) {
+                (Place::Stored, _) => INFER,
+                (_, &Type::VOID) | (Place::NullTest | Place::Untyped, &Type::UNKNOWN) => {
+                    Type::TEXT.oid()
+                }
+                (_, &Type::UNKNOWN) => INFER,
+                _ => literal.oid(),
+            };
+            let slot = Slot {
+                index: it.index,
+                place,
+                literal,
+                declared,
+                oid: declared,
+                ty: None,
+                fallbacks: 0,
+            };
+            let is_null = slot.is_null();
+            let partner = sql[it.partner.clone()].to_ascii_lowercase();
+            let key = (
+                it.index,
+                place,
+                partner,
+                (place == Place::Stored).then_some(it.span.start),
+            );
+            let number = *numbers.entry(key).or_insert_with(|| {
+                list.push(slot);
+                list.len()
+            });
+            match is_null {
+                true => text.push_str("(NULL)"),
+                false => _ = write!(text, "${number}"),
+            }
+        });
+        let (count, refusals) = (params.len(), 0);
+        (
+            Self {
+                list,
+                count,
+                refusals,
+            },
+            text,
+        )
+    }
+
+    pub fn declared(&self) -> impl Iterator<Item = Oid> {
+        self.list.iter().map(|slot| slot.declared)
+    }
+
+    pub fn described(&self) -> impl Iterator<Item = Oid> {
+        self.list.iter().map(|slot| slot.oid)
+    }
+
+    /// Whether the server chose any of the types, from the schema as it was then.
+    pub fn has_inferred(&self) -> bool {
+        self.list.iter().any(Slot::is_inferred)
+    }
+
+    #[inline]
+    pub fn fit(&self, params: &[Value<'_>]) -> bool {
+        self.count == params.len() && self.list.iter().all(|slot| slot.fits(&params[slot.index]))
+    }
+
+    /// After the server has refused the types. Says whether there are others to try.
+    pub fn adjust(&mut self, error: &Error, text: &str, syntax: Syntax) -> bool {
+        match error.sql_state() {
+            // It could not infer a type for the parameter that it names.
+            Some("42P18" | "42P08") => {
+                let message = error.to_string();
+                let number = message
+                    .split(['$', ' '])
+                    .find_map(|word| word.parse::<usize>().ok());
+                let slot = number.and_then(|number| self.list.get_mut(number.checked_sub(1)?));
+                let Some(slot) = slot.filter(|slot| slot.is_inferred()) else {
+                    return false;
+                };
+                slot.declared = match slot.literal {
+                    Type::VOID | Type::UNKNOWN => Type::TEXT.oid(),
+                    ref literal => literal.oid(),
+                };
+                true
+            }
+            // No function, operator or cast takes them.
+            Some("42883" | "42725" | "42804" | "42846") => {
+                self.refusals += 1;
+                let lexemes = Lexemes::new(text, syntax);
+                let expression = position(error, text)
+                    .filter(|_| self.refusals <= MAX_REFUSALS)
+                    .map(|offset| lexemes.expression_at(offset));
+                let mut is_in_it = vec![false; self.list.len()];
+                for it in Placeholders::find(text, &lexemes, syntax.database).list {
+                    is_in_it[it.index] |= expression
+                        .as_ref()
+                        .is_none_or(|span| span.contains(&it.span.start));
+                }
+                // Its operands may come from elsewhere, as from a subquery.
+                let has_suspects = self
+                    .list
+                    .iter()
+                    .zip(&is_in_it)
+                    .any(|(slot, &it)| it && slot.is_typed());
+                let suspects = self
+                    .list
+                    .iter_mut()
+                    .zip(is_in_it)
+                    .filter(|it| it.1 || !has_suspects);
+                suspects
+                    .filter_map(|(slot, _)| slot.fall_back().then_some(()))
+                    .count()
+                    > 0
+            }
+            _ => false,
+        }
+    }
+
+    /// Takes the types that the server describes. Says whether they will do, or else declares others.
+    pub fn accept(&mut self, described: Vec<(Oid, TypeInfo)>, params: &[Value<'_>]) -> bool {
+        let mut will_do = true;
+        for (slot, (oid, ty)) in self.list.iter_mut().zip(described) {
+            let is_wrong = match slot.place {
+                _ if !slot.is_inferred() => false,
+                Place::Stored => needs_cast(&params[slot.index], &ty.base),
+                _ => {
+                    slot.is_typed()
+                        && ty.base != slot.literal
+                        && !may_become(&slot.literal, &ty.base)
+                }
+            };
+            if is_wrong {
+                (slot.declared, will_do) = (slot.literal.oid(), false);
+            }
+            (slot.oid, slot.ty) = (oid, Some(ty));
+        }
+        will_do
+    }
+
+    #[inline]
+    pub fn encode<'a>(
+        &self,
+        params: &'a [Value<'a>],
+        is_in_utc: impl Fn() -> bool,
+    ) -> Result<SmallVec<[Param<'a>; 8]>> {
+        let mut encoded = SmallVec::with_capacity(params.len());
+        for (at, ty) in self
+            .list
+            .iter()
+            .filter_map(|slot| Some((slot.index, slot.ty.as_ref()?)))
+        {
+            let value = &params[at];
+            let Some(param) = encode(value, &ty.base, &is_in_utc) else {
+                return Err(misfit(at, value, ty, is_in_utc()));
+            };
+            encoded.push(param);
+        }
+        Ok(encoded)
+    }
+}
+
+/// The offset in the text at which the server's error points.
+fn position(error: &Error, text: &str) -> Option<usize> {
+    let source: &tokio_postgres::Error = error.source()?.downcast_ref()?;
+    let &ErrorPosition::Original(position) = source.as_db_error()?.position()? else {
+        return None;
+    };
+    Some(
+        text.char_indices()
+            .nth(position.checked_sub(1)? as usize)?
+            .0,
+    )
+}
+
+#[cold]
+fn misfit(at: usize, value: &Value<'_>, ty: &TypeInfo, is_in_utc: bool) -> Error {
+    let advice = match value {
+        Value::TimestampUtc(..) if !is_in_utc => {
+            " in a session whose time zone is not UTC: bind a type without a zone"
+        }
+        _ => "",
+    };
+    let (noun, name) = (value.noun(), &ty.name);
+    Error::parameter(
+        at,
+        format_args!("the value is {noun} that does not fit {name}{advice}"),
+    )
+}

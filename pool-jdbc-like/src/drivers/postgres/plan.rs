@@ -1,0 +1,148 @@
+//! What a connection remembers about one text: a plan for each set of parameter types.
+
+use std::sync::Arc;
+
+use super::parameters::Slots;
+use super::prepare::Named;
+use super::request::{Request, UNNAMED};
+use super::row::Layout;
+use super::schema_check::SchemaCheck;
+use crate::backend::{Result, Value};
+use crate::sql::postgres::scope::{Scope, reads_the_clock};
+use crate::sql::{Lexeme, Lexemes, Placeholders, Syntax};
+
+/// The most plans of one text. One with six optional values can have as many.
+const MAX_PLANS: usize = 64;
+/// After a stale plan has failed a transaction, the text is prepared for each run until this many
+/// in a row have agreed. Its meaning may change out of sight, as when a function sets the search path.
+const RUNS_TO_TRUST: u32 = 100;
+
+/// What follows from a text alone.
+pub struct Shape {
+    pub syntax: Syntax,
+    pub placeholders: Placeholders,
+    pub reuse: Reuse,
+}
+
+/// How far a plan is good for another run.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reuse {
+    /// The server analyses it each time that it runs.
+    Always,
+    /// While its schema check holds.
+    Checked,
+    /// The same, but its text is sent again each time.
+    Reparsed,
+    Never,
+}
+
+impl Shape {
+    /// Without parameters, a `?` is an operator.
+    pub fn new(sql: &str, syntax: Syntax, has_params: bool) -> Self {
+        const QUERIES: &str = "select insert update delete merge with values table";
+        const COMMANDS: &str = "begin start commit end rollback abort savepoint release set reset \
+                                show lock notify listen unlisten truncate";
+
+        let lexemes = Lexemes::new(sql, syntax);
+        let mut placeholders = Placeholders::find(sql, &lexemes, syntax.database);
+        if !has_params {
+            (placeholders.list, placeholders.count) = (Vec::new(), 0);
+        }
+        let verb = lexemes.first().copied().unwrap_or(Lexeme::NONE);
+        let reuse = match () {
+            () if verb.is(COMMANDS) => Reuse::Always,
+            () if !verb.is(QUERIES) && !verb.is_symbol("(") => Reuse::Never,
+            () if reads_the_clock(sql) => Reuse::Reparsed,
+            () => Reuse::Checked,
+        };
+        Self {
+            syntax,
+            placeholders,
+            reuse,
+        }
+    }
+}
+
+pub struct Plan {
+    /// `None` if `text` goes with each run.
+    pub name: Option<Named>,
+    pub text: String,
+    pub slots: Slots,
+    pub layout: Arc<Layout>,
+    pub check: Option<SchemaCheck>,
+    pub scope: Scope,
+    pub is_reusable: bool,
+}
+
+impl Plan {
+    /// Has the server parse it again, unless it has a name.
+    #[inline]
+    pub fn write_text(&self, request: &mut Request) -> Result<()> {
+        match self.name {
+            Some(_) => Ok(()),
+            None => request.parse(UNNAMED, &self.text, self.slots.described()),
+        }
+    }
+
+    fn agrees_with(&self, other: &Self) -> bool {
+        self.layout.fields == other.layout.fields && self.check == other.check
+    }
+}
+
+#[derive(Default)]
+pub struct Plans {
+    /// The most recently used comes last.
+    list: Vec<Plan>,
+    /// How many more runs have to agree before a plan is used again.
+    distrust: u32,
+}
+
+impl Plans {
+    pub fn is_trusted(&self) -> bool {
+        self.distrust == 0
+    }
+
+    /// Makes the plan for these values the latest, if there is one.
+    #[inline]
+    pub fn find(&mut self, params: &[Value<'_>], scope: Scope) -> bool {
+        let serves =
+            |plan: &Plan| plan.is_reusable && plan.scope == scope && plan.slots.fit(params);
+        let found = self.list.iter().rposition(serves);
+        found.map(|at| self.list[at..].rotate_left(1)).is_some()
+    }
+
+    #[inline]
+    pub fn latest(&mut self) -> &mut Plan {
+        self.list.last_mut().expect("a plan was found or added")
+    }
+
+    pub fn latest_is_named(&self) -> bool {
+        self.list.last().is_some_and(|plan| plan.name.is_some())
+    }
+
+    /// The heavier its text, the fewer plans a statement keeps.
+    pub fn add(&mut self, plan: Plan, weight: usize) {
+        if !self.is_trusted() {
+            let agrees = self.list.last().is_some_and(|last| last.agrees_with(&plan));
+            self.distrust = if agrees {
+                self.distrust - 1
+            } else {
+                RUNS_TO_TRUST
+            };
+        }
+        self.list
+            .retain(|old| old.is_reusable && old.scope.may_return(plan.scope));
+        if self.list.len() >= (crate::backend::lru::LARGE / weight.max(1)).clamp(1, MAX_PLANS) {
+            self.list.remove(0);
+        }
+        self.list.push(plan);
+    }
+
+    pub fn clear(&mut self) {
+        self.list.clear();
+    }
+
+    pub fn distrust(&mut self) {
+        self.distrust = RUNS_TO_TRUST;
+    }
+}

@@ -1,0 +1,198 @@
+//! Driving the half of tokio-postgres that does the I/O.
+
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio::task::AbortHandle;
+use tokio_postgres::{AsyncMessage, Connection, Notification};
+
+use super::channel::{Channel, Traffic};
+use super::error::refusal;
+use super::silence::{Silence, Verdict};
+use super::tap::Tap;
+use crate::backend::{Error, ErrorKind};
+use crate::drivers::socket::SocketGuard;
+use crate::session::{FactoryError, Result, SILENT, Watchdog};
+
+/// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
+const DIRECT_READS: u8 = 8;
+
+/// A task moves the bytes, as usual. But a request may still be in the driver's queue, where the tap
+/// cannot see it, so the pool can also take a turn itself.
+pub struct Pump {
+    engine: Arc<Mutex<Engine>>,
+    pub channel: Arc<Mutex<Channel>>,
+    direct_reads: Arc<AtomicU8>,
+    task: AbortHandle,
+    pub socket: SocketGuard,
+}
+
+struct Engine {
+    /// `None` once it has ended.
+    connection: Option<Connection<Tap, Tap>>,
+    /// The task's, so that a turn taken for it leaves it subscribed to the socket.
+    waker: Waker,
+    listener: Option<UnboundedSender<Notification>>,
+    failure: Option<FactoryError>,
+    silence: Silence,
+}
+
+impl Pump {
+    /// `max_silence` is how long a reply can take under the query timeout.
+    pub fn start(
+        connection: Connection<Tap, Tap>,
+        channel: Arc<Mutex<Channel>>,
+        (socket, direct_reads): (SocketGuard, Arc<AtomicU8>),
+        max_silence: Option<Duration>,
+    ) -> Self {
+        // The server's own error always crosses a Unix socket.
+        let max_silence = max_silence.filter(|_| socket.peer().is_some());
+        let engine = Arc::new(Mutex::new(Engine {
+            connection: Some(connection),
+            waker: Waker::noop().clone(),
+            listener: None,
+            failure: None,
+            silence: Silence::new(&socket, max_silence),
+        }));
+        channel.lock().has_timeout = max_silence.is_some();
+        let task =
+            tokio::spawn(run(Running(Arc::clone(&engine)), Arc::clone(&channel))).abort_handle();
+        Self {
+            engine,
+            channel,
+            direct_reads,
+            task,
+            socket,
+        }
+    }
+
+    pub fn watch(&self, watchdog: Watchdog) {
+        let mut engine = self.engine.lock();
+        engine.silence.watch(watchdog);
+        engine.waker.wake_by_ref();
+    }
+
+    pub fn traffic(&self) -> MappedMutexGuard<'_, Traffic> {
+        MutexGuard::map(self.channel.lock(), |channel| &mut channel.traffic)
+    }
+
+    /// Sends what is queued, and fails if the connection has ended. Does not wait.
+    pub fn flush(&self) -> Result<()> {
+        self.take_turn(0)
+    }
+
+    /// The same, and also reads whatever has reached the socket.
+    pub fn catch_up(&self) -> Result<()> {
+        self.take_turn(DIRECT_READS)
+    }
+
+    /// The server's own error, if it ended the connection with one while no request was there to get it.
+    #[cold]
+    pub fn explain(&self, error: Error) -> Error {
+        match &self.traffic().session.fatal {
+            Some(body) if error.kind() == ErrorKind::ConnectionLost => refusal(body),
+            _ => error,
+        }
+    }
+
+    pub fn set_listener(&self, listener: Option<UnboundedSender<Notification>>) {
+        self.engine.lock().listener = listener;
+    }
+
+    fn take_turn(&self, direct_reads: u8) -> Result<()> {
+        let mut engine = self.engine.lock();
+        self.direct_reads.store(direct_reads, Relaxed);
+        engine.turn();
+        self.direct_reads.store(0, Relaxed);
+        let traffic = self.traffic();
+        if let Some(body) = &traffic.session.fatal {
+            return Err(FactoryError::closed().caused_by(refusal(body).to_string()));
+        }
+        match engine.connection {
+            Some(_) => Ok(()),
+            None => Err(engine.failure.take().unwrap_or_else(FactoryError::closed)),
+        }
+    }
+}
+
+impl Drop for Pump {
+    fn drop(&mut self) {
+        // With the client gone, this says goodbye.
+        self.engine.lock().turn();
+        self.task.abort();
+    }
+}
+
+impl Engine {
+    fn turn(&mut self) {
+        while let Some(connection) = &mut self.connection {
+            match connection.poll_message(&mut Context::from_waker(&self.waker)) {
+                Poll::Pending => return,
+                Poll::Ready(Some(Ok(message))) => self.deliver(message),
+                Poll::Ready(Some(Err(error))) => self.end(FactoryError::fatal("").caused_by(error)),
+                Poll::Ready(None) => self.end(FactoryError::closed()),
+            }
+        }
+    }
+
+    fn deliver(&self, message: AsyncMessage) {
+        match (message, &self.listener) {
+            (AsyncMessage::Notification(notification), Some(listener)) => {
+                listener.send(notification).ok();
+            }
+            (AsyncMessage::Notice(notice), _) => {
+                let (severity, words) = (notice.severity(), notice.message());
+                tracing::debug!(severity, words, "notice from PostgreSQL");
+            }
+            _ => {}
+        }
+    }
+
+    /// Dropping the connection fails the requests that wait on it.
+    fn end(&mut self, failure: FactoryError) {
+        if self.connection.take().is_some() {
+            self.failure = Some(failure);
+            self.listener = None;
+        }
+    }
+}
+
+/// Ends the connection with its task, as when the runtime shuts down.
+struct Running(Arc<Mutex<Engine>>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let failure = FactoryError::transient("the connection's runtime has shut down");
+        self.0.lock().end(failure);
+    }
+}
+
+async fn run(running: Running, channel: Arc<Mutex<Channel>>) {
+    poll_fn(|context| {
+        let mut engine = running.0.lock();
+        engine.waker.clone_from(context.waker());
+        engine.turn();
+        let verdict = engine.silence.poll(context, &channel.lock().traffic);
+        match verdict {
+            Poll::Pending => {}
+            Poll::Ready(Verdict::TimedOut) => {
+                engine.end(FactoryError::fatal("no answer within query_timeout"));
+            }
+            Poll::Ready(Verdict::Silent) => {
+                channel.lock().fail(SILENT);
+                engine.turn();
+                engine.end(FactoryError::fatal(SILENT));
+            }
+        }
+        match engine.connection {
+            Some(_) => Poll::Pending,
+            None => Poll::Ready(()),
+        }
+    })
+    .await;
+}

@@ -1,0 +1,70 @@
+//! A result's columns, and the format in which to ask for each.
+
+use std::sync::Arc;
+
+use postgres_protocol::Oid;
+use postgres_protocol::message::backend::Message;
+use tokio_postgres::fallible_iterator::FallibleIterator;
+use tokio_postgres::types::Type;
+
+use super::request::BINARY;
+use super::types::Types;
+use crate::backend::row::postgres::{RowFormat, malformed};
+use crate::backend::{Column, Result};
+
+/// The name and the type of each column of a result.
+#[derive(Default, PartialEq)]
+pub struct Fields(pub Vec<(String, Oid)>);
+
+impl Fields {
+    /// From a RowDescription, or from NoData.
+    pub fn read(message: &[u8]) -> Result<Self> {
+        let Ok(Some(Message::RowDescription(body))) = Message::parse(&mut message.into()) else {
+            return Ok(Self::default());
+        };
+        let fields = body
+            .fields()
+            .map(|it| Ok((it.name().into(), it.type_oid())));
+        fields.collect().map(Self).map_err(|_| malformed())
+    }
+
+    pub fn types(&self) -> impl Iterator<Item = Oid> {
+        self.0.iter().map(|&(_, oid)| oid)
+    }
+}
+
+/// How to ask for a result's columns, and how to read them.
+pub struct Layout {
+    pub fields: Fields,
+    pub formats: Box<[i16]>,
+    pub row: Arc<RowFormat>,
+}
+
+impl Layout {
+    pub fn new(fields: Fields, known: &Types) -> Arc<Self> {
+        let infos: Vec<_> = fields.types().map(|oid| known.get(oid)).collect();
+        let columns = fields
+            .0
+            .iter()
+            .zip(&infos)
+            .map(|((name, _), ty)| Column::new(name, &ty.name));
+        let read_as = infos.iter().map(|ty| {
+            if ty.has_binary {
+                ty.base.clone()
+            } else {
+                Type::TEXT
+            }
+        });
+        Arc::new(Self {
+            row: Arc::new(RowFormat {
+                columns: Arc::new(columns.collect()),
+                types: read_as.collect(),
+            }),
+            formats: match infos.iter().all(|ty| ty.has_binary) {
+                true => BINARY.into(),
+                false => infos.iter().map(|ty| ty.has_binary.into()).collect(),
+            },
+            fields,
+        })
+    }
+}

@@ -1,0 +1,444 @@
+//! A session's state, deduced from the messages in both directions.
+
+use std::collections::{HashMap, VecDeque};
+
+use bytes::BytesMut;
+
+use super::cleanup::{Cleanup, Sequences, Wipe};
+use super::framing::frame;
+use crate::backend::{TransactionEnds, TransactionState};
+use crate::session::{StatementNames, Tracker};
+use crate::sql::postgres::scope::ScopeTracker;
+use crate::sql::postgres::{Classified, classify};
+use crate::sql::{Database, Dirt, Footprint, ResetCause, Syntax};
+
+/// Enough for two names of PostgreSQL's greatest length.
+const NAMES: usize = 256;
+
+#[derive(Default)]
+pub struct SessionState {
+    /// What the server has yet to answer with ReadyForQuery, oldest first.
+    unanswered: VecDeque<Request>,
+    /// The messages since the last Sync.
+    unsynced: Request,
+    pub transaction: TransactionState,
+    dirt: Dirt,
+    /// The prepared statements, each classified once, when it was parsed.
+    statements: HashMap<Vec<u8>, Prepared>,
+    /// How many of the driver's statements have never been bound.
+    pub unused_statements: usize,
+    pub tracker: Tracker,
+    pub cleanup: Cleanup,
+    /// The session may have a time limit that is too short for a wipe.
+    limits_time: bool,
+    /// In this loan, a request may rightly take longer than the query timeout.
+    pub may_outlast_limit: bool,
+    /// The settings that the server has reported as changed, each with its clean value.
+    changed: HashMap<Vec<u8>, Option<Vec<u8>>>,
+    settings: HashMap<Vec<u8>, Vec<u8>>,
+    /// The server waits for the client's COPY data.
+    pub copying_in: bool,
+    /// The process that a cancel request would name.
+    pub process: Option<u32>,
+    pub scope: ScopeTracker,
+    pub endings: TransactionEnds,
+    /// The body of an error that ends the connection.
+    pub fatal: Option<Box<[u8]>>,
+}
+
+struct Prepared {
+    found: Classified,
+    statement: StatementNames,
+    is_unused: bool,
+}
+
+#[derive(Default)]
+struct Request {
+    /// The driver's statement that it prepares, until the server has accepted that.
+    parses: Option<Vec<u8>>,
+    /// False for a lone Close or Sync, which the driver sends whenever a statement is dropped.
+    has_work: bool,
+    may_begin: bool,
+    may_end: bool,
+    has_failed: bool,
+    is_simple: bool,
+    /// It is not all queries and writes. `VACUUM` and `BEGIN` mind what has run in their transaction.
+    needs_own_transaction: bool,
+    /// How many statements of a wipe go ahead of it and are still unanswered.
+    hidden_statements: usize,
+    /// It is nothing but a wipe, so its ReadyForQuery is hidden too.
+    is_hidden: bool,
+    /// Its wipe ends a `LISTEN`, so until then any notification is an earlier borrower's.
+    ends_listening: bool,
+}
+
+impl Request {
+    fn hides_reply(&self) -> bool {
+        self.hidden_statements > 0 || self.is_hidden
+    }
+}
+
+impl SessionState {
+    pub fn is_running(&self) -> bool {
+        self.unsynced.has_work || self.unanswered.iter().any(|request| request.has_work)
+    }
+
+    pub fn awaits_reply(&self) -> bool {
+        self.unanswered.iter().any(|request| !request.is_hidden) && !self.copying_in
+    }
+
+    pub fn dirt(&self) -> Dirt {
+        self.dirt
+            .with(ResetCause::Transaction, self.in_transaction())
+            .with(ResetCause::Variable, !self.changed.is_empty())
+    }
+
+    /// The latest value of a setting that the server reports.
+    pub fn setting(&self, name: &str) -> &[u8] {
+        self.settings
+            .get(name.as_bytes())
+            .map_or(b"", |value| value)
+    }
+
+    pub fn syntax(&self) -> Syntax {
+        Syntax {
+            database: Database::Postgres,
+            backslash_escapes: self.setting("standard_conforming_strings") == b"off",
+        }
+    }
+
+    pub fn is_in_utc(&self) -> bool {
+        matches!(self.setting("TimeZone"), b"UTC" | b"Etc/UTC" | b"GMT")
+    }
+
+    fn in_transaction(&self) -> bool {
+        self.transaction != TransactionState::Idle
+    }
+
+    pub fn accept_state(&mut self) {
+        (self.dirt, self.limits_time) = (Dirt::NONE, false);
+        self.changed.clear();
+    }
+
+    /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
+    pub fn wipe_ahead(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
+        let code = self.tracker.stored_code.catalog.as_ref();
+        let may_have_prepared =
+            dirt.has(ResetCause::Unclassified) && code.is_some_and(|it| it.hides_prepares());
+        if self.limits_time || may_have_prepared || !self.cleanup.plan(dirt) {
+            return false;
+        }
+        // The server reports a setting only if it differs from the last report, so a wipe and a
+        // statement that undoes it must not share their ReadyForQuery.
+        if !self.changed.is_empty() {
+            self.wipe_now(out);
+        }
+        // The next borrower's statements are prepared for the settings that they will meet.
+        for (name, clean) in std::mem::take(&mut self.changed) {
+            self.on_setting((&name, &clean.unwrap_or_default()));
+        }
+        self.accept_state();
+        self.scope.accept();
+        true
+    }
+
+    /// Appends the wipe that is owed, as a request of its own.
+    pub fn wipe_now(&mut self, out: &mut BytesMut) {
+        self.unsynced.ends_listening = self.owes_everything();
+        self.unsynced.hidden_statements = self.cleanup.write(Sequences::Keep, out);
+        self.unsynced.is_hidden = true;
+        out.extend_from_slice(&frame(b'S', &[]));
+        self.sync();
+    }
+
+    pub fn owes_everything(&self) -> bool {
+        self.cleanup.owed == Some(Wipe::Everything)
+    }
+
+    /// Whether a clean-up may have to go ahead of the next request.
+    #[inline]
+    pub fn owes_cleanup(&self) -> bool {
+        self.cleanup.owed.is_some() || self.owes_sequences()
+    }
+
+    fn owes_sequences(&self) -> bool {
+        self.cleanup.owes_sequences()
+            && self.transaction != TransactionState::Failed
+            && !self.is_running()
+    }
+
+    /// Appends to `out` what has to go ahead of the requests that `observe` shows to the session.
+    pub fn clean_ahead(&mut self, out: &mut BytesMut, observe: impl FnOnce(&mut Self)) {
+        let (first, owes_sequences) = (self.unanswered.len(), self.owes_sequences());
+        observe(self);
+        let is_spared =
+            (self.tracker.stored_code.catalog.as_ref()).is_none_or(|code| code.spares_sequences());
+        let sequences = match self.unanswered.get(first) {
+            _ if !owes_sequences || is_spared => Sequences::Keep,
+            _ if self.in_transaction() => Sequences::Discard,
+            Some(request) if !request.needs_own_transaction => Sequences::Discard,
+            _ => Sequences::DiscardApart,
+        };
+        let ends_listening = self.owes_everything();
+        let statements = self.cleanup.write(sequences, out);
+        let request = self.unanswered.get_mut(first).unwrap_or(&mut self.unsynced);
+        request.hidden_statements += statements;
+        request.ends_listening |= ends_listening;
+    }
+
+    /// Whether a wipe's reply, or a notification for the last borrower, may still come.
+    #[inline]
+    pub fn has_hidden_replies(&self) -> bool {
+        // No wipe is sent behind work, so a long pipeline need not be looked through.
+        let mut requests = self.unanswered.iter().chain([&self.unsynced]);
+        let first = requests.find(|it| it.hides_reply() || it.has_work);
+        self.owes_everything() || first.is_some_and(Request::hides_reply)
+    }
+
+    /// Whether the server's next message, which has this tag, is one of those.
+    pub fn hides(&self, tag: u8) -> bool {
+        let request = self.unanswered.front().unwrap_or(&self.unsynced);
+        match tag {
+            b'S' => false,
+            b'A' => self.owes_everything() || request.ends_listening && request.hides_reply(),
+            _ => request.hides_reply(),
+        }
+    }
+
+    /// How much of a client's message [`on_request`](Self::on_request) reads.
+    pub fn request_prefix(tag: u8) -> usize {
+        match tag {
+            b'Q' | b'P' => usize::MAX,
+            b'B' | b'C' => NAMES,
+            _ => 0,
+        }
+    }
+
+    pub fn on_request(&mut self, tag: u8, body: &[u8]) {
+        let (first, second) = two_strings(body);
+        match tag {
+            // Query
+            b'Q' => {
+                let (found, mut statement) = self.read(first);
+                let stored = self.tracker.stored_code.look_up(&mut statement);
+                self.start(found, stored);
+                (self.unsynced.is_simple, self.unsynced.needs_own_transaction) = (true, true);
+                self.sync();
+            }
+            // Parse
+            b'P' => {
+                self.unsynced.has_work = true;
+                // The driver names its statements `s0`, `s1` and so on, and prepares one at a time.
+                let ((found, statement), is_unused) = (self.read(second), first.starts_with(b"s"));
+                self.unsynced.parses = is_unused.then(|| first.into());
+                self.unused_statements += usize::from(is_unused);
+                let prepared = Prepared {
+                    found,
+                    statement,
+                    is_unused,
+                };
+                self.statements.insert(first.into(), prepared);
+            }
+            // Bind
+            b'B' => {
+                let note = |it: &mut Prepared| {
+                    self.unused_statements -= usize::from(std::mem::take(&mut it.is_unused));
+                    (
+                        it.found,
+                        self.tracker.stored_code.look_up(&mut it.statement),
+                    )
+                };
+                let (found, stored) = self
+                    .statements
+                    .get_mut(second)
+                    .map(note)
+                    .unwrap_or_default();
+                self.start(found, stored);
+            }
+            // Close
+            b'C' => {
+                if let [b'S', name @ ..] = first {
+                    self.forget(name);
+                }
+            }
+            b'S' => self.sync(),
+            // CopyDone and CopyFail
+            b'c' | b'f' => (self.copying_in, self.unsynced.has_work) = (false, true),
+            // The start-up, a password and Terminate
+            0 | b'p' | b'X' => {}
+            _ => self.unsynced.has_work = true,
+        }
+    }
+
+    /// How much of a server's message [`on_reply`](Self::on_reply) reads.
+    pub fn reply_prefix(tag: u8) -> usize {
+        match tag {
+            b'Z' | b'E' | b'S' | b'K' => 64 * 1024,
+            b'C' => b"ROLLBACK".len(),
+            _ => 0,
+        }
+    }
+
+    pub fn on_reply(&mut self, tag: u8, body: &[u8]) {
+        match tag {
+            _ if self.hides(tag) => self.on_hidden_reply(tag, body),
+            // ReadyForQuery
+            b'Z' => {
+                let request = self.unanswered.pop_front().unwrap_or_default();
+                request
+                    .parses
+                    .iter()
+                    .for_each(|refused| self.forget(refused));
+                let had_transaction = self.in_transaction() || request.may_begin;
+                self.transaction = match body {
+                    b"I" => TransactionState::Idle,
+                    b"T" => TransactionState::Open,
+                    _ => TransactionState::Failed,
+                };
+                self.copying_in = false;
+                if !self.in_transaction() {
+                    self.endings.rolled_back |= request.has_failed && had_transaction;
+                    self.scope.leave_transaction();
+                    if !self.is_running() {
+                        self.tracker.stored_code.note_idle();
+                    }
+                }
+            }
+            // ParseComplete
+            b'1' => (self.unanswered.front_mut().unwrap_or(&mut self.unsynced)).parses = None,
+            b'C' => self.on_completion(body),
+            // CopyInResponse. The server ignores the Sync that was sent with the COPY.
+            b'G' => {
+                self.unanswered.pop_front_if(|request| !request.is_simple);
+                self.copying_in = self.unanswered.is_empty();
+                self.unsynced.has_work |= self.copying_in;
+            }
+            // BackendKeyData
+            b'K' => self.process = body.first_chunk().copied().map(u32::from_be_bytes),
+            b'E' => self.on_error(body),
+            b'S' => self.on_setting(two_strings(body)),
+            _ => {}
+        }
+    }
+
+    fn on_hidden_reply(&mut self, tag: u8, body: &[u8]) {
+        let request = self.unanswered.front_mut().unwrap_or(&mut self.unsynced);
+        match tag {
+            b'C' => request.hidden_statements -= 1,
+            b'Z' => _ = self.unanswered.pop_front(),
+            // A row names a statement that dynamic SQL has prepared.
+            b'D' => self.note_hidden_prepare(),
+            b'E' => self.fatal = Some(body.into()),
+            _ => {}
+        }
+    }
+
+    pub fn note_hidden_prepare(&mut self) {
+        self.dirt |= ResetCause::PreparedStatement;
+        if let Some(code) = &self.tracker.stored_code.catalog {
+            code.note_hidden_prepare();
+        }
+    }
+
+    fn forget(&mut self, name: &[u8]) {
+        let was_unused = self.statements.remove(name).is_some_and(|it| it.is_unused);
+        self.unused_statements -= usize::from(was_unused);
+    }
+
+    fn read(&self, sql: &[u8]) -> (Classified, StatementNames) {
+        let found = classify(sql);
+        let Some(code) = &self.tracker.stored_code.catalog else {
+            return (found, StatementNames::default());
+        };
+        if found.reads_sequence {
+            code.note_last_id_reader();
+        }
+        (found, StatementNames::new(sql, Database::Postgres))
+    }
+
+    fn start(&mut self, found: Classified, stored: Footprint) {
+        self.dirt |= found.dirt | stored.dirt;
+        self.limits_time |= found.may_limit_time;
+        self.may_outlast_limit |= found.may_outlast_limit || self.dirt.touches_session();
+        self.cleanup.has_new_sequences |= found.uses_sequence || stored.generates_id;
+        if let Some(code) = self
+            .tracker
+            .stored_code
+            .catalog
+            .as_ref()
+            .filter(|_| stored.reads_last_id)
+        {
+            code.note_last_id_reader();
+        }
+        self.scope.apply(found.change, found.dirt);
+        self.unsynced.may_end |= found.may_end;
+        self.unsynced.needs_own_transaction |= !found.is_query_or_write;
+        self.unsynced.has_work = true;
+        self.unsynced.may_begin |= found.may_begin;
+    }
+
+    fn sync(&mut self) {
+        let request = std::mem::take(&mut self.unsynced);
+        self.unanswered.push_back(request);
+    }
+
+    /// Reads the start of a CommandComplete's tag.
+    fn on_completion(&mut self, tag: &[u8]) {
+        let may_end = self.unanswered.front().is_some_and(|it| it.may_end);
+        match tag {
+            b"COMMIT\0" => self.endings.committed = true,
+            // It is also the tag of `ROLLBACK TO`, and of a failed transaction's `COMMIT`.
+            b"ROLLBACK" => self.endings.rolled_back |= may_end,
+            // `PREPARE TRANSACTION` leaves the outcome to somebody else.
+            b"PREPARE " => (self.endings.committed, self.endings.rolled_back) = (true, true),
+            _ => return,
+        }
+        self.scope.revert();
+    }
+
+    fn on_error(&mut self, body: &[u8]) {
+        let field = |kind| {
+            let mut fields = body.split(|&byte| byte == 0);
+            let value = fields.find_map(|field| field.strip_prefix(&[kind]));
+            value.unwrap_or_default()
+        };
+        match (field(b'C'), field(b'V')) {
+            (_, b"FATAL" | b"PANIC") | ([b'0', b'8', ..] | [b'5', b'7', b'P', ..], b"") => {
+                self.fatal = Some(body.into());
+            }
+            (b"25006", _) => self.dirt |= ResetCause::RefusedWrite,
+            // "cached plan must not change result type"
+            (b"0A000", _) => self.scope.invalidate(),
+            // A statement was deallocated behind the driver's back.
+            (b"26000", _) => {
+                self.scope.lose_statements();
+                self.dirt |= ResetCause::Irreversible;
+            }
+            _ => {}
+        }
+        self.scope.revert();
+        // The caller hears of an error before ReadyForQuery arrives. Outside a transaction that
+        // message can bring no news, so a return need not wait for it.
+        let in_transaction = self.in_transaction();
+        if let Some(request) = self.unanswered.front_mut() {
+            request.has_failed = true;
+            request.has_work &= request.may_begin || in_transaction;
+        }
+    }
+
+    /// The server reports some settings whoever changes them. `SET LOCAL` reports twice.
+    fn on_setting(&mut self, (name, value): (&[u8], &[u8])) {
+        let previous = self.settings.insert(name.into(), value.into());
+        self.scope.report(name, previous.as_deref(), value);
+        let clean = self.changed.entry(name.into()).or_insert(previous);
+        if clean.as_deref() == Some(value) {
+            self.changed.remove(name);
+        }
+    }
+}
+
+fn two_strings(body: &[u8]) -> (&[u8], &[u8]) {
+    let mut strings = body.split(|&byte| byte == 0);
+    let mut next = || strings.next().unwrap_or_default();
+    (next(), next())
+}

@@ -1,0 +1,294 @@
+//! Where to connect, from a URL or from libpq's `name=value` form.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_postgres::Config;
+use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::flusher::Flusher;
+use super::require_auth::AllowedMethods;
+use super::tls::{SslMode, TlsOptions, minor_version};
+use crate::drivers::url::Url;
+use crate::session::{Result, Settings};
+
+/// `Tls` is the URL's options until their files have been read.
+pub struct Target<Tls = MakeRustlsConnect> {
+    pub hosts: Vec<Host>,
+    pub shuffle_hosts: bool,
+    pub wanted: Wanted,
+    /// Only what the login needs: the adapter makes the socket and does the TLS.
+    pub login: Config,
+    pub allowed_methods: Option<AllowedMethods>,
+    pub ssl_mode: SslMode,
+    pub direct_tls: bool,
+    pub tls: Tls,
+    /// Shared by the connections of this factory.
+    pub flusher: Arc<Flusher>,
+}
+
+#[derive(Clone)]
+pub struct Host {
+    /// A name, an address, or the folder of a Unix socket.
+    pub name: String,
+    /// Stands in for a lookup of the name.
+    pub address: Option<IpAddr>,
+    pub port: u16,
+}
+
+/// `target_session_attrs`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wanted {
+    Any,
+    ReadWrite,
+    ReadOnly,
+    Primary,
+    Standby,
+    PreferStandby,
+    PreferPrimary,
+}
+
+impl Target {
+    pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
+        let target = Self::check(text, settings)?;
+        Ok(Self {
+            tls: target.tls.load(target.ssl_mode)?,
+            flusher: target.flusher,
+            hosts: target.hosts,
+            shuffle_hosts: target.shuffle_hosts,
+            wanted: target.wanted,
+            login: target.login,
+            allowed_methods: target.allowed_methods,
+            ssl_mode: target.ssl_mode,
+            direct_tls: target.direct_tls,
+        })
+    }
+
+    /// Does all that needs no file.
+    pub fn check(text: &str, settings: &mut Settings) -> Result<Target<TlsOptions>> {
+        let mut url = match text.split_once(':') {
+            // An unset variable must not lead to the local server.
+            _ if text.trim().is_empty() => return Err(Url::invalid("it is empty")),
+            Some((scheme, _)) if !scheme.contains('=') => {
+                Url::parse(text, ["postgres", "postgresql"])?
+            }
+            _ => parse_pairs(text)?,
+        };
+        super::jdbc::translate(&mut url, settings)?;
+        url.move_login(settings);
+        let mut draft = Draft::new(&url, settings);
+        for parameter in &url.parameters {
+            let is_known = draft.apply(&parameter.name, &parameter.value, settings);
+            if !is_known.ok_or_else(|| parameter.bad_value())? {
+                return Err(parameter.unknown());
+            }
+        }
+        draft.finish(settings)
+    }
+
+    /// Whether the URL's `options` give this setting a value.
+    pub fn sets(&self, name: &str) -> bool {
+        let options = self.login.get_options().unwrap_or_default();
+        (options.to_ascii_lowercase()).contains(&format!("{}=", name.to_ascii_lowercase()))
+    }
+}
+
+#[derive(Default)]
+struct Draft {
+    names: Vec<String>,
+    addresses: Vec<IpAddr>,
+    ports: Vec<u16>,
+    shuffle_hosts: bool,
+    wanted: Option<Wanted>,
+    login: Config,
+    allowed_methods: Option<AllowedMethods>,
+    tls: TlsOptions,
+    direct_tls: bool,
+    no_keepalive: bool,
+}
+
+const DEFAULT_PORT: u16 = 5432;
+/// Where each system's usual build of libpq looks. Linux does not try `/tmp` too, because any user
+/// could put a socket there and be sent the password.
+const DEFAULT_HOST: &str = if cfg!(target_os = "linux") {
+    "/var/run/postgresql"
+} else if cfg!(unix) {
+    "/tmp"
+} else {
+    "localhost"
+};
+
+impl Draft {
+    fn new(url: &Url, settings: &Settings) -> Self {
+        let mut draft = Self::default();
+        for (name, port) in &url.hosts {
+            draft.names.push(name.clone());
+            draft.ports.push(port.unwrap_or(DEFAULT_PORT));
+        }
+        let login = &mut draft.login;
+        settings.username.as_ref().map(|user| login.user(user));
+        (settings.password.as_ref()).map(|secret| login.password(secret.expose()));
+        url.database.as_ref().map(|name| login.dbname(name));
+        draft
+    }
+
+    /// Says whether the name is known. `None` for a bad value.
+    fn apply(&mut self, name: &str, value: &str, settings: &mut Settings) -> Option<bool> {
+        // To libpq, zero means no limit or the system's default.
+        let positive = || value.parse::<u32>().ok().map(|n| (n > 0).then_some(n));
+        let seconds = || Some(positive()?.map(|n| Duration::from_secs(n.into())));
+        let either = |no, yes| (value == no || value == yes).then_some(value == yes);
+        match name {
+            "dbname" => _ = self.login.dbname(value),
+            "options" => _ = self.login.options(value),
+            "application_name" => _ = self.login.application_name(value),
+            "channel_binding" => {
+                self.login.channel_binding(match value {
+                    "disable" => ChannelBinding::Disable,
+                    "prefer" => ChannelBinding::Prefer,
+                    "require" => ChannelBinding::Require,
+                    _ => return None,
+                });
+            }
+            "host" => self.names = list(value)?,
+            "hostaddr" => self.addresses = list(value)?,
+            "port" => self.ports = list(value)?,
+            "load_balance_hosts" => self.shuffle_hosts = either("disable", "random")?,
+            "target_session_attrs" => {
+                self.wanted = Some(match value {
+                    "any" => Wanted::Any,
+                    "read-write" => Wanted::ReadWrite,
+                    "read-only" => Wanted::ReadOnly,
+                    "primary" => Wanted::Primary,
+                    "standby" => Wanted::Standby,
+                    "prefer-standby" => Wanted::PreferStandby,
+                    "prefer-primary" => Wanted::PreferPrimary,
+                    _ => return None,
+                });
+            }
+            "sslmode" => self.tls.mode = Some(SslMode::parse(value)?),
+            "sslrootcert" => self.tls.root = Some(value.into()),
+            "sslcert" => self.tls.certificate = Some(value.into()),
+            "sslkey" => self.tls.key = Some(value.into()),
+            "sslcertmode" => self.tls.withholds_certificate = either("allow", "disable")?,
+            "sslsni" => self.tls.withholds_name = either("1", "0")?,
+            "ssl_min_protocol_version" => self.tls.min_version = Some(minor_version(value)?),
+            "ssl_max_protocol_version" => self.tls.max_version = Some(minor_version(value)?),
+            "require_auth" => self.allowed_methods = Some(AllowedMethods::parse(value)?),
+            "sslnegotiation" => self.direct_tls = either("postgres", "direct")?,
+            "connect_timeout" => settings.connect_timeout = seconds()?.unwrap_or(Duration::MAX),
+            "keepalives" => self.no_keepalive = positive()?.is_none(),
+            "keepalives_idle" => settings.tcp_keepalive = seconds()?.or(settings.tcp_keepalive),
+            "keepalives_interval" => {
+                let interval = &mut settings.tcp_keepalive_interval;
+                *interval = seconds()?.unwrap_or(*interval);
+            }
+            "keepalives_count" | "keepalives_retries" => {
+                let retries = &mut settings.tcp_keepalive_retries;
+                *retries = positive()?.unwrap_or(*retries);
+            }
+            "tcp_user_timeout" => {
+                let millis = positive()?.map(|n| n.min(i32::MAX.unsigned_abs()));
+                settings.tcp_user_timeout = millis.map(|n| Duration::from_millis(n.into()));
+            }
+            _ => return Some(false),
+        }
+        Some(true)
+    }
+
+    fn finish(mut self, settings: &mut Settings) -> Result<Target<TlsOptions>> {
+        if self.names.is_empty() {
+            self.names = vec![String::new(); self.addresses.len().max(1)];
+        }
+        let count = self.names.len();
+        if ![0, count].contains(&self.addresses.len()) || ![0, 1, count].contains(&self.ports.len())
+        {
+            return Err(Url::invalid("host, hostaddr and port differ in length"));
+        }
+        let hosts = self.names.into_iter().enumerate().map(|(at, name)| Host {
+            name: match self.addresses.get(at) {
+                _ if !name.is_empty() => name,
+                Some(address) => address.to_string(),
+                None => DEFAULT_HOST.into(),
+            },
+            address: self.addresses.get(at).copied(),
+            port: *(self.ports.get(at).or(self.ports.first())).unwrap_or(&DEFAULT_PORT),
+        });
+        let ssl_mode = self.tls.check()?;
+        if self.direct_tls && ssl_mode < SslMode::Require {
+            return Err(Url::invalid("sslnegotiation=direct needs sslmode=require"));
+        }
+        if self.no_keepalive {
+            settings.tcp_keepalive = None;
+        }
+        // With these the driver hands the stream to `Negotiated` before it writes a byte.
+        self.login.ssl_mode(config::SslMode::Require);
+        self.login.ssl_negotiation(SslNegotiation::Direct);
+        Ok(Target {
+            hosts: hosts.collect(),
+            shuffle_hosts: self.shuffle_hosts,
+            wanted: self.wanted.unwrap_or(Wanted::Any),
+            login: self.login,
+            allowed_methods: self.allowed_methods,
+            ssl_mode,
+            direct_tls: self.direct_tls,
+            flusher: Arc::default(),
+            tls: self.tls,
+        })
+    }
+}
+
+fn list<T: std::str::FromStr>(value: &str) -> Option<Vec<T>> {
+    value.split(',').map(|item| item.parse().ok()).collect()
+}
+
+/// `host=db password='two words'`. A backslash escapes the next character.
+fn parse_pairs(text: &str) -> Result<Url> {
+    let mut url = Url::default();
+    let mut rest = text.trim_start();
+    while !rest.is_empty() {
+        let pair = rest.split_once('=').map(|(name, rest)| (name.trim(), rest));
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphabetic() || c == '_');
+        let (name, tail) = pair.filter(|(name, _)| is_name(name)).ok_or_else(|| {
+            Url::invalid("it must start with postgres:// or consist of name=value pairs")
+        })?;
+        let tail = tail.trim_start();
+        let is_quoted = tail.starts_with('\'');
+        let mut characters = tail[usize::from(is_quoted)..].chars();
+        let mut value = String::new();
+        loop {
+            match characters.next() {
+                Some('\\') => value.extend(characters.next()),
+                Some('\'') if is_quoted => break,
+                Some(character) if is_quoted || !character.is_whitespace() => value.push(character),
+                None if is_quoted => return Err(Url::invalid("a quote is not closed")),
+                _ => break,
+            }
+        }
+        url.add_parameter(name.into(), value, false);
+        rest = characters.as_str().trim_start();
+    }
+    Ok(url)
+}
+
+impl Host {
+    pub fn is_unix(&self) -> bool {
+        self.address.is_none() && self.name.starts_with('/')
+    }
+}
+
+impl fmt::Display for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.name, self.port)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
+        write!(f, "PostgreSQL at {}", hosts.join(", "))
+    }
+}

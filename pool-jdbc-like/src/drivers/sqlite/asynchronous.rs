@@ -1,0 +1,313 @@
+//! SQLite for async code: every call that may block runs on one of tokio's blocking threads.
+
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, panic};
+
+use futures_util::StreamExt;
+use futures_util::stream;
+use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter, PooledObjectFactory};
+use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, mpsc};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
+
+use super::activity::Activity;
+use super::backend::Plan;
+use super::{SqliteConnection, SqliteFactory};
+use crate::backend::row::sqlite::Flat;
+use crate::backend::{
+    Backend, CachedStatement, Columns, ParamSets, QueryResult, Result, RowStream,
+    TransactionStatus, Value,
+};
+use crate::session::ResetCounts;
+use crate::sql::{Database, ResetCause, TransactionOptions};
+
+/// An interruption between two statements is lost, so it is repeated.
+const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
+/// The most pages of a stream that cross between the threads at once.
+const MAX_PARCEL: usize = 16;
+
+type Turn = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
+
+/// The SQLite connection under an [`AsyncConnection`](crate::AsyncConnection).
+pub struct AsyncSqliteConnection {
+    /// A call holds the lock on its thread, so it outlives a dropped future and the next call waits
+    /// for it. `None` once it is destroyed.
+    shared: Arc<Mutex<Option<SqliteConnection>>>,
+    activity: Arc<Activity>,
+    /// The running part of an `execute_many`. Its values come back to be freed off its thread.
+    chunk: Option<JoinHandle<(Result<u64>, Vec<Value<'static>>)>>,
+}
+
+impl AsyncSqliteConnection {
+    /// Runs blocking code on the connection, off the runtime. It runs to its end even if the future
+    /// is dropped.
+    pub async fn call<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut SqliteConnection) -> T + Send + 'static,
+    ) -> T {
+        let (mut connection, activity) = (self.turn().await, Arc::clone(&self.activity));
+        let call = move || {
+            let _call = activity.begin_call();
+            work(&mut connection)
+        };
+        join(spawn_blocking(call)).await
+    }
+
+    async fn turn(&self) -> Turn {
+        let guard = Arc::clone(&self.shared).lock_owned().await;
+        OwnedMutexGuard::map(guard, |slot| slot.as_mut().expect("it is not destroyed"))
+    }
+
+    /// The thread works on a copy of the statement, which replaces the original.
+    async fn call_with<T: Send + 'static>(
+        &mut self,
+        cached: &mut CachedStatement<Plan>,
+        work: impl FnOnce(&SqliteConnection, &mut CachedStatement<Plan>) -> T + Send + 'static,
+    ) -> T {
+        let mut copy = cached.clone();
+        // If the copy is lost, the original must not vouch for columns that may have changed.
+        cached.plan.forget_columns();
+        let output;
+        (output, *cached) = self.call(|conn| (work(conn, &mut copy), copy)).await;
+        output
+    }
+
+    /// Gives a running call its grace, and then stops it.
+    async fn stop(&self, mut patience: Duration) {
+        while self.shared.try_lock().is_err() {
+            if timeout(patience, self.shared.lock()).await.is_err() {
+                self.activity.interrupt();
+            }
+            patience = INTERRUPT_INTERVAL;
+        }
+    }
+}
+
+async fn join<T>(task: JoinHandle<T>) -> T {
+    match task.await.map_err(|error| error.try_into_panic()) {
+        Ok(output) => output,
+        Err(Ok(payload)) => panic::resume_unwind(payload),
+        // The runtime is shutting down, and drops this task next.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+fn owned(values: &[Value<'_>]) -> Vec<Value<'static>> {
+    values.iter().cloned().map(Value::into_owned).collect()
+}
+
+impl Backend for AsyncSqliteConnection {
+    type Plan = Plan;
+
+    const MAX_SETS: usize = 4096;
+
+    fn database(&self) -> Database {
+        Database::Sqlite
+    }
+
+    async fn execute_batch(&mut self, sql: &str) -> Result<()> {
+        let sql = sql.to_owned();
+        self.call(move |conn| conn.run_script(&sql)).await
+    }
+
+    async fn describe(&mut self, cached: &mut CachedStatement<Plan>) -> Result<Arc<Columns>> {
+        self.call_with(cached, SqliteConnection::run_describe).await
+    }
+
+    async fn execute(
+        &mut self,
+        cached: &mut CachedStatement<Plan>,
+        values: &[Value<'_>],
+    ) -> Result<u64> {
+        let values = owned(values);
+        self.call_with(cached, move |conn, cached| {
+            conn.run_many(cached, ParamSets::one(&values))
+        })
+        .await
+    }
+
+    /// One chunk runs while the caller gets the next ready.
+    async fn execute_many(
+        &mut self,
+        cached: &mut CachedStatement<Plan>,
+        sets: ParamSets<'_>,
+    ) -> Result<u64> {
+        let (values, count, mut changed) = (owned(sets.values), sets.count, 0);
+        if let Some(earlier) = self.chunk.take().filter(|_| !sets.is_first) {
+            changed += join(earlier).await.0?;
+        }
+        cached.plan.forget_columns();
+        let (mut copy, connection) = (cached.clone(), self.turn().await);
+        let chunk = spawn_blocking(move || {
+            let sets = ParamSets {
+                count,
+                ..ParamSets::one(&values)
+            };
+            (connection.run_many(&mut copy, sets), values)
+        });
+        match sets.is_last {
+            true => changed += join(chunk).await.0?,
+            false => self.chunk = Some(chunk),
+        }
+        Ok(changed)
+    }
+
+    async fn query(
+        &mut self,
+        cached: &mut CachedStatement<Plan>,
+        params: &[Value<'_>],
+        keep: usize,
+    ) -> Result<QueryResult> {
+        let params = owned(params);
+        self.call_with(cached, move |conn, cached| {
+            conn.run_query(cached, &params, keep)
+        })
+        .await
+    }
+
+    async fn insert(
+        &mut self,
+        cached: &mut CachedStatement<Plan>,
+        params: &[Value<'_>],
+    ) -> Result<QueryResult> {
+        let params = owned(params);
+        self.call_with(cached, move |conn, cached| conn.run_insert(cached, &params))
+            .await
+    }
+
+    /// The thread stays a few pages ahead of the reader, and ends when the reader is dropped.
+    async fn query_stream<'a>(
+        &'a mut self,
+        cached: &mut CachedStatement<Plan>,
+        params: &[Value<'_>],
+    ) -> Result<RowStream<'a>> {
+        let (mut copy, params) = (cached.clone(), owned(params));
+        cached.plan.forget_columns();
+        let (sender, mut receiver) = mpsc::channel(2);
+        let connection = self.turn().await;
+        let task = spawn_blocking(move || {
+            let mut pages = connection.run_stream(&mut copy, &params)?.peekable();
+            // Waking the reader costs as much as a page, so they go in ever larger parcels.
+            let mut size = 1;
+            while pages.peek().is_some() {
+                let parcel: Vec<_> = pages.by_ref().take(size).collect();
+                if sender.blocking_send(parcel).is_err() {
+                    break;
+                }
+                size = MAX_PARCEL.min(2 * size);
+            }
+            Ok(())
+        });
+        let parcels = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let failure = stream::once(join(task)).filter_map(|end| ready(Result::err(end).map(Err)));
+        let pages = parcels.flat_map(stream::iter).chain(failure).boxed();
+        Ok(Box::pin(Flat::new(pages)))
+    }
+
+    async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
+        self.call(move |conn| conn.run_begin(options)).await
+    }
+
+    async fn transaction_status(&mut self) -> Result<TransactionStatus> {
+        Ok(self.turn().await.read_status())
+    }
+
+    fn is_in_same_transaction(&mut self) -> bool {
+        match self.shared.try_lock().as_deref_mut() {
+            Ok(Some(idle)) => idle.is_in_same_transaction(),
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Debug for AsyncSqliteConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("AsyncSqliteConnection")
+    }
+}
+
+pub struct AsyncSqliteFactory(Arc<SqliteFactory>);
+
+impl From<SqliteFactory> for AsyncSqliteFactory {
+    fn from(factory: SqliteFactory) -> Self {
+        Self(Arc::new(factory))
+    }
+}
+
+impl AsyncSqliteFactory {
+    pub fn reset_counts(&self) -> ResetCounts {
+        self.0.reset_counts()
+    }
+}
+
+impl AsyncPooledObjectFactory for AsyncSqliteFactory {
+    type Object = AsyncSqliteConnection;
+    type Error = rusqlite::Error;
+
+    async fn create(&self) -> rusqlite::Result<AsyncSqliteConnection> {
+        let factory = Arc::clone(&self.0);
+        let connection = join(spawn_blocking(move || factory.create())).await?;
+        Ok(AsyncSqliteConnection {
+            activity: Arc::clone(&connection.limits.activity),
+            chunk: None,
+            shared: Arc::new(Mutex::new(Some(connection))),
+        })
+    }
+
+    async fn validate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<()> {
+        let factory = Arc::clone(&self.0);
+        connection.call(move |conn| factory.validate(conn)).await
+    }
+
+    async fn reset(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<Condition> {
+        let factory = Arc::clone(&self.0);
+        connection
+            .stop(factory.0.settings.abandoned_query_grace)
+            .await;
+        let reset = move |conn: &mut _| match factory.passivate(conn)? {
+            Condition::NeedsReset => factory.reset(conn),
+            settled => Ok(settled),
+        };
+        connection.call(reset).await
+    }
+
+    async fn destroy(&self, connection: AsyncSqliteConnection) {
+        let factory = Arc::clone(&self.0);
+        connection
+            .stop(factory.0.settings.abandoned_query_grace)
+            .await;
+        let native = connection.shared.lock().await.take();
+        join(spawn_blocking(move || native.map(|it| factory.destroy(it)))).await;
+    }
+
+    fn activate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<()> {
+        match connection.shared.try_lock().as_deref_mut() {
+            Ok(Some(idle)) => self.0.activate(idle),
+            _ => unreachable!("no call runs between loans"),
+        }
+    }
+
+    fn passivate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<Condition> {
+        match connection.shared.try_lock().as_deref_mut() {
+            Ok(Some(idle)) => self.0.passivate(idle),
+            _ => {
+                self.0.0.resets.record(ResetCause::RunningQuery.into());
+                Ok(Condition::NeedsReset)
+            }
+        }
+    }
+
+    fn is_fatal(&self, error: &rusqlite::Error) -> bool {
+        self.0.is_fatal(error)
+    }
+
+    fn is_permanent(&self, error: &rusqlite::Error) -> bool {
+        self.0.is_permanent(error)
+    }
+
+    fn interrupter(&self, connection: &AsyncSqliteConnection) -> Option<Interrupter> {
+        Some(connection.activity.interrupter())
+    }
+}

@@ -1,0 +1,106 @@
+//! What a statement's columns hold, where that decides how to bind a value.
+
+use std::sync::Arc;
+
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, Result};
+
+use super::parameters::SYNTAX;
+use crate::backend::uuids::NamedColumn;
+use crate::sql::{Insert, Lexemes, Name, Names, Placeholders, Role};
+
+/// How many of a table's rows show whether a column holds UUIDs as bytes.
+const SAMPLE: usize = 20;
+
+/// The statement's columns, and whether each table had rows to show which hold 16-byte blobs. A
+/// declared type cannot tell, as any column takes any value.
+#[cold]
+pub fn named_columns(native: &Connection, sql: &str) -> Result<(Arc<[NamedColumn]>, bool)> {
+    let names = Names::find(sql, &Lexemes::new(sql, SYNTAX));
+    let (mut named, mut is_settled) = (Vec::new(), true);
+    for table @ &Name { schema, name } in &names.tables {
+        let path = table.path();
+        let Ok(mut sample) = native.prepare(&format!("SELECT * FROM {path} LIMIT {SAMPLE}")) else {
+            continue;
+        };
+        let columns = sample.columns().map(|column| {
+            let declared = column.decl_type().unwrap_or_default().to_ascii_lowercase();
+            let is_declared = declared.starts_with("blob") || declared.starts_with("binary");
+            (column.name().to_ascii_lowercase(), is_declared)
+        });
+        let mut columns: Vec<_> = columns.collect();
+        let schema = schema.map(Name::unquote);
+        // A view could take long to give its first rows.
+        if native.table_exists(schema.as_deref(), &Name::unquote(name))? {
+            columns.iter_mut().for_each(|column| column.1 = false);
+            let (mut rows, mut has_rows) = (sample.raw_query(), false);
+            while let Some(row) = rows.next()? {
+                has_rows = true;
+                for (at, (_, is_binary)) in columns.iter_mut().enumerate() {
+                    *is_binary |= matches!(row.get_ref(at)?, ValueRef::Blob(it) if it.len() == 16);
+                }
+            }
+            is_settled &= has_rows;
+        }
+        let columns = columns.into_iter();
+        named.extend(
+            columns.filter_map(|(name, is_binary)| NamedColumn::of(&names, table, name, is_binary)),
+        );
+    }
+    Ok((named.into(), is_settled))
+}
+
+#[inline]
+pub fn schema_version(native: &Connection) -> Result<i64> {
+    let mut question = native.prepare_cached("PRAGMA schema_version")?;
+    question.query_one([], |row| row.get(0))
+}
+
+/// Where the placeholders start that go into a column without affinity, which converts nothing.
+#[cold]
+pub fn stored_without_affinity(
+    native: &Connection,
+    sql: &str,
+    placeholders: &Placeholders,
+) -> Result<Vec<usize>> {
+    let lexemes = Lexemes::new(sql, SYNTAX);
+    let name = |at: usize| Name::unquote(&sql[lexemes[at].start..lexemes[at].end]);
+    let insert = Insert::parse(&lexemes);
+    let Some(table) = insert
+        .as_ref()
+        .map(|it| it.table.clone())
+        .or(lexemes.target_of("update"))
+    else {
+        return Ok(Vec::new());
+    };
+    let question = "SELECT name, type IN ('', 'ANY') AND (type = '' OR \
+                        (SELECT max(strict) FROM pragma_table_list(?1))) OR type LIKE '%BLOB%' \
+                    FROM pragma_table_info(?1, ?2)";
+    let names = (
+        name(table.end - 1),
+        (table.len() > 1).then(|| name(table.start)),
+    );
+    let mut question = native.prepare(question)?;
+    let columns = question.query_map(names, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let columns: Vec<(String, bool)> = columns.collect::<Result<_>>()?;
+    let lacks_affinity = |name: &str| {
+        columns
+            .iter()
+            .any(|it| it.1 && it.0.eq_ignore_ascii_case(name))
+    };
+
+    let assigned = (placeholders.list.iter())
+        .filter(|it| it.role == Role::Stored && lacks_affinity(&sql[it.partner.clone()]));
+    let mut starts: Vec<_> = assigned.map(|it| it.span.start).collect();
+    if let Some(insert) = insert {
+        let all = || columns.iter().map(|it| it.0.clone()).collect();
+        let filled = insert.column_names(sql, &lexemes).unwrap_or_else(all);
+        for row in insert.rows {
+            let items = Insert::items(&lexemes[row]).zip(&filled);
+            let items = items.filter(|(_, column)| lacks_affinity(column));
+            starts.extend(items.filter_map(|(item, _)| Some(item.first()?.start)));
+        }
+    }
+    starts.sort_unstable();
+    Ok(starts)
+}

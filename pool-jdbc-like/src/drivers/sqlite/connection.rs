@@ -1,0 +1,442 @@
+//! A SQLite connection that knows what its borrower has changed.
+
+use std::cell::{Cell, OnceCell};
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rusqlite::functions::FunctionFlags;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::{Connection, Error, Result, Statement};
+
+use super::activity::Activity;
+use super::files::{self, Files};
+use super::limits::Limits;
+use super::prepared::Prepared;
+use super::settings::{Defaults, Snapshot, Tripwire};
+use super::target::Target;
+use crate::backend::TransactionEnds;
+use crate::session::{Settings, Tracker};
+use crate::sql::{Dirt, ResetCause};
+
+/// How long a look at the files holds for loans that only read. One look costs about as much as a
+/// point query.
+const FILE_CHECK_INTERVAL: Duration = Duration::from_micros(100);
+
+/// The PRAGMAs whose argument changes nothing about the connection.
+const HARMLESS_PRAGMAS: [&str; 14] = [
+    "application_id",
+    "foreign_key_check",
+    "foreign_key_list",
+    "incremental_vacuum",
+    "index_info",
+    "index_list",
+    "index_xinfo",
+    "integrity_check",
+    "quick_check",
+    "table_info",
+    "table_list",
+    "table_xinfo",
+    "user_version",
+    "wal_checkpoint",
+];
+
+/// What a [`SqliteFactory`](crate::SqliteFactory) lends. It dereferences to a
+/// [`rusqlite::Connection`].
+///
+/// It has the driver's common methods itself, and they cost nothing more. After a loan that has had
+/// the driver's connection, also through a transaction, its settings, functions, collations and
+/// modules are compared with a fresh one's. Dereferencing it mutably allows changes that cannot be
+/// observed, such as setting a hook, so that counts as [`mark_dirty`](Self::mark_dirty).
+pub struct SqliteConnection {
+    /// Set once the borrower has had the driver's connection. It comes first, to be dropped first.
+    tripwire: OnceCell<Tripwire>,
+    pub(super) native: Connection,
+    pub(super) target: Arc<Target>,
+    pub(super) settings: Arc<Settings>,
+    pub(super) tracker: Tracker,
+    pub(super) notes: Arc<Notes>,
+    pub(super) limits: Limits,
+    pub(super) prepared: Prepared,
+    defaults: Defaults,
+    /// Taken when a borrower first has the driver's connection.
+    clean: OnceCell<Option<Snapshot>>,
+    pub(super) files: Option<Arc<Files>>,
+    /// Alive until `after_connect` replaces the commit hook that looks at the files.
+    commit_hook: Weak<()>,
+    files_checked_at: Option<Instant>,
+    /// This loan began without a look at the files.
+    are_files_unchecked: Cell<bool>,
+}
+
+/// What a connection shares with its callbacks.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// What SQLite's authorizer has seen statements do.
+    dirt: Mutex<Dirt>,
+    /// What SQLite's hooks have reported, for a data source's guards.
+    pub endings: Mutex<TransactionEnds>,
+    files: OnceLock<Weak<Files>>,
+    has_committed: AtomicBool,
+    /// A write was refused, because the files are no longer in place.
+    has_lost_files: AtomicBool,
+    /// SQLite cannot reset its count of changed rows, so each loan's starts from here.
+    earlier_changes: AtomicU64,
+}
+
+impl Notes {
+    pub fn total_changes(&self, native: &Connection) -> u64 {
+        (native.total_changes()).saturating_sub(self.earlier_changes.load(Relaxed))
+    }
+
+    pub fn changes(&self, native: &Connection) -> u64 {
+        match self.total_changes(native) {
+            0 => 0,
+            _ => native.changes(),
+        }
+    }
+
+    fn files(&self) -> Option<Arc<Files>> {
+        self.files.get()?.upgrade()
+    }
+
+    fn allow_commit(&self) -> bool {
+        let is_allowed = self.files().is_none_or(|files| files.are_in_place());
+        self.has_committed.store(true, Relaxed);
+        if !is_allowed {
+            self.has_lost_files.store(true, Relaxed);
+        }
+        is_allowed
+    }
+
+    fn authorize(&self, context: &AuthContext<'_>) -> Authorization {
+        if let Some(cause) = classify(context) {
+            *self.dirt.lock() |= cause;
+        }
+        if let AuthAction::Pragma {
+            pragma_name,
+            pragma_value: Some(mode),
+        } = context.action
+            && pragma_name.eq_ignore_ascii_case("journal_mode")
+            && !mode.eq_ignore_ascii_case("wal")
+            && let Some(files) = self.files()
+        {
+            files.may_lose_log.store(true, Relaxed);
+        }
+        Authorization::Allow
+    }
+}
+
+impl SqliteConnection {
+    /// Has the connection opened afresh when this loan ends.
+    pub fn mark_dirty(&self) {
+        *self.notes.dirt.lock() |= ResetCause::Marked;
+    }
+
+    /// Sets the callbacks that `after_connect` may replace.
+    pub(super) fn new(
+        mut native: Connection,
+        target: &Arc<Target>,
+        settings: &Arc<Settings>,
+        activity: Arc<Activity>,
+    ) -> Result<Self> {
+        let notes = Arc::<Notes>::default();
+        activity.follow_progress(&mut native)?;
+        replace_counter(&native, "changes", &notes, Notes::changes)?;
+        replace_counter(&native, "total_changes", &notes, Notes::total_changes)?;
+
+        let (commits, rollbacks, alive) = (Arc::clone(&notes), Arc::clone(&notes), Arc::new(()));
+        let commit_hook = Arc::downgrade(&alive);
+        native.commit_hook(Some(move || {
+            let _alive = &alive;
+            let is_allowed = commits.allow_commit();
+            commits.endings.lock().committed |= is_allowed;
+            !is_allowed
+        }))?;
+        // A data source needs this hook for its transactions. Otherwise it is left to the user.
+        if settings.for_data_source {
+            native.rollback_hook(Some(move || rollbacks.endings.lock().rolled_back = true))?;
+        }
+        Ok(Self {
+            tripwire: OnceCell::new(),
+            native,
+            target: Arc::clone(target),
+            settings: Arc::clone(settings),
+            tracker: Tracker::default(),
+            notes,
+            limits: Limits::new(
+                Arc::clone(&target.writers),
+                settings.query_timeout,
+                activity,
+            ),
+            prepared: Prepared::default(),
+            defaults: Defaults::default(),
+            clean: OnceCell::new(),
+            files: None,
+            commit_hook,
+            files_checked_at: None,
+            are_files_unchecked: false.into(),
+        })
+    }
+
+    /// Takes the connection's present state as the clean one.
+    pub(super) fn start_observing(&mut self) -> Result<()> {
+        let defaults = Defaults::of(&self.native, &self.settings)?;
+        let files = (self.target.open_files).add(&self.native, &self.target.path)?;
+        let notes = Arc::clone(&self.notes);
+        let authorize = move |context: AuthContext<'_>| notes.authorize(&context);
+        self.native.authorizer(Some(authorize))?;
+        if let Some(files) = &files {
+            self.notes.files.get_or_init(|| Arc::downgrade(files));
+        }
+        *self.notes.endings.lock() = TransactionEnds::default();
+        *self.limits.activity.handle.lock() = Some(self.native.get_interrupt_handle());
+        self.limits.set_busy_timeout(defaults.busy_timeout);
+        (self.defaults, self.files) = (defaults, files);
+        self.forget_writes();
+        Ok(())
+    }
+
+    pub(super) fn dirt(&self) -> Dirt {
+        (*self.notes.dirt.lock()).with(ResetCause::Transaction, !self.native.is_autocommit())
+    }
+
+    /// Comes before the borrower gets the driver's connection.
+    #[inline]
+    #[expect(unsafe_code)]
+    pub(super) fn expose(&self) {
+        self.stop_stray_writes();
+        self.clean.get_or_init(|| Snapshot::of(&self.native).ok());
+        // SAFETY: the field is dropped before `native`, and emptied before that is lent mutably.
+        (self.tripwire).get_or_init(|| unsafe { Tripwire::new(&self.native) });
+    }
+
+    /// Dereferencing cannot fail, so a connection that has lost its files becomes read-only instead.
+    #[inline]
+    fn stop_stray_writes(&self) {
+        if self.check_files_once().is_err() {
+            self.native.pragma_update(None, "query_only", true).ok();
+        }
+    }
+
+    /// Puts back the settings that can be, and notes as dirt any other that has changed.
+    #[inline]
+    pub(super) fn restore_settings(&mut self) -> Result<()> {
+        let Some(tripwire) = self.tripwire.take() else {
+            return Ok(());
+        };
+        self.defaults.restore(&self.native)?;
+        let is_same = |clean: &Snapshot| Snapshot::of(&self.native).is_ok_and(|now| now == *clean);
+        let clean = self.clean.get().and_then(Option::as_ref);
+        if !self.dirt().touches_session() && (tripwire.is_tripped() || !clean.is_some_and(is_same))
+        {
+            *self.notes.dirt.lock() |= ResetCause::Variable;
+        }
+        Ok(())
+    }
+
+    /// Keeps `last_insert_rowid()` and the counts of changes from telling of earlier rows.
+    #[inline]
+    #[expect(unsafe_code)]
+    pub(super) fn forget_writes(&mut self) {
+        (self.notes.earlier_changes).store(self.native.total_changes(), Relaxed);
+        // SAFETY: the handle is open and borrowed exclusively, and the call only stores a number.
+        unsafe { rusqlite::ffi::sqlite3_set_last_insert_rowid(self.native.handle(), 0) }
+    }
+
+    /// Starts a loan. A run of loans that only read shares one look at the files, since the commit
+    /// hook looks again before any write.
+    #[inline]
+    pub(super) fn check_files_at(&mut self, now: Instant) -> Result<()> {
+        let may_skip = self
+            .files_checked_at
+            .is_some_and(|at| now < at + FILE_CHECK_INTERVAL)
+            && !self.notes.has_committed.load(Relaxed)
+            && !self.has_lost_files()
+            && self.commit_hook.strong_count() > 0;
+        self.are_files_unchecked.set(may_skip);
+        if may_skip {
+            return Ok(());
+        }
+        self.files_checked_at = Some(now);
+        self.notes.has_committed.store(false, Relaxed);
+        self.check_files()
+    }
+
+    pub(super) fn check_files(&self) -> Result<()> {
+        let are_current = self.files.as_ref().is_none_or(|files| files.are_current());
+        if are_current && !self.has_lost_files() {
+            return Ok(());
+        }
+        self.notes.has_lost_files.store(true, Relaxed);
+        Err(files::moved())
+    }
+
+    /// The driver ignores a refused commit when a statement with `RETURNING` is not read to its end.
+    #[inline]
+    pub(super) fn check_files_for(&self, statement: &Statement<'_>) -> Result<()> {
+        match statement.readonly() {
+            true => Ok(()),
+            false if self.has_lost_files() => Err(files::moved()),
+            false => self.check_files_once(),
+        }
+    }
+
+    fn check_files_once(&self) -> Result<()> {
+        match self.are_files_unchecked.take() {
+            true => self.check_files(),
+            false => Ok(()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_lost_files(&self) -> bool {
+        self.notes.has_lost_files.load(Relaxed)
+    }
+
+    /// Makes one of the driver's calls, and reports a commit that was refused during it.
+    #[inline]
+    pub(super) fn run<T, E: From<Error>>(
+        &self,
+        call: impl FnOnce(&Connection) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let _call = self.limits.activity.begin_call();
+        let outcome = call(&self.native);
+        match self.has_lost_files() {
+            true => Err(files::moved().into()),
+            false => outcome,
+        }
+    }
+}
+
+/// Replaces one of SQLite's functions with one that counts only this loan's changes.
+#[expect(unsafe_code)]
+fn replace_counter(
+    native: &Connection,
+    name: &str,
+    notes: &Arc<Notes>,
+    count: fn(&Notes, &Connection) -> u64,
+) -> Result<()> {
+    let notes = Arc::clone(notes);
+    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_INNOCUOUS;
+    native.create_scalar_function(name, 0, flags, move |context| {
+        // SAFETY: the connection is only asked for two numbers, on the thread that is using it.
+        let native = unsafe { context.get_connection() }?;
+        Ok(count(&notes, &native).cast_signed())
+    })
+}
+
+/// SQLite reports each action as it compiles a statement, so spelling does not matter.
+fn classify(context: &AuthContext<'_>) -> Option<ResetCause> {
+    match context.action {
+        AuthAction::Pragma {
+            pragma_name,
+            pragma_value,
+        } => {
+            let is_named = |name: &&str| name.eq_ignore_ascii_case(pragma_name);
+            let is_harmless = pragma_value.is_none() || HARMLESS_PRAGMAS.iter().any(is_named);
+            (!is_harmless).then_some(ResetCause::Variable)
+        }
+        AuthAction::Attach { .. } | AuthAction::Detach { .. } => Some(ResetCause::Schema),
+        // This is how `ATTACH ?` arrives, without a file name.
+        AuthAction::Unknown { .. } => Some(ResetCause::Unclassified),
+        AuthAction::Read { .. } => None,
+        _ => (context.database_name == Some("temp")).then_some(ResetCause::TemporaryObject),
+    }
+}
+
+impl Deref for SqliteConnection {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        self.expose();
+        &self.native
+    }
+}
+
+impl DerefMut for SqliteConnection {
+    fn deref_mut(&mut self) -> &mut Connection {
+        self.mark_dirty();
+        self.stop_stray_writes();
+        // The borrower may move the connection away.
+        self.tripwire.take();
+        &mut self.native
+    }
+}
+
+/// SQLite frees the driver's hooks first when it closes, and would then call this one for an open
+/// transaction.
+impl Drop for SqliteConnection {
+    fn drop(&mut self) {
+        self.native.rollback_hook(None::<fn()>).ok();
+    }
+}
+
+impl fmt::Debug for SqliteConnection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqliteConnection").finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use pool_core::PooledObjectFactory;
+
+    use super::*;
+    use crate::drivers::sqlite::SqliteFactory;
+
+    /// A connection whose files were deleted just after a loan began at this time.
+    fn deleted_after(now: Instant, set_up: fn(&mut Connection) -> Result<()>) -> SqliteConnection {
+        let folder = tempfile::tempdir().unwrap();
+        let factory = SqliteFactory::new(folder.path().join("test.db"));
+        let factory = factory.init_sql("CREATE TABLE t (n)").after_connect(set_up);
+        let mut connection = factory.create().unwrap();
+        connection.check_files_at(now).unwrap();
+        connection
+    }
+
+    #[test]
+    fn a_look_at_the_files_holds_only_briefly() {
+        let now = Instant::now();
+        let mut connection = deleted_after(now, |_| Ok(()));
+        connection
+            .check_files_at(now + FILE_CHECK_INTERVAL / 2)
+            .unwrap();
+        assert_eq!(
+            connection.check_files_at(now + FILE_CHECK_INTERVAL),
+            Err(files::moved())
+        );
+    }
+
+    #[test]
+    fn a_loan_that_began_without_a_look_cannot_write_to_deleted_files() {
+        const INSERT: &str = "INSERT INTO t VALUES (1), (2) RETURNING n";
+        let writes: [fn(&mut SqliteConnection) -> Result<()>; 7] = [
+            |c| c.execute("INSERT INTO t VALUES (1)", []).map(drop),
+            |c| c.execute_batch(INSERT),
+            |c| c.query_row(INSERT, [], |_| Ok(())),
+            |c| c.prepare(INSERT)?.query_row([], |_| Ok(())),
+            |c| c.prepare_cached(INSERT)?.query_row([], |_| Ok(())),
+            |c| Connection::query_row(c, INSERT, [], |_| Ok(())),
+            |c| c.commit_hook(Some(|| false)).and(c.execute_batch(INSERT)),
+        ];
+        for write in writes {
+            let now = Instant::now();
+            let mut connection = deleted_after(now, |_| Ok(()));
+            connection.check_files_at(now).unwrap();
+            let code = write(&mut connection).unwrap_err().sqlite_error_code();
+            assert_eq!(code, Some(rusqlite::ErrorCode::ReadOnly));
+            assert_eq!(connection.check_files_at(now), Err(files::moved()));
+        }
+    }
+
+    #[test]
+    fn with_a_commit_hook_from_after_connect_every_loan_looks() {
+        let now = Instant::now();
+        let mut connection = deleted_after(now, |native| native.commit_hook(Some(|| false)));
+        assert_eq!(connection.check_files_at(now), Err(files::moved()));
+    }
+}

@@ -1,0 +1,182 @@
+//! The factory of SQLite connections. It runs the common lifecycle, with rusqlite's own errors.
+
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pollster::block_on;
+use pool_core::{Condition, Interrupter, PooledObjectFactory};
+use rusqlite::{Connection, Error, ErrorCode, Result, ffi};
+
+use super::SqliteConnection;
+use super::target::{Target, misuse};
+use crate::session::{
+    AfterConnect, FactoryError, Lifecycle, ResetCounts, Session, SessionReset, Settings,
+};
+
+/// Lends connections to one SQLite database.
+///
+/// A transaction that a borrower leaves open is rolled back in the background, and a connection
+/// with changed settings, functions, attached databases or temporary objects is opened afresh. One
+/// whose file has been deleted or replaced commits nothing more, and is retired. Files use
+/// write-ahead logging, and [`Connection::transaction`] takes the write lock at its start, so
+/// concurrent read-then-write transactions queue up instead of failing with "database is locked".
+///
+/// ```
+/// use pool_core::{Pool, PoolConfig};
+/// use pool_jdbc_like::SqliteFactory;
+///
+/// let pool = Pool::new(SqliteFactory::new(":memory:"), PoolConfig::default())?;
+/// let (one, other) = (pool.get()?, pool.get()?);
+/// one.execute_batch("CREATE TABLE t (n); INSERT INTO t VALUES (7)")?;
+/// assert_eq!(other.query_one("SELECT n FROM t", [], |row| row.get(0)), Ok(7));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct SqliteFactory(pub(crate) Lifecycle<SqliteConnection>);
+
+impl SqliteFactory {
+    /// A factory for the database at this path or `file:` URI, which is created if need be.
+    ///
+    /// `:memory:` is one database, of at most 1 GiB, for all of this factory's connections. It
+    /// lives as long as the factory.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self(Lifecycle::new(
+            Target::new(path.as_ref()),
+            Settings::default(),
+        ))
+    }
+
+    /// Adds statements to run on each new connection, such as `PRAGMA synchronous = NORMAL`.
+    #[must_use]
+    pub fn init_sql(self, sql: impl Into<String>) -> Self {
+        self.set(|settings| settings.init_sql.push(sql.into()))
+    }
+
+    /// Sets a callback that runs after the init SQL, for example to register functions. Both hold
+    /// again after each reset. The connection's authorizer is the factory's, and replaces any other.
+    #[must_use]
+    pub fn after_connect(
+        self,
+        callback: impl Fn(&mut Connection) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let callback = AfterConnect::new(move |native: &mut Connection| {
+            Box::pin(std::future::ready(callback(native).map_err(Into::into)))
+        });
+        self.set(|settings| settings.after_connect = Some(callback))
+    }
+
+    /// When to reset a returned connection's session. Default: when it is dirty.
+    #[must_use]
+    pub fn session_reset(self, policy: SessionReset) -> Self {
+        self.set(|settings| settings.session_reset = policy)
+    }
+
+    /// How long a statement waits for another connection's lock, up to SQLite's limit of 24 days.
+    /// Default: 5 s.
+    #[must_use]
+    pub fn busy_timeout(self, timeout: Duration) -> Self {
+        self.set(|settings| settings.busy_timeout = timeout)
+    }
+
+    /// Whether to switch a file to write-ahead logging, which lets readers work beside a writer but
+    /// does not work on network file systems. False leaves its journal mode alone. Default: true.
+    #[must_use]
+    pub fn wal(self, wal: bool) -> Self {
+        self.set(|settings| settings.wal = wal)
+    }
+
+    /// How many statements each connection's `prepare_cached` keeps. Default: 100.
+    #[must_use]
+    pub fn statement_cache_size(self, size: usize) -> Self {
+        self.set(|settings| settings.statement_cache_size = size)
+    }
+
+    /// How many resets have had each cause.
+    pub fn reset_counts(&self) -> ResetCounts {
+        self.0.resets.snapshot()
+    }
+
+    fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.0.settings));
+        self
+    }
+}
+
+impl PooledObjectFactory for SqliteFactory {
+    type Object = SqliteConnection;
+    type Error = Error;
+
+    fn create(&self) -> Result<SqliteConnection> {
+        block_on(self.0.create()).map_err(unwrap)
+    }
+
+    /// A `validation_query` is meant for a server, so only the files are checked.
+    fn validate(&self, connection: &mut SqliteConnection) -> Result<()> {
+        block_on(connection.ping()).map_err(unwrap)
+    }
+
+    fn reset(&self, connection: &mut SqliteConnection) -> Result<Condition> {
+        block_on(self.0.reset(connection)).map_err(unwrap)
+    }
+
+    fn destroy(&self, connection: SqliteConnection) {
+        block_on(self.0.destroy(connection));
+    }
+
+    #[inline]
+    fn activate(&self, connection: &mut SqliteConnection) -> Result<()> {
+        self.0.activate(connection).map_err(unwrap)
+    }
+
+    fn passivate(&self, connection: &mut SqliteConnection) -> Result<Condition> {
+        let condition = self.0.passivate(connection).map_err(unwrap)?;
+        // Only a leaked statement can still be running, and nothing can reach it to reset it.
+        Ok(match connection.native.is_busy() {
+            true => Condition::Broken,
+            false => condition,
+        })
+    }
+
+    fn is_fatal(&self, error: &Error) -> bool {
+        error.sqlite_extended_error_code() == Some(ffi::SQLITE_READONLY_DBMOVED)
+    }
+
+    fn is_permanent(&self, error: &Error) -> bool {
+        use ErrorCode::{
+            DatabaseBusy, DatabaseLocked, DiskFull, FileLockingProtocolFailed, OutOfMemory,
+            SystemIoFailure,
+        };
+        !matches!(
+            error.sqlite_error_code(),
+            Some(
+                DatabaseBusy
+                    | DatabaseLocked
+                    | DiskFull
+                    | FileLockingProtocolFailed
+                    | OutOfMemory
+                    | SystemIoFailure
+            )
+        )
+    }
+
+    fn interrupter(&self, connection: &SqliteConnection) -> Option<Interrupter> {
+        connection.interrupter()
+    }
+}
+
+/// Leaves out the init SQL, which may hold an encryption key.
+impl fmt::Debug for SqliteFactory {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SqliteFactory")
+            .field("path", &self.0.target.path)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The driver's own error, or else the lifecycle's message as one.
+#[cold]
+fn unwrap(mut error: FactoryError) -> Error {
+    let native = error.take_source();
+    native.unwrap_or_else(|| misuse(&error.to_string()))
+}

@@ -1,0 +1,55 @@
+//! Keeping the driver's cache of statements within a budget. It can only be emptied as a whole.
+
+use std::cell::Cell;
+
+use rusqlite::{CachedStatement, Connection, Result, StatementStatus};
+
+use crate::backend::lru::{BUDGET, LARGE, OVERSIZED, weight};
+
+/// The weights of what has been compiled since the cache was last empty.
+#[derive(Default)]
+pub struct Prepared {
+    ordinary: Cell<usize>,
+    large: Cell<usize>,
+}
+
+impl Prepared {
+    /// Also says whether the statement has run before.
+    #[inline]
+    pub fn get<'c>(
+        &self,
+        native: &'c Connection,
+        sql: &str,
+    ) -> Result<(CachedStatement<'c>, bool)> {
+        let statement = native.prepare_cached(sql)?;
+        let is_known = statement.get_status(StatementStatus::Run) != 0;
+        if !is_known {
+            self.add(native, weight(sql));
+        }
+        Ok((statement, is_known))
+    }
+
+    #[inline]
+    pub fn end_loan(&self, native: &Connection) {
+        if self.large.get() > OVERSIZED {
+            self.flush(native);
+        }
+    }
+
+    fn add(&self, native: &Connection, weight: usize) {
+        let (total, is_full) = match weight > LARGE {
+            true => (&self.large, self.large.get() > 0),
+            false => (&self.ordinary, self.ordinary.get() + weight > BUDGET),
+        };
+        if is_full {
+            self.flush(native);
+        }
+        total.set(total.get() + weight);
+    }
+
+    fn flush(&self, native: &Connection) {
+        native.flush_prepared_statement_cache();
+        self.ordinary.set(0);
+        self.large.set(0);
+    }
+}

@@ -1,0 +1,139 @@
+//! How the pool observes and cleans a SQLite connection. Every future here finishes in one poll.
+
+use std::ops::DerefMut;
+use std::sync::Arc;
+use std::time::Instant;
+
+use pool_core::Interrupter;
+use rusqlite::Error::{SqlInputError, SqliteFailure};
+use rusqlite::{Connection, Error};
+
+use super::SqliteConnection;
+use super::activity::Activity;
+use super::settings::watch_collation_loader;
+use super::target::Target;
+use crate::session::{FactoryError, Result, Session, SessionReset, Settings, TextRow, Tracker};
+use crate::sql::{Database, Dirt, Grade};
+
+impl Session for SqliteConnection {
+    type Target = Target;
+    type Native = Connection;
+
+    const DATABASE: Database = Database::Sqlite;
+
+    fn parse_url(url: &str, settings: &mut Settings) -> Result<Target> {
+        Target::parse(url, settings)
+    }
+
+    async fn connect(target: &Arc<Target>, settings: &Arc<Settings>) -> Result<Self> {
+        Self::open(target, settings, Arc::default()).map_err(wrap)
+    }
+
+    #[inline]
+    fn tracker(&mut self) -> impl DerefMut<Target = Tracker> {
+        &mut self.tracker
+    }
+
+    fn native(&mut self) -> Result<&mut Connection> {
+        watch_collation_loader(&self.native).map_err(wrap)?;
+        Ok(&mut self.native)
+    }
+
+    #[inline]
+    fn inspect(&mut self) -> Result<Dirt> {
+        Ok(self.dirt())
+    }
+
+    /// The pool asks SQLite no questions, so no rows are kept.
+    async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
+        let outcome = self.native.execute_batch(sql);
+        self.limits.end(&self.native);
+        outcome.map(|()| Vec::new()).map_err(|error| match error {
+            // This kind of error quotes the whole SQL, which may hold an encryption key.
+            SqlInputError { error, msg, .. } => wrap(SqliteFailure(
+                error,
+                Some(format!("in the init SQL: {msg}")),
+            )),
+            other => wrap(other),
+        })
+    }
+
+    /// SQLite has no session reset, so the file is opened again. The old connection closes first,
+    /// because it may hold the file exclusively.
+    async fn wipe(&mut self, _: Dirt) -> Result<bool> {
+        let (target, settings) = (Arc::clone(&self.target), Arc::clone(&self.settings));
+        let activity = Arc::clone(&self.limits.activity);
+        let blank = Connection::open_in_memory()
+            .and_then(|blank| Self::new(blank, &target, &settings, Arc::clone(&activity)));
+        std::mem::replace(self, blank.map_err(wrap)?).close().await;
+        *self = Self::open(&target, &settings, activity).map_err(wrap)?;
+        Ok(true)
+    }
+
+    fn url_sql(&self, target: &Target, _: &Settings) -> Vec<String> {
+        target.pragmas.clone()
+    }
+
+    async fn after_set_up(&mut self) -> Result<()> {
+        self.start_observing().map_err(wrap)
+    }
+
+    #[inline]
+    fn begin_loan(&mut self, _: bool) -> Result<()> {
+        match self.files {
+            Some(_) => self.check_files_at(Instant::now()).map_err(wrap),
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn end_loan(&mut self) -> Result<()> {
+        self.limits.end(&self.native);
+        self.limits.activity.end_loan();
+        self.prepared.end_loan(&self.native);
+        if self.settings.session_reset == SessionReset::WhenDirty {
+            self.restore_settings().map_err(wrap)?;
+            self.forget_writes();
+        }
+        Ok(())
+    }
+
+    async fn ping(&mut self) -> Result<()> {
+        let checked = self.check_files();
+        (checked.and_then(|()| self.query_one("SELECT 1", [], |_| Ok(())))).map_err(wrap)
+    }
+
+    async fn finish_running(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn interrupter(&self) -> Option<Interrupter> {
+        Some(self.limits.activity.interrupter())
+    }
+
+    async fn close(self) {
+        // A leaked statement makes the close fail, and that must not keep the write lock.
+        if !self.native.is_autocommit() {
+            self.native.execute_batch("ROLLBACK").ok();
+        }
+        Arc::clone(&self.target).open_files.close(self);
+    }
+}
+
+impl SqliteConnection {
+    fn open(
+        target: &Arc<Target>,
+        settings: &Arc<Settings>,
+        activity: Arc<Activity>,
+    ) -> rusqlite::Result<Self> {
+        let mut connection = Self::new(target.open()?, target, settings, activity)?;
+        target.configure(&mut connection.native, settings)?;
+        Ok(connection)
+    }
+}
+
+/// `SqliteFactory` takes the driver's error out again, and grades it itself.
+#[cold]
+fn wrap(error: Error) -> FactoryError {
+    FactoryError::wrap(Grade::Transient, error)
+}

@@ -1,0 +1,231 @@
+//! What a borrower can change through a `&rusqlite::Connection`, where no statement shows it.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::ptr;
+use std::time::Duration;
+
+use rusqlite::{Connection, FileControl, Result, Row, ffi};
+
+use crate::session::Settings;
+
+/// SQLite registers these modules, and those named `pragma_...`, when a statement first uses them.
+const LAZY_MODULES: [&str; 4] = ["json_each", "json_tree", "jsonb_each", "jsonb_tree"];
+/// The largest statement cache that is worth filling to learn its size.
+const MAX_MEASURED_CACHE: usize = 4096;
+
+thread_local! {
+    static WAS_ASKED_FOR_COLLATION: Cell<bool> = const { Cell::new(false) };
+}
+
+/// The settings that are put back without a look, because that is cheaper or the only way.
+#[derive(Default)]
+pub struct Defaults {
+    pub busy_timeout: Duration,
+    pub cache_size: usize,
+    has_collation_loader: bool,
+}
+
+impl Defaults {
+    /// Finds out what the set-up has left, which with `after_connect` may be anything.
+    pub fn of(native: &Connection, settings: &Settings) -> Result<Self> {
+        let cache_size = settings.statement_cache_size;
+        let mut defaults = Self {
+            cache_size,
+            ..Self::default()
+        };
+        if settings.after_connect.is_some() {
+            defaults.cache_size = measure_cache(native, cache_size)?;
+            WAS_ASKED_FOR_COLLATION.set(false);
+            native
+                .prepare("SELECT '' < '' COLLATE no_such_collation")
+                .ok();
+            defaults.has_collation_loader = !WAS_ASKED_FOR_COLLATION.get();
+        }
+        defaults.busy_timeout = Duration::from_millis(busy_timeout(native)?.into());
+        Ok(defaults)
+    }
+
+    pub fn restore(&self, native: &Connection) -> Result<()> {
+        native.set_prepared_statement_cache_capacity(self.cache_size);
+        // Zero may stand for a busy handler from `after_connect`, which this would remove.
+        if !self.busy_timeout.is_zero() {
+            native.busy_timeout(self.busy_timeout)?;
+        }
+        if !self.has_collation_loader {
+            native.collation_needed(load_no_collation)?;
+        }
+        Ok(())
+    }
+}
+
+/// Comes before `after_connect`, so that [`Defaults::of`] can tell whether that has set a loader.
+pub fn watch_collation_loader(native: &Connection) -> Result<()> {
+    native.collation_needed(load_no_collation)
+}
+
+fn load_no_collation(_: &Connection, _: &str) -> Result<()> {
+    WAS_ASKED_FOR_COLLATION.set(true);
+    Ok(())
+}
+
+/// rusqlite does not tell its cache's capacity, so this fills the cache until it stops growing.
+fn measure_cache(native: &Connection, configured: usize) -> Result<usize> {
+    native.flush_prepared_statement_cache();
+    let others = count_statements(native);
+    let mut capacity = configured.max(MAX_MEASURED_CACHE);
+    for offered in 1..=MAX_MEASURED_CACHE {
+        native.prepare_cached(&format!("SELECT {offered}"))?;
+        if offered.is_power_of_two() && count_statements(native) - others < offered {
+            capacity = count_statements(native) - others;
+            break;
+        }
+    }
+    native.flush_prepared_statement_cache();
+    Ok(capacity)
+}
+
+#[expect(unsafe_code)]
+fn count_statements(native: &Connection) -> usize {
+    // SAFETY: the handle is open, and each statement is one that SQLite has just given for it.
+    let after = |statement| unsafe { ffi::sqlite3_next_stmt(native.handle(), statement) };
+    let next = |statement| Some(after(statement)).filter(|next| !next.is_null());
+    std::iter::successors(next(ptr::null_mut()), |&statement| next(statement)).count()
+}
+
+fn busy_timeout(native: &Connection) -> Result<u32> {
+    native.pragma_query_value(None, "busy_timeout", |row| row.get(0))
+}
+
+/// The settings that can be read. Two snapshots of a connection differ if one of them has changed.
+#[derive(PartialEq)]
+pub struct Snapshot {
+    numbers: Vec<i64>,
+    functions: Vec<String>,
+    collations: Vec<String>,
+    modules: Vec<String>,
+}
+
+impl Snapshot {
+    pub fn of(native: &Connection) -> Result<Self> {
+        let function = |row: &Row<'_>| {
+            let is_built_in: bool = row.get(1)?;
+            let describe = || {
+                Ok(format!(
+                    "{}/{}",
+                    row.get::<_, String>(0)?,
+                    row.get::<_, i64>(4)?
+                ))
+            };
+            (!is_built_in).then(describe).transpose()
+        };
+        let module = |row: &Row<'_>| {
+            let name: String = row.get(0)?;
+            let is_named = |lazy: &&str| lazy.eq_ignore_ascii_case(&name);
+            let is_pragma = name
+                .get(..7)
+                .is_some_and(|it| it.eq_ignore_ascii_case("pragma_"));
+            Ok((!is_pragma && !LAZY_MODULES.iter().any(is_named)).then_some(name))
+        };
+        Ok(Self {
+            numbers: numbers(native)?,
+            functions: list(native, "PRAGMA function_list", function)?,
+            collations: list(native, "PRAGMA collation_list", |row| row.get(1))?,
+            modules: list(native, "PRAGMA module_list", module)?,
+        })
+    }
+}
+
+fn list(
+    native: &Connection,
+    pragma: &str,
+    name: impl Fn(&Row<'_>) -> Result<Option<String>>,
+) -> Result<Vec<String>> {
+    let mut statement = native.prepare(pragma)?;
+    let names = statement.query_map([], name)?.filter_map(Result::transpose);
+    let mut names = names.collect::<Result<Vec<_>>>()?;
+    names.sort_unstable();
+    Ok(names)
+}
+
+/// Every switch, limit and file control, and how the connection waits for a lock. A negative
+/// argument asks for a value without changing it.
+#[expect(unsafe_code)]
+fn numbers(native: &Connection) -> Result<Vec<i64>> {
+    let switches = ffi::SQLITE_DBCONFIG_ENABLE_FKEY..=ffi::SQLITE_DBCONFIG_FP_DIGITS;
+    let switches = switches.map(|switch| {
+        let mut value: c_int = 0;
+        // SAFETY: the handle is open, and each option in this range takes an `int` and an `int*`.
+        unsafe { ffi::sqlite3_db_config(native.handle(), switch, -1, &raw mut value) };
+        value
+    });
+    // SAFETY: the handle is open, and SQLite answers -1 for a limit that does not exist.
+    let limits = (0..).map(|limit| unsafe { ffi::sqlite3_limit(native.handle(), limit, -1) });
+    let limits = limits.take_while(|&value| value >= 0);
+
+    let (mut persist, mut overwrite, mut reserve, mut mapped) = (-1, -1, -1, -1);
+    for question in [
+        FileControl::PersistWal(&mut persist),
+        FileControl::PowerSafeOverwrite(&mut overwrite),
+        FileControl::ReserveBytes(&mut reserve),
+        FileControl::MMapSize(&mut mapped),
+    ] {
+        // A database in memory has only some of them.
+        native.file_control(None::<&str>, question).ok();
+    }
+
+    // rusqlite keeps a busy handler under this name, until a timeout takes its place.
+    let name = c"sqlite3_busy_handler".as_ptr();
+    // SAFETY: the handle is open, and the result is only compared with null.
+    let handler = unsafe { ffi::sqlite3_get_clientdata(native.handle(), name) };
+
+    let small = switches.chain(limits).chain([persist, overwrite, reserve]);
+    let others = [
+        mapped,
+        busy_timeout(native)?.into(),
+        handler.is_null().into(),
+    ];
+    Ok(small.map(i64::from).chain(others).collect())
+}
+
+/// A statement that never runs. Replacing a function or a collation changes no list, but expires
+/// every statement. So do some changes of schema, which SQLite does not tell apart from that.
+pub struct Tripwire(*mut ffi::sqlite3_stmt);
+
+// SAFETY: it is kept beside its connection, and so moves between threads only with it.
+#[expect(unsafe_code)]
+unsafe impl Send for Tripwire {}
+
+#[expect(unsafe_code)]
+impl Tripwire {
+    /// # Safety
+    ///
+    /// It must be dropped before the connection is, or is moved away from it.
+    pub unsafe fn new(native: &Connection) -> Self {
+        let (sql, mut statement) = (c"SELECT 1".as_ptr(), ptr::null_mut());
+        // SAFETY: the handle is open. A failure leaves null, which counts as expired.
+        unsafe {
+            ffi::sqlite3_prepare_v2(
+                native.handle(),
+                sql,
+                -1,
+                &raw mut statement,
+                ptr::null_mut(),
+            )
+        };
+        Self(statement)
+    }
+
+    pub fn is_tripped(&self) -> bool {
+        // SAFETY: the statement is live or null.
+        unsafe { ffi::sqlite3_expired(self.0) != 0 }
+    }
+}
+
+impl Drop for Tripwire {
+    #[expect(unsafe_code)]
+    fn drop(&mut self) {
+        // SAFETY: the statement is live or null, and is not used again.
+        unsafe { ffi::sqlite3_finalize(self.0) };
+    }
+}
