@@ -12,11 +12,10 @@ use crate::stats::Usage;
 /// Why a pool could not do what was asked.
 ///
 /// Where the factory failed, [`source`](Error::source) is the factory's own error, so it downcasts.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum PoolError {
     /// A setting breaks a rule.
-    #[error("invalid pool setting: {setting} {rule}")]
     #[non_exhaustive]
     Config {
         /// The setting's name.
@@ -27,7 +26,6 @@ pub enum PoolError {
 
     /// The borrow timed out because every object was lent, or was being reset or validated
     /// between loans by a factory that works.
-    #[error("timed out after {waited:.1?}: the pool is exhausted; {usage}")]
     #[non_exhaustive]
     Exhausted {
         /// How long the borrower waited.
@@ -37,7 +35,6 @@ pub enum PoolError {
     },
 
     /// The borrow timed out because the factory's creates were failing.
-    #[error("timed out after {waited:.1?}: creating objects is failing: {source}")]
     #[non_exhaustive]
     Unavailable {
         /// How long the borrower waited.
@@ -49,7 +46,6 @@ pub enum PoolError {
     /// The borrow timed out while the factory was still creating or destroying, while its
     /// validations or resets were failing or unusually slow, or because the borrower's task was not
     /// polled in time.
-    #[error("timed out after {waited:.1?}: no object got through in time; {usage}")]
     #[non_exhaustive]
     Stalled {
         /// How long the borrower waited.
@@ -60,7 +56,6 @@ pub enum PoolError {
 
     /// A create failed and the pool did not wait for another: during warm-up or `fill`, with
     /// `fail_fast`, or because the factory calls the error permanent.
-    #[error("could not create an object: {source}")]
     #[non_exhaustive]
     Create {
         /// The failure.
@@ -68,7 +63,6 @@ pub enum PoolError {
     },
 
     /// A keyed pool's function made no factory for the key.
-    #[error("no factory for this key: {source}")]
     #[non_exhaustive]
     Key {
         /// The function's error.
@@ -76,7 +70,6 @@ pub enum PoolError {
     },
 
     /// The borrow would have had to wait, and `max_waiters` already do.
-    #[error("no object is ready and the wait queue is full (max_waiters is {max_waiters})")]
     #[non_exhaustive]
     TooManyWaiters {
         /// The limit.
@@ -84,15 +77,12 @@ pub enum PoolError {
     },
 
     /// The pool is closed.
-    #[error("the pool is closed")]
     Closed,
 
     /// The pool was made before a `fork()`, and the caller is in the child.
-    #[error("the pool belongs to the parent process: make a new one after fork()")]
     Forked,
 
     /// The pool is closed, but some objects were not destroyed in time. They still will be.
-    #[error("timed out after {waited:.1?} waiting for the pool to close; {usage}")]
     #[non_exhaustive]
     CloseTimedOut {
         /// How long the caller waited.
@@ -102,7 +92,6 @@ pub enum PoolError {
     },
 
     /// The operating system refused the pool its timer thread.
-    #[error("could not start the pool's timer thread: {source}")]
     #[non_exhaustive]
     Thread {
         /// The operating system's error.
@@ -121,16 +110,85 @@ impl PoolError {
                 | Self::CloseTimedOut { .. }
         )
     }
+
+    /// Leaves the cause out of the message and of [`source`](Error::source), but not out of the
+    /// `source` field. An error type that shows this one's whole message, and also returns it as its
+    /// own source, calls this so that a report such as anyhow's gives the cause only once.
+    #[must_use]
+    pub fn with_hidden_cause(mut self) -> Self {
+        if let Self::Unavailable { source, .. }
+        | Self::Create { source }
+        | Self::Key { source }
+        | Self::Thread { source } = &mut self
+        {
+            source.is_hidden = true;
+        }
+        self
+    }
+}
+
+impl fmt::Display for PoolError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Exhausted { waited, .. }
+        | Self::Unavailable { waited, .. }
+        | Self::Stalled { waited, .. }
+        | Self::CloseTimedOut { waited, .. } = self
+        {
+            write!(f, "timed out after {waited:.1?}")?;
+        }
+        match self {
+            Self::Config { setting, rule } => write!(f, "invalid pool setting: {setting} {rule}"),
+            Self::Exhausted { usage, .. } => write!(f, ": the pool is exhausted; {usage}"),
+            Self::Unavailable { .. } => f.write_str(": creating objects is failing"),
+            Self::Stalled { usage, .. } => write!(f, ": no object got through in time; {usage}"),
+            Self::CloseTimedOut { usage, .. } => {
+                write!(f, " waiting for the pool to close; {usage}")
+            }
+            Self::Create { .. } => f.write_str("could not create an object"),
+            Self::Key { .. } => f.write_str("no factory for this key"),
+            Self::TooManyWaiters { max_waiters } => write!(
+                f,
+                "no object is ready and the wait queue is full (max_waiters is {max_waiters})"
+            ),
+            Self::Closed => f.write_str("the pool is closed"),
+            Self::Forked => {
+                f.write_str("the pool belongs to the parent process: make a new one after fork()")
+            }
+            Self::Thread { .. } => f.write_str("could not start the pool's timer thread"),
+        }?;
+        self.source().map_or(Ok(()), |cause| write!(f, ": {cause}"))
+    }
+}
+
+impl Error for PoolError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        match self {
+            Self::Unavailable { source, .. }
+            | Self::Create { source }
+            | Self::Key { source }
+            | Self::Thread { source }
+                if !source.is_hidden =>
+            {
+                Some(&**source)
+            }
+            _ => None,
+        }
+    }
 }
 
 /// One error, shared by everyone that it affected. It dereferences to the error itself.
-// This type does not implement `Error`, so that `source()` returns the error inside it.
 #[derive(Clone)]
-pub struct Cause(Arc<dyn Error + Send + Sync>);
+pub struct Cause {
+    error: Arc<dyn Error + Send + Sync>,
+    is_hidden: bool,
+}
 
 impl Cause {
     pub(crate) fn new(error: impl Into<BoxError>) -> Self {
-        Self(error.into().into())
+        Self {
+            error: error.into().into(),
+            is_hidden: false,
+        }
     }
 }
 
@@ -138,18 +196,18 @@ impl Deref for Cause {
     type Target = dyn Error + Send + Sync;
 
     fn deref(&self) -> &Self::Target {
-        &*self.0
+        &*self.error
     }
 }
 
 impl fmt::Debug for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&self.0, f)
+        fmt::Debug::fmt(&self.error, f)
     }
 }
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(&self.0, f)
+        fmt::Display::fmt(&self.error, f)
     }
 }

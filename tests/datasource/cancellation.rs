@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use crate::RUNTIME;
 use crate::asynchronous::harness::*;
+use crate::custom_backend::lite::Lite;
 
 crate::cases!(
     a_transaction_cancelled_anywhere_is_all_or_nothing,
@@ -44,10 +45,7 @@ async fn insert_pair(conn: &mut AsyncConnection) -> Result<()> {
 
 fn a_transaction_cancelled_anywhere_is_all_or_nothing(fixture: &Fixture) {
     let db = open(fixture);
-    let observer = &mut DataSource::new(fixture.config())
-        .done()
-        .get_connection()
-        .done();
+    let observer = &mut source(fixture.config()).unwrap().get_connection().done();
     for returns_it in [false, true] {
         let finished = (0..200).any(|waits| {
             let mut conn = db.get_connection().done();
@@ -120,7 +118,11 @@ fn a_stream_or_many_sets_cancelled_anywhere_leave_nothing_behind(fixture: &Fixtu
 fn an_abandoned_query_does_not_hold_up_the_next_borrower(fixture: &Fixture) {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().build().unwrap().block_on(async {
-        let db = DataSource::new(fixture.config()).await.unwrap();
+        let db = match fixture.scheme {
+            "lite" => DataSource::with_backend::<Lite>(fixture.config()).await,
+            _ => DataSource::new(fixture.config()).await,
+        };
+        let db = db.unwrap();
         let mut conn = db.get_connection().await.unwrap();
         let endless = conn.query(fixture.endless(), ());
         timeout(Duration::from_millis(50), endless)

@@ -24,6 +24,8 @@ pub struct Fixture {
     pub kind: Kind,
     pub name: String,
     folder: TempDir,
+    /// The scheme of a SQLite URL.
+    pub scheme: &'static str,
 }
 
 impl Fixture {
@@ -47,13 +49,18 @@ impl Fixture {
             ),
         }
         let folder = tempfile::tempdir().unwrap();
-        Self { kind, name, folder }
+        Self {
+            kind,
+            name,
+            folder,
+            scheme: "sqlite",
+        }
     }
 
     /// For a pool of one connection, so that the next borrower gets the same.
     pub fn config(&self) -> DataSourceConfig {
         self.config_for(match self.kind {
-            Kind::Sqlite => format!("sqlite:{}/test.db", self.folder.path().display()),
+            Kind::Sqlite => format!("{}:{}/test.db", self.scheme, self.folder.path().display()),
             Kind::Postgres => postgres_socket(&self.name),
             Kind::Mysql => self.url_at(MYSQL.server().port()),
             Kind::PgBouncer => self.url_at(PGBOUNCER.server().port()),

@@ -1,12 +1,18 @@
 //! One conformance suite for `DataSource` and `AsyncDataSource`.
 //!
 //! The cases in `every/` are compiled for each flavour, and each is run on SQLite, PostgreSQL,
-//! MariaDB and PostgreSQL behind PgBouncer.
+//! MariaDB, PostgreSQL behind PgBouncer, and the back end of the example `custom_backend`.
 
 #![allow(clippy::duplicate_mod)]
 
 mod cancellation;
+#[path = "../../examples/custom_backend"]
+mod custom_backend {
+    mod convert;
+    pub mod lite;
+}
 mod fixture;
+mod outside_drivers;
 mod particular;
 mod protocol;
 mod sessions;
@@ -17,22 +23,30 @@ use tokio::runtime::Runtime;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
+impl fixture::Fixture {
+    fn on_custom_backend(mut self) -> Self {
+        self.scheme = "lite";
+        self
+    }
+}
+
 /// Makes a test for each database out of each of these functions.
 macro_rules! cases {
     ($($case:ident),* $(,)?) => {$(
         mod $case {
             crate::cases!(@test $case sqlite Sqlite);
+            crate::cases!(@test $case custom Sqlite .on_custom_backend());
             crate::cases!(@test $case postgres Postgres #[ignore = "needs a server"]);
             crate::cases!(@test $case mysql Mysql #[ignore = "needs a server"]);
             crate::cases!(@test $case pgbouncer PgBouncer #[ignore = "needs a server"]);
         }
     )*};
-    (@test $case:ident $name:ident $kind:ident $(#[$ignore:meta])?) => {
+    (@test $case:ident $name:ident $kind:ident $(.$with:ident())? $(#[$ignore:meta])?) => {
         #[test]
         $(#[$ignore])?
         fn $name() {
             let _runtime = crate::RUNTIME.enter();
-            super::$case(&crate::fixture::Fixture::new(crate::fixture::Kind::$kind));
+            super::$case(&crate::fixture::Fixture::new(crate::fixture::Kind::$kind)$(.$with())?);
         }
     };
 }

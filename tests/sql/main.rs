@@ -82,7 +82,10 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 /// An error as a user would log it, with all of its causes.
 fn report(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |error| error.source());
+    let causes = std::iter::successors(Some(error), |error| match error.downcast_ref() {
+        Some(own) => pool_jdbc_like::FactoryError::driver_error(own).map(|it| it as _),
+        None => error.source(),
+    });
     causes.map(|cause| format!("{cause} {cause:?}\n")).collect()
 }
 

@@ -6,8 +6,8 @@ use futures_util::TryStreamExt;
 use futures_util::stream::BoxStream;
 
 use super::{
-    CachedStatement, Columns, GuardKind, ParamSets, QueryResult, Result, Row, TransactionState,
-    TransactionStatus, Value,
+    CachedStatement, Columns, Error, ErrorKind, GuardKind, ParamSets, QueryResult, Result, Row,
+    TransactionState, TransactionStatus, Value,
 };
 use crate::sql::{Database, TransactionOptions};
 
@@ -96,10 +96,18 @@ pub trait Backend: Send + 'static {
         }
     }
 
-    /// Begins a transaction. SQLite has no SQL for a read-only one, so there a back end has to
-    /// refuse the writes itself.
+    /// Begins a transaction. SQLite has no SQL for a read-only one, so by default that is refused.
     fn begin(&mut self, options: TransactionOptions) -> impl Future<Output = Result<()>> + Send {
-        async move { self.control(&self.database().begin(options)).await }
+        async move {
+            let refusal = || {
+                Error::new(
+                    ErrorKind::Misuse,
+                    "this back end has no read-only transactions",
+                )
+            };
+            self.control(&self.database().begin(options).ok_or_else(refusal)?)
+                .await
+        }
     }
 
     /// Runs the data source's own `BEGIN`, `COMMIT`, `ROLLBACK` or statement about a savepoint.

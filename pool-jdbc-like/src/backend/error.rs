@@ -66,9 +66,10 @@ impl Error {
         self
     }
 
-    /// Like every message made here, it leaves the value out: that may be a secret.
+    /// The error for a parameter, counted from 0, that cannot be bound. It leaves the value out,
+    /// since that may be a secret.
     #[cold]
-    pub(crate) fn parameter(index: usize, reason: impl fmt::Display) -> Self {
+    pub fn parameter(index: usize, reason: impl fmt::Display) -> Self {
         let message = format_args!("cannot bind parameter {}: {reason}", index + 1);
         Self::new(ErrorKind::Conversion, message)
     }
@@ -95,7 +96,7 @@ impl From<PoolError> for Error {
             }
             _ => ErrorKind::Unavailable,
         };
-        Self::wrap(kind, error)
+        Self::new(kind, &error).caused_by(error.with_hidden_cause())
     }
 }
 

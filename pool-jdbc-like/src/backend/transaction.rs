@@ -10,6 +10,17 @@ pub struct TransactionStatus {
     pub ends: TransactionEnds,
 }
 
+impl TransactionStatus {
+    /// The status of a connection that knows only whether a transaction is open.
+    pub fn open_if(is_open: bool) -> Self {
+        let mut status = Self::default();
+        if is_open {
+            status.state = TransactionState::Open;
+        }
+        status
+    }
+}
+
 /// Whether a connection is in a transaction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum TransactionState {

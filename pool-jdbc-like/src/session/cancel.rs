@@ -8,10 +8,21 @@ use parking_lot::Mutex;
 use super::blocking::PrivateRuntime;
 use super::{BoxFuture, FactoryError, Result};
 
-/// Stops what one session is running, from outside its connection.
+/// Stops what one session is running, from outside its connection. A closure that returns a
+/// future is one.
 pub trait Cancel: Send + Sync {
     /// Sends the request. It need not wait for the statement to end.
     fn cancel(&self) -> BoxFuture<'_, Result<()>>;
+}
+
+impl<F, R> Cancel for F
+where
+    F: Fn() -> R + Send + Sync,
+    R: Future<Output = Result<()>> + Send + 'static,
+{
+    fn cancel(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self())
+    }
 }
 
 /// Cancels the running query of one loan, from any thread or task.

@@ -9,12 +9,13 @@ use crate::sql::Grade;
 
 /// Why a factory could not be built, or could not make, check, reset or cancel a connection.
 ///
-/// The message includes the server's own words and never a password. Where the driver failed,
-/// [`source`](Error::source) is the driver's error, so it downcasts.
-#[derive(Debug)]
+/// The message includes the server's own words and never a password. The driver's error is therefore
+/// not its `source`, which a report would print again, but its [`driver_error`](Self::driver_error).
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct FactoryError {
     message: String,
-    source: Option<BoxError>,
+    cause: Option<BoxError>,
     grade: Grade,
 }
 
@@ -34,7 +35,7 @@ impl FactoryError {
         Self::new(Grade::Permanent, message.into())
     }
 
-    /// Keeps an error as the source, and adds its words and those of its own causes to the message,
+    /// Keeps the driver's error, and adds its words and those of its own causes to the message,
     /// since drivers often say only "db error".
     #[must_use]
     pub fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
@@ -47,14 +48,19 @@ impl FactoryError {
                 write!(self.message, "{separator}{words}").ok();
             }
         }
-        self.source = Some(source);
+        self.cause = Some(source);
         self
+    }
+
+    /// The error of the driver or the callback that failed. It downcasts.
+    pub fn driver_error(&self) -> Option<&(dyn Error + Send + Sync + 'static)> {
+        self.cause.as_deref()
     }
 
     fn new(grade: Grade, message: String) -> Self {
         Self {
             message,
-            source: None,
+            cause: None,
             grade,
         }
     }
@@ -84,9 +90,9 @@ impl FactoryError {
         self
     }
 
-    /// Takes the source out, if it is an `E`.
+    /// Takes the driver's error out, if it is an `E`.
     pub(crate) fn take_source<E: Error + 'static>(&mut self) -> Option<E> {
-        let source = self.source.take()?;
+        let source = self.cause.take()?;
         source.downcast().ok().map(|source| *source)
     }
 
@@ -96,17 +102,5 @@ impl FactoryError {
 
     pub(crate) fn is_permanent(&self) -> bool {
         self.grade == Grade::Permanent
-    }
-}
-
-impl fmt::Display for FactoryError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl Error for FactoryError {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        self.source.as_deref().map(|source| source as _)
     }
 }

@@ -27,6 +27,7 @@ pub struct Tracker {
     pub(super) noted: Dirt,
     /// What stored code that the catalog did not know about may have left.
     pub(super) suspected: Dirt,
+    hides_ids: bool,
     is_marked: AtomicBool,
     token: OnceLock<CancelToken>,
 }
@@ -47,7 +48,8 @@ pub(super) struct ConnectFacts {
 
 impl Tracker {
     /// Takes note of SQL that is about to run, and of the stored code that it may reach. SQL that
-    /// is not recognised counts as dirty, and so does a write, since the session remembers its ids.
+    /// is not recognised counts as dirty, and so does a write that may generate an id, because
+    /// the session remembers it, unless the driver [hides](Self::set_hides_ids) those.
     pub fn note_statement(&mut self, database: Database, sql: &str) {
         let bytes = sql.as_bytes();
         let (dirt, generates_id) = match database {
@@ -58,15 +60,26 @@ impl Tracker {
             }
             Database::Mysql => {
                 let found = mysql::classify(sql, Syntax::default_for(database));
-                (found.dirt, found.inserts || found.primes_transaction)
+                (
+                    found
+                        .dirt
+                        .with(ResetCause::Transaction, found.primes_transaction),
+                    found.inserts,
+                )
             }
         };
         let stored = match self.stored_code.catalog {
             Some(_) => (self.stored_code).look_up(&mut StatementNames::new(bytes, database)),
             None => Footprint::default(),
         };
-        let generates_id = generates_id || stored.generates_id;
+        let generates_id = (generates_id || stored.generates_id) && !self.hides_ids;
         self.noted |= (dirt | stored.dirt).with(ResetCause::Variable, generates_id);
+    }
+
+    /// Says that the driver itself keeps a borrower from reading the ids and row counts of earlier
+    /// borrowers, so that a write need not count as dirty.
+    pub fn set_hides_ids(&mut self) {
+        self.hides_ids = true;
     }
 
     /// Has the session reset when this loan ends.

@@ -59,15 +59,15 @@ impl TransactionOptions {
 }
 
 impl Database {
-    pub(crate) fn begin(self, options: TransactionOptions) -> String {
+    pub(crate) fn begin(self, options: TransactionOptions) -> Option<String> {
         let level = options.isolation.map(Isolation::sql);
         let access = match options.read_only {
             Some(true) => " READ ONLY",
             Some(false) => " READ WRITE",
             None => "",
         };
-        match (self, level) {
-            (Self::Sqlite, _) if options.is_read_only() => "BEGIN DEFERRED".into(),
+        Some(match (self, level) {
+            (Self::Sqlite, _) if options.is_read_only() => return None,
             // A transaction that takes the write lock later fails at once if another has it by then.
             (Self::Sqlite, _) => "BEGIN IMMEDIATE".into(),
             (Self::Postgres, None) => format!("BEGIN{access}"),
@@ -76,7 +76,7 @@ impl Database {
             (Self::Mysql, Some(level)) => {
                 format!("SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION{access}")
             }
-        }
+        })
     }
 
     /// On MySQL, `completion_type` could otherwise begin a new transaction or close the connection.

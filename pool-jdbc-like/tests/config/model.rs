@@ -115,3 +115,20 @@ fn a_setting_wins_over_the_url_even_at_its_default() {
         "5s"
     );
 }
+
+#[test]
+fn a_method_serde_and_the_loader_agree_on_what_wins_over_the_url() {
+    let url = "jdbc:postgresql://app:pw@db/app?connectTimeout=9&readOnly=true&socketTimeout=8";
+    let json = format!(r#"{{"url": "{url}", "connect_timeout": "5s", "read_only": false}}"#);
+    let by_method = DataSourceConfig::new(url)
+        .connect_timeout(Duration::from_secs(5))
+        .read_only(false);
+    let round_trip = serde_json::from_value(serde_json::to_value(&by_method).unwrap()).unwrap();
+    let by_serde = serde_json::from_str(&json).unwrap();
+    for config in [by_method, by_serde, load(Json, &json), round_trip] {
+        let it = config.effective().unwrap();
+        assert_eq!((it.connect_timeout.as_secs(), it.read_only), (5, false));
+        assert_eq!(it.query_timeout, Some(Duration::from_secs(8)));
+        assert_eq!(it.username.as_deref(), Some("app"));
+    }
+}

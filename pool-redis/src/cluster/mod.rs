@@ -15,8 +15,9 @@ use redis::{ConnectionAddr, RedisConnectionInfo, RedisResult};
 
 use crate::calls::RunningCalls;
 use crate::config::RedisConfig;
+use crate::error;
 use crate::session::{RedisSession, RequestKind};
-use crate::{error, transport};
+use crate::transport;
 
 /// The client's defaults would sleep for over ten minutes on a cluster that is down.
 const RETRIES: u32 = 8;

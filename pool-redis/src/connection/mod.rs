@@ -12,10 +12,11 @@ use redis::{
 };
 
 use crate::calls::RunningCalls;
+use crate::error;
+use crate::ping;
 use crate::session::RedisSession;
 use crate::transport::tls::Tls;
 use crate::transport::{READ_BUFFER, Transport};
-use crate::{error, ping};
 
 /// The socket is not probed this soon after a reply, which saves a busy pool a system call. A close
 /// takes longer than this to cross any network, so the probe would learn nothing.

@@ -13,7 +13,7 @@ cases!(
 );
 
 fn the_least_recently_used_statement_goes_first(fixture: &Fixture) {
-    let db = DataSource::new(fixture.config().statement_cache_size(2)).done();
+    let db = source(fixture.config().statement_cache_size(2)).unwrap();
     let mut counts = Vec::new();
     for n in [1, 2, 1, 3, 1, 2, 2] {
         assert_eq!(number(&mut db.get_connection().done(), &format!("SELECT {n}")), n);
@@ -30,7 +30,7 @@ fn the_least_recently_used_statement_goes_first(fixture: &Fixture) {
 }
 
 fn only_the_latest_large_statement_is_kept(fixture: &Fixture) {
-    let db = DataSource::new(fixture.config()).done();
+    let db = source(fixture.config()).unwrap();
     let conn = &mut db.get_connection().done();
     for n in [1, 1, 2, 1, 2, 2] {
         assert_eq!(number(conn, &format!("SELECT /* {} */ {n} AS n", "x".repeat(70_000))), n);

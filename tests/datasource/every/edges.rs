@@ -255,7 +255,7 @@ fn decimal_arithmetic_is_exact(fixture: &Fixture) {
 }
 
 fn a_stream_that_stalls_times_out(fixture: &Fixture) {
-    let db = DataSource::new(fixture.config().query_timeout(Duration::from_secs(1))).done();
+    let db = source(fixture.config().query_timeout(Duration::from_secs(1))).unwrap();
     let sql = fixture.pick(
         "WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < 1e8) \
          SELECT n FROM s WHERE n < 900",

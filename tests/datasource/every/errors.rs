@@ -56,7 +56,7 @@ fn the_drivers_error_is_the_source(fixture: &Fixture) {
 fn a_slow_statement_times_out(fixture: &Fixture) {
     let admin = open(fixture);
     let config = fixture.config().query_timeout(Duration::from_millis(500));
-    let db = DataSource::new(config).done();
+    let db = source(config).unwrap();
     db.get_connection().done().query(fixture.endless(), ()).fails(ErrorKind::Timeout);
     db.get_connection().done().execute_batch(fixture.endless()).fails(ErrorKind::Timeout);
     admin.get_connection().done().execute(INSERT, [1]).done();

@@ -8,9 +8,17 @@ pub use crate::fixture::{Fixture, Kind, pool_of};
 pub const INSERT: &str = "INSERT INTO t (id) VALUES (?)";
 pub const NONE: [i64; 0] = [];
 
+/// Opens a data source on the back end that the URL names.
+pub fn source(config: DataSourceConfig) -> pool_jdbc_like::Result<DataSource> {
+    match config.url.expose().starts_with("lite:") {
+        true => DataSource::with_backend::<crate::custom_backend::lite::Lite>(config).outcome(),
+        false => DataSource::new(config).outcome(),
+    }
+}
+
 /// A data source on which the table `t` has been made.
 pub fn open_with(config: DataSourceConfig) -> DataSource {
-    let db = DataSource::new(config).done();
+    let db = source(config).unwrap();
     let create = "CREATE TABLE t (id BIGINT PRIMARY KEY, name VARCHAR(100))";
     db.get_connection().done().execute_batch(create).done();
     db

@@ -32,7 +32,7 @@ fn sleep(fixture: &Fixture, conn: &mut Connection) -> Result<()> {
 
 fn raise_limit_and_sleep(fixture: &Fixture, refuses_spare: bool) -> Result<()> {
     let (proxy, config) = fixture.proxied().unwrap();
-    let db = DataSource::new(config.query_timeout(Duration::from_millis(300))).done();
+    let db = source(config.query_timeout(Duration::from_millis(300))).unwrap();
     let mut conn = db.get_connection().done();
     conn.execute_batch("SET statement_timeout = '1min'").done();
     proxy.refuse(refuses_spare);

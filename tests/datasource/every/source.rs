@@ -1,9 +1,12 @@
 //! Opening, watching and closing a data source.
 
+use std::error::Error as _;
+use std::sync::Arc;
 use std::time::Duration;
 
-use pool_core::BoxError;
-use pool_jdbc_like::{Execution, Filter};
+use pool_core::{BoxError, PoolError};
+use pool_jdbc_like::mysql_async::prelude::Queryable;
+use pool_jdbc_like::{Execution, Filter, mysql_async, rusqlite, tokio_postgres};
 
 use super::harness::*;
 
@@ -11,13 +14,15 @@ cases!(
     a_wrong_address_shows_on_open_unless_lazy,
     exhaustion_is_told_apart_and_names_the_holder,
     closing_waits_for_loans,
+    after_connect_holds_on_new_and_reset_connections,
+    what_a_borrower_leaves_does_not_reach_the_next,
     statistics_and_filters_see_each_statement,
 );
 
 fn a_wrong_address_shows_on_open_unless_lazy(fixture: &Fixture) {
     let (folder, nobody) = (tempfile::tempdir().unwrap(), pool_tests::Server::new());
     let mut urls = vec![match fixture.kind {
-        Kind::Sqlite => format!("sqlite:{}/no/such/folder.db", folder.path().display()),
+        Kind::Sqlite => format!("{}:{}/no/such/folder.db", fixture.scheme, folder.path().display()),
         _ => fixture.url_at(nobody.port()),
     }];
     let proxy = fixture.proxied().filter(|_| fixture.kind != Kind::PgBouncer);
@@ -25,17 +30,24 @@ fn a_wrong_address_shows_on_open_unless_lazy(fixture: &Fixture) {
         urls.push(fixture.url_at(proxy.port()).replace("admin-password", "wrong-password"));
     }
     for url in urls {
-        let error = DataSource::open(&url).fails(ErrorKind::Unavailable);
+        let error = source(DataSourceConfig::new(&url)).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
         assert!(!format!("{error} {error:?}").contains("-password"), "{error}");
+        assert!(error.source().unwrap().is::<PoolError>());
+        let message = error.to_string();
+        let (_, reason) = message.rsplit_once(": ").unwrap();
+        let report = format!("{:?}", anyhow::Error::from(error));
+        let causes = report.strip_prefix(&message).unwrap();
+        assert!(!causes.contains(reason), "{report}");
         let config = DataSourceConfig::new(url).pool(pool_of(1).fail_fast(true));
-        let lazy = DataSource::new(config.lazy_start(true)).done();
+        let lazy = source(config.lazy_start(true)).unwrap();
         lazy.get_connection().fails(ErrorKind::Unavailable);
     }
     DataSource::open("oracle://db").fails(ErrorKind::Config);
 }
 
 fn exhaustion_is_told_apart_and_names_the_holder(fixture: &Fixture) {
-    let db = DataSource::new(fixture.config()).done();
+    let db = source(fixture.config()).unwrap();
     assert_eq!(db.stats().idle, 1);
     let (_held, line) = (db.get_connection().done(), line!());
     let error = db.get_connection_timeout(Duration::ZERO).fails(ErrorKind::PoolExhausted);
@@ -54,6 +66,61 @@ fn closing_waits_for_loans(fixture: &Fixture) {
     drop(conn);
     db.close_gracefully(pool_tests::PATIENCE).done();
     assert_eq!(db.stats().destroyed.total(), db.stats().created);
+}
+
+fn after_connect_holds_on_new_and_reset_connections(fixture: &Fixture) {
+    let config = fixture.config();
+    let wrong = config.clone().after_connect(|_: &mut u8| Box::pin(async { Ok(()) }));
+    let error = source(wrong).unwrap_err();
+    let words = if fixture.kind == Kind::PgBouncer { "transaction_pooler" } else { "takes a `u8`" };
+    assert!(error.kind() == ErrorKind::Config && error.to_string().contains(words), "{error}");
+
+    let set = |n| match fixture.kind {
+        Kind::Sqlite => format!("PRAGMA cache_size = {n}"),
+        Kind::Mysql => format!("SET @n = {n}"),
+        _ => format!("SET app.n = {n}"),
+    };
+    let sql: &str = set(7).leak();
+    let db = open_with(match fixture.kind {
+        Kind::PgBouncer => return,
+        Kind::Sqlite if fixture.scheme == "lite" => {
+            config.after_connect(move |it: &mut Arc<tokio::sync::Mutex<rusqlite::Connection>>| {
+                Box::pin(async move { Ok(it.lock().await.execute_batch(sql)?) })
+            })
+        }
+        Kind::Sqlite => config.after_connect(move |it: &mut rusqlite::Connection| {
+            Box::pin(async move { Ok(it.execute_batch(sql)?) })
+        }),
+        Kind::Postgres => config.after_connect(move |it: &mut tokio_postgres::Client| {
+            Box::pin(async move { Ok(it.batch_execute(sql).await?) })
+        }),
+        Kind::Mysql => config.after_connect(move |it: &mut mysql_async::Conn| {
+            Box::pin(async move { Ok(it.query_drop(sql).await?) })
+        }),
+    });
+    let get = fixture.pick("PRAGMA cache_size", "SELECT current_setting('app.n')::int", "SELECT @n");
+    for _ in 0..2 {
+        let conn = &mut db.get_connection().done();
+        assert_eq!(number(conn, get), 7);
+        conn.execute_batch(&set(8)).done();
+        assert_eq!(number(conn, get), 8);
+    }
+}
+
+fn what_a_borrower_leaves_does_not_reach_the_next(fixture: &Fixture) {
+    let db = open(fixture);
+    db.get_connection().done().execute(INSERT, [1]).done();
+    let mut leftovers = vec!["BEGIN; DELETE FROM t", "CREATE TEMPORARY TABLE t (id BIGINT)"];
+    match fixture.kind {
+        Kind::Sqlite => leftovers.extend(["CREATE TABLE 'TEMP'.t (id)", "PRAGMA query_only = 1"]),
+        Kind::PgBouncer => leftovers.truncate(1),
+        _ => {}
+    }
+    for sql in leftovers {
+        db.get_connection().done().execute_batch(sql).done();
+        let conn = &mut db.get_connection().done();
+        assert_eq!(conn.execute("UPDATE t SET name = 'a'", ()).done(), 1, "{sql}");
+    }
 }
 
 struct NoDeletes;

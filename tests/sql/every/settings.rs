@@ -124,7 +124,9 @@ fn a_wrong_password_or_database_fails_in_one_attempt_with_the_servers_words() {
         let error = refusal(patient(&url));
         assert!(matches!(error, PoolError::Create { .. }), "{error}");
         assert!(error.to_string().contains(words), "{error}");
-        assert!(error.source().unwrap().is::<FactoryError>());
+        let cause: &FactoryError = error.source().unwrap().downcast_ref().unwrap();
+        assert!(cause.source().is_none());
+        assert!(report(cause.driver_error().unwrap()).contains(words));
         assert!(!report(&error).contains("hunter"), "{error}");
         assert_eq!(tenant.proxy.connections(), attempts);
     }

@@ -130,6 +130,13 @@ impl Value<'_> {
         }
     }
 
+    /// The text that a database reads as this value. It is `None` for NULL, for bytes, and for a
+    /// date or a time that does not exist.
+    pub fn to_text(&self) -> Option<String> {
+        let has_text = !matches!(self, Self::Null | Self::Bytes(_) | Self::Encoded(_));
+        (has_text && self.is_on_the_calendar()).then(|| self.spelling().to_string())
+    }
+
     /// A text column may hold invalid UTF-8, which is returned as bytes.
     #[inline]
     pub(crate) fn text_or_bytes(bytes: &[u8]) -> Value<'_> {
@@ -167,7 +174,6 @@ impl Value<'_> {
     }
 
     /// False for a date or a time that does not exist.
-    #[cfg(feature = "sqlite")]
     pub(crate) fn is_on_the_calendar(&self) -> bool {
         match *self {
             Self::Date(date) => date.exists(),
@@ -189,7 +195,7 @@ impl Value<'_> {
     }
 
     /// The text that databases read as this value. NULL and bytes have none, and show as nothing.
-    pub fn spelling(&self) -> impl fmt::Display {
+    pub(crate) fn spelling(&self) -> impl fmt::Display {
         fmt::from_fn(move |f| match self {
             Self::Null | Self::Bytes(_) | Self::Encoded(_) => Ok(()),
             Self::Bool(value) => write!(f, "{}", u8::from(*value)),

@@ -6,7 +6,8 @@ use crate::backend::{Error, ErrorKind};
 
 /// Why a configuration cannot be used. The message names the setting and the cause, and the file
 /// and the key if there are any. It never holds a password.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
 pub struct ConfigError(String);
 
 impl ConfigError {
@@ -14,14 +15,6 @@ impl ConfigError {
         Self(message.to_string())
     }
 }
-
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for ConfigError {}
 
 impl From<ConfigError> for Error {
     fn from(error: ConfigError) -> Self {

@@ -126,7 +126,7 @@ fn grade_login(error: tokio_postgres::Error) -> FactoryError {
 }
 
 fn server_error(error: &FactoryError) -> Option<&DbError> {
-    let driver_error: &tokio_postgres::Error = error.source()?.downcast_ref()?;
+    let driver_error: &tokio_postgres::Error = error.driver_error()?.downcast_ref()?;
     driver_error.as_db_error()
 }
 
