@@ -15,6 +15,7 @@ pub use wait::{PATIENCE, wait_until};
 /// The Rust blocks of the README and of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/architecture.md")]
 #[doc = include_str!("../../docs/backends.md")]
 #[doc = include_str!("../../docs/configuration.md")]
 #[doc = include_str!("../../docs/factories.md")]
