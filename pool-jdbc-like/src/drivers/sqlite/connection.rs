@@ -12,11 +12,11 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, Error, Result, Statement};
 
-use super::activity::Activity;
+use super::cache_budget::Prepared;
 use super::files::{self, Files};
-use super::limits::Limits;
-use super::prepared::Prepared;
-use super::settings::{Defaults, Snapshot, Tripwire};
+use super::interrupt::Activity;
+use super::rules::Limits;
+use super::snapshot::{Defaults, Snapshot, Tripwire};
 use super::target::Target;
 use crate::backend::TransactionEnds;
 use crate::session::{Settings, Tracker};

@@ -1,23 +1,23 @@
 //! SQLite, through rusqlite.
 
-mod activity;
-mod asynchronous;
+mod async_connection;
 mod backend;
-mod columns;
+mod cache_budget;
 mod connection;
 mod factory;
 mod files;
-mod limits;
-mod methods;
+mod interrupt;
+mod native_methods;
 mod parameters;
-mod prepared;
+mod rules;
+mod schema;
 mod session;
-mod settings;
+mod snapshot;
 mod target;
-mod turnstile;
 mod url;
+mod writer_queue;
 
-pub use asynchronous::{AsyncSqliteConnection, AsyncSqliteFactory};
+pub use async_connection::{AsyncSqliteConnection, AsyncSqliteFactory};
 pub use connection::SqliteConnection;
 pub use factory::SqliteFactory;
 pub use target::Target;

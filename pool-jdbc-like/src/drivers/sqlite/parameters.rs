@@ -7,7 +7,7 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Statement};
 
 use super::backend::translate;
-use super::columns::{named_columns, schema_version, stored_without_affinity};
+use super::schema::{named_columns, schema_version, stored_without_affinity};
 use crate::backend::refusals::check_parameters;
 use crate::backend::uuids::{NamedColumn, check_uuids, compared_uuids};
 use crate::backend::{Error, Result, Value};

@@ -9,8 +9,8 @@ use rusqlite::Error::{SqlInputError, SqliteFailure};
 use rusqlite::{Connection, Error};
 
 use super::SqliteConnection;
-use super::activity::Activity;
-use super::settings::watch_collation_loader;
+use super::interrupt::Activity;
+use super::snapshot::watch_collation_loader;
 use super::target::Target;
 use crate::session::{FactoryError, Result, Session, SessionReset, Settings, TextRow, Tracker};
 use crate::sql::{Database, Dirt, Grade};

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
 
 use super::files::OpenFiles;
-use super::turnstile::Turnstile;
 use super::url::SqliteUrl;
+use super::writer_queue::Turnstile;
 use crate::session::{self, FactoryError, Settings};
 
 pub struct Target {

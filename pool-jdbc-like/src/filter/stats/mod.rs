@@ -1,6 +1,6 @@
 //! Statistics for each statement.
 
-mod meter;
+mod counters;
 mod table;
 
 use std::fmt;
@@ -8,7 +8,7 @@ use std::fmt;
 use pool_core::Histogram;
 use serde::Serialize;
 
-pub(super) use meter::Meter;
+pub(super) use counters::Meter;
 pub(super) use table::Table;
 
 /// What the statements of a data source have done since it was opened.

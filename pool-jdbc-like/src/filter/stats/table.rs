@@ -10,7 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use super::meter::{Counters, Meter};
+use super::counters::{Counters, Meter};
 use super::{SqlStats, StatementStats};
 
 pub(in crate::filter) struct Table {

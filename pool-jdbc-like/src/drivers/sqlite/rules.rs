@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Statement};
 
-use super::activity::Activity;
-use super::turnstile::Turnstile;
+use super::interrupt::Activity;
+use super::writer_queue::Turnstile;
 use crate::backend::{Error, ErrorKind, Result};
 
 pub struct Limits {

@@ -12,8 +12,8 @@ use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, mpsc};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
-use super::activity::Activity;
 use super::backend::Plan;
+use super::interrupt::Activity;
 use super::{SqliteConnection, SqliteFactory};
 use crate::backend::row::sqlite::Flat;
 use crate::backend::{
