@@ -7,21 +7,19 @@ use std::{fmt, panic};
 
 use futures_util::StreamExt;
 use futures_util::stream;
-use pool_core::{AsyncPooledObjectFactory, Condition, Interrupter, PooledObjectFactory};
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, mpsc};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
+use super::SqliteConnection;
 use super::backend::Plan;
 use super::interrupt::Activity;
-use super::{SqliteConnection, SqliteFactory};
 use crate::backend::row::sqlite::Flat;
 use crate::backend::{
     Backend, CachedStatement, Columns, ParamSets, QueryResult, Result, RowStream,
     TransactionStatus, Value,
 };
-use crate::session::ResetCounts;
-use crate::sql::{Database, ResetCause, TransactionOptions};
+use crate::sql::{Database, TransactionOptions};
 
 /// An interruption between two statements is lost, so it is repeated.
 const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
@@ -34,10 +32,10 @@ type Turn = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
 pub struct AsyncSqliteConnection {
     /// A call holds the lock on its thread, so it outlives a dropped future and the next call waits
     /// for it. `None` once it is destroyed.
-    shared: Arc<Mutex<Option<SqliteConnection>>>,
-    activity: Arc<Activity>,
+    pub(super) shared: Arc<Mutex<Option<SqliteConnection>>>,
+    pub(super) activity: Arc<Activity>,
     /// The running part of an `execute_many`. Its values come back to be freed off its thread.
-    chunk: Option<JoinHandle<(Result<u64>, Vec<Value<'static>>)>>,
+    pub(super) chunk: Option<JoinHandle<(Result<u64>, Vec<Value<'static>>)>>,
 }
 
 impl AsyncSqliteConnection {
@@ -75,7 +73,7 @@ impl AsyncSqliteConnection {
     }
 
     /// Gives a running call its grace, and then stops it.
-    async fn stop(&self, mut patience: Duration) {
+    pub(super) async fn stop(&self, mut patience: Duration) {
         while self.shared.try_lock().is_err() {
             if timeout(patience, self.shared.lock()).await.is_err() {
                 self.activity.interrupt();
@@ -85,7 +83,7 @@ impl AsyncSqliteConnection {
     }
 }
 
-async fn join<T>(task: JoinHandle<T>) -> T {
+pub async fn join<T>(task: JoinHandle<T>) -> T {
     match task.await.map_err(|error| error.try_into_panic()) {
         Ok(output) => output,
         Err(Ok(payload)) => panic::resume_unwind(payload),
@@ -225,89 +223,5 @@ impl Backend for AsyncSqliteConnection {
 impl fmt::Debug for AsyncSqliteConnection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("AsyncSqliteConnection")
-    }
-}
-
-pub struct AsyncSqliteFactory(Arc<SqliteFactory>);
-
-impl From<SqliteFactory> for AsyncSqliteFactory {
-    fn from(factory: SqliteFactory) -> Self {
-        Self(Arc::new(factory))
-    }
-}
-
-impl AsyncSqliteFactory {
-    pub fn reset_counts(&self) -> ResetCounts {
-        self.0.reset_counts()
-    }
-}
-
-impl AsyncPooledObjectFactory for AsyncSqliteFactory {
-    type Object = AsyncSqliteConnection;
-    type Error = rusqlite::Error;
-
-    async fn create(&self) -> rusqlite::Result<AsyncSqliteConnection> {
-        let factory = Arc::clone(&self.0);
-        let connection = join(spawn_blocking(move || factory.create())).await?;
-        Ok(AsyncSqliteConnection {
-            activity: Arc::clone(&connection.limits.activity),
-            chunk: None,
-            shared: Arc::new(Mutex::new(Some(connection))),
-        })
-    }
-
-    async fn validate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<()> {
-        let factory = Arc::clone(&self.0);
-        connection.call(move |conn| factory.validate(conn)).await
-    }
-
-    async fn reset(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<Condition> {
-        let factory = Arc::clone(&self.0);
-        connection
-            .stop(factory.0.settings.abandoned_query_grace)
-            .await;
-        let reset = move |conn: &mut _| match factory.passivate(conn)? {
-            Condition::NeedsReset => factory.reset(conn),
-            settled => Ok(settled),
-        };
-        connection.call(reset).await
-    }
-
-    async fn destroy(&self, connection: AsyncSqliteConnection) {
-        let factory = Arc::clone(&self.0);
-        connection
-            .stop(factory.0.settings.abandoned_query_grace)
-            .await;
-        let native = connection.shared.lock().await.take();
-        join(spawn_blocking(move || native.map(|it| factory.destroy(it)))).await;
-    }
-
-    fn activate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<()> {
-        match connection.shared.try_lock().as_deref_mut() {
-            Ok(Some(idle)) => self.0.activate(idle),
-            _ => unreachable!("no call runs between loans"),
-        }
-    }
-
-    fn passivate(&self, connection: &mut AsyncSqliteConnection) -> rusqlite::Result<Condition> {
-        match connection.shared.try_lock().as_deref_mut() {
-            Ok(Some(idle)) => self.0.passivate(idle),
-            _ => {
-                self.0.0.resets.record(ResetCause::RunningQuery.into());
-                Ok(Condition::NeedsReset)
-            }
-        }
-    }
-
-    fn is_fatal(&self, error: &rusqlite::Error) -> bool {
-        self.0.is_fatal(error)
-    }
-
-    fn is_permanent(&self, error: &rusqlite::Error) -> bool {
-        self.0.is_permanent(error)
-    }
-
-    fn interrupter(&self, connection: &AsyncSqliteConnection) -> Option<Interrupter> {
-        Some(connection.activity.interrupter())
     }
 }

@@ -3,17 +3,17 @@
 use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use rusqlite::functions::FunctionFlags;
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::hooks::AuthContext;
 use rusqlite::{Connection, Error, Result, Statement};
 
 use super::cache_budget::Prepared;
-use super::files::{self, Files};
+use super::error::moved;
+use super::files::Files;
+use super::hooks::{Notes, replace_counter};
 use super::interrupt::Activity;
 use super::rules::Limits;
 use super::snapshot::{Defaults, Snapshot, Tripwire};
@@ -25,24 +25,6 @@ use crate::sql::{Dirt, ResetCause};
 /// How long a look at the files holds for loans that only read. One look costs about as much as a
 /// point query.
 const FILE_CHECK_INTERVAL: Duration = Duration::from_micros(100);
-
-/// The PRAGMAs whose argument changes nothing about the connection.
-const HARMLESS_PRAGMAS: [&str; 14] = [
-    "application_id",
-    "foreign_key_check",
-    "foreign_key_list",
-    "incremental_vacuum",
-    "index_info",
-    "index_list",
-    "index_xinfo",
-    "integrity_check",
-    "quick_check",
-    "table_info",
-    "table_list",
-    "table_xinfo",
-    "user_version",
-    "wal_checkpoint",
-];
 
 /// What a [`SqliteFactory`](crate::SqliteFactory) lends. It dereferences to a
 /// [`rusqlite::Connection`].
@@ -70,64 +52,6 @@ pub struct SqliteConnection {
     files_checked_at: Option<Instant>,
     /// This loan began without a look at the files.
     are_files_unchecked: Cell<bool>,
-}
-
-/// What a connection shares with its callbacks.
-#[derive(Default)]
-pub(super) struct Notes {
-    /// What SQLite's authorizer has seen statements do.
-    dirt: Mutex<Dirt>,
-    /// What SQLite's hooks have reported, for a data source's guards.
-    pub endings: Mutex<TransactionEnds>,
-    files: OnceLock<Weak<Files>>,
-    has_committed: AtomicBool,
-    /// A write was refused, because the files are no longer in place.
-    has_lost_files: AtomicBool,
-    /// SQLite cannot reset its count of changed rows, so each loan's starts from here.
-    earlier_changes: AtomicU64,
-}
-
-impl Notes {
-    pub fn total_changes(&self, native: &Connection) -> u64 {
-        (native.total_changes()).saturating_sub(self.earlier_changes.load(Relaxed))
-    }
-
-    pub fn changes(&self, native: &Connection) -> u64 {
-        match self.total_changes(native) {
-            0 => 0,
-            _ => native.changes(),
-        }
-    }
-
-    fn files(&self) -> Option<Arc<Files>> {
-        self.files.get()?.upgrade()
-    }
-
-    fn allow_commit(&self) -> bool {
-        let is_allowed = self.files().is_none_or(|files| files.are_in_place());
-        self.has_committed.store(true, Relaxed);
-        if !is_allowed {
-            self.has_lost_files.store(true, Relaxed);
-        }
-        is_allowed
-    }
-
-    fn authorize(&self, context: &AuthContext<'_>) -> Authorization {
-        if let Some(cause) = classify(context) {
-            *self.dirt.lock() |= cause;
-        }
-        if let AuthAction::Pragma {
-            pragma_name,
-            pragma_value: Some(mode),
-        } = context.action
-            && pragma_name.eq_ignore_ascii_case("journal_mode")
-            && !mode.eq_ignore_ascii_case("wal")
-            && let Some(files) = self.files()
-        {
-            files.may_lose_log.store(true, Relaxed);
-        }
-        Authorization::Allow
-    }
 }
 
 impl SqliteConnection {
@@ -272,7 +196,7 @@ impl SqliteConnection {
             return Ok(());
         }
         self.notes.has_lost_files.store(true, Relaxed);
-        Err(files::moved())
+        Err(moved())
     }
 
     /// The driver ignores a refused commit when a statement with `RETURNING` is not read to its end.
@@ -280,7 +204,7 @@ impl SqliteConnection {
     pub(super) fn check_files_for(&self, statement: &Statement<'_>) -> Result<()> {
         match statement.readonly() {
             true => Ok(()),
-            false if self.has_lost_files() => Err(files::moved()),
+            false if self.has_lost_files() => Err(moved()),
             false => self.check_files_once(),
         }
     }
@@ -306,45 +230,9 @@ impl SqliteConnection {
         let _call = self.limits.activity.begin_call();
         let outcome = call(&self.native);
         match self.has_lost_files() {
-            true => Err(files::moved().into()),
+            true => Err(moved().into()),
             false => outcome,
         }
-    }
-}
-
-/// Replaces one of SQLite's functions with one that counts only this loan's changes.
-#[expect(unsafe_code)]
-fn replace_counter(
-    native: &Connection,
-    name: &str,
-    notes: &Arc<Notes>,
-    count: fn(&Notes, &Connection) -> u64,
-) -> Result<()> {
-    let notes = Arc::clone(notes);
-    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_INNOCUOUS;
-    native.create_scalar_function(name, 0, flags, move |context| {
-        // SAFETY: the connection is only asked for two numbers, on the thread that is using it.
-        let native = unsafe { context.get_connection() }?;
-        Ok(count(&notes, &native).cast_signed())
-    })
-}
-
-/// SQLite reports each action as it compiles a statement, so spelling does not matter.
-fn classify(context: &AuthContext<'_>) -> Option<ResetCause> {
-    match context.action {
-        AuthAction::Pragma {
-            pragma_name,
-            pragma_value,
-        } => {
-            let is_named = |name: &&str| name.eq_ignore_ascii_case(pragma_name);
-            let is_harmless = pragma_value.is_none() || HARMLESS_PRAGMAS.iter().any(is_named);
-            (!is_harmless).then_some(ResetCause::Variable)
-        }
-        AuthAction::Attach { .. } | AuthAction::Detach { .. } => Some(ResetCause::Schema),
-        // This is how `ATTACH ?` arrives, without a file name.
-        AuthAction::Unknown { .. } => Some(ResetCause::Unclassified),
-        AuthAction::Read { .. } => None,
-        _ => (context.database_name == Some("temp")).then_some(ResetCause::TemporaryObject),
     }
 }
 
@@ -407,7 +295,7 @@ mod tests {
             .unwrap();
         assert_eq!(
             connection.check_files_at(now + FILE_CHECK_INTERVAL),
-            Err(files::moved())
+            Err(moved())
         );
     }
 
@@ -429,7 +317,7 @@ mod tests {
             connection.check_files_at(now).unwrap();
             let code = write(&mut connection).unwrap_err().sqlite_error_code();
             assert_eq!(code, Some(rusqlite::ErrorCode::ReadOnly));
-            assert_eq!(connection.check_files_at(now), Err(files::moved()));
+            assert_eq!(connection.check_files_at(now), Err(moved()));
         }
     }
 
@@ -437,6 +325,6 @@ mod tests {
     fn with_a_commit_hook_from_after_connect_every_loan_looks() {
         let now = Instant::now();
         let mut connection = deleted_after(now, |native| native.commit_hook(Some(|| false)));
-        assert_eq!(connection.check_files_at(now), Err(files::moved()));
+        assert_eq!(connection.check_files_at(now), Err(moved()));
     }
 }

@@ -10,10 +10,9 @@ use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use rusqlite::{Connection, Error, ErrorCode, Result, ffi};
 
 use super::SqliteConnection;
-use super::target::{Target, misuse};
-use crate::session::{
-    AfterConnect, FactoryError, Lifecycle, ResetCounts, Session, SessionReset, Settings,
-};
+use super::error::unwrap;
+use super::target::Target;
+use crate::session::{AfterConnect, Lifecycle, ResetCounts, Session, SessionReset, Settings};
 
 /// Lends connections to one SQLite database.
 ///
@@ -172,11 +171,4 @@ impl fmt::Debug for SqliteFactory {
             .field("path", &self.0.target.path)
             .finish_non_exhaustive()
     }
-}
-
-/// The driver's own error, or else the lifecycle's message as one.
-#[cold]
-fn unwrap(mut error: FactoryError) -> Error {
-    let native = error.take_source();
-    native.unwrap_or_else(|| misuse(&error.to_string()))
 }

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex, Weak};
 use std::{fs, io};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Error, ErrorCode, Result, ffi};
+use rusqlite::{Connection, ErrorCode, Result};
+
+use super::error::busy;
 
 /// A device and an inode. No other file gets them while a connection has this one open.
 type FileId = (u64, u64);
@@ -177,20 +179,6 @@ impl OpenFiles {
         }
         drop(connection);
     }
-}
-
-/// The error of a connection whose files are no longer in place.
-#[cold]
-pub fn moved() -> Error {
-    let message = "the database's files were deleted or replaced after this connection opened them";
-    Error::SqliteFailure(
-        ffi::Error::new(ffi::SQLITE_READONLY_DBMOVED),
-        Some(message.into()),
-    )
-}
-
-fn busy(message: &str) -> Error {
-    Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), Some(message.into()))
 }
 
 #[cfg(unix)]

@@ -1,11 +1,15 @@
 //! SQLite, through rusqlite.
 
 mod async_connection;
+mod async_factory;
 mod backend;
 mod cache_budget;
 mod connection;
+mod error;
+mod execute;
 mod factory;
 mod files;
+mod hooks;
 mod interrupt;
 mod native_methods;
 mod parameters;
@@ -13,11 +17,13 @@ mod rules;
 mod schema;
 mod session;
 mod snapshot;
+mod stream;
 mod target;
 mod url;
 mod writer_queue;
 
-pub use async_connection::{AsyncSqliteConnection, AsyncSqliteFactory};
+pub use async_connection::AsyncSqliteConnection;
+pub use async_factory::AsyncSqliteFactory;
 pub use connection::SqliteConnection;
 pub use factory::SqliteFactory;
 pub use target::Target;

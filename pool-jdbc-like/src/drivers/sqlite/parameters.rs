@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Statement};
 
-use super::backend::translate;
+use super::error::translate;
 use super::schema::{named_columns, schema_version, stored_without_affinity};
 use crate::backend::refusals::check_parameters;
 use crate::backend::uuids::{NamedColumn, check_uuids, compared_uuids};

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use pool_core::Interrupter;
+use rusqlite::Connection;
 use rusqlite::Error::{SqlInputError, SqliteFailure};
-use rusqlite::{Connection, Error};
 
 use super::SqliteConnection;
+use super::error::wrap;
 use super::interrupt::Activity;
 use super::snapshot::watch_collation_loader;
 use super::target::Target;
-use crate::session::{FactoryError, Result, Session, SessionReset, Settings, TextRow, Tracker};
-use crate::sql::{Database, Dirt, Grade};
+use crate::session::{Result, Session, SessionReset, Settings, TextRow, Tracker};
+use crate::sql::{Database, Dirt};
 
 impl Session for SqliteConnection {
     type Target = Target;
@@ -130,10 +131,4 @@ impl SqliteConnection {
         target.configure(&mut connection.native, settings)?;
         Ok(connection)
     }
-}
-
-/// `SqliteFactory` takes the driver's error out again, and grades it itself.
-#[cold]
-fn wrap(error: Error) -> FactoryError {
-    FactoryError::wrap(Grade::Transient, error)
 }

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
+use rusqlite::{Connection, ErrorCode, MAIN_DB, Result, TransactionBehavior};
 
+use super::error::misuse;
 use super::files::OpenFiles;
 use super::url::SqliteUrl;
 use super::writer_queue::Turnstile;
@@ -121,8 +122,4 @@ fn switch_to_wal(connection: &Connection, busy_timeout: Duration) -> Result<()> 
             result => return result,
         }
     }
-}
-
-pub fn misuse(message: &str) -> Error {
-    Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISUSE), Some(message.into()))
 }

@@ -1,0 +1,231 @@
+//! Runs a data source's statements with blocking calls. The blocking and the async back end share it.
+
+use std::sync::Arc;
+
+use rusqlite::fallible_iterator::FallibleIterator;
+use rusqlite::{Batch, Statement};
+
+use super::SqliteConnection;
+use super::backend::{Plan, read_columns};
+use super::error::{moved, translate};
+use super::parameters::{SYNTAX, bind};
+use crate::backend::row::sqlite::{Page, Room};
+use crate::backend::{
+    CachedStatement, Columns, Error, ErrorKind, ParamSets, QueryResult, Result, Row,
+    TransactionEnds, TransactionState, TransactionStatus, Value,
+};
+use crate::sql::{Insert, Lexemes, Name, TransactionOptions};
+
+impl SqliteConnection {
+    pub(super) fn run_script(&self, sql: &str) -> Result<()> {
+        let _call = self.limits.activity.begin_call();
+        refuse_nul(sql)?;
+        // Without the NUL, SQLite copies the rest of the script for each statement.
+        let script = format!("{sql}\0");
+        let mut statements = Batch::new(&self.native, &script);
+        while let Some(mut statement) = statements.next().map_err(translate)? {
+            let admitted = self.limits.admit(&self.native, &statement);
+            let ran = admitted.and_then(|()| self.run_to_end(&mut statement));
+            self.limits.end(&self.native);
+            ran?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn run_describe(&self, cached: &mut CachedStatement<Plan>) -> Result<Arc<Columns>> {
+        // Not from the cache, whose statement may be for an older schema.
+        let statement = self.native.prepare(&cached.sql).map_err(translate)?;
+        Ok(read_columns(&statement))
+    }
+
+    #[inline]
+    pub(super) fn run_many(
+        &self,
+        cached: &mut CachedStatement<Plan>,
+        sets: ParamSets<'_>,
+    ) -> Result<u64> {
+        let _call = self.limits.activity.begin_call();
+        let (mut running, mut changed) = (None, 0);
+        cached.plan.parameters.is_schema_checked = false;
+        for params in sets.iter() {
+            if cached.plan.choose_text(&self.native, &cached.sql, params)? {
+                running = None;
+            }
+            let running = match &mut running {
+                Some(running) => running,
+                empty => empty.insert(self.admit(cached)?),
+            };
+            bind(&mut running.statement, params)?;
+            let before = self.native.total_changes();
+            self.run_to_end(&mut running.statement)?;
+            // A statement that is not a write leaves the count of the last that was.
+            if self.native.total_changes() != before {
+                changed += self.native.changes();
+            }
+        }
+        Ok(changed)
+    }
+
+    #[inline]
+    pub(super) fn run_query(
+        &self,
+        cached: &mut CachedStatement<Plan>,
+        params: &[Value<'_>],
+        keep: usize,
+    ) -> Result<QueryResult> {
+        let _call = self.limits.activity.begin_call();
+        let mut running = self.start(cached, params)?;
+        let mut found = QueryResult::default();
+        let (mut page, mut room) = (None, Room::default());
+        let mut rows = running.statement.raw_query();
+        while let Some(row) = rows.next().map_err(|error| self.explain(error))? {
+            found.count += 1;
+            if found.count <= keep as u64 {
+                let new = || Page::new(cached.plan.columns(row.as_ref()), room);
+                page.get_or_insert_with(new).push(row).map_err(translate)?;
+                if let Some(full) = page.take_if(|page| page.is_full()) {
+                    room = full.room();
+                    found.rows.extend(full.into_rows());
+                }
+            }
+        }
+        if let Some(last) = page {
+            found.rows.extend(last.into_rows());
+        }
+        Ok(found)
+    }
+
+    /// A virtual table chooses its rowids after `RETURNING` has looked, which then sees -1 or NULL.
+    pub(super) fn run_insert(
+        &self,
+        cached: &mut CachedStatement<Plan>,
+        params: &[Value<'_>],
+    ) -> Result<QueryResult> {
+        let mut found = self.run_query(cached, params, usize::MAX)?;
+        let lacks_key = |row: &Row| {
+            let key = row.get(row.columns().len() - 1);
+            matches!(key, Ok(Value::Int(-1) | Value::Null))
+        };
+        if found.rows.first().is_some_and(lacks_key) && self.fills_virtual_table(&cached.sql)? {
+            if !found.rows.iter().all(lacks_key) {
+                let message = "the rows were inserted, but a virtual table does not say which rowid \
+                               it chose for the first when a later one has its own";
+                return Err(Error::new(ErrorKind::Misuse, message));
+            }
+            let last = i128::from(self.native.last_insert_rowid());
+            found.generated = Some((last + 1 - i128::from(found.count), found.count));
+        }
+        Ok(found)
+    }
+
+    #[cold]
+    fn fills_virtual_table(&self, sql: &str) -> Result<bool> {
+        let lexemes = Lexemes::new(sql, SYNTAX);
+        let name = Insert::parse(&lexemes).map(|insert| lexemes[insert.table.end - 1]);
+        let name = name.map(|name| Name::unquote(&sql[name.start..name.end]));
+        let question = "SELECT count(*) > 0 FROM pragma_table_list(?) WHERE type = 'virtual'";
+        let answer = self
+            .native
+            .query_one(question, [name.unwrap_or_default()], |row| row.get(0));
+        answer.map_err(translate)
+    }
+
+    pub(super) fn run_begin(&self, options: TransactionOptions) -> Result<()> {
+        if options.is_read_only() {
+            self.run_script("BEGIN DEFERRED")?;
+            self.limits.is_read_only.set(true);
+            return Ok(());
+        }
+        // A transaction that takes the write lock later fails at once if another has it by then.
+        match self.run_script("BEGIN IMMEDIATE") {
+            Err(error) if error.kind() == ErrorKind::ReadOnly => {
+                *self.notes.endings.lock() = TransactionEnds::default();
+                self.run_script("BEGIN DEFERRED")
+            }
+            outcome => outcome,
+        }
+    }
+
+    pub(super) fn read_status(&self) -> TransactionStatus {
+        // The borrower may have ended a transaction through the native connection.
+        self.limits.end(&self.native);
+        TransactionStatus {
+            state: match self.native.is_autocommit() {
+                true => TransactionState::Idle,
+                false => TransactionState::Open,
+            },
+            ends: std::mem::take(&mut self.notes.endings.lock()),
+        }
+    }
+
+    /// The statement that runs with these values, ready for its first step.
+    #[inline]
+    pub(super) fn start(
+        &self,
+        cached: &mut CachedStatement<Plan>,
+        params: &[Value<'_>],
+    ) -> Result<Running<'_>> {
+        cached.plan.parameters.is_schema_checked = false;
+        cached.plan.choose_text(&self.native, &cached.sql, params)?;
+        let mut running = self.admit(cached)?;
+        bind(&mut running.statement, params)?;
+        Ok(running)
+    }
+
+    #[inline]
+    fn admit(&self, cached: &mut CachedStatement<Plan>) -> Result<Running<'_>> {
+        let sql = cached.plan.parameters.text().unwrap_or(&cached.sql);
+        let (statement, is_known) = self.prepared.get(&self.native, sql).map_err(translate)?;
+        cached.count(is_known);
+        if !is_known {
+            refuse_nul(&cached.sql)?;
+            cached.plan.forget_columns();
+        }
+        let running = Running {
+            connection: self,
+            statement,
+        };
+        self.limits.admit(&self.native, &running.statement)?;
+        self.check_files_for(&running.statement)
+            .map_err(translate)?;
+        Ok(running)
+    }
+
+    #[inline]
+    fn run_to_end(&self, statement: &mut Statement<'_>) -> Result<()> {
+        let mut rows = statement.raw_query();
+        while rows.next().map_err(|error| self.explain(error))?.is_some() {}
+        Ok(())
+    }
+
+    /// SQLite calls a refused commit a failed constraint.
+    #[cold]
+    pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
+        translate(if self.has_lost_files() {
+            moved()
+        } else {
+            error
+        })
+    }
+}
+
+/// SQLite would run what comes before it.
+fn refuse_nul(sql: &str) -> Result<()> {
+    match sql.contains('\0') {
+        true => Err(Error::new(ErrorKind::Misuse, "the SQL has a NUL character")),
+        false => Ok(()),
+    }
+}
+
+/// A statement that has been let in.
+pub struct Running<'c> {
+    pub connection: &'c SqliteConnection,
+    pub statement: rusqlite::CachedStatement<'c>,
+}
+
+impl Drop for Running<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.connection.limits.end(&self.connection.native);
+    }
+}
