@@ -24,12 +24,10 @@ pub struct NamedColumn {
 impl NamedColumn {
     pub fn of(names: &Names<'_>, table: &Name<'_>, name: String, is_binary: bool) -> Option<Self> {
         let aliases = names.aliases.iter().filter(|it| it.0 == *table);
+        let tables = aliases.map(|(_, alias)| alias.clone());
         names.words.contains(&name).then(|| Self {
             name,
-            tables: aliases
-                .map(|it| it.1.clone())
-                .chain([Name::unquote(table.name)])
-                .collect(),
+            tables: tables.chain([Name::unquote(table.name)]).collect(),
             is_binary,
         })
     }
@@ -46,31 +44,22 @@ pub fn check_uuids(
         return Ok(());
     };
     for placeholder in compared_uuids(placeholders, params) {
-        let (partner, qualifier) = (
-            &sql[placeholder.partner.clone()],
-            &sql[placeholder.qualifier.clone()],
-        );
+        let partner = &sql[placeholder.partner.clone()];
+        let qualifier = &sql[placeholder.qualifier.clone()];
         let is_meant = |column: &&NamedColumn| {
             let is_table = |table: &String| table.eq_ignore_ascii_case(qualifier);
             column.name.eq_ignore_ascii_case(partner)
                 && (qualifier.is_empty() || column.tables.iter().any(is_table))
         };
         let chooses = Token::Word(partner.as_bytes()).is("coalesce ifnull nullif if iif");
+        let mut meant = columns.iter().filter(is_meant).peekable();
         let column = match placeholder.role {
-            Role::Equated | Role::Compared | Role::Listed
-                if columns.iter().any(|it| is_meant(&it)) =>
-            {
-                columns.iter().filter(is_meant).find(|it| it.is_binary)
+            Role::Equated | Role::Compared | Role::Listed if meant.peek().is_some() => {
+                meant.find(|it| it.is_binary)
             }
             // Any other function is there to convert it, or the column.
             Role::Argument if !chooses => None,
-            Role::Operand | Role::Listed
-                if sql[..placeholder.span.start]
-                    .rsplit_once(')')
-                    .is_some_and(|(call, _)| converts(call)) =>
-            {
-                None
-            }
+            Role::Operand | Role::Listed if follows_conversion(sql, placeholder) => None,
             Role::NullTest => None,
             // It may be beside an alias of that column.
             _ => Some(any_binary),
@@ -86,11 +75,10 @@ pub fn check_uuids(
     Ok(())
 }
 
-/// Whether the text ends inside a call of MySQL's function for that.
-fn converts(text: &str) -> bool {
-    let function = text.rsplit_once('(').unwrap_or_default().0.trim_end();
-    function
-        .rsplit([' ', '(', '\n'])
-        .next()
-        .is_some_and(|it| it.eq_ignore_ascii_case("bin_to_uuid"))
+/// Whether the last call before the placeholder is of MySQL's `BIN_TO_UUID`.
+fn follows_conversion(sql: &str, placeholder: &Placeholder) -> bool {
+    let (call, _) = (sql[..placeholder.span.start].rsplit_once(')')).unwrap_or_default();
+    let (before, _) = call.rsplit_once('(').unwrap_or_default();
+    let function = before.trim_end().rsplit([' ', '(', '\n']).next();
+    function.is_some_and(|name| name.eq_ignore_ascii_case("bin_to_uuid"))
 }

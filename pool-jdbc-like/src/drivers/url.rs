@@ -35,7 +35,7 @@ pub struct Parameter {
 
 impl Url {
     pub fn parse(text: &str, schemes: [&str; 2]) -> Result<Self> {
-        let jdbc = text.strip_prefix("jdbc:");
+        let (jdbc, usual) = (text.strip_prefix("jdbc:"), schemes[0]);
         let (scheme, rest) = (jdbc.unwrap_or(text).split_once(':'))
             .filter(|(scheme, _)| schemes.contains(scheme))
             .unwrap_or_default();
@@ -52,12 +52,7 @@ impl Url {
                               supported: name one host, or a proxy in front of them";
                 return Err(Self::invalid(reason));
             }
-            _ => {
-                return Err(Self::invalid(&format!(
-                    "it must start with {}://",
-                    schemes[0]
-                )));
-            }
+            _ => return Err(Self::invalid(&format!("it must start with {usual}://"))),
         };
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -65,9 +60,8 @@ impl Url {
             return Err(Self::invalid("there is an @ after the host"));
         }
         if path.contains('=') {
-            return Err(Self::invalid(
-                "its parameters must follow a `?`, with `&` between them",
-            ));
+            let reason = "its parameters must follow a `?`, with `&` between them";
+            return Err(Self::invalid(reason));
         }
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -129,16 +123,12 @@ impl Url {
 
     /// For those whose value is not checked, where `a=b;useSSL=true` would hide the second one.
     pub fn take_unchecked(&mut self, names: &str) -> Result<Option<Parameter>> {
-        let mut named = self
-            .parameters
-            .iter()
-            .filter(|given| is_among(&given.name, names));
-        match named.find(|given| given.value.contains('=')) {
-            Some(Parameter { name, .. }) => Err(Self::invalid(&format!(
-                "another parameter has run into `{name}`: put `&` between them"
-            ))),
-            None => Ok(self.take(names)),
+        let mut named = (self.parameters.iter()).filter(|given| is_among(&given.name, names));
+        if let Some(Parameter { name, .. }) = named.find(|given| given.value.contains('=')) {
+            let reason = format!("another parameter has run into `{name}`: put `&` between them");
+            return Err(Self::invalid(&reason));
         }
+        Ok(self.take(names))
     }
 
     pub fn take_flag(&mut self, name: &str) -> Result<Option<bool>> {
@@ -272,9 +262,7 @@ fn host_and_port(text: &str) -> Result<(String, Option<u16>)> {
     };
     let bad_port = |_| Url::invalid("a port is not a number (is the password percent-encoded?)");
     let port = port.map(str::parse).transpose().map_err(bad_port)?;
-    let bracketed = host
-        .strip_prefix('[')
-        .and_then(|host| host.strip_suffix(']'));
+    let bracketed = host.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
     if bracketed.is_none() && host.contains(':') {
         return Err(Url::invalid("a host has a colon outside brackets"));
     }
@@ -282,8 +270,6 @@ fn host_and_port(text: &str) -> Result<(String, Option<u16>)> {
 }
 
 fn decode(text: &str) -> Result<String> {
-    match percent_decode_str(text).decode_utf8() {
-        Ok(decoded) => Ok(decoded.into_owned()),
-        Err(_) => Err(Url::invalid("a percent-escape is not UTF-8")),
-    }
+    let decoded = percent_decode_str(text).decode_utf8().map(String::from);
+    decoded.map_err(|_| Url::invalid("a percent-escape is not UTF-8"))
 }

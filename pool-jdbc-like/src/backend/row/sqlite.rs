@@ -1,17 +1,17 @@
 //! Rows copied out of SQLite, many to an allocation.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Poll, ready};
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use rusqlite::types::ValueRef;
 use smallvec::SmallVec;
 
 use super::{Cells, Columns, Row};
-use crate::backend::{Result, Value};
+use crate::backend::{Result, RowStream, Value};
 
-/// A page ends when it has this many rows, or this many bytes.
+/// A page ends at this many rows or bytes. A row that is kept keeps its whole page,
+/// so pages are small.
 const MAX_ROWS: usize = 256;
 const MAX_BYTES: usize = 64 * 1024;
 
@@ -23,9 +23,14 @@ pub struct Page {
     rows: usize,
 }
 
-/// How many cells and bytes a page will probably need.
-#[derive(Clone, Copy, Default)]
-pub struct Room(usize, usize);
+/// Copies the rows of one result into pages.
+#[derive(Default)]
+pub struct PageWriter {
+    page: Option<Page>,
+    /// The next page reserves as much as the last one needed.
+    cell_capacity: usize,
+    byte_capacity: usize,
+}
 
 #[derive(Clone, Copy)]
 enum Cell {
@@ -37,19 +42,40 @@ enum Cell {
     Bytes(u32, usize),
 }
 
-impl Page {
+impl PageWriter {
+    /// Adds a row, and says whether the page is now full. Only a new page asks for the columns.
     #[inline]
-    pub fn new(columns: Arc<Columns>, Room(cells, bytes): Room) -> Self {
-        Self {
-            cells: SmallVec::with_capacity(cells.max(columns.list.len())),
-            bytes: SmallVec::with_capacity(bytes.max(8 * columns.list.len())),
-            columns,
-            rows: 0,
-        }
+    pub fn push(
+        &mut self,
+        row: &rusqlite::Row<'_>,
+        columns: impl FnOnce() -> Arc<Columns>,
+    ) -> rusqlite::Result<bool> {
+        let page = self.page.get_or_insert_with(|| {
+            let columns = columns();
+            Page {
+                cells: SmallVec::with_capacity(self.cell_capacity.max(columns.list.len())),
+                bytes: SmallVec::with_capacity(self.byte_capacity.max(8 * columns.list.len())),
+                columns,
+                rows: 0,
+            }
+        });
+        page.push(row)?;
+        Ok(page.rows >= MAX_ROWS || page.bytes.len() + size_of_val(&*page.cells) >= MAX_BYTES)
     }
 
+    /// Ends the current page, if one has been begun.
     #[inline]
-    pub fn push(&mut self, row: &rusqlite::Row<'_>) -> rusqlite::Result<()> {
+    pub fn take(&mut self) -> Option<Page> {
+        let page = self.page.as_ref()?;
+        let bytes = page.bytes.len().min(MAX_BYTES);
+        (self.cell_capacity, self.byte_capacity) = (page.cells.len(), bytes + bytes / 8);
+        self.page.take()
+    }
+}
+
+impl Page {
+    #[inline]
+    fn push(&mut self, row: &rusqlite::Row<'_>) -> rusqlite::Result<()> {
         let width = self.columns.list.len();
         for at in 0..width {
             let cell = match row.get_ref(at)? {
@@ -72,72 +98,30 @@ impl Page {
         start
     }
 
-    /// For the next page of the same result.
-    pub fn room(&self) -> Room {
-        let bytes = self.bytes.len().min(MAX_BYTES);
-        Room(self.cells.len(), bytes + bytes / 8)
-    }
-
-    /// A row that is kept keeps its whole page, so pages stay small.
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.rows >= MAX_ROWS || self.bytes.len() + size_of_val(&*self.cells) >= MAX_BYTES
-    }
-
-    #[inline]
-    pub fn into_rows(self) -> PageRows {
-        let count = self.rows;
-        PageRows(std::iter::repeat_n(Arc::new(self), count), 0)
+    pub fn into_rows(self) -> impl Iterator<Item = Row> + Send {
+        let (width, count) = (self.columns.list.len(), self.rows);
+        let pages = std::iter::repeat_n(Arc::new(self), count).enumerate();
+        pages.map(move |(row, page)| Row(Cells::Sqlite(PageRow(page, row * width))))
     }
 }
 
-/// With the index of the next row's first cell.
-pub struct PageRows(std::iter::RepeatN<Arc<Page>>, usize);
-
-impl Iterator for PageRows {
-    type Item = Row;
-
-    #[inline]
-    fn next(&mut self) -> Option<Row> {
-        let (page, first) = (self.0.next()?, self.1);
-        self.1 += page.columns.list.len();
-        Some(Row(Cells::Sqlite(PageRow(page, first))))
-    }
-}
-
-/// The rows of these pages.
-pub struct Flat<S> {
-    pages: S,
-    current: Option<PageRows>,
-}
-
-impl<S> Flat<S> {
-    pub fn new(pages: S) -> Self {
-        let current = None;
-        Self { pages, current }
-    }
-
-    #[inline(always)]
-    pub fn next_in_page(&mut self) -> Option<Row> {
-        self.current.as_mut()?.next()
-    }
-}
-
-impl<S: Stream<Item = Result<Page>> + Unpin> Stream for Flat<S> {
-    type Item = Result<Row>;
-
-    #[inline(always)]
-    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+/// The rows of these pages, as one stream.
+pub fn row_stream<'a>(
+    mut pages: impl Stream<Item = Result<Page>> + Send + Unpin + 'a,
+) -> RowStream<'a> {
+    let mut rows = None;
+    Box::pin(stream::poll_fn(move |context| {
         loop {
-            if let Some(row) = self.next_in_page() {
+            if let Some(row) = rows.as_mut().and_then(Iterator::next) {
                 return Poll::Ready(Some(Ok(row)));
             }
-            match ready!(self.pages.poll_next_unpin(context)?) {
-                Some(page) => self.current = Some(page.into_rows()),
+            match ready!(pages.poll_next_unpin(context)?) {
+                Some(page) => rows = Some(page.into_rows()),
                 None => return Poll::Ready(None),
             }
         }
-    }
+    }))
 }
 
 /// A page, and the index of one row's first cell.

@@ -5,19 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, panic};
 
-use futures_util::StreamExt;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use tokio::sync::{Mutex, OwnedMappedMutexGuard, OwnedMutexGuard, mpsc};
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::timeout;
 
 use super::SqliteConnection;
-use super::backend::Plan;
+use super::backend::{Cached, Plan};
 use super::interrupt::Activity;
-use crate::backend::row::sqlite::Flat;
+use super::stream::Pages;
+use crate::backend::row::sqlite::row_stream;
 use crate::backend::{
-    Backend, CachedStatement, Columns, ParamSets, QueryResult, Result, RowStream,
-    TransactionStatus, Value,
+    Backend, Columns, ParamSets, QueryResult, Result, RowStream, TransactionStatus, Value,
 };
 use crate::sql::{Database, TransactionOptions};
 
@@ -58,17 +57,24 @@ impl AsyncSqliteConnection {
         OwnedMutexGuard::map(guard, |slot| slot.as_mut().expect("it is not destroyed"))
     }
 
+    /// Runs code that does not block, or returns `None` if a call is still running.
+    pub(super) fn if_idle<T>(&self, work: impl FnOnce(&mut SqliteConnection) -> T) -> Option<T> {
+        self.shared.try_lock().ok()?.as_mut().map(work)
+    }
+
     /// The thread works on a copy of the statement, which replaces the original.
     async fn call_with<T: Send + 'static>(
         &mut self,
-        cached: &mut CachedStatement<Plan>,
-        work: impl FnOnce(&SqliteConnection, &mut CachedStatement<Plan>) -> T + Send + 'static,
+        cached: &mut Cached,
+        params: &[Value<'_>],
+        work: impl FnOnce(&SqliteConnection, &mut Cached, &[Value<'_>]) -> T + Send + 'static,
     ) -> T {
-        let mut copy = cached.clone();
+        let (mut copy, params) = (cached.clone(), owned(params));
         // If the copy is lost, the original must not vouch for columns that may have changed.
         cached.plan.forget_columns();
-        let output;
-        (output, *cached) = self.call(|conn| (work(conn, &mut copy), copy)).await;
+        let call = move |conn: &mut _| (work(conn, &mut copy, &params), copy);
+        let (output, copy) = self.call(call).await;
+        *cached = copy;
         output
     }
 
@@ -110,28 +116,20 @@ impl Backend for AsyncSqliteConnection {
         self.call(move |conn| conn.run_script(&sql)).await
     }
 
-    async fn describe(&mut self, cached: &mut CachedStatement<Plan>) -> Result<Arc<Columns>> {
-        self.call_with(cached, SqliteConnection::run_describe).await
+    async fn describe(&mut self, cached: &mut Cached) -> Result<Arc<Columns>> {
+        self.call_with(cached, &[], |conn, cached, _| conn.run_describe(cached))
+            .await
     }
 
-    async fn execute(
-        &mut self,
-        cached: &mut CachedStatement<Plan>,
-        values: &[Value<'_>],
-    ) -> Result<u64> {
-        let values = owned(values);
-        self.call_with(cached, move |conn, cached| {
-            conn.run_many(cached, ParamSets::one(&values))
+    async fn execute(&mut self, cached: &mut Cached, values: &[Value<'_>]) -> Result<u64> {
+        self.call_with(cached, values, |conn, cached, values| {
+            conn.run_many(cached, ParamSets::one(values))
         })
         .await
     }
 
     /// One chunk runs while the caller gets the next ready.
-    async fn execute_many(
-        &mut self,
-        cached: &mut CachedStatement<Plan>,
-        sets: ParamSets<'_>,
-    ) -> Result<u64> {
+    async fn execute_many(&mut self, cached: &mut Cached, sets: ParamSets<'_>) -> Result<u64> {
         let (values, count, mut changed) = (owned(sets.values), sets.count, 0);
         if let Some(earlier) = self.chunk.take().filter(|_| !sets.is_first) {
             changed += join(earlier).await.0?;
@@ -139,10 +137,8 @@ impl Backend for AsyncSqliteConnection {
         cached.plan.forget_columns();
         let (mut copy, connection) = (cached.clone(), self.turn().await);
         let chunk = spawn_blocking(move || {
-            let sets = ParamSets {
-                count,
-                ..ParamSets::one(&values)
-            };
+            let mut sets = ParamSets::one(&values);
+            sets.count = count;
             (connection.run_many(&mut copy, sets), values)
         });
         match sets.is_last {
@@ -154,39 +150,33 @@ impl Backend for AsyncSqliteConnection {
 
     async fn query(
         &mut self,
-        cached: &mut CachedStatement<Plan>,
+        cached: &mut Cached,
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
-        let params = owned(params);
-        self.call_with(cached, move |conn, cached| {
-            conn.run_query(cached, &params, keep)
+        self.call_with(cached, params, move |conn, cached, params| {
+            conn.run_query(cached, params, keep)
         })
         .await
     }
 
-    async fn insert(
-        &mut self,
-        cached: &mut CachedStatement<Plan>,
-        params: &[Value<'_>],
-    ) -> Result<QueryResult> {
-        let params = owned(params);
-        self.call_with(cached, move |conn, cached| conn.run_insert(cached, &params))
+    async fn insert(&mut self, cached: &mut Cached, params: &[Value<'_>]) -> Result<QueryResult> {
+        self.call_with(cached, params, SqliteConnection::run_insert)
             .await
     }
 
     /// The thread stays a few pages ahead of the reader, and ends when the reader is dropped.
     async fn query_stream<'a>(
         &'a mut self,
-        cached: &mut CachedStatement<Plan>,
+        cached: &mut Cached,
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
         let (mut copy, params) = (cached.clone(), owned(params));
         cached.plan.forget_columns();
         let (sender, mut receiver) = mpsc::channel(2);
-        let connection = self.turn().await;
+        let mut connection = self.turn().await;
         let task = spawn_blocking(move || {
-            let mut pages = connection.run_stream(&mut copy, &params)?.peekable();
+            let mut pages = Pages::start(&mut connection, &mut copy, &params)?.peekable();
             // Waking the reader costs as much as a page, so they go in ever larger parcels.
             let mut size = 1;
             while pages.peek().is_some() {
@@ -200,8 +190,8 @@ impl Backend for AsyncSqliteConnection {
         });
         let parcels = stream::poll_fn(move |context| receiver.poll_recv(context));
         let failure = stream::once(join(task)).filter_map(|end| ready(Result::err(end).map(Err)));
-        let pages = parcels.flat_map(stream::iter).chain(failure).boxed();
-        Ok(Box::pin(Flat::new(pages)))
+        let pages = parcels.flat_map(stream::iter).chain(failure);
+        Ok(row_stream(pages.boxed()))
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
@@ -213,10 +203,7 @@ impl Backend for AsyncSqliteConnection {
     }
 
     fn is_in_same_transaction(&mut self) -> bool {
-        match self.shared.try_lock().as_deref_mut() {
-            Ok(Some(idle)) => idle.is_in_same_transaction(),
-            _ => false,
-        }
+        self.if_idle(Backend::is_in_same_transaction) == Some(true)
     }
 }
 

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 
 use futures_util::stream;
-use rusqlite::{Connection, Statement, StatementStatus};
+use rusqlite::{Statement, StatementStatus};
 
 use super::SqliteConnection;
 use super::parameters::Parameters;
-use super::stream::ExclusivePages;
-use crate::backend::row::sqlite::Flat;
+use super::stream::Pages;
+use crate::backend::row::sqlite::row_stream;
 use crate::backend::{
     Backend, CachedStatement, Column, Columns, ParamSets, QueryResult, Result, RowStream,
     TransactionEnds, TransactionStatus, Value,
 };
 use crate::sql::{Database, TransactionOptions};
+
+/// An entry of the data source's statement cache.
+pub type Cached = CachedStatement<Plan>;
 
 /// The statement itself is in rusqlite's cache.
 #[derive(Clone, Default)]
@@ -26,19 +29,6 @@ pub struct Plan {
 impl Plan {
     pub fn forget_columns(&mut self) {
         self.columns = None;
-    }
-
-    /// Says whether these values need another text than the last did.
-    #[inline]
-    pub fn choose_text(
-        &mut self,
-        native: &Connection,
-        sql: &str,
-        params: &[Value<'_>],
-    ) -> Result<bool> {
-        let is_other = self.parameters.admit(native, sql, params)?;
-        self.columns.take_if(|_| is_other);
-        Ok(is_other)
     }
 
     /// Only right after a step, which is when SQLite notices a new schema.
@@ -70,52 +60,40 @@ impl Backend for SqliteConnection {
         self.run_script(sql)
     }
 
-    async fn describe(&mut self, cached: &mut CachedStatement<Plan>) -> Result<Arc<Columns>> {
+    async fn describe(&mut self, cached: &mut Cached) -> Result<Arc<Columns>> {
         self.run_describe(cached)
     }
 
     #[inline]
-    async fn execute(
-        &mut self,
-        cached: &mut CachedStatement<Plan>,
-        values: &[Value<'_>],
-    ) -> Result<u64> {
+    async fn execute(&mut self, cached: &mut Cached, values: &[Value<'_>]) -> Result<u64> {
         self.run_many(cached, ParamSets::one(values))
     }
 
-    async fn execute_many(
-        &mut self,
-        cached: &mut CachedStatement<Plan>,
-        sets: ParamSets<'_>,
-    ) -> Result<u64> {
+    async fn execute_many(&mut self, cached: &mut Cached, sets: ParamSets<'_>) -> Result<u64> {
         self.run_many(cached, sets)
     }
 
     #[inline]
     async fn query(
         &mut self,
-        cached: &mut CachedStatement<Plan>,
+        cached: &mut Cached,
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
         self.run_query(cached, params, keep)
     }
 
-    async fn insert(
-        &mut self,
-        cached: &mut CachedStatement<Plan>,
-        params: &[Value<'_>],
-    ) -> Result<QueryResult> {
+    async fn insert(&mut self, cached: &mut Cached, params: &[Value<'_>]) -> Result<QueryResult> {
         self.run_insert(cached, params)
     }
 
     async fn query_stream<'a>(
         &'a mut self,
-        cached: &mut CachedStatement<Plan>,
+        cached: &mut Cached,
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
-        let pages = ExclusivePages(self.run_stream(cached, params)?);
-        Ok(Box::pin(Flat::new(stream::iter(pages))))
+        let pages = Pages::start(self, cached, params)?;
+        Ok(row_stream(stream::iter(pages)))
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {

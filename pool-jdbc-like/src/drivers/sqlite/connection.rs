@@ -13,7 +13,7 @@ use rusqlite::{Connection, Error, Result, Statement};
 use super::cache_budget::Prepared;
 use super::error::moved;
 use super::files::Files;
-use super::hooks::{Notes, replace_counter};
+use super::hooks::Notes;
 use super::interrupt::Activity;
 use super::rules::Limits;
 use super::snapshot::{Defaults, Snapshot, Tripwire};
@@ -49,7 +49,7 @@ pub struct SqliteConnection {
     pub(super) files: Option<Arc<Files>>,
     /// Alive until `after_connect` replaces the commit hook that looks at the files.
     commit_hook: Weak<()>,
-    files_checked_at: Option<Instant>,
+    next_file_check: Option<Instant>,
     /// This loan began without a look at the files.
     are_files_unchecked: Cell<bool>,
 }
@@ -69,16 +69,13 @@ impl SqliteConnection {
     ) -> Result<Self> {
         let notes = Arc::<Notes>::default();
         activity.follow_progress(&mut native)?;
-        replace_counter(&native, "changes", &notes, Notes::changes)?;
-        replace_counter(&native, "total_changes", &notes, Notes::total_changes)?;
+        notes.replace_counters(&native)?;
 
         let (commits, rollbacks, alive) = (Arc::clone(&notes), Arc::clone(&notes), Arc::new(()));
         let commit_hook = Arc::downgrade(&alive);
         native.commit_hook(Some(move || {
             let _alive = &alive;
-            let is_allowed = commits.allow_commit();
-            commits.endings.lock().committed |= is_allowed;
-            !is_allowed
+            !commits.allow_commit()
         }))?;
         // A data source needs this hook for its transactions. Otherwise it is left to the user.
         if settings.for_data_source {
@@ -91,17 +88,13 @@ impl SqliteConnection {
             settings: Arc::clone(settings),
             tracker: Tracker::default(),
             notes,
-            limits: Limits::new(
-                Arc::clone(&target.writers),
-                settings.query_timeout,
-                activity,
-            ),
+            limits: Limits::new(target, settings, activity),
             prepared: Prepared::default(),
             defaults: Defaults::default(),
             clean: OnceCell::new(),
             files: None,
             commit_hook,
-            files_checked_at: None,
+            next_file_check: None,
             are_files_unchecked: false.into(),
         })
     }
@@ -111,7 +104,7 @@ impl SqliteConnection {
         let defaults = Defaults::of(&self.native, &self.settings)?;
         let files = (self.target.open_files).add(&self.native, &self.target.path)?;
         let notes = Arc::clone(&self.notes);
-        let authorize = move |context: AuthContext<'_>| notes.authorize(&context);
+        let authorize = move |context: AuthContext<'_>| notes.authorize(context);
         self.native.authorizer(Some(authorize))?;
         if let Some(files) = &files {
             self.notes.files.get_or_init(|| Arc::downgrade(files));
@@ -155,8 +148,8 @@ impl SqliteConnection {
         self.defaults.restore(&self.native)?;
         let is_same = |clean: &Snapshot| Snapshot::of(&self.native).is_ok_and(|now| now == *clean);
         let clean = self.clean.get().and_then(Option::as_ref);
-        if !self.dirt().touches_session() && (tripwire.is_tripped() || !clean.is_some_and(is_same))
-        {
+        let has_changed = || tripwire.is_tripped() || !clean.is_some_and(is_same);
+        if !self.dirt().touches_session() && has_changed() {
             *self.notes.dirt.lock() |= ResetCause::Variable;
         }
         Ok(())
@@ -175,9 +168,7 @@ impl SqliteConnection {
     /// hook looks again before any write.
     #[inline]
     pub(super) fn check_files_at(&mut self, now: Instant) -> Result<()> {
-        let may_skip = self
-            .files_checked_at
-            .is_some_and(|at| now < at + FILE_CHECK_INTERVAL)
+        let may_skip = self.next_file_check.is_some_and(|due| now < due)
             && !self.notes.has_committed.load(Relaxed)
             && !self.has_lost_files()
             && self.commit_hook.strong_count() > 0;
@@ -185,7 +176,7 @@ impl SqliteConnection {
         if may_skip {
             return Ok(());
         }
-        self.files_checked_at = Some(now);
+        self.next_file_check = Some(now + FILE_CHECK_INTERVAL);
         self.notes.has_committed.store(false, Relaxed);
         self.check_files()
     }
@@ -290,13 +281,9 @@ mod tests {
     fn a_look_at_the_files_holds_only_briefly() {
         let now = Instant::now();
         let mut connection = deleted_after(now, |_| Ok(()));
-        connection
-            .check_files_at(now + FILE_CHECK_INTERVAL / 2)
-            .unwrap();
-        assert_eq!(
-            connection.check_files_at(now + FILE_CHECK_INTERVAL),
-            Err(moved())
-        );
+        let (early, due) = (now + FILE_CHECK_INTERVAL / 2, now + FILE_CHECK_INTERVAL);
+        assert_eq!(connection.check_files_at(early), Ok(()));
+        assert_eq!(connection.check_files_at(due), Err(moved()));
     }
 
     #[test]

@@ -1,33 +1,28 @@
 //! Makes rusqlite's errors, and converts between them and this crate's.
 
-use rusqlite::{Error, ffi};
+use std::ffi::c_int;
+
+use rusqlite::Error::{self, SqlInputError, SqliteFailure};
+use rusqlite::ffi;
 
 use crate::backend;
 use crate::session::FactoryError;
 use crate::sql::{ErrorKind, Grade};
 
+/// An error that looks like one of SQLite's own, with this result code.
+pub fn failure(code: c_int, message: &str) -> Error {
+    SqliteFailure(ffi::Error::new(code), Some(message.into()))
+}
+
 /// The error of a connection whose files are no longer in place.
 #[cold]
 pub fn moved() -> Error {
     let message = "the database's files were deleted or replaced after this connection opened them";
-    Error::SqliteFailure(
-        ffi::Error::new(ffi::SQLITE_READONLY_DBMOVED),
-        Some(message.into()),
-    )
-}
-
-pub fn busy(message: &str) -> Error {
-    Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_BUSY), Some(message.into()))
-}
-
-pub fn misuse(message: &str) -> Error {
-    Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISUSE), Some(message.into()))
+    failure(ffi::SQLITE_READONLY_DBMOVED, message)
 }
 
 #[cold]
 pub fn translate(error: Error) -> backend::Error {
-    use rusqlite::Error::{SqlInputError, SqliteFailure};
-
     let kind = match error {
         // This kind of error quotes the whole SQL, with its literals.
         SqlInputError { error, msg, .. } => return translate(SqliteFailure(error, Some(msg))),
@@ -49,5 +44,5 @@ pub fn wrap(error: Error) -> FactoryError {
 #[cold]
 pub fn unwrap(mut error: FactoryError) -> Error {
     let native = error.take_source();
-    native.unwrap_or_else(|| misuse(&error.to_string()))
+    native.unwrap_or_else(|| failure(ffi::SQLITE_MISUSE, &error.to_string()))
 }

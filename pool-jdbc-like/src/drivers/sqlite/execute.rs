@@ -6,15 +6,16 @@ use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::{Batch, Statement};
 
 use super::SqliteConnection;
-use super::backend::{Plan, read_columns};
+use super::backend::{Cached, read_columns};
 use super::error::{moved, translate};
-use super::parameters::{SYNTAX, bind};
-use crate::backend::row::sqlite::{Page, Room};
+use super::parameters::bind;
+use super::schema::inserts_into_virtual_table;
+use crate::backend::row::sqlite::PageWriter;
 use crate::backend::{
-    CachedStatement, Columns, Error, ErrorKind, ParamSets, QueryResult, Result, Row,
-    TransactionEnds, TransactionState, TransactionStatus, Value,
+    Columns, Error, ErrorKind, ParamSets, QueryResult, Result, Row, TransactionEnds,
+    TransactionState, TransactionStatus, Value,
 };
-use crate::sql::{Insert, Lexemes, Name, TransactionOptions};
+use crate::sql::TransactionOptions;
 
 impl SqliteConnection {
     pub(super) fn run_script(&self, sql: &str) -> Result<()> {
@@ -32,23 +33,19 @@ impl SqliteConnection {
         Ok(())
     }
 
-    pub(super) fn run_describe(&self, cached: &mut CachedStatement<Plan>) -> Result<Arc<Columns>> {
+    pub(super) fn run_describe(&self, cached: &mut Cached) -> Result<Arc<Columns>> {
         // Not from the cache, whose statement may be for an older schema.
         let statement = self.native.prepare(&cached.sql).map_err(translate)?;
         Ok(read_columns(&statement))
     }
 
     #[inline]
-    pub(super) fn run_many(
-        &self,
-        cached: &mut CachedStatement<Plan>,
-        sets: ParamSets<'_>,
-    ) -> Result<u64> {
+    pub(super) fn run_many(&self, cached: &mut Cached, sets: ParamSets<'_>) -> Result<u64> {
         let _call = self.limits.activity.begin_call();
         let (mut running, mut changed) = (None, 0);
         cached.plan.parameters.is_schema_checked = false;
         for params in sets.iter() {
-            if cached.plan.choose_text(&self.native, &cached.sql, params)? {
+            if self.choose_text(cached, params)? {
                 running = None;
             }
             let running = match &mut running {
@@ -69,27 +66,24 @@ impl SqliteConnection {
     #[inline]
     pub(super) fn run_query(
         &self,
-        cached: &mut CachedStatement<Plan>,
+        cached: &mut Cached,
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
         let _call = self.limits.activity.begin_call();
         let mut running = self.start(cached, params)?;
-        let mut found = QueryResult::default();
-        let (mut page, mut room) = (None, Room::default());
+        let (mut found, mut writer) = (QueryResult::default(), PageWriter::default());
         let mut rows = running.statement.raw_query();
         while let Some(row) = rows.next().map_err(|error| self.explain(error))? {
             found.count += 1;
-            if found.count <= keep as u64 {
-                let new = || Page::new(cached.plan.columns(row.as_ref()), room);
-                page.get_or_insert_with(new).push(row).map_err(translate)?;
-                if let Some(full) = page.take_if(|page| page.is_full()) {
-                    room = full.room();
-                    found.rows.extend(full.into_rows());
-                }
+            let columns = || cached.plan.columns(row.as_ref());
+            let is_full =
+                found.count <= keep as u64 && writer.push(row, columns).map_err(translate)?;
+            if is_full && let Some(full) = writer.take() {
+                found.rows.extend(full.into_rows());
             }
         }
-        if let Some(last) = page {
+        if let Some(last) = writer.take() {
             found.rows.extend(last.into_rows());
         }
         Ok(found)
@@ -98,7 +92,7 @@ impl SqliteConnection {
     /// A virtual table chooses its rowids after `RETURNING` has looked, which then sees -1 or NULL.
     pub(super) fn run_insert(
         &self,
-        cached: &mut CachedStatement<Plan>,
+        cached: &mut Cached,
         params: &[Value<'_>],
     ) -> Result<QueryResult> {
         let mut found = self.run_query(cached, params, usize::MAX)?;
@@ -106,7 +100,9 @@ impl SqliteConnection {
             let key = row.get(row.columns().len() - 1);
             matches!(key, Ok(Value::Int(-1) | Value::Null))
         };
-        if found.rows.first().is_some_and(lacks_key) && self.fills_virtual_table(&cached.sql)? {
+        if found.rows.first().is_some_and(lacks_key)
+            && inserts_into_virtual_table(&self.native, &cached.sql).map_err(translate)?
+        {
             if !found.rows.iter().all(lacks_key) {
                 let message = "the rows were inserted, but a virtual table does not say which rowid \
                                it chose for the first when a later one has its own";
@@ -116,18 +112,6 @@ impl SqliteConnection {
             found.generated = Some((last + 1 - i128::from(found.count), found.count));
         }
         Ok(found)
-    }
-
-    #[cold]
-    fn fills_virtual_table(&self, sql: &str) -> Result<bool> {
-        let lexemes = Lexemes::new(sql, SYNTAX);
-        let name = Insert::parse(&lexemes).map(|insert| lexemes[insert.table.end - 1]);
-        let name = name.map(|name| Name::unquote(&sql[name.start..name.end]));
-        let question = "SELECT count(*) > 0 FROM pragma_table_list(?) WHERE type = 'virtual'";
-        let answer = self
-            .native
-            .query_one(question, [name.unwrap_or_default()], |row| row.get(0));
-        answer.map_err(translate)
     }
 
     pub(super) fn run_begin(&self, options: TransactionOptions) -> Result<()> {
@@ -149,31 +133,37 @@ impl SqliteConnection {
     pub(super) fn read_status(&self) -> TransactionStatus {
         // The borrower may have ended a transaction through the native connection.
         self.limits.end(&self.native);
-        TransactionStatus {
-            state: match self.native.is_autocommit() {
-                true => TransactionState::Idle,
-                false => TransactionState::Open,
-            },
-            ends: std::mem::take(&mut self.notes.endings.lock()),
-        }
+        let state = match self.native.is_autocommit() {
+            true => TransactionState::Idle,
+            false => TransactionState::Open,
+        };
+        let ends = std::mem::take(&mut *self.notes.endings.lock());
+        TransactionStatus { state, ends }
     }
 
     /// The statement that runs with these values, ready for its first step.
     #[inline]
-    pub(super) fn start(
-        &self,
-        cached: &mut CachedStatement<Plan>,
-        params: &[Value<'_>],
-    ) -> Result<Running<'_>> {
+    pub(super) fn start(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Running<'_>> {
         cached.plan.parameters.is_schema_checked = false;
-        cached.plan.choose_text(&self.native, &cached.sql, params)?;
+        self.choose_text(cached, params)?;
         let mut running = self.admit(cached)?;
         bind(&mut running.statement, params)?;
         Ok(running)
     }
 
+    /// Says whether these values need another text than the last did.
     #[inline]
-    fn admit(&self, cached: &mut CachedStatement<Plan>) -> Result<Running<'_>> {
+    fn choose_text(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<bool> {
+        let Cached { sql, plan, .. } = cached;
+        let is_other = plan.parameters.admit(&self.native, sql, params)?;
+        if is_other {
+            plan.forget_columns();
+        }
+        Ok(is_other)
+    }
+
+    #[inline]
+    fn admit(&self, cached: &mut Cached) -> Result<Running<'_>> {
         let sql = cached.plan.parameters.text().unwrap_or(&cached.sql);
         let (statement, is_known) = self.prepared.get(&self.native, sql).map_err(translate)?;
         cached.count(is_known);
@@ -182,12 +172,12 @@ impl SqliteConnection {
             cached.plan.forget_columns();
         }
         let running = Running {
-            connection: self,
+            owner: self,
             statement,
         };
-        self.limits.admit(&self.native, &running.statement)?;
-        self.check_files_for(&running.statement)
-            .map_err(translate)?;
+        let statement = &running.statement;
+        self.limits.admit(&self.native, statement)?;
+        self.check_files_for(statement).map_err(translate)?;
         Ok(running)
     }
 
@@ -201,11 +191,8 @@ impl SqliteConnection {
     /// SQLite calls a refused commit a failed constraint.
     #[cold]
     pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
-        translate(if self.has_lost_files() {
-            moved()
-        } else {
-            error
-        })
+        let is_refusal = self.has_lost_files();
+        translate(if is_refusal { moved() } else { error })
     }
 }
 
@@ -219,13 +206,13 @@ fn refuse_nul(sql: &str) -> Result<()> {
 
 /// A statement that has been let in.
 pub struct Running<'c> {
-    pub connection: &'c SqliteConnection,
+    pub owner: &'c SqliteConnection,
     pub statement: rusqlite::CachedStatement<'c>,
 }
 
 impl Drop for Running<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.connection.limits.end(&self.connection.native);
+        self.owner.limits.end(&self.owner.native);
     }
 }

@@ -14,6 +14,16 @@ use super::error::unwrap;
 use super::target::Target;
 use crate::session::{AfterConnect, Lifecycle, ResetCounts, Session, SessionReset, Settings};
 
+/// The failures to open a database that may pass. Any other would only recur.
+const TRANSIENT: [ErrorCode; 6] = [
+    ErrorCode::DatabaseBusy,
+    ErrorCode::DatabaseLocked,
+    ErrorCode::DiskFull,
+    ErrorCode::FileLockingProtocolFailed,
+    ErrorCode::OutOfMemory,
+    ErrorCode::SystemIoFailure,
+];
+
 /// Lends connections to one SQLite database.
 ///
 /// A transaction that a borrower leaves open is rolled back in the background, and a connection
@@ -40,10 +50,8 @@ impl SqliteFactory {
     /// `:memory:` is one database, of at most 1 GiB, for all of this factory's connections. It
     /// lives as long as the factory.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self(Lifecycle::new(
-            Target::new(path.as_ref()),
-            Settings::default(),
-        ))
+        let target = Target::new(path.as_ref());
+        Self(Lifecycle::new(target, Settings::default()))
     }
 
     /// Adds statements to run on each new connection, such as `PRAGMA synchronous = NORMAL`.
@@ -96,6 +104,10 @@ impl SqliteFactory {
         self.0.resets.snapshot()
     }
 
+    pub(super) fn abandoned_query_grace(&self) -> Duration {
+        self.0.settings.abandoned_query_grace
+    }
+
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0.settings));
         self
@@ -142,21 +154,7 @@ impl PooledObjectFactory for SqliteFactory {
     }
 
     fn is_permanent(&self, error: &Error) -> bool {
-        use ErrorCode::{
-            DatabaseBusy, DatabaseLocked, DiskFull, FileLockingProtocolFailed, OutOfMemory,
-            SystemIoFailure,
-        };
-        !matches!(
-            error.sqlite_error_code(),
-            Some(
-                DatabaseBusy
-                    | DatabaseLocked
-                    | DiskFull
-                    | FileLockingProtocolFailed
-                    | OutOfMemory
-                    | SystemIoFailure
-            )
-        )
+        !(error.sqlite_error_code()).is_some_and(|code| TRANSIENT.contains(&code))
     }
 
     fn interrupter(&self, connection: &SqliteConnection) -> Option<Interrupter> {

@@ -5,13 +5,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, Result};
+use rusqlite::{Connection, ErrorCode, Result, ffi};
 
-use super::error::busy;
+use super::error::failure;
 
 /// A device and an inode. No other file gets them while a connection has this one open.
 type FileId = (u64, u64);
@@ -26,12 +27,6 @@ impl Place {
     fn new(path: PathBuf) -> Self {
         let file = file_at(&path).unwrap_or_default();
         Self { path, file }
-    }
-
-    fn beside(database: &Path, suffix: &str) -> Self {
-        let mut path = database.as_os_str().to_owned();
-        path.push(suffix);
-        Self::new(path.into())
     }
 
     fn is_unchanged(&self) -> bool {
@@ -67,15 +62,20 @@ impl Files {
         }
         // The first read opens the log, which nobody else can then remove by closing.
         let first_read = native.execute_batch("PRAGMA schema_version");
-        let real = match native.path() {
+        let real: PathBuf = match native.path() {
             Some(real) => real.into(),
             None => fs::canonicalize(path).unwrap_or_else(|_| path.into()),
         };
         let is_uri = path.to_string_lossy().starts_with("file:");
+        let beside = |suffix| {
+            let mut path = real.clone();
+            path.as_mut_os_string().push(suffix);
+            Place::new(path)
+        };
         let files = Self {
             named: Place::new(if is_uri { real.clone() } else { path.into() }),
-            log: Place::beside(&real, "-wal"),
-            index: Place::beside(&real, "-shm"),
+            log: beside("-wal"),
+            index: beside("-shm"),
             database: Place::new(real),
             may_lose_log: false.into(),
         };
@@ -87,9 +87,8 @@ impl Files {
             return Err(error);
         }
         if has_moved(native) == Some(true) || files.named.file != files.database.file {
-            return Err(busy(
-                "the database file was replaced while it was being opened",
-            ));
+            let message = "the database file was replaced while it was being opened";
+            return Err(failure(ffi::SQLITE_BUSY, message));
         }
         Ok(Some(files))
     }
@@ -148,20 +147,19 @@ impl Files {
 
 /// The files of all of a factory's connections.
 #[derive(Default)]
-pub struct OpenFiles(parking_lot::Mutex<Vec<Weak<Files>>>);
+pub struct OpenFiles(Mutex<Vec<Weak<Files>>>);
 
 impl OpenFiles {
     /// Comes before a new connection's first read.
     pub fn make_way(&self) -> Result<()> {
         let mut open = self.0.lock();
         open.retain(|files| files.strong_count() > 0);
-        match (open.iter().filter_map(Weak::upgrade)).all(|files| files.make_way()) {
-            true => Ok(()),
-            false => Err(busy(
-                "the database's files were deleted or replaced, and a connection to the old ones \
-                 is still open",
-            )),
+        if (open.iter().filter_map(Weak::upgrade)).all(|files| files.make_way()) {
+            return Ok(());
         }
+        let message = "the database's files were deleted or replaced, and a connection to the old \
+                       ones is still open";
+        Err(failure(ffi::SQLITE_BUSY, message))
     }
 
     pub fn add(&self, native: &Connection, path: &Path) -> Result<Option<Arc<Files>>> {

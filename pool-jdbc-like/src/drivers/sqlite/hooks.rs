@@ -10,25 +10,12 @@ use rusqlite::{Connection, Result};
 
 use super::files::Files;
 use crate::backend::TransactionEnds;
-use crate::sql::{Dirt, ResetCause};
+use crate::sql::{Dirt, ResetCause, Token};
 
 /// The PRAGMAs whose argument changes nothing about the connection.
-const HARMLESS_PRAGMAS: [&str; 14] = [
-    "application_id",
-    "foreign_key_check",
-    "foreign_key_list",
-    "incremental_vacuum",
-    "index_info",
-    "index_list",
-    "index_xinfo",
-    "integrity_check",
-    "quick_check",
-    "table_info",
-    "table_list",
-    "table_xinfo",
-    "user_version",
-    "wal_checkpoint",
-];
+const HARMLESS_PRAGMAS: &str = "application_id foreign_key_check foreign_key_list \
+    incremental_vacuum index_info index_list index_xinfo integrity_check quick_check table_info \
+    table_list table_xinfo user_version wal_checkpoint";
 
 /// What a connection shares with its callbacks.
 #[derive(Default)]
@@ -64,62 +51,54 @@ impl Notes {
     pub fn allow_commit(&self) -> bool {
         let is_allowed = self.files().is_none_or(|files| files.are_in_place());
         self.has_committed.store(true, Relaxed);
+        self.endings.lock().committed |= is_allowed;
         if !is_allowed {
             self.has_lost_files.store(true, Relaxed);
         }
         is_allowed
     }
 
-    pub fn authorize(&self, context: &AuthContext<'_>) -> Authorization {
-        if let Some(cause) = classify(context) {
+    /// SQLite reports each action as it compiles a statement, so spelling does not matter.
+    pub fn authorize(&self, context: AuthContext<'_>) -> Authorization {
+        let cause = match context.action {
+            AuthAction::Pragma {
+                pragma_name,
+                pragma_value,
+            } => pragma_value.and_then(|value| self.note_pragma(pragma_name, value)),
+            AuthAction::Attach { .. } | AuthAction::Detach { .. } => Some(ResetCause::Schema),
+            // This is how `ATTACH ?` arrives, without a file name.
+            AuthAction::Unknown { .. } => Some(ResetCause::Unclassified),
+            AuthAction::Read { .. } => None,
+            _ => (context.database_name == Some("temp")).then_some(ResetCause::TemporaryObject),
+        };
+        if let Some(cause) = cause {
             *self.dirt.lock() |= cause;
-        }
-        if let AuthAction::Pragma {
-            pragma_name,
-            pragma_value: Some(mode),
-        } = context.action
-            && pragma_name.eq_ignore_ascii_case("journal_mode")
-            && !mode.eq_ignore_ascii_case("wal")
-            && let Some(files) = self.files()
-        {
-            files.may_lose_log.store(true, Relaxed);
         }
         Authorization::Allow
     }
-}
 
-/// Replaces one of SQLite's functions with one that counts only this loan's changes.
-#[expect(unsafe_code)]
-pub fn replace_counter(
-    native: &Connection,
-    name: &str,
-    notes: &Arc<Notes>,
-    count: fn(&Notes, &Connection) -> u64,
-) -> Result<()> {
-    let notes = Arc::clone(notes);
-    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_INNOCUOUS;
-    native.create_scalar_function(name, 0, flags, move |context| {
-        // SAFETY: the connection is only asked for two numbers, on the thread that is using it.
-        let native = unsafe { context.get_connection() }?;
-        Ok(count(&notes, &native).cast_signed())
-    })
-}
-
-/// SQLite reports each action as it compiles a statement, so spelling does not matter.
-fn classify(context: &AuthContext<'_>) -> Option<ResetCause> {
-    match context.action {
-        AuthAction::Pragma {
-            pragma_name,
-            pragma_value,
-        } => {
-            let is_named = |name: &&str| name.eq_ignore_ascii_case(pragma_name);
-            let is_harmless = pragma_value.is_none() || HARMLESS_PRAGMAS.iter().any(is_named);
-            (!is_harmless).then_some(ResetCause::Variable)
+    fn note_pragma(&self, name: &str, value: &str) -> Option<ResetCause> {
+        let name = Token::Word(name.as_bytes());
+        let leaves_wal = name.is("journal_mode") && !value.eq_ignore_ascii_case("wal");
+        if leaves_wal && let Some(files) = self.files() {
+            files.may_lose_log.store(true, Relaxed);
         }
-        AuthAction::Attach { .. } | AuthAction::Detach { .. } => Some(ResetCause::Schema),
-        // This is how `ATTACH ?` arrives, without a file name.
-        AuthAction::Unknown { .. } => Some(ResetCause::Unclassified),
-        AuthAction::Read { .. } => None,
-        _ => (context.database_name == Some("temp")).then_some(ResetCause::TemporaryObject),
+        (!name.is(HARMLESS_PRAGMAS)).then_some(ResetCause::Variable)
+    }
+
+    /// Replaces SQLite's two counting functions with ones that count only this loan's changes.
+    #[expect(unsafe_code)]
+    pub fn replace_counters(self: &Arc<Self>, native: &Connection) -> Result<()> {
+        let replace = |name, count: fn(&Self, &Connection) -> u64| {
+            let this = Arc::clone(self);
+            let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_INNOCUOUS;
+            native.create_scalar_function(name, 0, flags, move |context| {
+                // SAFETY: the connection is only asked for two numbers, on the thread using it.
+                let native = unsafe { context.get_connection() }?;
+                Ok(count(&this, &native).cast_signed())
+            })
+        };
+        replace("changes", Self::changes)?;
+        replace("total_changes", Self::total_changes)
     }
 }

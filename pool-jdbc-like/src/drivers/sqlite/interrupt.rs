@@ -40,7 +40,7 @@ impl Activity {
         let is_nested = self.is_in_call.load(Relaxed);
         self.is_in_call.store(true, Relaxed);
         Call {
-            activity: self,
+            state: self,
             is_nested,
         }
     }
@@ -65,15 +65,15 @@ impl Activity {
 
 #[must_use]
 pub struct Call<'a> {
-    activity: &'a Activity,
+    state: &'a Activity,
     is_nested: bool,
 }
 
 impl Drop for Call<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.activity.is_in_call.store(self.is_nested, Relaxed);
-        self.activity.has_progressed.store(false, Relaxed);
+        self.state.is_in_call.store(self.is_nested, Relaxed);
+        self.state.has_progressed.store(false, Relaxed);
     }
 }
 
@@ -93,6 +93,7 @@ impl Interrupt for Handle {
 mod tests {
     use pool_core::AsyncPooledObjectFactory;
     use rusqlite::functions::FunctionFlags;
+    use tokio::runtime::Builder;
 
     use super::*;
     use crate::drivers::sqlite::{AsyncSqliteFactory, SqliteFactory};
@@ -100,9 +101,7 @@ mod tests {
     #[test]
     fn a_data_sources_connection_is_busy_only_during_a_call() {
         let factory = AsyncSqliteFactory::from(SqliteFactory::new(":memory:"));
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .build()
-            .unwrap();
+        let runtime = Builder::new_current_thread().build().unwrap();
         let mut connection = runtime.block_on(factory.create()).unwrap();
         let handle = Arc::new(factory.interrupter(&connection).unwrap());
         let seen = Arc::clone(&handle);
@@ -115,13 +114,10 @@ mod tests {
         let flags = FunctionFlags::SQLITE_UTF8;
         (connection.create_scalar_function("busy", 0, flags, move |_| Ok(handle.is_busy())))
             .unwrap();
-        connection
-            .run_script("CREATE TABLE t AS SELECT busy() AS n")
-            .unwrap();
-        assert_eq!(
-            connection.query_one("SELECT n FROM t", [], |row| row.get(0)),
-            Ok(true)
-        );
+        let script = "CREATE TABLE t AS SELECT busy() AS n";
+        connection.run_script(script).unwrap();
+        let was_busy = connection.query_one("SELECT n FROM t", [], |row| row.get(0));
+        assert_eq!(was_busy, Ok(true));
         assert!(!connection.limits.activity.interrupter().is_busy());
     }
 }

@@ -13,10 +13,7 @@ use crate::backend::uuids::{NamedColumn, check_uuids, compared_uuids};
 use crate::backend::{Error, Result, Value};
 use crate::sql::{Database, Lexemes, Placeholder, Placeholders, Role, Syntax};
 
-pub const SYNTAX: Syntax = Syntax {
-    database: Database::Sqlite,
-    backslash_escapes: false,
-};
+pub const SYNTAX: Syntax = Syntax::default_for(Database::Sqlite);
 
 /// What is known about one statement's parameters.
 #[derive(Clone, Default)]
@@ -55,15 +52,10 @@ impl Parameters {
         {
             return Ok(self.text.take().is_some());
         }
-        self.admit_with_care(native, sql, params)
+        self.analyse(native, sql, params)
     }
 
-    fn admit_with_care(
-        &mut self,
-        native: &Connection,
-        sql: &str,
-        params: &[Value<'_>],
-    ) -> Result<bool> {
+    fn analyse(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
         let shape = self.shape.get_or_insert_with(|| Arc::new(Shape::of(sql)));
         let placeholders = &shape.placeholders;
         check_parameters(placeholders, params)?;
@@ -79,14 +71,9 @@ impl Parameters {
         let decimals = || placeholders.list.iter().filter(is_decimal);
         if !self.is_schema_checked && decimals().any(|it| it.role == Role::Stored) {
             let version = schema_version(native).map_err(translate)?;
-            if self
-                .without_affinity
-                .as_ref()
-                .is_none_or(|it| it.1 != version)
-            {
-                let starts =
-                    stored_without_affinity(native, sql, placeholders).map_err(translate)?;
-                self.without_affinity = Some((starts.into(), version));
+            if !matches!(self.without_affinity, Some((_, known)) if known == version) {
+                let starts = stored_without_affinity(native, sql, placeholders);
+                self.without_affinity = Some((starts.map_err(translate)?.into(), version));
             }
             self.is_schema_checked = true;
         }
@@ -161,10 +148,8 @@ fn numeric_type(digits: &str) -> (&'static str, bool) {
         return ("INTEGER", true);
     }
     let significant = digits.trim_matches(['-', '0', '.']).bytes();
-    (
-        "REAL",
-        significant.filter(u8::is_ascii_digit).count() <= f64::DIGITS as usize,
-    )
+    let count = significant.filter(u8::is_ascii_digit).count();
+    ("REAL", count <= f64::DIGITS as usize)
 }
 
 #[inline]

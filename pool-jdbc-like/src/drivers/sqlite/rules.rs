@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, Statement};
 
 use super::interrupt::Activity;
+use super::target::Target;
 use super::writer_queue::Turnstile;
 use crate::backend::{Error, ErrorKind, Result};
+use crate::session::Settings;
 
 pub struct Limits {
     writers: Arc<Turnstile>,
@@ -22,14 +24,10 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(
-        writers: Arc<Turnstile>,
-        query_timeout: Option<Duration>,
-        activity: Arc<Activity>,
-    ) -> Self {
+    pub fn new(target: &Target, settings: &Settings, activity: Arc<Activity>) -> Self {
         Self {
-            writers,
-            query_timeout,
+            writers: Arc::clone(&target.writers),
+            query_timeout: settings.query_timeout,
             activity,
             patience: Duration::ZERO,
             has_turn: false.into(),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rusqlite::types::ValueRef;
-use rusqlite::{Connection, Result};
+use rusqlite::{Column, Connection, Result};
 
 use super::parameters::SYNTAX;
 use crate::backend::uuids::NamedColumn;
@@ -18,34 +18,34 @@ const SAMPLE: usize = 20;
 pub fn named_columns(native: &Connection, sql: &str) -> Result<(Arc<[NamedColumn]>, bool)> {
     let names = Names::find(sql, &Lexemes::new(sql, SYNTAX));
     let (mut named, mut is_settled) = (Vec::new(), true);
+    let describe = |column: Column<'_>| {
+        let declared = column.decl_type().unwrap_or_default().to_ascii_lowercase();
+        let is_binary = declared.starts_with("blob") || declared.starts_with("binary");
+        (column.name().to_ascii_lowercase(), is_binary)
+    };
     for table @ &Name { schema, name } in &names.tables {
         let path = table.path();
         let Ok(mut sample) = native.prepare(&format!("SELECT * FROM {path} LIMIT {SAMPLE}")) else {
             continue;
         };
-        let columns = sample.columns().map(|column| {
-            let declared = column.decl_type().unwrap_or_default().to_ascii_lowercase();
-            let is_declared = declared.starts_with("blob") || declared.starts_with("binary");
-            (column.name().to_ascii_lowercase(), is_declared)
-        });
-        let mut columns: Vec<_> = columns.collect();
+        let (column_names, mut is_binary): (Vec<_>, Vec<_>) =
+            sample.columns().map(describe).unzip();
         let schema = schema.map(Name::unquote);
         // A view could take long to give its first rows.
         if native.table_exists(schema.as_deref(), &Name::unquote(name))? {
-            columns.iter_mut().for_each(|column| column.1 = false);
+            is_binary.fill(false);
             let (mut rows, mut has_rows) = (sample.raw_query(), false);
             while let Some(row) = rows.next()? {
                 has_rows = true;
-                for (at, (_, is_binary)) in columns.iter_mut().enumerate() {
+                for (at, is_binary) in is_binary.iter_mut().enumerate() {
                     *is_binary |= matches!(row.get_ref(at)?, ValueRef::Blob(it) if it.len() == 16);
                 }
             }
             is_settled &= has_rows;
         }
-        let columns = columns.into_iter();
-        named.extend(
-            columns.filter_map(|(name, is_binary)| NamedColumn::of(&names, table, name, is_binary)),
-        );
+        for (name, is_binary) in column_names.into_iter().zip(is_binary) {
+            named.extend(NamedColumn::of(&names, table, name, is_binary));
+        }
     }
     Ok((named.into(), is_settled))
 }
@@ -66,27 +66,20 @@ pub fn stored_without_affinity(
     let lexemes = Lexemes::new(sql, SYNTAX);
     let name = |at: usize| Name::unquote(&sql[lexemes[at].start..lexemes[at].end]);
     let insert = Insert::parse(&lexemes);
-    let Some(table) = insert
-        .as_ref()
-        .map(|it| it.table.clone())
-        .or(lexemes.target_of("update"))
-    else {
+    let inserted = insert.as_ref().map(|insert| insert.table.clone());
+    let Some(table) = inserted.or(lexemes.target_of("update")) else {
         return Ok(Vec::new());
     };
     let question = "SELECT name, type IN ('', 'ANY') AND (type = '' OR \
                         (SELECT max(strict) FROM pragma_table_list(?1))) OR type LIKE '%BLOB%' \
                     FROM pragma_table_info(?1, ?2)";
-    let names = (
-        name(table.end - 1),
-        (table.len() > 1).then(|| name(table.start)),
-    );
+    let schema = (table.len() > 1).then(|| name(table.start));
+    let names = (name(table.end - 1), schema);
     let mut question = native.prepare(question)?;
     let columns = question.query_map(names, |row| Ok((row.get(0)?, row.get(1)?)))?;
     let columns: Vec<(String, bool)> = columns.collect::<Result<_>>()?;
     let lacks_affinity = |name: &str| {
-        columns
-            .iter()
-            .any(|it| it.1 && it.0.eq_ignore_ascii_case(name))
+        (columns.iter()).any(|(column, lacks)| *lacks && column.eq_ignore_ascii_case(name))
     };
 
     let assigned = (placeholders.list.iter())
@@ -103,4 +96,13 @@ pub fn stored_without_affinity(
     }
     starts.sort_unstable();
     Ok(starts)
+}
+
+#[cold]
+pub fn inserts_into_virtual_table(native: &Connection, sql: &str) -> Result<bool> {
+    let lexemes = Lexemes::new(sql, SYNTAX);
+    let name = Insert::parse(&lexemes).map(|insert| lexemes[insert.table.end - 1]);
+    let name = name.map(|name| Name::unquote(&sql[name.start..name.end]));
+    let question = "SELECT count(*) > 0 FROM pragma_table_list(?) WHERE type = 'virtual'";
+    native.query_one(question, [name.unwrap_or_default()], |row| row.get(0))
 }

@@ -49,14 +49,15 @@ impl Session for SqliteConnection {
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let outcome = self.native.execute_batch(sql);
         self.limits.end(&self.native);
-        outcome.map(|()| Vec::new()).map_err(|error| match error {
+        match outcome {
+            Ok(()) => Ok(Vec::new()),
             // This kind of error quotes the whole SQL, which may hold an encryption key.
-            SqlInputError { error, msg, .. } => wrap(SqliteFailure(
-                error,
-                Some(format!("in the init SQL: {msg}")),
-            )),
-            other => wrap(other),
-        })
+            Err(SqlInputError { error, msg, .. }) => {
+                let message = format!("in the init SQL: {msg}");
+                Err(wrap(SqliteFailure(error, Some(message))))
+            }
+            Err(error) => Err(wrap(error)),
+        }
     }
 
     /// SQLite has no session reset, so the file is opened again. The old connection closes first,
@@ -100,8 +101,8 @@ impl Session for SqliteConnection {
     }
 
     async fn ping(&mut self) -> Result<()> {
-        let checked = self.check_files();
-        (checked.and_then(|()| self.query_one("SELECT 1", [], |_| Ok(())))).map_err(wrap)
+        self.check_files().map_err(wrap)?;
+        self.query_one("SELECT 1", [], |_| Ok(())).map_err(wrap)
     }
 
     async fn finish_running(&mut self) -> Result<()> {

@@ -8,9 +8,10 @@ use std::time::Duration;
 use rusqlite::{Connection, FileControl, Result, Row, ffi};
 
 use crate::session::Settings;
+use crate::sql::Token;
 
 /// SQLite registers these modules, and those named `pragma_...`, when a statement first uses them.
-const LAZY_MODULES: [&str; 4] = ["json_each", "json_tree", "jsonb_each", "jsonb_tree"];
+const LAZY_MODULES: &str = "json_each json_tree jsonb_each jsonb_tree";
 /// The largest statement cache that is worth filling to learn its size.
 const MAX_MEASURED_CACHE: usize = 4096;
 
@@ -22,28 +23,25 @@ thread_local! {
 #[derive(Default)]
 pub struct Defaults {
     pub busy_timeout: Duration,
-    pub cache_size: usize,
+    cache_size: usize,
     has_collation_loader: bool,
 }
 
 impl Defaults {
     /// Finds out what the set-up has left, which with `after_connect` may be anything.
     pub fn of(native: &Connection, settings: &Settings) -> Result<Self> {
-        let cache_size = settings.statement_cache_size;
-        let mut defaults = Self {
-            cache_size,
-            ..Self::default()
-        };
+        let (mut cache_size, mut has_collation_loader) = (settings.statement_cache_size, false);
         if settings.after_connect.is_some() {
-            defaults.cache_size = measure_cache(native, cache_size)?;
+            cache_size = measure_cache(native, cache_size)?;
             WAS_ASKED_FOR_COLLATION.set(false);
-            native
-                .prepare("SELECT '' < '' COLLATE no_such_collation")
-                .ok();
-            defaults.has_collation_loader = !WAS_ASKED_FOR_COLLATION.get();
+            _ = native.prepare("SELECT '' < '' COLLATE no_such_collation");
+            has_collation_loader = !WAS_ASKED_FOR_COLLATION.get();
         }
-        defaults.busy_timeout = Duration::from_millis(busy_timeout(native)?.into());
-        Ok(defaults)
+        Ok(Self {
+            busy_timeout: Duration::from_millis(busy_timeout(native)?.into()),
+            cache_size,
+            has_collation_loader,
+        })
     }
 
     pub fn restore(&self, native: &Connection) -> Result<()> {
@@ -53,7 +51,7 @@ impl Defaults {
             native.busy_timeout(self.busy_timeout)?;
         }
         if !self.has_collation_loader {
-            native.collation_needed(load_no_collation)?;
+            watch_collation_loader(native)?;
         }
         Ok(())
     }
@@ -61,12 +59,10 @@ impl Defaults {
 
 /// Comes before `after_connect`, so that [`Defaults::of`] can tell whether that has set a loader.
 pub fn watch_collation_loader(native: &Connection) -> Result<()> {
-    native.collation_needed(load_no_collation)
-}
-
-fn load_no_collation(_: &Connection, _: &str) -> Result<()> {
-    WAS_ASKED_FOR_COLLATION.set(true);
-    Ok(())
+    native.collation_needed(|_, _| {
+        WAS_ASKED_FOR_COLLATION.set(true);
+        Ok(())
+    })
 }
 
 /// rusqlite does not tell its cache's capacity, so this fills the cache until it stops growing.
@@ -110,22 +106,17 @@ impl Snapshot {
     pub fn of(native: &Connection) -> Result<Self> {
         let function = |row: &Row<'_>| {
             let is_built_in: bool = row.get(1)?;
-            let describe = || {
-                Ok(format!(
-                    "{}/{}",
-                    row.get::<_, String>(0)?,
-                    row.get::<_, i64>(4)?
-                ))
-            };
-            (!is_built_in).then(describe).transpose()
+            if is_built_in {
+                return Ok(None);
+            }
+            let (name, arguments): (String, i64) = (row.get(0)?, row.get(4)?);
+            Ok(Some(format!("{name}/{arguments}")))
         };
         let module = |row: &Row<'_>| {
             let name: String = row.get(0)?;
-            let is_named = |lazy: &&str| lazy.eq_ignore_ascii_case(&name);
-            let is_pragma = name
-                .get(..7)
-                .is_some_and(|it| it.eq_ignore_ascii_case("pragma_"));
-            Ok((!is_pragma && !LAZY_MODULES.iter().any(is_named)).then_some(name))
+            let is_word = |text: &str, words| Token::Word(text.as_bytes()).is(words);
+            let is_pragma = name.get(..7).is_some_and(|start| is_word(start, "pragma_"));
+            Ok((!is_pragma && !is_word(&name, LAZY_MODULES)).then_some(name))
         };
         Ok(Self {
             numbers: numbers(native)?,
@@ -180,11 +171,8 @@ fn numbers(native: &Connection) -> Result<Vec<i64>> {
     let handler = unsafe { ffi::sqlite3_get_clientdata(native.handle(), name) };
 
     let small = switches.chain(limits).chain([persist, overwrite, reserve]);
-    let others = [
-        mapped,
-        busy_timeout(native)?.into(),
-        handler.is_null().into(),
-    ];
+    let (timeout, lacks_handler) = (busy_timeout(native)?, handler.is_null());
+    let others = [mapped, timeout.into(), lacks_handler.into()];
     Ok(small.map(i64::from).chain(others).collect())
 }
 
@@ -203,16 +191,9 @@ impl Tripwire {
     /// It must be dropped before the connection is, or is moved away from it.
     pub unsafe fn new(native: &Connection) -> Self {
         let (sql, mut statement) = (c"SELECT 1".as_ptr(), ptr::null_mut());
+        let (out, tail) = (&raw mut statement, ptr::null_mut());
         // SAFETY: the handle is open. A failure leaves null, which counts as expired.
-        unsafe {
-            ffi::sqlite3_prepare_v2(
-                native.handle(),
-                sql,
-                -1,
-                &raw mut statement,
-                ptr::null_mut(),
-            )
-        };
+        unsafe { ffi::sqlite3_prepare_v2(native.handle(), sql, -1, out, tail) };
         Self(statement)
     }
 

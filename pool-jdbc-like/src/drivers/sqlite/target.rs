@@ -7,13 +7,12 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, MAIN_DB, Result, TransactionBehavior};
+use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
 
-use super::error::misuse;
+use super::error::failure;
 use super::files::OpenFiles;
-use super::url::SqliteUrl;
 use super::writer_queue::Turnstile;
-use crate::session::{self, FactoryError, Settings};
+use crate::session::Settings;
 
 pub struct Target {
     pub path: PathBuf,
@@ -49,26 +48,6 @@ impl Target {
         }
     }
 
-    /// Reads a `sqlite:` or `jdbc:sqlite:` URL.
-    pub fn parse(text: &str, settings: &mut Settings) -> session::Result<Self> {
-        if settings.schema.as_ref().is_some_and(|name| name != "main") {
-            return Err(FactoryError::permanent("schema cannot be chosen on SQLite"));
-        }
-        let jdbc = text.strip_prefix("jdbc:");
-        let rest = jdbc.unwrap_or(text).strip_prefix("sqlite:");
-        let url = (rest.ok_or_else(|| "it must start with sqlite:".into()))
-            .and_then(|rest| SqliteUrl::parse(rest, settings.busy_timeout))
-            .map_err(|why| FactoryError::permanent(format!("invalid connection URL: {why}")))?;
-        (settings.busy_timeout, settings.wal) = (url.busy_timeout, url.wal);
-        // The JDBC driver leaves foreign keys off, and with them on, `INSERT OR REPLACE` on a parent
-        // would delete its children. This comes first, so that the URL can turn them on.
-        let foreign_keys = jdbc.map(|_| "PRAGMA foreign_keys = OFF".into());
-        Ok(Self {
-            pragmas: foreign_keys.into_iter().chain(url.pragmas).collect(),
-            ..Self::new(url.path.as_ref())
-        })
-    }
-
     pub fn open(&self) -> Result<Connection> {
         let connection = Connection::open(&self.path)?;
         if let Some(keeper) = &self.keeper {
@@ -77,10 +56,9 @@ impl Target {
                 *keeper = Some(Connection::open(&self.path)?);
             }
         } else if connection.path() == Some("") {
-            return Err(misuse(
-                "this path names a temporary database, which would not be shared between \
-                 connections or outlive them: use a file, or exactly \":memory:\"",
-            ));
+            let message = "this path names a temporary database, which would not be shared between \
+                           connections or outlive them: use a file, or exactly \":memory:\"";
+            return Err(failure(ffi::SQLITE_MISUSE, message));
         }
         Ok(connection)
     }
@@ -112,14 +90,11 @@ impl fmt::Display for Target {
 fn switch_to_wal(connection: &Connection, busy_timeout: Duration) -> Result<()> {
     let start = Instant::now();
     loop {
-        match connection.pragma_update(None, "journal_mode", "WAL") {
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && start.elapsed() < busy_timeout =>
-            {
-                thread::sleep(Duration::from_millis(1));
-            }
-            result => return result,
+        let result = connection.pragma_update(None, "journal_mode", "WAL");
+        let is_busy = |error: &Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+        if !result.as_ref().is_err_and(is_busy) || start.elapsed() >= busy_timeout {
+            return result;
         }
+        thread::sleep(Duration::from_millis(1));
     }
 }

@@ -53,8 +53,7 @@ struct Lane {
 impl Lane {
     #[inline]
     fn take(&self) -> bool {
-        let is_taken = &self.is_taken;
-        !is_taken.load(Relaxed) && !is_taken.swap(true, Acquire)
+        !self.is_taken.load(Relaxed) && !self.is_taken.swap(true, Acquire)
     }
 }
 
@@ -136,7 +135,7 @@ impl Meter {
         let lane = &self.counters.lanes[lane];
         lane.time.record(nanos);
         add(&lane.rows, rows);
-        raise(&lane.max_rows, rows);
+        (lane.max_rows).store(lane.max_rows.load(Relaxed).max(rows), Relaxed);
         match ending {
             Ending::Failed(_) => add(&lane.errors, 1),
             Ending::Abandoned => add(&lane.abandoned, 1),
@@ -149,9 +148,4 @@ impl Meter {
 #[inline]
 fn add(counter: &AtomicU64, more: u64) {
     counter.store(counter.load(Relaxed).saturating_add(more), Relaxed);
-}
-
-#[inline]
-fn raise(peak: &AtomicU64, value: u64) {
-    peak.store(peak.load(Relaxed).max(value), Relaxed);
 }
