@@ -2,17 +2,18 @@
 
 use std::cell::RefCell;
 use std::fmt;
+use std::time::Duration;
 
 use proptest::strategy::Strategy;
 use proptest::test_runner::{Config, RngSeed, TestCaseError, TestError, TestRunner};
 
-use super::faults::Faults;
-use super::hooks::{Hook, HookResult, Hooks, UserAction, hook};
+use super::hooks::{Hook, HookResult, Hooks, UserAction};
 use super::simulation::{Violation, simulate};
 use super::strategies::{Step, configs, keyed_steps, steps};
-use super::test_pool::{KeyedSize, PoolSpec};
+use super::test_pool::{Case, KeyedSize};
 use crate::config::PoolConfig;
 use crate::factory::{AsyncPooledObjectFactory, BlockingAdapter, PooledObjectFactory};
+use crate::runtime::block_on;
 
 /// Property-tests a blocking factory with [`Check`]'s defaults.
 ///
@@ -34,7 +35,7 @@ pub fn check_async<F: AsyncPooledObjectFactory>(factory: impl Fn() -> F + 'stati
     Check::asynchronous(factory).run();
 }
 
-type CaseRunner<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), Violation>>;
+type CaseRunner<T> = Box<dyn Fn(&Case<'_, T>) -> Result<(), Violation>>;
 
 /// A property test of a factory whose objects are `T`.
 ///
@@ -45,7 +46,7 @@ type CaseRunner<T> = Box<dyn Fn(&Check<T>, &PoolConfig, &[Step]) -> Result<(), V
 pub struct Check<T> {
     run_case: CaseRunner<T>,
     hooks: Hooks<T>,
-    keys: Option<KeyedSize>,
+    keyed: Option<KeyedSize>,
     cases: u32,
     seed: u64,
 }
@@ -53,9 +54,8 @@ pub struct Check<T> {
 impl<T: Send + 'static> Check<T> {
     /// A test of the blocking factories that this function makes.
     pub fn blocking<F: PooledObjectFactory<Object = T>>(factory: impl Fn() -> F + 'static) -> Self {
-        Self::new(Box::new(move |check, config, steps| {
-            check.simulate(&|| BlockingAdapter(factory()), false, config, steps)
-        }))
+        let adapted = move || BlockingAdapter(factory());
+        Self::new(Box::new(move |case| simulate(case, &adapted, false)))
     }
 
     /// A test of the async factories that this function makes. Run it from a plain `#[test]`: it
@@ -63,10 +63,10 @@ impl<T: Send + 'static> Check<T> {
     pub fn asynchronous<F: AsyncPooledObjectFactory<Object = T>>(
         factory: impl Fn() -> F + 'static,
     ) -> Self {
-        Self::new(Box::new(move |check, config, steps| {
+        Self::new(Box::new(move |case| {
             #[cfg(feature = "tokio")]
-            let _inside = runtime().enter();
-            check.simulate(&factory, true, config, steps)
+            let _inside = RUNTIME.enter();
+            simulate(case, &factory, true)
         }))
     }
 
@@ -78,7 +78,7 @@ impl<T: Send + 'static> Check<T> {
         Self {
             run_case,
             hooks,
-            keys: None,
+            keyed: None,
             cases: 256,
             seed: 0,
         }
@@ -87,7 +87,7 @@ impl<T: Send + 'static> Check<T> {
     /// Adds something that a borrower may do and the next must not notice, such as opening a
     /// transaction. It may fail at times, as when a transaction is open already, but not always.
     pub fn dirty(self, name: &str, action: impl Fn(&mut T) -> HookResult + 'static) -> Self {
-        self.dirty_async(name, async move |object| action(object))
+        self.add_action(name, false, Box::new(action))
     }
 
     /// [`dirty`](Self::dirty), with an async closure.
@@ -96,13 +96,13 @@ impl<T: Send + 'static> Check<T> {
         name: &str,
         action: impl AsyncFn(&mut T) -> HookResult + 'static,
     ) -> Self {
-        self.add_action(name, false, hook(action))
+        self.dirty(name, move |object| block_on(action(object), Duration::MAX))
     }
 
     /// Adds a way for an object to die, such as losing its connection. The pool may lend it again
     /// unchecked, but `validate` must not pass it, unless it is then [`clean`](Self::clean).
     pub fn broken(self, name: &str, action: impl Fn(&mut T) -> HookResult + 'static) -> Self {
-        self.broken_async(name, async move |object| action(object))
+        self.add_action(name, true, Box::new(action))
     }
 
     /// [`broken`](Self::broken), with an async closure.
@@ -111,19 +111,19 @@ impl<T: Send + 'static> Check<T> {
         name: &str,
         action: impl AsyncFn(&mut T) -> HookResult + 'static,
     ) -> Self {
-        self.add_action(name, true, hook(action))
+        self.broken(name, move |object| block_on(action(object), Duration::MAX))
     }
 
     /// Sets the test that each borrowed object must pass: that it works, and shows nothing of an
     /// earlier loan.
-    pub fn clean(self, test: impl Fn(&mut T) -> HookResult + 'static) -> Self {
-        self.clean_async(async move |object| test(object))
+    pub fn clean(mut self, test: impl Fn(&mut T) -> HookResult + 'static) -> Self {
+        self.hooks.clean = Some(Box::new(test));
+        self
     }
 
     /// [`clean`](Self::clean), with an async closure.
-    pub fn clean_async(mut self, test: impl AsyncFn(&mut T) -> HookResult + 'static) -> Self {
-        self.hooks.clean = Some(hook(test));
-        self
+    pub fn clean_async(self, test: impl AsyncFn(&mut T) -> HookResult + 'static) -> Self {
+        self.clean(move |object| block_on(test(object), Duration::MAX))
     }
 
     /// Tests a keyed pool instead of a plain one, with a factory for each of these many keys. The
@@ -135,10 +135,7 @@ impl<T: Send + 'static> Check<T> {
     #[track_caller]
     pub fn keyed(mut self, keys: usize, max_total: usize) -> Self {
         assert!(keys > 0, "a keyed check needs at least one key");
-        self.keys = Some(KeyedSize {
-            count: keys,
-            max_total,
-        });
+        self.keyed = Some(KeyedSize { keys, max_total });
         self
     }
 
@@ -176,7 +173,7 @@ impl<T: Send + 'static> Check<T> {
         });
         // The failure is kept because a real server need not fail the same way in a replay.
         let last_failure = RefCell::new(None);
-        let steps = match self.keys {
+        let steps = match self.keyed {
             None => steps().boxed(),
             Some(_) => keyed_steps().boxed(),
         };
@@ -197,29 +194,18 @@ impl<T: Send + 'static> Check<T> {
 
     /// Runs one case, such as one that once failed, and fails if an invariant is broken.
     pub fn replay(&self, config: &PoolConfig, steps: &[Step]) -> Result<(), Failure> {
-        (self.run_case)(self, config, steps).map_err(|violation| Failure {
+        let case = Case {
+            config,
+            steps,
+            keyed: self.keyed,
+            hooks: &self.hooks,
+        };
+        (self.run_case)(&case).map_err(|violation| Failure {
             config: Box::new(config.clone()),
             steps: steps.to_vec(),
             trace: violation.trace,
             ..self.failure(violation.rule)
         })
-    }
-
-    fn simulate<F: AsyncPooledObjectFactory<Object = T>>(
-        &self,
-        factory: &dyn Fn() -> F,
-        cancellable: bool,
-        config: &PoolConfig,
-        steps: &[Step],
-    ) -> Result<(), Violation> {
-        let spec = PoolSpec {
-            factory,
-            cancellable,
-            config,
-            keys: self.keys,
-            faults: Faults::new(),
-        };
-        simulate(spec, &self.hooks, steps)
     }
 
     fn add_action(mut self, name: &str, breaks: bool, hook: Hook<T>) -> Self {
@@ -278,14 +264,11 @@ impl<T> fmt::Debug for Check<T> {
 
 /// Drives the I/O and the tasks of the factories under test.
 #[cfg(feature = "tokio")]
-fn runtime() -> &'static tokio::runtime::Runtime {
-    static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> = std::sync::LazyLock::new(|| {
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.worker_threads(1).enable_all().build();
-        runtime.expect("a tokio runtime starts")
-    });
-    &RUNTIME
-}
+static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> = std::sync::LazyLock::new(|| {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    let runtime = builder.worker_threads(1).enable_all().build();
+    runtime.expect("a tokio runtime starts")
+});
 
 /// A case that broke a rule. `Display` lists what happened, step by step.
 #[derive(Clone, Debug)]

@@ -1,22 +1,21 @@
 //! The borrowers and loans of one key, or of a plain pool, and the audit of what they get.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::hooks::Hooks;
 use super::invariants::{Auditor, Waiter, require};
 use super::ledger::Ledger;
 use super::sandbox::poll_until_asleep;
 use super::strategies::Action;
 use super::test_pool::{Pending, TestLoan, TestPool};
 use super::totals::{KeyReport, MAX_PENALTY};
-use crate::config::PoolConfig;
 use crate::error::PoolError;
 use crate::factory::AsyncPooledObjectFactory;
-use crate::runtime::{Pooled, Signal, block_on};
+use crate::runtime::{Pooled, Signal};
 
 struct Borrower<'a, F: AsyncPooledObjectFactory> {
     future: Pending<'a, TestLoan<F>>,
@@ -32,9 +31,7 @@ pub(super) struct Clients<'a, F: AsyncPooledObjectFactory> {
     ledger: Ledger,
     /// The [`KeyReport::counts`] from before the key was last forgotten.
     past: [u64; 3],
-    hooks: &'a Hooks<F::Object>,
-    config: &'a PoolConfig,
-    pub auditor: Auditor<'a>,
+    pub auditor: Auditor,
     loans: Vec<TestLoan<F>>,
     /// The pending borrows, oldest first.
     borrowers: Vec<Borrower<'a, F>>,
@@ -45,21 +42,13 @@ pub(super) struct Clients<'a, F: AsyncPooledObjectFactory> {
 }
 
 impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
-    pub fn new(
-        pool: &'a TestPool<'a, F>,
-        key: usize,
-        ledger: Ledger,
-        hooks: &'a Hooks<F::Object>,
-    ) -> Self {
-        let config = pool.spec.config;
+    pub fn new(pool: &'a TestPool<'a, F>, key: usize, ledger: Ledger) -> Self {
         Self {
             pool,
             key,
             ledger,
             past: [0; 3],
-            hooks,
-            config,
-            auditor: Auditor::new(config),
+            auditor: Auditor::new(pool.case.config),
             loans: Vec::new(),
             borrowers: Vec::new(),
             arrivals: 0,
@@ -109,16 +98,16 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
             }
             Action::Abuse(loan, way) => self.apply_user_action(loan, way),
             Action::Resize(size) => {
-                self.log_action(match self.pool.spec.keys {
+                self.log_action(match self.pool.case.keyed {
                     None => format!("resize({size})"),
                     Some(_) => "clear()".into(),
                 });
-                self.pool.resize(self.key, size);
+                self.pool.administer(self.key, action);
             }
             Action::Retire => {
-                self.log_action("its objects are retired".into());
+                self.log_action("its objects are retired");
                 self.ledger.state().retirements += 1;
-                self.pool.retire(self.key);
+                self.pool.administer(self.key, action);
             }
             _ => unreachable!("{action:?} concerns the whole pool"),
         }
@@ -177,19 +166,16 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
 
     /// Checks that the pool was right to forget the key, and starts a new ledger.
     fn check_forgotten(&mut self, last_arrival: Duration) -> Result<(), String> {
-        self.log_result("it is forgotten".into());
-        let is_unused = self.now() - last_arrival >= self.config.min_evictable_idle_time;
-        require!(
-            is_unused && self.alive() == 0 && self.borrowers.is_empty(),
-            "a key was forgotten while it was in use"
-        );
-        require!(
-            !self.ledger.has_a_factory(),
-            "a forgotten key's factory was not dropped"
-        );
+        self.log_result("it is forgotten");
+        let config = self.pool.case.config;
+        let is_idle = self.now() - last_arrival >= config.min_evictable_idle_time;
+        let is_unused = is_idle && self.alive() == 0 && self.borrowers.is_empty();
+        require!(is_unused, "a key was forgotten while it was in use");
+        let is_dropped = !self.ledger.has_a_factory();
+        require!(is_dropped, "a forgotten key's factory was not dropped");
         self.past = self.counts();
         self.ledger.reset();
-        self.auditor = Auditor::new(self.config);
+        self.auditor = Auditor::new(config);
         self.broken.clear();
         Ok(())
     }
@@ -201,7 +187,7 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
     }
 
     fn borrow(&mut self, timeout: Option<Duration>, is_dozing: bool) -> Result<(), String> {
-        let queued = self.arrive(timeout.or(self.config.max_wait));
+        let queued = self.arrive(timeout.or(self.pool.case.config.max_wait));
         let future = self.pool.get(self.key, timeout);
         let call = timeout.map_or("get()".into(), |limit| format!("get_timeout({limit:?})"));
         let dozes = if is_dozing { " and dozes" } else { "" };
@@ -243,16 +229,13 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         // The queue is read first, because the poll may wake those that it has just overtaken.
         let ahead = &self.queue()[..place];
         let borrower = &mut self.borrowers[place];
-        match poll_until_asleep(borrower.future.as_mut(), &borrower.signal) {
-            Poll::Pending => {
-                borrower.queued.polls += 1;
-                Ok(())
-            }
-            Poll::Ready(answer) => {
-                let borrower = self.borrowers.remove(place).queued;
-                self.answered(borrower, ahead, answer)
-            }
-        }
+        let Poll::Ready(answer) = poll_until_asleep(borrower.future.as_mut(), &borrower.signal)
+        else {
+            borrower.queued.polls += 1;
+            return Ok(());
+        };
+        let borrower = self.borrowers.remove(place).queued;
+        self.answered(borrower, ahead, answer)
     }
 
     fn answered(
@@ -294,8 +277,8 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
             return Ok(());
         }
         self.broken.remove(&id);
-        let result = match &self.hooks.clean {
-            Some(clean) => block_on(clean(&mut loan.object), Duration::MAX),
+        let result = match &self.pool.case.hooks.clean {
+            Some(clean) => clean(&mut loan.object),
             None => broken_by.map_or(Ok(()), |_| Err("nothing says that it was repaired".into())),
         };
         result.map_err(|flaw| match broken_by {
@@ -305,13 +288,12 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
     }
 
     fn apply_user_action(&mut self, loan: usize, way: usize) {
-        let (Some(loan), Some(way)) = (
-            loan.checked_rem(self.loans.len()),
-            way.checked_rem(self.hooks.actions.len()),
-        ) else {
+        let actions = &self.pool.case.hooks.actions;
+        if self.loans.is_empty() || actions.is_empty() {
             return;
-        };
-        let (action, id) = (&self.hooks.actions[way], self.loans[loan].id);
+        }
+        let (action, loan) = (&actions[way % actions.len()], loan % self.loans.len());
+        let id = self.loans[loan].id;
         if self.broken.contains_key(&id) || self.ledger.state().objects[id].was_interrupted {
             return;
         }
@@ -348,12 +330,12 @@ impl<'a, F: AsyncPooledObjectFactory> Clients<'a, F> {
         self.ledger.now()
     }
 
-    fn log_action(&self, line: String) {
-        self.ledger.trace.log_action(|| line);
+    fn log_action(&self, line: impl Display) {
+        self.ledger.trace.log_action(line);
     }
 
-    fn log_result(&self, line: String) {
-        self.ledger.trace.log_result(|| line);
+    fn log_result(&self, line: impl Display) {
+        self.ledger.trace.log_result(line);
     }
 }
 

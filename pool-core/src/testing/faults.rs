@@ -183,31 +183,38 @@ impl<E: Into<BoxError>> From<FaultyError<E>> for BoxError {
     }
 }
 
+/// The items that are the same in the blocking and the async trait.
+macro_rules! common_items {
+    () => {
+        type Object = F::Object;
+        type Error = FaultyError<F::Error>;
+
+        fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
+            inject(self.faults.next(Method::Activate).0)?;
+            self.factory.activate(object).map_err(FaultyError::Real)
+        }
+
+        fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
+            inject(self.faults.next(Method::Passivate).0)?;
+            self.factory.passivate(object).map_err(FaultyError::Real)
+        }
+
+        fn is_fatal(&self, error: &Self::Error) -> bool {
+            error.is(Fault::FailFatally, |e| self.factory.is_fatal(e))
+        }
+
+        fn is_permanent(&self, error: &Self::Error) -> bool {
+            error.is(Fault::FailPermanently, |e| self.factory.is_permanent(e))
+        }
+
+        fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
+            self.factory.interrupter(object)
+        }
+    };
+}
+
 impl<F: PooledObjectFactory> PooledObjectFactory for Faulty<F> {
-    type Object = F::Object;
-    type Error = FaultyError<F::Error>;
-
-    fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-        inject(self.faults.next(Method::Activate).0)?;
-        self.factory.activate(object).map_err(FaultyError::Real)
-    }
-
-    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-        inject(self.faults.next(Method::Passivate).0)?;
-        self.factory.passivate(object).map_err(FaultyError::Real)
-    }
-
-    fn is_fatal(&self, error: &Self::Error) -> bool {
-        error.is(Fault::FailFatally, |e| self.factory.is_fatal(e))
-    }
-
-    fn is_permanent(&self, error: &Self::Error) -> bool {
-        error.is(Fault::FailPermanently, |e| self.factory.is_permanent(e))
-    }
-
-    fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
-        self.factory.interrupter(object)
-    }
+    common_items!();
 
     fn create(&self) -> Result<F::Object, Self::Error> {
         inject(self.faults.block(Method::Create))?;
@@ -232,30 +239,7 @@ impl<F: PooledObjectFactory> PooledObjectFactory for Faulty<F> {
 }
 
 impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Faulty<F> {
-    type Object = F::Object;
-    type Error = FaultyError<F::Error>;
-
-    fn activate(&self, object: &mut F::Object) -> Result<(), Self::Error> {
-        inject(self.faults.next(Method::Activate).0)?;
-        self.factory.activate(object).map_err(FaultyError::Real)
-    }
-
-    fn passivate(&self, object: &mut F::Object) -> Result<Condition, Self::Error> {
-        inject(self.faults.next(Method::Passivate).0)?;
-        self.factory.passivate(object).map_err(FaultyError::Real)
-    }
-
-    fn is_fatal(&self, error: &Self::Error) -> bool {
-        error.is(Fault::FailFatally, |e| self.factory.is_fatal(e))
-    }
-
-    fn is_permanent(&self, error: &Self::Error) -> bool {
-        error.is(Fault::FailPermanently, |e| self.factory.is_permanent(e))
-    }
-
-    fn interrupter(&self, object: &F::Object) -> Option<Interrupter> {
-        self.factory.interrupter(object)
-    }
+    common_items!();
 
     async fn create(&self) -> Result<F::Object, Self::Error> {
         inject(self.faults.delay(Method::Create).await)?;

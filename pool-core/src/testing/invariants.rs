@@ -45,8 +45,9 @@ impl Waiter {
     }
 }
 
-pub(super) struct Auditor<'a> {
-    config: &'a PoolConfig,
+#[derive(Default)]
+pub(super) struct Auditor {
+    config: PoolConfig,
     pub closed: bool,
     /// The statistics after the last step.
     before: PoolStats,
@@ -64,19 +65,14 @@ pub(super) struct Auditor<'a> {
     timeouts_seen: u64,
 }
 
-impl<'a> Auditor<'a> {
-    pub fn new(config: &'a PoolConfig) -> Self {
+impl Auditor {
+    pub fn new(config: &PoolConfig) -> Self {
         Self {
-            config,
-            closed: false,
-            before: PoolStats::default(),
+            config: config.clone(),
             ceiling: config.max_active,
             largest_cap: config.max_active,
             has_demand: config.initial_size > 0,
-            paused_at: None,
-            is_failing: false,
-            last_fatal_error: 0,
-            timeouts_seen: 0,
+            ..Self::default()
         }
     }
 
@@ -92,14 +88,13 @@ impl<'a> Auditor<'a> {
         id: usize,
         entry: &ObjectState,
     ) -> Result<(), String> {
-        let (config, number) = (self.config, borrower.number);
+        let (config, number) = (&self.config, borrower.number);
         require!(!self.closed, "invariant 9: a closed pool lent object {id}");
 
         // A waiter that was polled twice may have lost its object and rejoined after the others.
         let is_overtaken =
             |other: &&Waiter| other.has_its_turn(now) && (other.polls == 1 || borrower.polls == 0);
-        if let Some(other) = ahead.iter().find(is_overtaken) {
-            let other = other.number;
+        if let Some(Waiter { number: other, .. }) = ahead.iter().find(is_overtaken) {
             return Err(format!("invariant 5: borrower {number} overtook {other}"));
         }
 

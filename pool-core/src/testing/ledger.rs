@@ -89,9 +89,8 @@ impl LedgerState {
 
     fn take(&mut self, id: usize, taker: &str) {
         if let Some(holder) = self.objects[id].holder.replace(taker.into()) {
-            self.violate(format!(
-                "invariant 1: object {id} went to {taker} while {holder} had it"
-            ));
+            let rule = format!("invariant 1: object {id} went to {taker} while {holder} had it");
+            self.violate(rule);
         }
     }
 }
@@ -113,6 +112,11 @@ impl Ledger {
             clock,
             timeout,
         }
+    }
+
+    pub fn wrap<F>(&self, factory: F) -> Audited<F> {
+        let ledger = self.clone();
+        Audited { factory, ledger }
     }
 
     pub fn state(&self) -> MutexGuard<'_, LedgerState> {
@@ -197,9 +201,7 @@ impl Drop for AuditedCall<'_> {
             }
             _ => entry.unusable = Some(format!("{name} {outcome}")),
         }
-        self.ledger
-            .trace
-            .log_result(|| format!("object {id}: {name} {outcome}"));
+        (self.ledger.trace).log_result(format_args!("object {id}: {name} {outcome}"));
     }
 }
 
@@ -211,8 +213,8 @@ pub(super) struct Tagged<T> {
 
 /// A factory whose every call is entered in a ledger.
 pub(super) struct Audited<F> {
-    pub factory: F,
-    pub ledger: Ledger,
+    factory: F,
+    ledger: Ledger,
 }
 
 /// Counts a create for as long as it is in flight.
@@ -229,19 +231,19 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
     type Error = F::Error;
 
     async fn create(&self) -> Result<Self::Object, F::Error> {
+        let (ledger, trace) = (&self.ledger, &self.ledger.trace);
         let retirements = {
-            let mut state = self.ledger.state();
+            let mut state = ledger.state();
             state.creating += 1;
             state.creates_begun += 1;
             state.retirements
         };
-        let creating = Creating(&self.ledger);
+        let creating = Creating(ledger);
         let result = self.factory.create().await;
         drop(creating);
 
-        let (now, mut state) = (self.ledger.now(), self.ledger.state());
-        let object =
-            result.inspect_err(|_| self.ledger.trace.log_result(|| "a create fails".into()))?;
+        let object = result.inspect_err(|_| trace.log_result("a create fails"))?;
+        let (now, mut state) = (ledger.now(), ledger.state());
         let (id, validated_step) = (state.objects.len(), state.step);
         state.objects.push(ObjectState {
             retirements,
@@ -250,9 +252,7 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
             validated_step,
             ..ObjectState::default()
         });
-        self.ledger
-            .trace
-            .log_result(|| format!("object {id} is created"));
+        trace.log_result(format_args!("object {id} is created"));
         Ok(Tagged { id, object })
     }
 
@@ -278,8 +278,7 @@ impl<F: AsyncPooledObjectFactory> AsyncPooledObjectFactory for Audited<F> {
 
     fn activate(&self, tagged: &mut Self::Object) -> Result<(), F::Error> {
         let call = self.ledger.call(Method::Activate, tagged.id);
-        // This is checked here because a loan may be reclaimed before its borrower tells the
-        // ledger.
+        // A loan may be reclaimed before its borrower tells the ledger, so this is checked here.
         let mut state = self.ledger.state();
         if state.objects[tagged.id].was_interrupted {
             state.objects[tagged.id].unusable = Some("it had been interrupted".into());

@@ -138,7 +138,8 @@ impl Sandbox {
             if may_suspend() {
                 return self.jobs.lock().push(PendingJob { job, signal });
             }
-            wait_for_io(&signal);
+            let woken = signal.wait(Some(Instant::now() + IO_TIMEOUT));
+            assert!(woken, "a factory call made no progress for {IO_TIMEOUT:?}");
         }
     }
 
@@ -184,9 +185,4 @@ pub(super) fn poll_until_asleep<F: Future + ?Sized>(
             return poll;
         }
     }
-}
-
-fn wait_for_io(signal: &Signal) {
-    let woken = signal.wait(Some(Instant::now() + IO_TIMEOUT));
-    assert!(woken, "a factory call made no progress for {IO_TIMEOUT:?}");
 }

@@ -1,15 +1,16 @@
 //! Runs one generated case against a real pool in a sandbox.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
 use super::clients::Clients;
-use super::hooks::Hooks;
+use super::faults::Faults;
 use super::ledger::Ledger;
 use super::sandbox::{Sandbox, poll_until_asleep};
 use super::strategies::{Action, Jobs, Step};
-use super::test_pool::{PoolSpec, TestPool};
+use super::test_pool::{Case, TestPool};
 use super::totals::Totals;
 use super::trace::Trace;
 use crate::factory::AsyncPooledObjectFactory;
@@ -25,36 +26,40 @@ pub(super) struct Violation {
 }
 
 pub(super) fn simulate<F: AsyncPooledObjectFactory>(
-    spec: PoolSpec<'_, F>,
-    hooks: &Hooks<F::Object>,
-    steps: &[Step],
+    case: &Case<'_, F::Object>,
+    factory: &dyn Fn() -> F,
+    cancellable: bool,
 ) -> Result<(), Violation> {
-    let (sandbox, trace, keys) = (Sandbox::new(), Trace::recording(), spec.keys);
+    let (sandbox, trace, faults) = (Sandbox::new(), Trace::recording(), Faults::new());
     let ledger = |key| {
-        let (clock, timeout) = (sandbox.clock().clone(), spec.config.validation_timeout);
-        Ledger::new(clock, timeout, trace.for_key(keys.map(|_| key)))
+        let (clock, timeout) = (sandbox.clock().clone(), case.config.validation_timeout);
+        Ledger::new(clock, timeout, trace.for_key(case.keyed.map(|_| key)))
     };
-    let ledgers: Vec<_> = (0..keys.map_or(1, |keys| keys.count)).map(ledger).collect();
+    let key_count = case.keyed.map_or(1, |size| size.keys);
+    let ledgers: Vec<_> = (0..key_count).map(ledger).collect();
+    let audited = |ledger: &Ledger| ledger.wrap(faults.wrap(factory()));
     let violation = |rule| Violation {
         rule,
         trace: trace.lines(),
     };
-    let pool = TestPool::new(spec, &sandbox, &ledgers[0]);
+    let environment = sandbox.environment();
+    let pool = TestPool::new(case, &audited, cancellable, environment, &ledgers[0]);
     let pool = pool.map_err(|error| violation(error.to_string()))?;
-    let clients = |(key, ledger)| Clients::new(&pool, key, ledger, hooks);
+    let clients = |(key, ledger)| Clients::new(&pool, key, ledger);
     let mut simulation = Simulation {
         pool: &pool,
         sandbox: &sandbox,
         trace: &trace,
+        faults: &faults,
         keys: ledgers.into_iter().enumerate().map(clients).collect(),
-        totals: Totals::new(keys),
+        totals: Totals::new(case.keyed.map(|size| size.max_total)),
     };
     let mut guarded = |part: &dyn Fn(&mut Simulation<'_, F>) -> Result<(), String>| {
         panic::catch_unwind(AssertUnwindSafe(|| part(&mut simulation)))
             .unwrap_or_else(|_| Err("the step panicked: see the message above".into()))
             .map_err(violation)
     };
-    let result = guarded(&|simulation| simulation.simulate(steps));
+    let result = guarded(&|simulation| simulation.simulate(case.steps));
     // The steps stop at a failure, but the objects still have to be destroyed.
     result.and(guarded(&|simulation| simulation.close()))
 }
@@ -63,6 +68,7 @@ struct Simulation<'a, F: AsyncPooledObjectFactory> {
     pool: &'a TestPool<'a, F>,
     sandbox: &'a Sandbox,
     trace: &'a Trace,
+    faults: &'a Faults,
     /// A plain pool counts as one key.
     keys: Vec<Clients<'a, F>>,
     totals: Totals,
@@ -76,7 +82,7 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
     }
 
     fn warm_up(&self) -> Result<(), String> {
-        let (mut init, signal) = (self.pool.warm_up(), Signal::new());
+        let (mut init, signal) = (pin!(self.pool.warm_up()), Signal::new());
         loop {
             match poll_until_asleep(init.as_mut(), &signal) {
                 Poll::Ready(result) => return result.map_err(|error| error.to_string()),
@@ -92,27 +98,27 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
     }
 
     fn act(&mut self, key: usize, action: Action) -> Result<(), String> {
-        let (trace, faults) = (self.trace, &self.pool.spec.faults);
+        let (trace, faults) = (self.trace, self.faults);
         match action {
             Action::Advance(time) => {
-                trace.log_action(|| format!("{time:?} pass"));
+                trace.log_action(format!("{time:?} pass"));
                 self.sandbox.clock().advance(time);
             }
             Action::Shrink => {
-                trace.log_action(|| "shrink()".into());
-                self.pool.shrink();
+                trace.log_action("shrink()");
+                self.pool.administer(key, action);
             }
             Action::Close => {
-                trace.log_action(|| "close()".into());
+                trace.log_action("close()");
                 (self.keys.iter_mut()).for_each(|key| key.auditor.closed = true);
-                self.pool.close();
+                self.pool.administer(key, action);
             }
             Action::Inject(method, fault) => {
-                trace.log_action(|| format!("the next {method:?} is set to {fault:?}"));
+                trace.log_action(format!("the next {method:?} is set to {fault:?}"));
                 faults.once(method, fault);
             }
             Action::Release => {
-                trace.log_action(|| "calls that hang go ahead".into());
+                trace.log_action("calls that hang go ahead");
                 faults.release();
             }
             _ => return self.keys[key].act(action, self.totals.starving_besides(key)),
@@ -126,7 +132,7 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
         match (jobs, self.sandbox.runnable_jobs()) {
             (_, 0) => {}
             (Jobs::None, count) => {
-                (self.trace).log_result(|| format!("{count} factory calls are slow to start"));
+                (self.trace).log_result(format!("{count} factory calls are slow to start"));
             }
             (Jobs::One(pick), count) => {
                 self.run_job(pick % count);
@@ -148,7 +154,7 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
     }
 
     fn run_job(&self, index: usize) {
-        let faults = &self.pool.spec.faults;
+        let faults = self.faults;
         // This clears the flag of an earlier job, or this job's I/O would be taken for a hang.
         faults.has_just_hung();
         self.sandbox.run_job_until(index, || faults.has_just_hung());
@@ -167,8 +173,8 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
 
     fn release_all(&mut self) {
         self.keys.iter_mut().for_each(Clients::cancel_all);
-        self.pool.spec.faults.heal();
-        self.pool.spec.faults.release();
+        self.faults.heal();
+        self.faults.release();
         self.keys.iter_mut().for_each(Clients::return_all);
     }
 
@@ -177,10 +183,10 @@ impl<F: AsyncPooledObjectFactory> Simulation<'_, F> {
         if self.pool.total().closed {
             return Ok(());
         }
-        (self.trace).log_action(|| "in the end, the faults stop and all borrowers let go".into());
+        (self.trace).log_action("in the end, the faults stop and all borrowers let go");
         self.release_all();
         self.finish_step(Jobs::All)?;
-        let config = self.pool.spec.config;
+        let config = self.pool.case.config;
         let each = (self.pool.stats(0)).map_or(config.max_active, |stats| stats.max_active);
         let capacity = self.pool.total().max_active.min(each * self.keys.len());
         let lent = |simulation: &Self| simulation.keys.iter().map(Clients::loans).sum::<usize>();

@@ -74,10 +74,7 @@ impl Round {
     fn new(config: &PoolConfig, is_async: bool) -> Self {
         let (of_threads, of_futures) = (Faults::new(), Faults::new());
         let ledger = Ledger::new(ManualClock::new(), Duration::MAX, Default::default());
-        let factory = Audited {
-            factory: of_futures.wrap(BlockingAdapter(of_threads.wrap(Flags))),
-            ledger: ledger.clone(),
-        };
+        let factory = ledger.wrap(of_futures.wrap(BlockingAdapter(of_threads.wrap(Flags))));
         let (runner, faults) = match is_async {
             true => (Runner::tokio(), of_futures),
             false => (Runner::threads(), of_threads),
@@ -134,9 +131,7 @@ impl Round {
             }
             _ => (None, drop),
         };
-        self.ledger
-            .state()
-            .give_back(loan.id, Duration::ZERO, unusable);
+        (self.ledger.state()).give_back(loan.id, Duration::ZERO, unusable);
         end(loan);
     }
 
@@ -144,12 +139,11 @@ impl Round {
         use Fault::{Fail, FailFatally, FailPermanently, Hang, Panic};
         use Method::{Activate, Create, Destroy, Passivate, Reset, Validate};
         match rng.u8(..40) {
-            0..8 => self.faults.once(
-                rng.choice([Create, Validate, Reset, Destroy, Activate, Passivate])
-                    .unwrap(),
-                rng.choice([Fail, FailFatally, FailPermanently, Panic, Hang])
-                    .unwrap(),
-            ),
+            0..8 => {
+                let method = rng.choice([Create, Validate, Reset, Destroy, Activate, Passivate]);
+                let fault = rng.choice([Fail, FailFatally, FailPermanently, Panic, Hang]);
+                self.faults.once(method.unwrap(), fault.unwrap());
+            }
             8 | 9 => self.faults.release(),
             10 => self.pool.resize(rng.usize(1..=LARGEST_CAP)).unwrap(),
             11 => self.pool.shrink(),
@@ -241,12 +235,12 @@ fn run_round(seed: u64) -> PoolStats {
         thread::sleep(Duration::from_micros(500));
     }
     round.is_over.store(true, SeqCst);
-    threads
-        .into_iter()
-        .for_each(|thread| thread.join().unwrap());
-    tasks
-        .into_iter()
-        .for_each(|task| RUNTIME.block_on(task).unwrap());
+    for thread in threads {
+        thread.join().unwrap();
+    }
+    for task in tasks {
+        RUNTIME.block_on(task).unwrap();
+    }
     round.finish(&config)
 }
 
@@ -254,21 +248,15 @@ fn run_round(seed: u64) -> PoolStats {
 fn the_invariants_hold_under_real_concurrency() {
     let setting = |name, default| std::env::var(name).map_or(default, |v| v.parse().unwrap());
     let (first, rounds) = (setting("STRESS_SEED", 0), 4 * setting("STRESS_SECONDS", 4));
-    let mut totals = [0; 6];
-    for seed in first..first + rounds {
+    let run = |seed| {
         println!("seed {seed}");
-        let s = run_round(seed);
-        let counts = [
-            s.borrows,
-            s.timeouts,
-            s.created,
-            s.overdue_calls,
-            s.fatal_errors,
-            s.abandoned,
-        ];
-        totals = std::array::from_fn(|place| totals[place] + counts[place]);
-    }
-    let [borrows, timeouts, created, overdue, fatal, abandoned] = totals;
+        run_round(seed)
+    };
+    let stats: Vec<_> = (first..first + rounds).map(run).collect();
+    let sum = |of: fn(&PoolStats) -> u64| stats.iter().map(of).sum::<u64>();
+    let (borrows, timeouts) = (sum(|s| s.borrows), sum(|s| s.timeouts));
+    let (overdue, fatal) = (sum(|s| s.overdue_calls), sum(|s| s.fatal_errors));
+    let (created, abandoned) = (sum(|s| s.created), sum(|s| s.abandoned));
     println!("{rounds} pools: {borrows} borrows, {timeouts} timeouts, {created} objects,");
     println!("{overdue} overdue calls, {fatal} fatal errors, {abandoned} abandoned loans");
     assert!(borrows > 0 && created > 0);

@@ -6,14 +6,16 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::faults::{Faults, Faulty};
+use self::AnyPool::{Keyed, Plain};
+use super::faults::Faulty;
+use super::hooks::Hooks;
 use super::ledger::{Audited, Ledger, Tagged};
-use super::sandbox::Sandbox;
+use super::strategies::{Action, Step};
 use crate::config::{KeyedPoolConfig, PoolConfig};
 use crate::error::PoolError;
 use crate::factory::AsyncPooledObjectFactory;
 use crate::pool::{AsyncKeyedPool, AsyncPool};
-use crate::runtime::Pooled;
+use crate::runtime::{Environment, Pooled};
 use crate::stats::PoolStats;
 
 type Tested<F> = Audited<Faulty<F>>;
@@ -22,145 +24,117 @@ pub(super) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T, PoolError
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct KeyedSize {
-    pub count: usize,
+    pub keys: usize,
     pub max_total: usize,
 }
 
-pub(super) struct PoolSpec<'a, F> {
-    pub factory: &'a dyn Fn() -> F,
-    pub cancellable: bool,
+/// The inputs of one generated case.
+pub(super) struct Case<'a, T> {
     pub config: &'a PoolConfig,
-    pub keys: Option<KeyedSize>,
-    pub faults: Faults,
-}
-
-impl<F> PoolSpec<'_, F> {
-    fn factory(&self, ledger: &Ledger) -> Tested<F> {
-        Audited {
-            factory: self.faults.wrap((self.factory)()),
-            ledger: ledger.clone(),
-        }
-    }
+    pub steps: &'a [Step],
+    pub keyed: Option<KeyedSize>,
+    pub hooks: &'a Hooks<T>,
 }
 
 pub(super) struct TestPool<'a, F: AsyncPooledObjectFactory> {
-    pub spec: PoolSpec<'a, F>,
+    pub case: &'a Case<'a, F::Object>,
     pool: AnyPool<F>,
+    new_factory: &'a dyn Fn(&Ledger) -> Tested<F>,
+    /// The user's function need not be `Send`, so the next key's factory is made ahead and left here.
+    next_factory: Arc<Mutex<Option<Tested<F>>>>,
 }
 
 enum AnyPool<F: AsyncPooledObjectFactory> {
     Plain(AsyncPool<Tested<F>>),
-    /// The user's function need not be `Send`, so the next key's factory is made ahead and left here.
-    Keyed(
-        AsyncKeyedPool<usize, Tested<F>>,
-        Arc<Mutex<Option<Tested<F>>>>,
-    ),
+    Keyed(AsyncKeyedPool<usize, Tested<F>>),
 }
 
 impl<'a, F: AsyncPooledObjectFactory> TestPool<'a, F> {
     /// `ledger` is for a plain pool, which needs its factory at once.
     pub fn new(
-        spec: PoolSpec<'a, F>,
-        sandbox: &Sandbox,
+        case: &'a Case<'a, F::Object>,
+        new_factory: &'a dyn Fn(&Ledger) -> Tested<F>,
+        cancellable: bool,
+        environment: Environment,
         ledger: &Ledger,
     ) -> Result<Self, PoolError> {
-        let (config, cancellable) = (spec.config, spec.cancellable);
-        let environment = sandbox.environment();
-        let pool = match spec.keys {
-            None => {
-                let factory = spec.factory(ledger);
-                let pool = AsyncPool::new_in(factory, config, cancellable, environment)?;
-                AnyPool::Plain(pool)
-            }
-            Some(keys) => {
-                let next = Arc::new(Mutex::new(None));
-                let supply = Arc::clone(&next);
-                let factory = move |_: &usize| Ok(supply.lock().take().ok_or("a known key")?);
-                let config = KeyedPoolConfig::new(keys.max_total).each_key(config.clone());
-                let pool = AsyncKeyedPool::new_in(factory, config, cancellable, environment)?;
-                AnyPool::Keyed(pool, next)
-            }
+        let next_factory = Arc::new(Mutex::new(None));
+        let pool = if let Some(KeyedSize { max_total, .. }) = case.keyed {
+            let next = Arc::clone(&next_factory);
+            let factory = move |_: &usize| Ok(next.lock().take().ok_or("a known key")?);
+            let config = KeyedPoolConfig::new(max_total).each_key(case.config.clone());
+            AsyncKeyedPool::new_in(factory, config, cancellable, environment).map(Keyed)?
+        } else {
+            AsyncPool::new_in(new_factory(ledger), case.config, cancellable, environment)
+                .map(Plain)?
         };
-        Ok(Self { spec, pool })
+        Ok(Self {
+            case,
+            pool,
+            new_factory,
+            next_factory,
+        })
     }
 
-    pub fn warm_up(&self) -> Pending<'_, ()> {
-        Box::pin(async {
-            match &self.pool {
-                AnyPool::Plain(pool) => pool.clone().init(self.spec.config).await.map(drop),
-                AnyPool::Keyed(..) => Ok(()),
-            }
-        })
+    pub async fn warm_up(&self) -> Result<(), PoolError> {
+        match &self.pool {
+            Plain(pool) => pool.clone().init(self.case.config).await.map(drop),
+            Keyed(_) => Ok(()),
+        }
     }
 
     /// Makes the factory that a keyed pool will need if the next borrow finds the key unknown.
     pub fn prepare(&self, key: usize, ledger: &Ledger) {
-        if let AnyPool::Keyed(pool, next) = &self.pool
-            && !self.total().closed
-            && pool.key_stats(&key).is_none()
-        {
-            *next.lock() = Some(self.spec.factory(ledger));
+        if self.stats(key).is_none() && !self.total().closed {
+            *self.next_factory.lock() = Some((self.new_factory)(ledger));
         }
     }
 
     pub fn get(&self, key: usize, timeout: Option<Duration>) -> Pending<'_, TestLoan<F>> {
         Box::pin(async move {
             match (&self.pool, timeout) {
-                (AnyPool::Plain(pool), None) => pool.get().await,
-                (AnyPool::Plain(pool), Some(limit)) => pool.get_timeout(limit).await,
-                (AnyPool::Keyed(pool, _), None) => pool.get(&key).await,
-                (AnyPool::Keyed(pool, _), Some(limit)) => pool.get_timeout(&key, limit).await,
+                (Plain(pool), None) => pool.get().await,
+                (Plain(pool), Some(limit)) => pool.get_timeout(limit).await,
+                (Keyed(pool), None) => pool.get(&key).await,
+                (Keyed(pool), Some(limit)) => pool.get_timeout(&key, limit).await,
             }
         })
     }
 
     pub fn try_get(&self, key: usize) -> Result<Option<TestLoan<F>>, PoolError> {
         match &self.pool {
-            AnyPool::Plain(pool) => pool.try_get(),
-            AnyPool::Keyed(pool, _) => pool.try_get(&key),
+            Plain(pool) => pool.try_get(),
+            Keyed(pool) => pool.try_get(&key),
         }
     }
 
     pub fn stats(&self, key: usize) -> Option<PoolStats> {
         match &self.pool {
-            AnyPool::Plain(pool) => Some(pool.stats()),
-            AnyPool::Keyed(pool, _) => pool.key_stats(&key),
+            Plain(pool) => Some(pool.stats()),
+            Keyed(pool) => pool.key_stats(&key),
         }
     }
 
     pub fn total(&self) -> PoolStats {
         match &self.pool {
-            AnyPool::Plain(pool) => pool.stats(),
-            AnyPool::Keyed(pool, _) => pool.stats(),
+            Plain(pool) => pool.stats(),
+            Keyed(pool) => pool.stats(),
         }
     }
 
-    pub fn shrink(&self) {
-        match &self.pool {
-            AnyPool::Plain(pool) => pool.shrink(),
-            AnyPool::Keyed(pool, _) => pool.shrink(),
-        }
-    }
-
-    /// A keyed pool cannot be resized, so it clears the key instead.
-    pub fn resize(&self, key: usize, size: usize) {
-        match &self.pool {
-            AnyPool::Plain(pool) => _ = pool.resize(size),
-            AnyPool::Keyed(pool, _) => pool.clear(&key),
-        }
-    }
-
-    pub fn retire(&self, key: usize) {
-        match &self.pool {
-            AnyPool::Plain(pool) => pool.retire_all(),
-            AnyPool::Keyed(pool, _) => pool.retire(&key),
-        }
-    }
-
-    pub fn close(&self) {
-        match &self.pool {
-            AnyPool::Plain(pool) => pool.close(),
-            AnyPool::Keyed(pool, _) => pool.close(),
+    /// Makes the administrative call that the action stands for.
+    pub fn administer(&self, key: usize, action: Action) {
+        match (action, &self.pool) {
+            (Action::Shrink, Plain(pool)) => pool.shrink(),
+            (Action::Shrink, Keyed(pool)) => pool.shrink(),
+            (Action::Resize(size), Plain(pool)) => _ = pool.resize(size),
+            // A keyed pool cannot be resized, so it clears the key instead.
+            (Action::Resize(_), Keyed(pool)) => pool.clear(&key),
+            (Action::Retire, Plain(pool)) => pool.retire_all(),
+            (Action::Retire, Keyed(pool)) => pool.retire(&key),
+            (Action::Close, Plain(pool)) => pool.close(),
+            (Action::Close, Keyed(pool)) => pool.close(),
+            _ => unreachable!("{action:?} is not an administrative call"),
         }
     }
 }

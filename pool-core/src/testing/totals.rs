@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::invariants::{Waiter, require};
-use super::test_pool::KeyedSize;
 use crate::stats::PoolStats;
 
 /// The most that a waiter can lose in rank because its key already has objects.
@@ -23,15 +22,18 @@ pub(super) struct KeyReport {
 }
 
 pub(super) struct Totals {
-    keys: Option<KeyedSize>,
+    /// `None` for a plain pool.
+    max_total: Option<usize>,
     /// For each key, the arrival of a waiter that only the end of a loan can serve.
     starving: Vec<Option<Duration>>,
 }
 
 impl Totals {
-    pub fn new(keys: Option<KeyedSize>) -> Self {
-        let starving = Vec::new();
-        Self { keys, starving }
+    pub fn new(max_total: Option<usize>) -> Self {
+        Self {
+            max_total,
+            starving: Vec::new(),
+        }
     }
 
     /// When the longest starving waiter of another key came.
@@ -47,11 +49,11 @@ impl Totals {
     }
 
     fn check_waiters(&mut self, total: &PoolStats, reports: &[KeyReport]) -> Result<(), String> {
-        let half = self.keys.map(|keys| (keys.max_total / 2).max(1));
+        let half = self.max_total.map(|max_total| (max_total / 2).max(1));
         let may_be_held_back = half.is_some_and(|half| total.creating >= half - half / 3);
         let is_full = half.is_some() && total.total() >= total.max_active;
-        let stats = reports.iter().filter_map(|report| report.stats.as_ref());
-        let has_spare = stats.clone().any(|key| key.idle > 0 && key.waiting == 0);
+        let mut stats = reports.iter().filter_map(|report| report.stats.as_ref());
+        let has_spare = stats.any(|key| key.idle > 0 && key.waiting == 0);
 
         self.starving.clear();
         for report in reports {
@@ -76,7 +78,7 @@ impl Totals {
     /// Whether the key must leave the remaining room for creates to others, because its calls hang
     /// and the next could not be written off.
     fn is_out_of_write_offs(&self, total: &PoolStats, report: &KeyReport) -> bool {
-        let (Some(KeyedSize { max_total, .. }), Some(key)) = (self.keys, &report.stats) else {
+        let (Some(max_total), Some(key)) = (self.max_total, &report.stats) else {
             return false;
         };
         let (half, of_all) = ((max_total / 2).max(1), max_total.max(8));
@@ -88,13 +90,11 @@ impl Totals {
     }
 
     fn check_sums(&self, total: &PoolStats, reports: &[KeyReport]) -> Result<(), String> {
-        let Some(KeyedSize { max_total, .. }) = self.keys else {
+        let Some(max_total) = self.max_total else {
             return Ok(());
         };
-        let sum = |of: fn(&PoolStats) -> usize| -> usize {
-            let stats = reports.iter().filter_map(|report| report.stats.as_ref());
-            stats.map(of).sum()
-        };
+        let stats = || reports.iter().filter_map(|report| report.stats.as_ref());
+        let sum = |of: fn(&PoolStats) -> usize| stats().map(of).sum::<usize>();
         let (objects, written_off) = (sum(PoolStats::total), sum(|key| key.written_off));
         require!(
             objects <= max_total,

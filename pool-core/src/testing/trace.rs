@@ -1,5 +1,6 @@
 //! A log of what happened in a case, which is printed if the case fails.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,10 +14,8 @@ pub(super) struct Trace {
 
 impl Trace {
     pub fn recording() -> Self {
-        Self {
-            lines: Some(Arc::default()),
-            key: None,
-        }
+        let lines = Some(Arc::default());
+        Self { lines, key: None }
     }
 
     /// The same trace, with each line marked as being about this key.
@@ -25,11 +24,11 @@ impl Trace {
         Self { lines, key }
     }
 
-    pub fn log_action(&self, line: impl FnOnce() -> String) {
+    pub fn log_action(&self, line: impl Display) {
         self.write("  - ", line);
     }
 
-    pub fn log_result(&self, line: impl FnOnce() -> String) {
+    pub fn log_result(&self, line: impl Display) {
         self.write("      ", line);
     }
 
@@ -37,10 +36,10 @@ impl Trace {
         (self.lines.as_ref()).map_or_else(Vec::new, |lines| lines.lock().clone())
     }
 
-    fn write(&self, indent: &str, line: impl FnOnce() -> String) {
+    fn write(&self, indent: &str, line: impl Display) {
         if let Some(lines) = &self.lines {
             let key = (self.key).map_or_else(String::new, |key| format!("key {key}: "));
-            lines.lock().push(format!("{indent}{key}{}", line()));
+            lines.lock().push(format!("{indent}{key}{line}"));
         }
     }
 }
