@@ -46,19 +46,19 @@ pub fn check_uuids(
     for placeholder in compared_uuids(placeholders, params) {
         let partner = &sql[placeholder.partner.clone()];
         let qualifier = &sql[placeholder.qualifier.clone()];
-        let is_meant = |column: &&NamedColumn| {
+        let is_partner = |column: &&NamedColumn| {
             let is_table = |table: &String| table.eq_ignore_ascii_case(qualifier);
             column.name.eq_ignore_ascii_case(partner)
                 && (qualifier.is_empty() || column.tables.iter().any(is_table))
         };
-        let chooses = Token::Word(partner.as_bytes()).is("coalesce ifnull nullif if iif");
-        let mut meant = columns.iter().filter(is_meant).peekable();
+        let is_choice = Token::Word(partner.as_bytes()).is("coalesce ifnull nullif if iif");
+        let mut partners = columns.iter().filter(is_partner).peekable();
         let column = match placeholder.role {
-            Role::Equated | Role::Compared | Role::Listed if meant.peek().is_some() => {
-                meant.find(|it| it.is_binary)
+            Role::Equated | Role::Compared | Role::Listed if partners.peek().is_some() => {
+                partners.find(|it| it.is_binary)
             }
             // Any other function is there to convert it, or the column.
-            Role::Argument if !chooses => None,
+            Role::Argument if !is_choice => None,
             Role::Operand | Role::Listed if follows_conversion(sql, placeholder) => None,
             Role::NullTest => None,
             // It may be beside an alias of that column.

@@ -13,7 +13,7 @@ use quanta::Clock;
 
 use super::merge::merge;
 use super::slow_log::{Excerpt, SlowLog};
-use super::stats::{Meter, SqlStats, Table};
+use super::stats::{Recorder, SqlStats, Table};
 use super::{Ending, Execution, Filter, Outcome};
 use crate::sql::Database;
 
@@ -91,7 +91,7 @@ impl FilterChain {
         let merged = || merge(sql, chain.database);
         // Most statements have no literal, and so are their own key.
         let meter = (chain.table.as_ref())
-            .map(|table| table.find(sql).unwrap_or_else(|| table.enter(&merged())));
+            .map(|table| table.find(sql).unwrap_or_else(|| table.intern(&merged())));
         let merged_sql = match &meter {
             Some(meter) => Arc::clone(meter.sql()),
             None if chain.filters.is_empty() => Arc::default(),
@@ -123,7 +123,7 @@ struct Statement {
     chain: Arc<Chain>,
     sql: Box<str>,
     merged_sql: Arc<str>,
-    meter: Option<Meter>,
+    meter: Option<Recorder>,
 }
 
 impl Statement {
@@ -162,7 +162,7 @@ impl ObservedStatement {
             filter.before(&execution)?;
             run.entered += 1;
         }
-        run.slot = meter.as_ref().map(Meter::begin);
+        run.slot = meter.as_ref().map(Recorder::begin);
         if run.slot.is_some() || run.entered > 0 {
             run.started = Some(chain.clock.raw());
         }

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::SqliteConnection;
 use super::backend::{Cached, Plan};
-use super::interrupt::Activity;
+use super::interrupt::InterruptState;
 use super::stream::Pages;
 use crate::backend::row::sqlite::row_stream;
 use crate::backend::{
@@ -23,16 +23,16 @@ use crate::sql::{Database, TransactionOptions};
 /// An interruption between two statements is lost, so it is repeated.
 const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
 /// The most pages of a stream that cross between the threads at once.
-const MAX_PARCEL: usize = 16;
+const MAX_BATCH: usize = 16;
 
-type Turn = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
+type ConnectionGuard = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteConnection>;
 
 /// The SQLite connection under an [`AsyncConnection`](crate::AsyncConnection).
 pub struct AsyncSqliteConnection {
     /// A call holds the lock on its thread, so it outlives a dropped future and the next call waits
     /// for it. `None` once it is destroyed.
     pub(super) shared: Arc<Mutex<Option<SqliteConnection>>>,
-    pub(super) activity: Arc<Activity>,
+    pub(super) interrupts: Arc<InterruptState>,
     /// The running part of an `execute_many`. Its values come back to be freed off its thread.
     pub(super) chunk: Option<JoinHandle<(Result<u64>, Vec<Value<'static>>)>>,
 }
@@ -44,15 +44,15 @@ impl AsyncSqliteConnection {
         &mut self,
         work: impl FnOnce(&mut SqliteConnection) -> T + Send + 'static,
     ) -> T {
-        let (mut connection, activity) = (self.turn().await, Arc::clone(&self.activity));
+        let (mut connection, interrupts) = (self.lock().await, Arc::clone(&self.interrupts));
         let call = move || {
-            let _call = activity.begin_call();
+            let _call = interrupts.begin_call();
             work(&mut connection)
         };
         join(spawn_blocking(call)).await
     }
 
-    async fn turn(&self) -> Turn {
+    async fn lock(&self) -> ConnectionGuard {
         let guard = Arc::clone(&self.shared).lock_owned().await;
         OwnedMutexGuard::map(guard, |slot| slot.as_mut().expect("it is not destroyed"))
     }
@@ -79,12 +79,12 @@ impl AsyncSqliteConnection {
     }
 
     /// Gives a running call its grace, and then stops it.
-    pub(super) async fn stop(&self, mut patience: Duration) {
+    pub(super) async fn stop(&self, mut wait: Duration) {
         while self.shared.try_lock().is_err() {
-            if timeout(patience, self.shared.lock()).await.is_err() {
-                self.activity.interrupt();
+            if timeout(wait, self.shared.lock()).await.is_err() {
+                self.interrupts.interrupt();
             }
-            patience = INTERRUPT_INTERVAL;
+            wait = INTERRUPT_INTERVAL;
         }
     }
 }
@@ -135,7 +135,7 @@ impl Backend for AsyncSqliteConnection {
             changed += join(earlier).await.0?;
         }
         cached.plan.forget_columns();
-        let (mut copy, connection) = (cached.clone(), self.turn().await);
+        let (mut copy, connection) = (cached.clone(), self.lock().await);
         let chunk = spawn_blocking(move || {
             let mut sets = ParamSets::one(&values);
             sets.count = count;
@@ -174,23 +174,23 @@ impl Backend for AsyncSqliteConnection {
         let (mut copy, params) = (cached.clone(), owned(params));
         cached.plan.forget_columns();
         let (sender, mut receiver) = mpsc::channel(2);
-        let mut connection = self.turn().await;
+        let mut connection = self.lock().await;
         let task = spawn_blocking(move || {
             let mut pages = Pages::start(&mut connection, &mut copy, &params)?.peekable();
             // Waking the reader costs as much as a page, so they go in ever larger parcels.
             let mut size = 1;
             while pages.peek().is_some() {
-                let parcel: Vec<_> = pages.by_ref().take(size).collect();
-                if sender.blocking_send(parcel).is_err() {
+                let batch: Vec<_> = pages.by_ref().take(size).collect();
+                if sender.blocking_send(batch).is_err() {
                     break;
                 }
-                size = MAX_PARCEL.min(2 * size);
+                size = MAX_BATCH.min(2 * size);
             }
             Ok(())
         });
-        let parcels = stream::poll_fn(move |context| receiver.poll_recv(context));
+        let batches = stream::poll_fn(move |context| receiver.poll_recv(context));
         let failure = stream::once(join(task)).filter_map(|end| ready(Result::err(end).map(Err)));
-        let pages = parcels.flat_map(stream::iter).chain(failure);
+        let pages = batches.flat_map(stream::iter).chain(failure);
         Ok(row_stream(pages.boxed()))
     }
 
@@ -199,7 +199,7 @@ impl Backend for AsyncSqliteConnection {
     }
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {
-        Ok(self.turn().await.read_status())
+        Ok(self.lock().await.read_status())
     }
 
     fn is_in_same_transaction(&mut self) -> bool {

@@ -37,7 +37,7 @@ impl AsyncPooledObjectFactory for AsyncSqliteFactory {
         let factory = Arc::clone(&self.blocking);
         let connection = join(spawn_blocking(move || factory.create())).await?;
         Ok(AsyncSqliteConnection {
-            activity: Arc::clone(&connection.limits.activity),
+            interrupts: Arc::clone(&connection.rules.interrupts),
             chunk: None,
             shared: Arc::new(Mutex::new(Some(connection))),
         })
@@ -88,6 +88,6 @@ impl AsyncPooledObjectFactory for AsyncSqliteFactory {
     }
 
     fn interrupter(&self, connection: &AsyncSqliteConnection) -> Option<Interrupter> {
-        Some(connection.activity.interrupter())
+        Some(connection.interrupts.interrupter())
     }
 }

@@ -106,6 +106,6 @@ impl Backend for SqliteConnection {
 
     #[inline]
     fn is_in_same_transaction(&mut self) -> bool {
-        !self.native.is_autocommit() && *self.notes.endings.lock() == TransactionEnds::default()
+        !self.native.is_autocommit() && *self.hooks.ends.lock() == TransactionEnds::default()
     }
 }

@@ -8,25 +8,25 @@ use crate::backend::lru::{BUDGET, LARGE, OVERSIZED, weight};
 
 /// The weights of what has been compiled since the cache was last empty.
 #[derive(Default)]
-pub struct Prepared {
+pub struct CacheBudget {
     ordinary: Cell<usize>,
     large: Cell<usize>,
 }
 
-impl Prepared {
+impl CacheBudget {
     /// Also says whether the statement has run before.
     #[inline]
-    pub fn get<'c>(
+    pub fn prepare<'c>(
         &self,
         native: &'c Connection,
         sql: &str,
     ) -> Result<(CachedStatement<'c>, bool)> {
         let statement = native.prepare_cached(sql)?;
-        let is_known = statement.get_status(StatementStatus::Run) != 0;
-        if !is_known {
+        let is_hit = statement.get_status(StatementStatus::Run) != 0;
+        if !is_hit {
             self.add(native, weight(sql));
         }
-        Ok((statement, is_known))
+        Ok((statement, is_hit))
     }
 
     #[inline]

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use rusqlite::hooks::AuthContext;
 use rusqlite::{Connection, Error, Result, Statement};
 
-use super::cache_budget::Prepared;
-use super::error::moved;
+use super::cache_budget::CacheBudget;
+use super::error::files_moved;
 use super::files::Files;
-use super::hooks::Notes;
-use super::interrupt::Activity;
-use super::rules::Limits;
-use super::snapshot::{Defaults, Snapshot, Tripwire};
+use super::hooks::HookState;
+use super::interrupt::InterruptState;
+use super::rules::StatementRules;
+use super::snapshot::{ExpiryProbe, InitialSettings, Snapshot};
 use super::target::Target;
 use crate::backend::TransactionEnds;
 use crate::session::{Settings, Tracker};
@@ -35,29 +35,29 @@ const FILE_CHECK_INTERVAL: Duration = Duration::from_micros(100);
 /// observed, such as setting a hook, so that counts as [`mark_dirty`](Self::mark_dirty).
 pub struct SqliteConnection {
     /// Set once the borrower has had the driver's connection. It comes first, to be dropped first.
-    tripwire: OnceCell<Tripwire>,
+    expiry_probe: OnceCell<ExpiryProbe>,
     pub(super) native: Connection,
     pub(super) target: Arc<Target>,
     pub(super) settings: Arc<Settings>,
     pub(super) tracker: Tracker,
-    pub(super) notes: Arc<Notes>,
-    pub(super) limits: Limits,
-    pub(super) prepared: Prepared,
-    defaults: Defaults,
+    pub(super) hooks: Arc<HookState>,
+    pub(super) rules: StatementRules,
+    pub(super) cache_budget: CacheBudget,
+    initial: InitialSettings,
     /// Taken when a borrower first has the driver's connection.
-    clean: OnceCell<Option<Snapshot>>,
+    clean_snapshot: OnceCell<Option<Snapshot>>,
     pub(super) files: Option<Arc<Files>>,
     /// Alive until `after_connect` replaces the commit hook that looks at the files.
     commit_hook: Weak<()>,
     next_file_check: Option<Instant>,
     /// This loan began without a look at the files.
-    are_files_unchecked: Cell<bool>,
+    skipped_file_check: Cell<bool>,
 }
 
 impl SqliteConnection {
     /// Has the connection opened afresh when this loan ends.
     pub fn mark_dirty(&self) {
-        *self.notes.dirt.lock() |= ResetCause::Marked;
+        *self.hooks.dirt.lock() |= ResetCause::Marked;
     }
 
     /// Sets the callbacks that `after_connect` may replace.
@@ -65,13 +65,13 @@ impl SqliteConnection {
         mut native: Connection,
         target: &Arc<Target>,
         settings: &Arc<Settings>,
-        activity: Arc<Activity>,
+        interrupts: Arc<InterruptState>,
     ) -> Result<Self> {
-        let notes = Arc::<Notes>::default();
-        activity.follow_progress(&mut native)?;
-        notes.replace_counters(&native)?;
+        let hooks = Arc::<HookState>::default();
+        interrupts.set_progress_handler(&mut native)?;
+        hooks.replace_counters(&native)?;
 
-        let (commits, rollbacks, alive) = (Arc::clone(&notes), Arc::clone(&notes), Arc::new(()));
+        let (commits, rollbacks, alive) = (Arc::clone(&hooks), Arc::clone(&hooks), Arc::new(()));
         let commit_hook = Arc::downgrade(&alive);
         native.commit_hook(Some(move || {
             let _alive = &alive;
@@ -79,62 +79,62 @@ impl SqliteConnection {
         }))?;
         // A data source needs this hook for its transactions. Otherwise it is left to the user.
         if settings.for_data_source {
-            native.rollback_hook(Some(move || rollbacks.endings.lock().rolled_back = true))?;
+            native.rollback_hook(Some(move || rollbacks.ends.lock().rolled_back = true))?;
         }
         Ok(Self {
-            tripwire: OnceCell::new(),
+            expiry_probe: OnceCell::new(),
             native,
             target: Arc::clone(target),
             settings: Arc::clone(settings),
             tracker: Tracker::default(),
-            notes,
-            limits: Limits::new(target, settings, activity),
-            prepared: Prepared::default(),
-            defaults: Defaults::default(),
-            clean: OnceCell::new(),
+            hooks,
+            rules: StatementRules::new(target, settings, interrupts),
+            cache_budget: CacheBudget::default(),
+            initial: InitialSettings::default(),
+            clean_snapshot: OnceCell::new(),
             files: None,
             commit_hook,
             next_file_check: None,
-            are_files_unchecked: false.into(),
+            skipped_file_check: false.into(),
         })
     }
 
     /// Takes the connection's present state as the clean one.
     pub(super) fn start_observing(&mut self) -> Result<()> {
-        let defaults = Defaults::of(&self.native, &self.settings)?;
+        let initial = InitialSettings::of(&self.native, &self.settings)?;
         let files = (self.target.open_files).add(&self.native, &self.target.path)?;
-        let notes = Arc::clone(&self.notes);
-        let authorize = move |context: AuthContext<'_>| notes.authorize(context);
+        let hooks = Arc::clone(&self.hooks);
+        let authorize = move |context: AuthContext<'_>| hooks.authorize(context);
         self.native.authorizer(Some(authorize))?;
         if let Some(files) = &files {
-            self.notes.files.get_or_init(|| Arc::downgrade(files));
+            self.hooks.files.get_or_init(|| Arc::downgrade(files));
         }
-        *self.notes.endings.lock() = TransactionEnds::default();
-        *self.limits.activity.handle.lock() = Some(self.native.get_interrupt_handle());
-        self.limits.set_busy_timeout(defaults.busy_timeout);
-        (self.defaults, self.files) = (defaults, files);
-        self.forget_writes();
+        *self.hooks.ends.lock() = TransactionEnds::default();
+        *self.rules.interrupts.handle.lock() = Some(self.native.get_interrupt_handle());
+        self.rules.set_busy_timeout(initial.busy_timeout);
+        (self.initial, self.files) = (initial, files);
+        self.reset_change_counts();
         Ok(())
     }
 
     pub(super) fn dirt(&self) -> Dirt {
-        (*self.notes.dirt.lock()).with(ResetCause::Transaction, !self.native.is_autocommit())
+        (*self.hooks.dirt.lock()).with(ResetCause::Transaction, !self.native.is_autocommit())
     }
 
     /// Comes before the borrower gets the driver's connection.
     #[inline]
     #[expect(unsafe_code)]
-    pub(super) fn expose(&self) {
-        self.stop_stray_writes();
-        self.clean.get_or_init(|| Snapshot::of(&self.native).ok());
+    pub(super) fn before_native_use(&self) {
+        self.block_writes_if_files_moved();
+        (self.clean_snapshot).get_or_init(|| Snapshot::of(&self.native).ok());
         // SAFETY: the field is dropped before `native`, and emptied before that is lent mutably.
-        (self.tripwire).get_or_init(|| unsafe { Tripwire::new(&self.native) });
+        (self.expiry_probe).get_or_init(|| unsafe { ExpiryProbe::new(&self.native) });
     }
 
     /// Dereferencing cannot fail, so a connection that has lost its files becomes read-only instead.
     #[inline]
-    fn stop_stray_writes(&self) {
-        if self.check_files_once().is_err() {
+    fn block_writes_if_files_moved(&self) {
+        if self.check_files_if_skipped().is_err() {
             self.native.pragma_update(None, "query_only", true).ok();
         }
     }
@@ -142,15 +142,15 @@ impl SqliteConnection {
     /// Puts back the settings that can be, and notes as dirt any other that has changed.
     #[inline]
     pub(super) fn restore_settings(&mut self) -> Result<()> {
-        let Some(tripwire) = self.tripwire.take() else {
+        let Some(expiry_probe) = self.expiry_probe.take() else {
             return Ok(());
         };
-        self.defaults.restore(&self.native)?;
+        self.initial.restore(&self.native)?;
         let is_same = |clean: &Snapshot| Snapshot::of(&self.native).is_ok_and(|now| now == *clean);
-        let clean = self.clean.get().and_then(Option::as_ref);
-        let has_changed = || tripwire.is_tripped() || !clean.is_some_and(is_same);
+        let clean = self.clean_snapshot.get().and_then(Option::as_ref);
+        let has_changed = || expiry_probe.has_expired() || !clean.is_some_and(is_same);
         if !self.dirt().touches_session() && has_changed() {
-            *self.notes.dirt.lock() |= ResetCause::Variable;
+            *self.hooks.dirt.lock() |= ResetCause::Variable;
         }
         Ok(())
     }
@@ -158,8 +158,8 @@ impl SqliteConnection {
     /// Keeps `last_insert_rowid()` and the counts of changes from telling of earlier rows.
     #[inline]
     #[expect(unsafe_code)]
-    pub(super) fn forget_writes(&mut self) {
-        (self.notes.earlier_changes).store(self.native.total_changes(), Relaxed);
+    pub(super) fn reset_change_counts(&mut self) {
+        (self.hooks.changes_before_loan).store(self.native.total_changes(), Relaxed);
         // SAFETY: the handle is open and borrowed exclusively, and the call only stores a number.
         unsafe { rusqlite::ffi::sqlite3_set_last_insert_rowid(self.native.handle(), 0) }
     }
@@ -169,15 +169,15 @@ impl SqliteConnection {
     #[inline]
     pub(super) fn check_files_at(&mut self, now: Instant) -> Result<()> {
         let may_skip = self.next_file_check.is_some_and(|due| now < due)
-            && !self.notes.has_committed.load(Relaxed)
+            && !self.hooks.has_committed.load(Relaxed)
             && !self.has_lost_files()
             && self.commit_hook.strong_count() > 0;
-        self.are_files_unchecked.set(may_skip);
+        self.skipped_file_check.set(may_skip);
         if may_skip {
             return Ok(());
         }
         self.next_file_check = Some(now + FILE_CHECK_INTERVAL);
-        self.notes.has_committed.store(false, Relaxed);
+        self.hooks.has_committed.store(false, Relaxed);
         self.check_files()
     }
 
@@ -186,8 +186,8 @@ impl SqliteConnection {
         if are_current && !self.has_lost_files() {
             return Ok(());
         }
-        self.notes.has_lost_files.store(true, Relaxed);
-        Err(moved())
+        self.hooks.has_lost_files.store(true, Relaxed);
+        Err(files_moved())
     }
 
     /// The driver ignores a refused commit when a statement with `RETURNING` is not read to its end.
@@ -195,13 +195,13 @@ impl SqliteConnection {
     pub(super) fn check_files_for(&self, statement: &Statement<'_>) -> Result<()> {
         match statement.readonly() {
             true => Ok(()),
-            false if self.has_lost_files() => Err(moved()),
-            false => self.check_files_once(),
+            false if self.has_lost_files() => Err(files_moved()),
+            false => self.check_files_if_skipped(),
         }
     }
 
-    fn check_files_once(&self) -> Result<()> {
-        match self.are_files_unchecked.take() {
+    fn check_files_if_skipped(&self) -> Result<()> {
+        match self.skipped_file_check.take() {
             true => self.check_files(),
             false => Ok(()),
         }
@@ -209,7 +209,7 @@ impl SqliteConnection {
 
     #[inline]
     pub(super) fn has_lost_files(&self) -> bool {
-        self.notes.has_lost_files.load(Relaxed)
+        self.hooks.has_lost_files.load(Relaxed)
     }
 
     /// Makes one of the driver's calls, and reports a commit that was refused during it.
@@ -218,10 +218,10 @@ impl SqliteConnection {
         &self,
         call: impl FnOnce(&Connection) -> Result<T, E>,
     ) -> Result<T, E> {
-        let _call = self.limits.activity.begin_call();
+        let _call = self.rules.interrupts.begin_call();
         let outcome = call(&self.native);
         match self.has_lost_files() {
-            true => Err(moved().into()),
+            true => Err(files_moved().into()),
             false => outcome,
         }
     }
@@ -231,7 +231,7 @@ impl Deref for SqliteConnection {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
-        self.expose();
+        self.before_native_use();
         &self.native
     }
 }
@@ -239,9 +239,9 @@ impl Deref for SqliteConnection {
 impl DerefMut for SqliteConnection {
     fn deref_mut(&mut self) -> &mut Connection {
         self.mark_dirty();
-        self.stop_stray_writes();
+        self.block_writes_if_files_moved();
         // The borrower may move the connection away.
-        self.tripwire.take();
+        self.expiry_probe.take();
         &mut self.native
     }
 }
@@ -278,16 +278,16 @@ mod tests {
     }
 
     #[test]
-    fn a_look_at_the_files_holds_only_briefly() {
+    fn a_check_of_the_files_holds_only_briefly() {
         let now = Instant::now();
         let mut connection = deleted_after(now, |_| Ok(()));
         let (early, due) = (now + FILE_CHECK_INTERVAL / 2, now + FILE_CHECK_INTERVAL);
         assert_eq!(connection.check_files_at(early), Ok(()));
-        assert_eq!(connection.check_files_at(due), Err(moved()));
+        assert_eq!(connection.check_files_at(due), Err(files_moved()));
     }
 
     #[test]
-    fn a_loan_that_began_without_a_look_cannot_write_to_deleted_files() {
+    fn a_loan_that_began_without_a_check_cannot_write_to_deleted_files() {
         const INSERT: &str = "INSERT INTO t VALUES (1), (2) RETURNING n";
         let writes: [fn(&mut SqliteConnection) -> Result<()>; 7] = [
             |c| c.execute("INSERT INTO t VALUES (1)", []).map(drop),
@@ -304,14 +304,14 @@ mod tests {
             connection.check_files_at(now).unwrap();
             let code = write(&mut connection).unwrap_err().sqlite_error_code();
             assert_eq!(code, Some(rusqlite::ErrorCode::ReadOnly));
-            assert_eq!(connection.check_files_at(now), Err(moved()));
+            assert_eq!(connection.check_files_at(now), Err(files_moved()));
         }
     }
 
     #[test]
-    fn with_a_commit_hook_from_after_connect_every_loan_looks() {
+    fn with_a_commit_hook_from_after_connect_every_loan_checks() {
         let now = Instant::now();
         let mut connection = deleted_after(now, |native| native.commit_hook(Some(|| false)));
-        assert_eq!(connection.check_files_at(now), Err(moved()));
+        assert_eq!(connection.check_files_at(now), Err(files_moved()));
     }
 }

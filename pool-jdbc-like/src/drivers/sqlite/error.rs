@@ -16,7 +16,7 @@ pub fn failure(code: c_int, message: &str) -> Error {
 
 /// The error of a connection whose files are no longer in place.
 #[cold]
-pub fn moved() -> Error {
+pub fn files_moved() -> Error {
     let message = "the database's files were deleted or replaced after this connection opened them";
     failure(ffi::SQLITE_READONLY_DBMOVED, message)
 }
@@ -42,7 +42,7 @@ pub fn wrap(error: Error) -> FactoryError {
 
 /// The driver's own error, or else the lifecycle's message as one.
 #[cold]
-pub fn unwrap(mut error: FactoryError) -> Error {
+pub fn into_native(mut error: FactoryError) -> Error {
     let native = error.take_source();
     native.unwrap_or_else(|| failure(ffi::SQLITE_MISUSE, &error.to_string()))
 }

@@ -7,7 +7,7 @@ use rusqlite::{Batch, Statement};
 
 use super::SqliteConnection;
 use super::backend::{Cached, read_columns};
-use super::error::{moved, translate};
+use super::error::{files_moved, translate};
 use super::parameters::bind;
 use super::schema::inserts_into_virtual_table;
 use crate::backend::row::sqlite::PageWriter;
@@ -19,15 +19,15 @@ use crate::sql::TransactionOptions;
 
 impl SqliteConnection {
     pub(super) fn run_script(&self, sql: &str) -> Result<()> {
-        let _call = self.limits.activity.begin_call();
+        let _call = self.rules.interrupts.begin_call();
         refuse_nul(sql)?;
         // Without the NUL, SQLite copies the rest of the script for each statement.
         let script = format!("{sql}\0");
         let mut statements = Batch::new(&self.native, &script);
         while let Some(mut statement) = statements.next().map_err(translate)? {
-            let admitted = self.limits.admit(&self.native, &statement);
-            let ran = admitted.and_then(|()| self.run_to_end(&mut statement));
-            self.limits.end(&self.native);
+            let begun = self.rules.begin(&self.native, &statement);
+            let ran = begun.and_then(|()| self.run_to_end(&mut statement));
+            self.rules.end(&self.native);
             ran?;
         }
         Ok(())
@@ -41,7 +41,7 @@ impl SqliteConnection {
 
     #[inline]
     pub(super) fn run_many(&self, cached: &mut Cached, sets: ParamSets<'_>) -> Result<u64> {
-        let _call = self.limits.activity.begin_call();
+        let _call = self.rules.interrupts.begin_call();
         let (mut running, mut changed) = (None, 0);
         cached.plan.parameters.is_schema_checked = false;
         for params in sets.iter() {
@@ -50,7 +50,7 @@ impl SqliteConnection {
             }
             let running = match &mut running {
                 Some(running) => running,
-                empty => empty.insert(self.admit(cached)?),
+                empty => empty.insert(self.prepare_run(cached)?),
             };
             bind(&mut running.statement, params)?;
             let before = self.native.total_changes();
@@ -70,23 +70,23 @@ impl SqliteConnection {
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
-        let _call = self.limits.activity.begin_call();
+        let _call = self.rules.interrupts.begin_call();
         let mut running = self.start(cached, params)?;
-        let (mut found, mut writer) = (QueryResult::default(), PageWriter::default());
+        let (mut result, mut writer) = (QueryResult::default(), PageWriter::default());
         let mut rows = running.statement.raw_query();
-        while let Some(row) = rows.next().map_err(|error| self.explain(error))? {
-            found.count += 1;
+        while let Some(row) = rows.next().map_err(|error| self.step_error(error))? {
+            result.count += 1;
             let columns = || cached.plan.columns(row.as_ref());
             let is_full =
-                found.count <= keep as u64 && writer.push(row, columns).map_err(translate)?;
+                result.count <= keep as u64 && writer.push(row, columns).map_err(translate)?;
             if is_full && let Some(full) = writer.take() {
-                found.rows.extend(full.into_rows());
+                result.rows.extend(full.into_rows());
             }
         }
         if let Some(last) = writer.take() {
-            found.rows.extend(last.into_rows());
+            result.rows.extend(last.into_rows());
         }
-        Ok(found)
+        Ok(result)
     }
 
     /// A virtual table chooses its rowids after `RETURNING` has looked, which then sees -1 or NULL.
@@ -95,35 +95,35 @@ impl SqliteConnection {
         cached: &mut Cached,
         params: &[Value<'_>],
     ) -> Result<QueryResult> {
-        let mut found = self.run_query(cached, params, usize::MAX)?;
+        let mut result = self.run_query(cached, params, usize::MAX)?;
         let lacks_key = |row: &Row| {
             let key = row.get(row.columns().len() - 1);
             matches!(key, Ok(Value::Int(-1) | Value::Null))
         };
-        if found.rows.first().is_some_and(lacks_key)
+        if result.rows.first().is_some_and(lacks_key)
             && inserts_into_virtual_table(&self.native, &cached.sql).map_err(translate)?
         {
-            if !found.rows.iter().all(lacks_key) {
+            if !result.rows.iter().all(lacks_key) {
                 let message = "the rows were inserted, but a virtual table does not say which rowid \
                                it chose for the first when a later one has its own";
                 return Err(Error::new(ErrorKind::Misuse, message));
             }
             let last = i128::from(self.native.last_insert_rowid());
-            found.generated = Some((last + 1 - i128::from(found.count), found.count));
+            result.generated = Some((last + 1 - i128::from(result.count), result.count));
         }
-        Ok(found)
+        Ok(result)
     }
 
     pub(super) fn run_begin(&self, options: TransactionOptions) -> Result<()> {
         if options.is_read_only() {
             self.run_script("BEGIN DEFERRED")?;
-            self.limits.is_read_only.set(true);
+            self.rules.is_read_only.set(true);
             return Ok(());
         }
         // A transaction that takes the write lock later fails at once if another has it by then.
         match self.run_script("BEGIN IMMEDIATE") {
             Err(error) if error.kind() == ErrorKind::ReadOnly => {
-                *self.notes.endings.lock() = TransactionEnds::default();
+                *self.hooks.ends.lock() = TransactionEnds::default();
                 self.run_script("BEGIN DEFERRED")
             }
             outcome => outcome,
@@ -132,12 +132,12 @@ impl SqliteConnection {
 
     pub(super) fn read_status(&self) -> TransactionStatus {
         // The borrower may have ended a transaction through the native connection.
-        self.limits.end(&self.native);
+        self.rules.end(&self.native);
         let state = match self.native.is_autocommit() {
             true => TransactionState::Idle,
             false => TransactionState::Open,
         };
-        let ends = std::mem::take(&mut *self.notes.endings.lock());
+        let ends = std::mem::take(&mut *self.hooks.ends.lock());
         TransactionStatus { state, ends }
     }
 
@@ -146,7 +146,7 @@ impl SqliteConnection {
     pub(super) fn start(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Running<'_>> {
         cached.plan.parameters.is_schema_checked = false;
         self.choose_text(cached, params)?;
-        let mut running = self.admit(cached)?;
+        let mut running = self.prepare_run(cached)?;
         bind(&mut running.statement, params)?;
         Ok(running)
     }
@@ -155,7 +155,7 @@ impl SqliteConnection {
     #[inline]
     fn choose_text(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<bool> {
         let Cached { sql, plan, .. } = cached;
-        let is_other = plan.parameters.admit(&self.native, sql, params)?;
+        let is_other = plan.parameters.choose(&self.native, sql, params)?;
         if is_other {
             plan.forget_columns();
         }
@@ -163,11 +163,12 @@ impl SqliteConnection {
     }
 
     #[inline]
-    fn admit(&self, cached: &mut Cached) -> Result<Running<'_>> {
+    fn prepare_run(&self, cached: &mut Cached) -> Result<Running<'_>> {
         let sql = cached.plan.parameters.text().unwrap_or(&cached.sql);
-        let (statement, is_known) = self.prepared.get(&self.native, sql).map_err(translate)?;
-        cached.count(is_known);
-        if !is_known {
+        let prepared = self.cache_budget.prepare(&self.native, sql);
+        let (statement, is_hit) = prepared.map_err(translate)?;
+        cached.count(is_hit);
+        if !is_hit {
             refuse_nul(&cached.sql)?;
             cached.plan.forget_columns();
         }
@@ -176,7 +177,7 @@ impl SqliteConnection {
             statement,
         };
         let statement = &running.statement;
-        self.limits.admit(&self.native, statement)?;
+        self.rules.begin(&self.native, statement)?;
         self.check_files_for(statement).map_err(translate)?;
         Ok(running)
     }
@@ -184,15 +185,16 @@ impl SqliteConnection {
     #[inline]
     fn run_to_end(&self, statement: &mut Statement<'_>) -> Result<()> {
         let mut rows = statement.raw_query();
-        while rows.next().map_err(|error| self.explain(error))?.is_some() {}
+        let failed = |error| self.step_error(error);
+        while rows.next().map_err(failed)?.is_some() {}
         Ok(())
     }
 
     /// SQLite calls a refused commit a failed constraint.
     #[cold]
-    pub(super) fn explain(&self, error: rusqlite::Error) -> Error {
+    pub(super) fn step_error(&self, error: rusqlite::Error) -> Error {
         let is_refusal = self.has_lost_files();
-        translate(if is_refusal { moved() } else { error })
+        translate(if is_refusal { files_moved() } else { error })
     }
 }
 
@@ -213,6 +215,6 @@ pub struct Running<'c> {
 impl Drop for Running<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.owner.limits.end(&self.owner.native);
+        self.owner.rules.end(&self.owner.native);
     }
 }

@@ -10,7 +10,7 @@ use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use rusqlite::{Connection, Error, ErrorCode, Result, ffi};
 
 use super::SqliteConnection;
-use super::error::unwrap;
+use super::error::into_native;
 use super::target::Target;
 use crate::session::{AfterConnect, Lifecycle, ResetCounts, Session, SessionReset, Settings};
 
@@ -119,16 +119,16 @@ impl PooledObjectFactory for SqliteFactory {
     type Error = Error;
 
     fn create(&self) -> Result<SqliteConnection> {
-        block_on(self.0.create()).map_err(unwrap)
+        block_on(self.0.create()).map_err(into_native)
     }
 
     /// A `validation_query` is meant for a server, so only the files are checked.
     fn validate(&self, connection: &mut SqliteConnection) -> Result<()> {
-        block_on(connection.ping()).map_err(unwrap)
+        block_on(connection.ping()).map_err(into_native)
     }
 
     fn reset(&self, connection: &mut SqliteConnection) -> Result<Condition> {
-        block_on(self.0.reset(connection)).map_err(unwrap)
+        block_on(self.0.reset(connection)).map_err(into_native)
     }
 
     fn destroy(&self, connection: SqliteConnection) {
@@ -137,11 +137,11 @@ impl PooledObjectFactory for SqliteFactory {
 
     #[inline]
     fn activate(&self, connection: &mut SqliteConnection) -> Result<()> {
-        self.0.activate(connection).map_err(unwrap)
+        self.0.activate(connection).map_err(into_native)
     }
 
     fn passivate(&self, connection: &mut SqliteConnection) -> Result<Condition> {
-        let condition = self.0.passivate(connection).map_err(unwrap)?;
+        let condition = self.0.passivate(connection).map_err(into_native)?;
         // Only a leaked statement can still be running, and nothing can reach it to reset it.
         Ok(match connection.native.is_busy() {
             true => Condition::Broken,

@@ -18,12 +18,12 @@ use super::error::failure;
 type FileId = (u64, u64);
 
 /// A path, and the file that was there when the connection opened.
-struct Place {
+struct TrackedFile {
     path: PathBuf,
     file: Option<FileId>,
 }
 
-impl Place {
+impl TrackedFile {
     fn new(path: PathBuf) -> Self {
         let file = file_at(&path).unwrap_or_default();
         Self { path, file }
@@ -46,10 +46,10 @@ impl Place {
 /// The files of one connection.
 pub struct Files {
     /// The factory's path, which may lead through a symbolic link.
-    named: Place,
-    database: Place,
-    log: Place,
-    index: Place,
+    as_given: TrackedFile,
+    database: TrackedFile,
+    log: TrackedFile,
+    index: TrackedFile,
     /// The borrower has asked for a journal mode that removes the log.
     pub may_lose_log: AtomicBool,
 }
@@ -70,13 +70,13 @@ impl Files {
         let beside = |suffix| {
             let mut path = real.clone();
             path.as_mut_os_string().push(suffix);
-            Place::new(path)
+            TrackedFile::new(path)
         };
         let files = Self {
-            named: Place::new(if is_uri { real.clone() } else { path.into() }),
+            as_given: TrackedFile::new(if is_uri { real.clone() } else { path.into() }),
             log: beside("-wal"),
             index: beside("-shm"),
-            database: Place::new(real),
+            database: TrackedFile::new(real),
             may_lose_log: false.into(),
         };
         // The borrower's own read will report any other failure, such as a missing key.
@@ -86,7 +86,7 @@ impl Files {
         {
             return Err(error);
         }
-        if has_moved(native) == Some(true) || files.named.file != files.database.file {
+        if has_moved(native) == Some(true) || files.as_given.file != files.database.file {
             let message = "the database file was replaced while it was being opened";
             return Err(failure(ffi::SQLITE_BUSY, message));
         }
@@ -95,7 +95,7 @@ impl Files {
 
     /// Whether a write would reach the database at the factory's path.
     pub fn are_in_place(&self) -> bool {
-        self.named.is_unchanged() && !self.has_lost_log()
+        self.as_given.is_unchanged() && !self.has_lost_log()
     }
 
     /// Whether they are the files that a new connection would open.
@@ -109,7 +109,7 @@ impl Files {
 
     /// Removes the log of a database that has left its path. Says whether a new connection can
     /// safely work beside this one.
-    fn make_way(&self) -> bool {
+    fn remove_stale_log(&self) -> bool {
         /// Another pool must not start a new log between the look and the removal.
         static REMOVING: Mutex<()> = Mutex::new(());
 
@@ -120,12 +120,12 @@ impl Files {
         if self.log.file.is_none() {
             return false;
         }
-        let _turn = REMOVING.lock();
+        let _lock = REMOVING.lock();
         // Whoever has started another log is using the index too.
         if file_at(&self.log.path).is_ok_and(|file| file.is_none() || file == self.log.file) {
-            for place in [&self.index, &self.log] {
-                if place.has_its_file() {
-                    fs::remove_file(&place.path).ok();
+            for tracked in [&self.index, &self.log] {
+                if tracked.has_its_file() {
+                    fs::remove_file(&tracked.path).ok();
                 }
             }
         }
@@ -138,7 +138,7 @@ impl Files {
         if self.database.is_changed() {
             let no_checkpoint = DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
             native.set_db_config(no_checkpoint, true).ok();
-            if self.make_way() {
+            if self.remove_stale_log() {
                 native.execute_batch("PRAGMA main.wal_checkpoint").ok();
             }
         }
@@ -151,10 +151,10 @@ pub struct OpenFiles(Mutex<Vec<Weak<Files>>>);
 
 impl OpenFiles {
     /// Comes before a new connection's first read.
-    pub fn make_way(&self) -> Result<()> {
+    pub fn remove_stale_log(&self) -> Result<()> {
         let mut open = self.0.lock();
         open.retain(|files| files.strong_count() > 0);
-        if (open.iter().filter_map(Weak::upgrade)).all(|files| files.make_way()) {
+        if (open.iter().filter_map(Weak::upgrade)).all(|files| files.remove_stale_log()) {
             return Ok(());
         }
         let message = "the database's files were deleted or replaced, and a connection to the old \
@@ -171,7 +171,7 @@ impl OpenFiles {
     /// The last connection to close removes the log, but two that close together each leave that to
     /// the other. So they take turns.
     pub fn close(&self, connection: super::SqliteConnection) {
-        let _turn = self.0.lock();
+        let _lock = self.0.lock();
         if let Some(files) = &connection.files {
             files.prepare_to_close(&connection.native);
         }
@@ -194,8 +194,8 @@ fn file_at(path: &Path) -> io::Result<Option<FileId>> {
 #[cfg(unix)]
 fn has_moved(native: &Connection) -> Option<bool> {
     let mut has_moved = 0;
-    let question = rusqlite::FileControl::HasMoved(&mut has_moved);
-    native.file_control(None::<&str>, question).ok()?;
+    let control = rusqlite::FileControl::HasMoved(&mut has_moved);
+    native.file_control(None::<&str>, control).ok()?;
     Some(has_moved != 0)
 }
 

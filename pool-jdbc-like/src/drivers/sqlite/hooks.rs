@@ -19,22 +19,22 @@ const HARMLESS_PRAGMAS: &str = "application_id foreign_key_check foreign_key_lis
 
 /// What a connection shares with its callbacks.
 #[derive(Default)]
-pub struct Notes {
+pub struct HookState {
     /// What SQLite's authorizer has seen statements do.
     pub dirt: Mutex<Dirt>,
     /// What SQLite's hooks have reported, for a data source's guards.
-    pub endings: Mutex<TransactionEnds>,
+    pub ends: Mutex<TransactionEnds>,
     pub files: OnceLock<Weak<Files>>,
     pub has_committed: AtomicBool,
     /// A write was refused, because the files are no longer in place.
     pub has_lost_files: AtomicBool,
     /// SQLite cannot reset its count of changed rows, so each loan's starts from here.
-    pub earlier_changes: AtomicU64,
+    pub changes_before_loan: AtomicU64,
 }
 
-impl Notes {
+impl HookState {
     pub fn total_changes(&self, native: &Connection) -> u64 {
-        (native.total_changes()).saturating_sub(self.earlier_changes.load(Relaxed))
+        (native.total_changes()).saturating_sub(self.changes_before_loan.load(Relaxed))
     }
 
     pub fn changes(&self, native: &Connection) -> u64 {
@@ -51,7 +51,7 @@ impl Notes {
     pub fn allow_commit(&self) -> bool {
         let is_allowed = self.files().is_none_or(|files| files.are_in_place());
         self.has_committed.store(true, Relaxed);
-        self.endings.lock().committed |= is_allowed;
+        self.ends.lock().committed |= is_allowed;
         if !is_allowed {
             self.has_lost_files.store(true, Relaxed);
         }

@@ -13,7 +13,7 @@ const PROGRESS_INTERVAL: i32 = 2000;
 
 /// It outlives a reopening, so the pool's interrupter follows the connection.
 #[derive(Default)]
-pub struct Activity {
+pub struct InterruptState {
     pub handle: Mutex<Option<InterruptHandle>>,
     /// When the running statement has to stop.
     pub deadline: Mutex<Option<Instant>>,
@@ -24,8 +24,8 @@ pub struct Activity {
     has_progressed: AtomicBool,
 }
 
-impl Activity {
-    pub fn follow_progress(self: &Arc<Self>, native: &mut Connection) -> Result<()> {
+impl InterruptState {
+    pub fn set_progress_handler(self: &Arc<Self>, native: &mut Connection) -> Result<()> {
         let this = Arc::clone(self);
         let is_late = move || {
             this.has_progressed.store(true, Relaxed);
@@ -65,7 +65,7 @@ impl Activity {
 
 #[must_use]
 pub struct Call<'a> {
-    state: &'a Activity,
+    state: &'a InterruptState,
     is_nested: bool,
 }
 
@@ -77,7 +77,7 @@ impl Drop for Call<'_> {
     }
 }
 
-struct Handle(Arc<Activity>);
+struct Handle(Arc<InterruptState>);
 
 impl Interrupt for Handle {
     fn interrupt(&self) {
@@ -110,7 +110,7 @@ mod tests {
 
         let factory = SqliteFactory::new(":memory:");
         let connection = pool_core::PooledObjectFactory::create(&factory).unwrap();
-        let handle = connection.limits.activity.interrupter();
+        let handle = connection.rules.interrupts.interrupter();
         let flags = FunctionFlags::SQLITE_UTF8;
         (connection.create_scalar_function("busy", 0, flags, move |_| Ok(handle.is_busy())))
             .unwrap();
@@ -118,6 +118,6 @@ mod tests {
         connection.run_script(script).unwrap();
         let was_busy = connection.query_one("SELECT n FROM t", [], |row| row.get(0));
         assert_eq!(was_busy, Ok(true));
-        assert!(!connection.limits.activity.interrupter().is_busy());
+        assert!(!connection.rules.interrupts.interrupter().is_busy());
     }
 }

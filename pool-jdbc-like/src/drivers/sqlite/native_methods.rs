@@ -75,7 +75,7 @@ impl SqliteConnection {
     /// [`Connection::prepare_cached`].
     #[inline]
     pub fn prepare_cached(&self, sql: &str) -> Result<CachedStatement<'_>> {
-        let (statement, _) = self.prepared.get(&self.native, sql)?;
+        let (statement, _) = self.cache_budget.prepare(&self.native, sql)?;
         self.check_files_for(&statement)?;
         Ok(statement)
     }
@@ -92,17 +92,17 @@ impl SqliteConnection {
 
     /// [`Connection::changes`], which is 0 until this loan has changed a row.
     pub fn changes(&self) -> u64 {
-        self.notes.changes(&self.native)
+        self.hooks.changes(&self.native)
     }
 
     /// [`Connection::total_changes`], counted from the start of this loan.
     pub fn total_changes(&self) -> u64 {
-        self.notes.total_changes(&self.native)
+        self.hooks.total_changes(&self.native)
     }
 
     /// [`Connection::transaction`].
     pub fn transaction(&mut self) -> Result<Transaction<'_>> {
-        self.expose();
+        self.before_native_use();
         self.native.transaction()
     }
 
@@ -111,26 +111,26 @@ impl SqliteConnection {
         &mut self,
         behavior: TransactionBehavior,
     ) -> Result<Transaction<'_>> {
-        self.expose();
+        self.before_native_use();
         self.native.transaction_with_behavior(behavior)
     }
 
     /// [`Connection::savepoint`].
     pub fn savepoint(&mut self) -> Result<Savepoint<'_>> {
-        self.expose();
+        self.before_native_use();
         self.native.savepoint()
     }
 
     /// [`Connection::savepoint_with_name`].
     pub fn savepoint_with_name(&mut self, name: &str) -> Result<Savepoint<'_>> {
-        self.expose();
+        self.before_native_use();
         self.native.savepoint_with_name(name)
     }
 
     /// [`Connection::get_interrupt_handle`]. The connection is opened afresh after this loan, so
     /// that the handle cannot stop the next borrower's statements.
     pub fn get_interrupt_handle(&self) -> InterruptHandle {
-        self.dirtied().get_interrupt_handle()
+        self.dirty_native().get_interrupt_handle()
     }
 
     /// [`Connection::create_module`]. The connection is opened afresh after this loan.
@@ -140,12 +140,12 @@ impl SqliteConnection {
         module: &'static Module<'vtab, T>,
         aux: Option<T::Aux>,
     ) -> Result<()> {
-        self.dirtied().create_module(name, module, aux)
+        self.dirty_native().create_module(name, module, aux)
     }
 
     /// [`Connection::collation_needed`]. The connection is opened afresh after this loan.
     pub fn collation_needed(&self, load: fn(&Connection, &str) -> Result<()>) -> Result<()> {
-        self.dirtied().collation_needed(load)
+        self.dirty_native().collation_needed(load)
     }
 
     /// [`Connection::file_control`]. Unless it asks for the data version, the connection is opened
@@ -153,7 +153,7 @@ impl SqliteConnection {
     pub fn file_control<N: Name>(&self, name: Option<N>, control: FileControl<'_>) -> Result<()> {
         match control {
             FileControl::DataVersion(_) => self.native.file_control(name, control),
-            _ => self.dirtied().file_control(name, control),
+            _ => self.dirty_native().file_control(name, control),
         }
     }
 
@@ -165,10 +165,10 @@ impl SqliteConnection {
     #[expect(unsafe_code)]
     pub unsafe fn handle(&self) -> *mut ffi::sqlite3 {
         // SAFETY: the caller takes on the driver's conditions.
-        unsafe { self.dirtied().handle() }
+        unsafe { self.dirty_native().handle() }
     }
 
-    fn dirtied(&self) -> &Connection {
+    fn dirty_native(&self) -> &Connection {
         self.mark_dirty();
         self
     }

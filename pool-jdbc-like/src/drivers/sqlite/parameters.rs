@@ -18,7 +18,7 @@ pub const SYNTAX: Syntax = Syntax::default_for(Database::Sqlite);
 /// What is known about one statement's parameters.
 #[derive(Clone, Default)]
 pub struct Parameters {
-    shape: Option<Arc<Shape>>,
+    layout: Option<Arc<Layout>>,
     /// What the latest values run on, unless that is the borrower's own text.
     text: Option<Arc<str>>,
     /// They are looked at again after a refusal.
@@ -29,7 +29,7 @@ pub struct Parameters {
     pub is_schema_checked: bool,
 }
 
-struct Shape {
+struct Layout {
     placeholders: Placeholders,
     /// SQLite takes `$2` for a name, and numbers names by where they first appear.
     is_in_order: bool,
@@ -44,11 +44,11 @@ impl Parameters {
 
     /// Checks the values and chooses their text. Says whether that differs from the last.
     #[inline]
-    pub fn admit(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
-        let is_simple = |shape: &Shape| shape.is_in_order && !shape.has_sort_key;
-        let needs_care = |value: &Value<'_>| matches!(value, Value::Decimal(_) | Value::Uuid(_));
+    pub fn choose(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
+        let is_simple = |layout: &Layout| layout.is_in_order && !layout.has_sort_key;
+        let needs_check = |value: &Value<'_>| matches!(value, Value::Decimal(_) | Value::Uuid(_));
         if params.is_empty()
-            || self.shape.as_deref().is_some_and(is_simple) && !params.iter().any(needs_care)
+            || self.layout.as_deref().is_some_and(is_simple) && !params.iter().any(needs_check)
         {
             return Ok(self.text.take().is_some());
         }
@@ -56,16 +56,16 @@ impl Parameters {
     }
 
     fn analyse(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
-        let shape = self.shape.get_or_insert_with(|| Arc::new(Shape::of(sql)));
-        let placeholders = &shape.placeholders;
+        let layout = self.layout.get_or_insert_with(|| Arc::new(Layout::of(sql)));
+        let placeholders = &layout.placeholders;
         check_parameters(placeholders, params)?;
         if compared_uuids(placeholders, params).next().is_some() {
-            let (columns, is_settled) = match self.columns_for_uuids.take() {
+            let (columns, is_conclusive) = match self.columns_for_uuids.take() {
                 Some(columns) => (columns, true),
                 None => named_columns(native, sql).map_err(translate)?,
             };
             check_uuids(sql, placeholders, params, &columns)?;
-            self.columns_for_uuids = is_settled.then_some(columns);
+            self.columns_for_uuids = is_conclusive.then_some(columns);
         }
         let is_decimal = |it: &&Placeholder| matches!(params[it.index], Value::Decimal(_));
         let decimals = || placeholders.list.iter().filter(is_decimal);
@@ -81,7 +81,7 @@ impl Parameters {
         let is_number = |it: &Placeholder| {
             it.role != Role::Stored || starts.binary_search(&it.span.start).is_ok()
         };
-        let text = match shape.is_in_order && !decimals().any(is_number) {
+        let text = match layout.is_in_order && !decimals().any(is_number) {
             true => None,
             false => Some(rewrite(sql, placeholders, params, is_number)?),
         };
@@ -93,7 +93,7 @@ impl Parameters {
     }
 }
 
-impl Shape {
+impl Layout {
     fn of(sql: &str) -> Self {
         let placeholders = Placeholders::find(sql, &Lexemes::new(sql, SYNTAX), Database::Sqlite);
         let mut seen = 0;

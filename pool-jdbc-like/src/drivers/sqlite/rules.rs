@@ -7,41 +7,41 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, Statement};
 
-use super::interrupt::Activity;
+use super::interrupt::InterruptState;
 use super::target::Target;
-use super::writer_queue::Turnstile;
+use super::writer_queue::WriterQueue;
 use crate::backend::{Error, ErrorKind, Result};
 use crate::session::Settings;
 
-pub struct Limits {
-    writers: Arc<Turnstile>,
+pub struct StatementRules {
+    writers: Arc<WriterQueue>,
     query_timeout: Option<Duration>,
-    pub activity: Arc<Activity>,
-    patience: Duration,
-    has_turn: Cell<bool>,
+    pub interrupts: Arc<InterruptState>,
+    max_wait: Duration,
+    holds_lock: Cell<bool>,
     /// Until the transaction ends. `PRAGMA query_only` would expire every cached statement.
     pub is_read_only: Cell<bool>,
 }
 
-impl Limits {
-    pub fn new(target: &Target, settings: &Settings, activity: Arc<Activity>) -> Self {
+impl StatementRules {
+    pub fn new(target: &Target, settings: &Settings, interrupts: Arc<InterruptState>) -> Self {
         Self {
             writers: Arc::clone(&target.writers),
             query_timeout: settings.query_timeout,
-            activity,
-            patience: Duration::ZERO,
-            has_turn: false.into(),
+            interrupts,
+            max_wait: Duration::ZERO,
+            holds_lock: false.into(),
             is_read_only: false.into(),
         }
     }
 
     pub fn set_busy_timeout(&mut self, timeout: Duration) {
-        self.patience = timeout.min(self.query_timeout.unwrap_or(Duration::MAX));
+        self.max_wait = timeout.min(self.query_timeout.unwrap_or(Duration::MAX));
     }
 
     /// Lets a statement start. [`end`](Self::end) follows, whatever the outcome.
     #[inline]
-    pub fn admit(&self, native: &Connection, statement: &Statement<'_>) -> Result<()> {
+    pub fn begin(&self, native: &Connection, statement: &Statement<'_>) -> Result<()> {
         self.start_clock();
         if statement.readonly() {
             return Ok(());
@@ -51,12 +51,13 @@ impl Limits {
             return Err(Error::new(ErrorKind::ReadOnly, message));
         }
         // A transaction that began without a turn may hold a lock that the turn's owner needs.
-        if !self.has_turn.get() && native.is_autocommit() {
-            if !self.writers.enter(self.patience, &self.activity.is_stopped) {
-                let message = format_args!("another writer kept the lock for {:?}", self.patience);
+        if !self.holds_lock.get() && native.is_autocommit() {
+            let is_stopped = &self.interrupts.is_stopped;
+            if !self.writers.acquire(self.max_wait, is_stopped) {
+                let message = format_args!("another writer kept the lock for {:?}", self.max_wait);
                 return Err(Error::new(ErrorKind::Timeout, message));
             }
-            self.has_turn.set(true);
+            self.holds_lock.set(true);
         }
         Ok(())
     }
@@ -64,30 +65,30 @@ impl Limits {
     #[inline]
     pub fn start_clock(&self) {
         if let Some(limit) = self.query_timeout {
-            *self.activity.deadline.lock() = Instant::now().checked_add(limit);
+            *self.interrupts.deadline.lock() = Instant::now().checked_add(limit);
         }
     }
 
     #[inline]
     pub fn end(&self, native: &Connection) {
         if self.query_timeout.is_some() {
-            *self.activity.deadline.lock() = None;
+            *self.interrupts.deadline.lock() = None;
         }
-        if (self.has_turn.get() || self.is_read_only.get()) && native.is_autocommit() {
+        if (self.holds_lock.get() || self.is_read_only.get()) && native.is_autocommit() {
             self.is_read_only.set(false);
-            self.end_turn();
+            self.release_lock();
         }
     }
 
-    fn end_turn(&self) {
-        if self.has_turn.replace(false) {
-            self.writers.leave();
+    fn release_lock(&self) {
+        if self.holds_lock.replace(false) {
+            self.writers.release();
         }
     }
 }
 
-impl Drop for Limits {
+impl Drop for StatementRules {
     fn drop(&mut self) {
-        self.end_turn();
+        self.release_lock();
     }
 }

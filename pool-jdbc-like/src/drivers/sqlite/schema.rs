@@ -17,7 +17,7 @@ const SAMPLE: usize = 20;
 #[cold]
 pub fn named_columns(native: &Connection, sql: &str) -> Result<(Arc<[NamedColumn]>, bool)> {
     let names = Names::find(sql, &Lexemes::new(sql, SYNTAX));
-    let (mut named, mut is_settled) = (Vec::new(), true);
+    let (mut named, mut is_conclusive) = (Vec::new(), true);
     let describe = |column: Column<'_>| {
         let declared = column.decl_type().unwrap_or_default().to_ascii_lowercase();
         let is_binary = declared.starts_with("blob") || declared.starts_with("binary");
@@ -41,19 +41,19 @@ pub fn named_columns(native: &Connection, sql: &str) -> Result<(Arc<[NamedColumn
                     *is_binary |= matches!(row.get_ref(at)?, ValueRef::Blob(it) if it.len() == 16);
                 }
             }
-            is_settled &= has_rows;
+            is_conclusive &= has_rows;
         }
         for (name, is_binary) in column_names.into_iter().zip(is_binary) {
             named.extend(NamedColumn::of(&names, table, name, is_binary));
         }
     }
-    Ok((named.into(), is_settled))
+    Ok((named.into(), is_conclusive))
 }
 
 #[inline]
 pub fn schema_version(native: &Connection) -> Result<i64> {
-    let mut question = native.prepare_cached("PRAGMA schema_version")?;
-    question.query_one([], |row| row.get(0))
+    let mut query = native.prepare_cached("PRAGMA schema_version")?;
+    query.query_one([], |row| row.get(0))
 }
 
 /// Where the placeholders start that go into a column without affinity, which converts nothing.
@@ -70,13 +70,13 @@ pub fn stored_without_affinity(
     let Some(table) = inserted.or(lexemes.target_of("update")) else {
         return Ok(Vec::new());
     };
-    let question = "SELECT name, type IN ('', 'ANY') AND (type = '' OR \
+    let query = "SELECT name, type IN ('', 'ANY') AND (type = '' OR \
                         (SELECT max(strict) FROM pragma_table_list(?1))) OR type LIKE '%BLOB%' \
                     FROM pragma_table_info(?1, ?2)";
     let schema = (table.len() > 1).then(|| name(table.start));
     let names = (name(table.end - 1), schema);
-    let mut question = native.prepare(question)?;
-    let columns = question.query_map(names, |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let mut query = native.prepare(query)?;
+    let columns = query.query_map(names, |row| Ok((row.get(0)?, row.get(1)?)))?;
     let columns: Vec<(String, bool)> = columns.collect::<Result<_>>()?;
     let lacks_affinity = |name: &str| {
         (columns.iter()).any(|(column, lacks)| *lacks && column.eq_ignore_ascii_case(name))
@@ -103,6 +103,6 @@ pub fn inserts_into_virtual_table(native: &Connection, sql: &str) -> Result<bool
     let lexemes = Lexemes::new(sql, SYNTAX);
     let name = Insert::parse(&lexemes).map(|insert| lexemes[insert.table.end - 1]);
     let name = name.map(|name| Name::unquote(&sql[name.start..name.end]));
-    let question = "SELECT count(*) > 0 FROM pragma_table_list(?) WHERE type = 'virtual'";
-    native.query_one(question, [name.unwrap_or_default()], |row| row.get(0))
+    let query = "SELECT count(*) > 0 FROM pragma_table_list(?) WHERE type = 'virtual'";
+    native.query_one(query, [name.unwrap_or_default()], |row| row.get(0))
 }

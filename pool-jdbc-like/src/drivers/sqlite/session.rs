@@ -10,8 +10,8 @@ use rusqlite::Error::{SqlInputError, SqliteFailure};
 
 use super::SqliteConnection;
 use super::error::wrap;
-use super::interrupt::Activity;
-use super::snapshot::watch_collation_loader;
+use super::interrupt::InterruptState;
+use super::snapshot::set_empty_collation_loader;
 use super::target::Target;
 use crate::session::{Result, Session, SessionReset, Settings, TextRow, Tracker};
 use crate::sql::{Database, Dirt};
@@ -36,7 +36,7 @@ impl Session for SqliteConnection {
     }
 
     fn native(&mut self) -> Result<&mut Connection> {
-        watch_collation_loader(&self.native).map_err(wrap)?;
+        set_empty_collation_loader(&self.native).map_err(wrap)?;
         Ok(&mut self.native)
     }
 
@@ -48,7 +48,7 @@ impl Session for SqliteConnection {
     /// The pool asks SQLite no questions, so no rows are kept.
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let outcome = self.native.execute_batch(sql);
-        self.limits.end(&self.native);
+        self.rules.end(&self.native);
         match outcome {
             Ok(()) => Ok(Vec::new()),
             // This kind of error quotes the whole SQL, which may hold an encryption key.
@@ -64,11 +64,11 @@ impl Session for SqliteConnection {
     /// because it may hold the file exclusively.
     async fn wipe(&mut self, _: Dirt) -> Result<bool> {
         let (target, settings) = (Arc::clone(&self.target), Arc::clone(&self.settings));
-        let activity = Arc::clone(&self.limits.activity);
+        let interrupts = Arc::clone(&self.rules.interrupts);
         let blank = Connection::open_in_memory()
-            .and_then(|blank| Self::new(blank, &target, &settings, Arc::clone(&activity)));
+            .and_then(|blank| Self::new(blank, &target, &settings, Arc::clone(&interrupts)));
         std::mem::replace(self, blank.map_err(wrap)?).close().await;
-        *self = Self::open(&target, &settings, activity).map_err(wrap)?;
+        *self = Self::open(&target, &settings, interrupts).map_err(wrap)?;
         Ok(true)
     }
 
@@ -90,12 +90,12 @@ impl Session for SqliteConnection {
 
     #[inline]
     fn end_loan(&mut self) -> Result<()> {
-        self.limits.end(&self.native);
-        self.limits.activity.end_loan();
-        self.prepared.end_loan(&self.native);
+        self.rules.end(&self.native);
+        self.rules.interrupts.end_loan();
+        self.cache_budget.end_loan(&self.native);
         if self.settings.session_reset == SessionReset::WhenDirty {
             self.restore_settings().map_err(wrap)?;
-            self.forget_writes();
+            self.reset_change_counts();
         }
         Ok(())
     }
@@ -110,7 +110,7 @@ impl Session for SqliteConnection {
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        Some(self.limits.activity.interrupter())
+        Some(self.rules.interrupts.interrupter())
     }
 
     async fn close(self) {
@@ -126,9 +126,9 @@ impl SqliteConnection {
     fn open(
         target: &Arc<Target>,
         settings: &Arc<Settings>,
-        activity: Arc<Activity>,
+        interrupts: Arc<InterruptState>,
     ) -> rusqlite::Result<Self> {
-        let mut connection = Self::new(target.open()?, target, settings, activity)?;
+        let mut connection = Self::new(target.open()?, target, settings, interrupts)?;
         target.configure(&mut connection.native, settings)?;
         Ok(connection)
     }

@@ -21,13 +21,13 @@ thread_local! {
 
 /// The settings that are put back without a look, because that is cheaper or the only way.
 #[derive(Default)]
-pub struct Defaults {
+pub struct InitialSettings {
     pub busy_timeout: Duration,
     cache_size: usize,
     has_collation_loader: bool,
 }
 
-impl Defaults {
+impl InitialSettings {
     /// Finds out what the set-up has left, which with `after_connect` may be anything.
     pub fn of(native: &Connection, settings: &Settings) -> Result<Self> {
         let (mut cache_size, mut has_collation_loader) = (settings.statement_cache_size, false);
@@ -51,14 +51,14 @@ impl Defaults {
             native.busy_timeout(self.busy_timeout)?;
         }
         if !self.has_collation_loader {
-            watch_collation_loader(native)?;
+            set_empty_collation_loader(native)?;
         }
         Ok(())
     }
 }
 
-/// Comes before `after_connect`, so that [`Defaults::of`] can tell whether that has set a loader.
-pub fn watch_collation_loader(native: &Connection) -> Result<()> {
+/// Comes before `after_connect`, so that [`InitialSettings::of`] can tell whether that has set a loader.
+pub fn set_empty_collation_loader(native: &Connection) -> Result<()> {
     native.collation_needed(|_, _| {
         WAS_ASKED_FOR_COLLATION.set(true);
         Ok(())
@@ -96,7 +96,7 @@ fn busy_timeout(native: &Connection) -> Result<u32> {
 /// The settings that can be read. Two snapshots of a connection differ if one of them has changed.
 #[derive(PartialEq)]
 pub struct Snapshot {
-    numbers: Vec<i64>,
+    numeric_settings: Vec<i64>,
     functions: Vec<String>,
     collations: Vec<String>,
     modules: Vec<String>,
@@ -119,15 +119,15 @@ impl Snapshot {
             Ok((!is_pragma && !is_word(&name, LAZY_MODULES)).then_some(name))
         };
         Ok(Self {
-            numbers: numbers(native)?,
-            functions: list(native, "PRAGMA function_list", function)?,
-            collations: list(native, "PRAGMA collation_list", |row| row.get(1))?,
-            modules: list(native, "PRAGMA module_list", module)?,
+            numeric_settings: numeric_settings(native)?,
+            functions: sorted_names(native, "PRAGMA function_list", function)?,
+            collations: sorted_names(native, "PRAGMA collation_list", |row| row.get(1))?,
+            modules: sorted_names(native, "PRAGMA module_list", module)?,
         })
     }
 }
 
-fn list(
+fn sorted_names(
     native: &Connection,
     pragma: &str,
     name: impl Fn(&Row<'_>) -> Result<Option<String>>,
@@ -142,7 +142,7 @@ fn list(
 /// Every switch, limit and file control, and how the connection waits for a lock. A negative
 /// argument asks for a value without changing it.
 #[expect(unsafe_code)]
-fn numbers(native: &Connection) -> Result<Vec<i64>> {
+fn numeric_settings(native: &Connection) -> Result<Vec<i64>> {
     let switches = ffi::SQLITE_DBCONFIG_ENABLE_FKEY..=ffi::SQLITE_DBCONFIG_FP_DIGITS;
     let switches = switches.map(|switch| {
         let mut value: c_int = 0;
@@ -155,14 +155,14 @@ fn numbers(native: &Connection) -> Result<Vec<i64>> {
     let limits = limits.take_while(|&value| value >= 0);
 
     let (mut persist, mut overwrite, mut reserve, mut mapped) = (-1, -1, -1, -1);
-    for question in [
+    for control in [
         FileControl::PersistWal(&mut persist),
         FileControl::PowerSafeOverwrite(&mut overwrite),
         FileControl::ReserveBytes(&mut reserve),
         FileControl::MMapSize(&mut mapped),
     ] {
         // A database in memory has only some of them.
-        native.file_control(None::<&str>, question).ok();
+        native.file_control(None::<&str>, control).ok();
     }
 
     // rusqlite keeps a busy handler under this name, until a timeout takes its place.
@@ -178,14 +178,14 @@ fn numbers(native: &Connection) -> Result<Vec<i64>> {
 
 /// A statement that never runs. Replacing a function or a collation changes no list, but expires
 /// every statement. So do some changes of schema, which SQLite does not tell apart from that.
-pub struct Tripwire(*mut ffi::sqlite3_stmt);
+pub struct ExpiryProbe(*mut ffi::sqlite3_stmt);
 
 // SAFETY: it is kept beside its connection, and so moves between threads only with it.
 #[expect(unsafe_code)]
-unsafe impl Send for Tripwire {}
+unsafe impl Send for ExpiryProbe {}
 
 #[expect(unsafe_code)]
-impl Tripwire {
+impl ExpiryProbe {
     /// # Safety
     ///
     /// It must be dropped before the connection is, or is moved away from it.
@@ -197,13 +197,13 @@ impl Tripwire {
         Self(statement)
     }
 
-    pub fn is_tripped(&self) -> bool {
+    pub fn has_expired(&self) -> bool {
         // SAFETY: the statement is live or null.
         unsafe { ffi::sqlite3_expired(self.0) != 0 }
     }
 }
 
-impl Drop for Tripwire {
+impl Drop for ExpiryProbe {
     #[expect(unsafe_code)]
     fn drop(&mut self) {
         // SAFETY: the statement is live or null, and is not used again.

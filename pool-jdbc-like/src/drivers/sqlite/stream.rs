@@ -27,7 +27,7 @@ impl<'c> Pages<'c> {
         cached: &mut Cached,
         params: &[Value<'_>],
     ) -> Result<Self> {
-        let _call = connection.limits.activity.begin_call();
+        let _call = connection.rules.interrupts.begin_call();
         Ok(Self {
             running: Some(connection.start(cached, params)?),
             plan: cached.plan.clone(),
@@ -42,10 +42,10 @@ impl<'c> Pages<'c> {
             return Ok(false);
         };
         let connection = running.owner;
-        let _call = connection.limits.activity.begin_call();
-        connection.limits.start_clock();
+        let _call = connection.rules.interrupts.begin_call();
+        connection.rules.start_clock();
         let mut rows = running.statement.raw_query();
-        while let Some(row) = rows.next().map_err(|error| connection.explain(error))? {
+        while let Some(row) = rows.next().map_err(|error| connection.step_error(error))? {
             let columns = || self.plan.columns(row.as_ref());
             if self.writer.push(row, columns).map_err(translate)? {
                 // It owns nothing, and its drop would reset the statement.

@@ -11,7 +11,7 @@ use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavio
 
 use super::error::failure;
 use super::files::OpenFiles;
-use super::writer_queue::Turnstile;
+use super::writer_queue::WriterQueue;
 use crate::session::Settings;
 
 pub struct Target {
@@ -19,9 +19,9 @@ pub struct Target {
     /// The PRAGMAs that the URL asks for.
     pub pragmas: Vec<String>,
     pub open_files: OpenFiles,
-    pub writers: Arc<Turnstile>,
+    pub writers: Arc<WriterQueue>,
     /// An in-memory database vanishes with its last connection, so this keeps one open.
-    keeper: Option<Mutex<Option<Connection>>>,
+    kept_open: Option<Mutex<Option<Connection>>>,
 }
 
 impl Target {
@@ -44,16 +44,16 @@ impl Target {
             pragmas: Vec::new(),
             open_files: OpenFiles::default(),
             writers: Arc::default(),
-            keeper: in_memory.then(Mutex::default),
+            kept_open: in_memory.then(Mutex::default),
         }
     }
 
     pub fn open(&self) -> Result<Connection> {
         let connection = Connection::open(&self.path)?;
-        if let Some(keeper) = &self.keeper {
-            let mut keeper = keeper.lock();
-            if keeper.is_none() {
-                *keeper = Some(Connection::open(&self.path)?);
+        if let Some(kept_open) = &self.kept_open {
+            let mut kept_open = kept_open.lock();
+            if kept_open.is_none() {
+                *kept_open = Some(Connection::open(&self.path)?);
             }
         } else if connection.path() == Some("") {
             let message = "this path names a temporary database, which would not be shared between \
@@ -65,13 +65,13 @@ impl Target {
 
     /// Applies the settings that come before any SQL of the user's.
     pub fn configure(&self, native: &mut Connection, settings: &Settings) -> Result<()> {
-        self.open_files.make_way()?;
+        self.open_files.remove_stale_log()?;
         let busy_timeout = (settings.busy_timeout).min(Duration::from_millis(i32::MAX as u64));
         native.busy_timeout(busy_timeout)?;
         native.set_prepared_statement_cache_capacity(settings.statement_cache_size);
         if !native.is_readonly(MAIN_DB)? {
             native.set_transaction_behavior(TransactionBehavior::Immediate);
-            if settings.wal && self.keeper.is_none() {
+            if settings.wal && self.kept_open.is_none() {
                 switch_to_wal(native, busy_timeout)?;
             }
         }

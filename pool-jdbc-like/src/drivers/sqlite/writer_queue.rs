@@ -12,39 +12,39 @@ use parking_lot::Mutex;
 
 /// How long newcomers may overtake the first waiter. Waking a thread for every write would cost
 /// more than the write.
-const SLICE: Duration = Duration::from_millis(1);
+const OVERTAKE_WINDOW: Duration = Duration::from_millis(1);
 /// How often a waiter looks whether it has been stopped.
 const STOP_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-pub struct Turnstile(Mutex<State>);
+pub struct WriterQueue(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    is_taken: bool,
+    is_held: bool,
     /// The first waiter has had enough, so the next turn is its.
     is_reserved: bool,
     waiters: VecDeque<Thread>,
 }
 
-impl Turnstile {
+impl WriterQueue {
     /// Returns false if the turn did not come in time, or `is_stopped` was set first.
     #[inline]
-    pub fn enter(&self, patience: Duration, is_stopped: &AtomicBool) -> bool {
+    pub fn acquire(&self, timeout: Duration, is_stopped: &AtomicBool) -> bool {
         let mut state = self.0.lock();
-        if !state.is_taken && !state.is_reserved {
-            state.is_taken = true;
+        if !state.is_held && !state.is_reserved {
+            state.is_held = true;
             return true;
         }
         state.waiters.push_back(thread::current());
         drop(state);
-        self.wait(Instant::now() + patience, is_stopped)
+        self.wait(Instant::now() + timeout, is_stopped)
     }
 
     #[inline]
-    pub fn leave(&self) {
+    pub fn release(&self) {
         let mut state = self.0.lock();
-        state.is_taken = false;
+        state.is_held = false;
         if state.is_reserved {
             state.waiters[0].unpark();
         }
@@ -53,33 +53,33 @@ impl Turnstile {
     #[cold]
     fn wait(&self, deadline: Instant, is_stopped: &AtomicBool) -> bool {
         let me = thread::current().id();
-        let mut slice_end = None;
+        let mut window_end = None;
         loop {
             let now = Instant::now();
             let mut state = self.0.lock();
-            let mut alarm = deadline.min(now + STOP_INTERVAL);
+            let mut wake_at = deadline.min(now + STOP_INTERVAL);
             let is_first = state.waiters[0].id() == me;
             if is_first {
-                let slice_end = *slice_end.get_or_insert(now + SLICE);
-                state.is_reserved = now >= slice_end.min(deadline);
+                let window_end = *window_end.get_or_insert(now + OVERTAKE_WINDOW);
+                state.is_reserved = now >= window_end.min(deadline);
                 if !state.is_reserved {
-                    alarm = alarm.min(slice_end);
+                    wake_at = wake_at.min(window_end);
                 }
             }
-            let has_turn = is_first && state.is_reserved && !state.is_taken;
+            let is_granted = is_first && state.is_reserved && !state.is_held;
             let is_stopped = is_stopped.load(Relaxed);
-            if has_turn || is_stopped || now >= deadline {
-                let has_turn = has_turn && !is_stopped;
-                state.is_taken |= has_turn;
+            if is_granted || is_stopped || now >= deadline {
+                let is_granted = is_granted && !is_stopped;
+                state.is_held |= is_granted;
                 state.waiters.retain(|waiter| waiter.id() != me);
                 if is_first {
                     state.is_reserved = false;
                     state.waiters.front().inspect(|next| next.unpark());
                 }
-                return has_turn;
+                return is_granted;
             }
             drop(state);
-            thread::park_timeout(alarm - now);
+            thread::park_timeout(wake_at - now);
         }
     }
 }

@@ -37,12 +37,12 @@ const BOUNDS: &[u64; 14] = &[
 
 pub(super) struct Counters {
     pub sql: Arc<str>,
-    lanes: boxcar::Vec<Box<Lane>>,
+    shards: boxcar::Vec<Box<Shard>>,
 }
 
 #[repr(C, align(64))]
-struct Lane {
-    is_taken: AtomicBool,
+struct Shard {
+    is_claimed: AtomicBool,
     rows: AtomicU64,
     max_rows: AtomicU64,
     time: HistogramRecorder<{ BOUNDS.len() }>,
@@ -50,51 +50,52 @@ struct Lane {
     abandoned: AtomicU64,
 }
 
-impl Lane {
+impl Shard {
     #[inline]
-    fn take(&self) -> bool {
-        !self.is_taken.load(Relaxed) && !self.is_taken.swap(true, Acquire)
+    fn try_claim(&self) -> bool {
+        !self.is_claimed.load(Relaxed) && !self.is_claimed.swap(true, Acquire)
     }
 }
 
 impl Counters {
     pub fn new(sql: Arc<str>) -> Self {
-        let lanes = boxcar::Vec::new();
-        Self { sql, lanes }
+        let shards = boxcar::Vec::new();
+        Self { sql, shards }
     }
 
     /// The runs that have ended.
     pub fn count(&self) -> u64 {
-        self.lanes.iter().map(|(_, lane)| lane.time.count()).sum()
+        let counts = self.shards.iter().map(|(_, shard)| shard.time.count());
+        counts.sum()
     }
 
     pub fn add_to(&self, stats: &mut StatementStats) {
         // A statement that has not run yet still reports its empty buckets.
         HistogramRecorder::new(BOUNDS).add_to(&mut stats.time);
-        for (_, lane) in &self.lanes {
-            lane.time.add_to(&mut stats.time);
-            stats.errors += lane.errors.load(Relaxed);
-            stats.abandoned += lane.abandoned.load(Relaxed);
-            stats.rows = stats.rows.saturating_add(lane.rows.load(Relaxed));
-            stats.max_rows = stats.max_rows.max(lane.max_rows.load(Relaxed));
-            stats.running += usize::from(lane.is_taken.load(Relaxed));
+        for (_, shard) in &self.shards {
+            shard.time.add_to(&mut stats.time);
+            stats.errors += shard.errors.load(Relaxed);
+            stats.abandoned += shard.abandoned.load(Relaxed);
+            stats.rows = stats.rows.saturating_add(shard.rows.load(Relaxed));
+            stats.max_rows = stats.max_rows.max(shard.max_rows.load(Relaxed));
+            stats.running += usize::from(shard.is_claimed.load(Relaxed));
         }
         stats.count = stats.time.count;
-        stats.max_running = stats.max_running.max(self.lanes.count());
+        stats.max_running = stats.max_running.max(self.shards.count());
     }
 }
 
 /// One connection's way to a statement's counters. They stay in the table while it lives.
-pub(in crate::filter) struct Meter {
+pub(in crate::filter) struct Recorder {
     counters: Arc<Counters>,
-    last_lane: AtomicUsize,
+    last_shard: AtomicUsize,
 }
 
-impl Meter {
+impl Recorder {
     pub(super) fn new(counters: &Arc<Counters>) -> Self {
         Self {
             counters: Arc::clone(counters),
-            last_lane: AtomicUsize::new(0),
+            last_shard: AtomicUsize::new(0),
         }
     }
 
@@ -105,20 +106,20 @@ impl Meter {
     /// Takes a lane, which [`end`](Self::end) gives back.
     #[inline]
     pub fn begin(&self) -> usize {
-        let index = self.last_lane.load(Relaxed);
-        match self.counters.lanes.get(index) {
-            Some(lane) if lane.take() => index,
-            _ => self.change_lane(),
+        let index = self.last_shard.load(Relaxed);
+        match self.counters.shards.get(index) {
+            Some(shard) if shard.try_claim() => index,
+            _ => self.change_shard(),
         }
     }
 
     #[cold]
-    fn change_lane(&self) -> usize {
-        let lanes = &self.counters.lanes;
-        let index = match lanes.iter().find(|(_, lane)| lane.take()) {
+    fn change_shard(&self) -> usize {
+        let shards = &self.counters.shards;
+        let index = match shards.iter().find(|(_, shard)| shard.try_claim()) {
             Some((index, _)) => index,
-            None => lanes.push(Box::new(Lane {
-                is_taken: AtomicBool::new(true),
+            None => shards.push(Box::new(Shard {
+                is_claimed: AtomicBool::new(true),
                 rows: 0.into(),
                 max_rows: 0.into(),
                 time: HistogramRecorder::new(BOUNDS),
@@ -126,22 +127,22 @@ impl Meter {
                 abandoned: 0.into(),
             })),
         };
-        self.last_lane.store(index, Relaxed);
+        self.last_shard.store(index, Relaxed);
         index
     }
 
     #[inline]
-    pub fn end(&self, lane: usize, ending: Ending<'_>, nanos: u64, rows: u64) {
-        let lane = &self.counters.lanes[lane];
-        lane.time.record(nanos);
-        add(&lane.rows, rows);
-        (lane.max_rows).store(lane.max_rows.load(Relaxed).max(rows), Relaxed);
+    pub fn end(&self, shard: usize, ending: Ending<'_>, nanos: u64, rows: u64) {
+        let shard = &self.counters.shards[shard];
+        shard.time.record(nanos);
+        add(&shard.rows, rows);
+        (shard.max_rows).store(shard.max_rows.load(Relaxed).max(rows), Relaxed);
         match ending {
-            Ending::Failed(_) => add(&lane.errors, 1),
-            Ending::Abandoned => add(&lane.abandoned, 1),
+            Ending::Failed(_) => add(&shard.errors, 1),
+            Ending::Abandoned => add(&shard.abandoned, 1),
             Ending::Finished | Ending::Refused => {}
         }
-        lane.is_taken.store(false, Release);
+        shard.is_claimed.store(false, Release);
     }
 }
 

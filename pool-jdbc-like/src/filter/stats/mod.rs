@@ -8,7 +8,7 @@ use std::fmt;
 use pool_core::Histogram;
 use serde::Serialize;
 
-pub(super) use counters::Meter;
+pub(super) use counters::Recorder;
 pub(super) use table::Table;
 
 /// What the statements of a data source have done since it was opened.

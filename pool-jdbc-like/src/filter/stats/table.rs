@@ -10,7 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 
-use super::counters::{Counters, Meter};
+use super::counters::{Counters, Recorder};
 use super::{SqlStats, StatementStats};
 
 pub(in crate::filter) struct Table {
@@ -51,22 +51,22 @@ impl Table {
         Self { capacity, state }
     }
 
-    pub fn find(&self, merged_sql: &str) -> Option<Meter> {
+    pub fn find(&self, merged_sql: &str) -> Option<Recorder> {
         if merged_sql.len() > crate::filter::merge::MAX_MERGED {
             return None;
         }
         let state = self.state.read();
-        Some(Meter::new(&state.entries.get(merged_sql)?.counters))
+        Some(Recorder::new(&state.entries.get(merged_sql)?.counters))
     }
 
     /// Finds the statement, or adds it.
-    pub fn enter(&self, merged_sql: &str) -> Meter {
-        if let Some(meter) = self.find(merged_sql) {
-            return meter;
+    pub fn intern(&self, merged_sql: &str) -> Recorder {
+        if let Some(recorder) = self.find(merged_sql) {
+            return recorder;
         }
         let mut state = self.state.write();
         if state.entries.len() >= self.capacity.saturating_add(state.in_use) {
-            state.sweep(self.capacity - self.capacity.div_ceil(4));
+            state.evict(self.capacity - self.capacity.div_ceil(4));
         }
         let entry = state.entries.entry(merged_sql.into());
         let entry = entry.or_insert_with_key(|sql| Entry {
@@ -74,7 +74,7 @@ impl Table {
             count: 0,
             rank: 0,
         });
-        Meter::new(&entry.counters)
+        Recorder::new(&entry.counters)
     }
 
     pub fn stats(&self) -> SqlStats {
@@ -106,7 +106,7 @@ impl Table {
 
 impl State {
     /// Drops all but the `keep` highest in rank and those that a connection can still run.
-    fn sweep(&mut self, keep: usize) {
+    fn evict(&mut self, keep: usize) {
         let mut ranks = Vec::with_capacity(self.entries.len());
         for entry in self.entries.values_mut() {
             (entry.count, entry.rank) = entry.rank(self.highest_dropped);
