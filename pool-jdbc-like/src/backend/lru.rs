@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use hashlink::LinkedHashMap;
 
-/// The most that the ordinary statements may weigh together.
+/// The most that the statements up to [`LARGE`] may weigh together.
 pub const BUDGET: usize = 1 << 20;
 /// Of the statements that weigh more, only the latest is kept, so that they do not displace the rest.
 pub const LARGE: usize = 256 << 10;
-/// One that weighs more than this is not kept beyond its loan.
+/// A statement that weighs more than this is dropped when its loan ends.
 pub const OVERSIZED: usize = 8 << 20;
 
-/// An item of a list takes far more memory than its text, here and on the server.
+/// The weight of each comma. A list's item takes far more memory than its text, on both sides.
 const ITEM: usize = 64;
 
-/// A longer text is large even without a list.
+/// A text longer than this counts as large even without a list.
 const LONG: usize = 64 << 10;
 
+/// Estimates the bytes that a statement takes once it is prepared.
 pub fn weight(sql: &str) -> usize {
     let weight = sql.len() + ITEM * sql.bytes().filter(|&byte| byte == b',').count();
     weight.max(if sql.len() > LONG { LARGE + 1 } else { 0 })
@@ -30,7 +31,7 @@ pub fn is_oversized(sql: &str) -> bool {
 }
 
 pub struct Cache<V> {
-    /// Each with its weight. The least recently used comes first.
+    /// The values and their weights, with the least recently used first.
     entries: LinkedHashMap<Arc<str>, (V, usize)>,
     pub capacity: usize,
     ordinary_weight: usize,
@@ -47,7 +48,7 @@ impl<V> Cache<V> {
         }
     }
 
-    /// Makes it the latest, and says whether it is there.
+    /// Makes this statement the most recently used, and says whether it is in the cache.
     #[inline]
     pub fn touch(&mut self, sql: &str) -> bool {
         let is_latest = self.entries.back().is_some_and(|(text, _)| **text == *sql);
@@ -63,7 +64,7 @@ impl<V> Cache<V> {
         &mut latest.expect("it was just found or inserted").0
     }
 
-    /// Returns the values that had to make way, among them an earlier one for this text.
+    /// Returns the evicted values, including an earlier one for this text.
     #[cold]
     pub fn insert(&mut self, sql: Arc<str>, value: V) -> Vec<V> {
         let (weight, mut evicted) = (weight(&sql), Vec::from_iter(self.remove(&sql)));

@@ -1,4 +1,4 @@
-//! Parameters that a database would accept, and then answer for wrongly.
+//! Refuses parameters that a database would accept, but then give a wrong result for.
 
 use super::{Error, Result, Value};
 use crate::sql::{Placeholders, Role};

@@ -1,4 +1,4 @@
-//! UUIDs on a database that has no type for them.
+//! Refuses a UUID that would silently match nothing, on a database that has no type for UUIDs.
 
 use super::{Error, Result, Value};
 use crate::sql::{Name, Names, Placeholder, Placeholders, Role, Token};
@@ -15,7 +15,7 @@ pub fn compared_uuids<'p>(
 /// A column of one of a statement's tables, whose name is in the statement.
 pub struct NamedColumn {
     name: String,
-    /// What the statement may call its table.
+    /// The name and the aliases of its table.
     tables: Vec<String>,
     /// It holds UUIDs as 16 bytes.
     is_binary: bool,
@@ -33,7 +33,8 @@ impl NamedColumn {
     }
 }
 
-/// A UUID is sent as its text, which equals no 16 bytes.
+/// Fails if a UUID may be compared with a binary column. It is bound as text, so it would never
+/// match.
 pub fn check_uuids(
     sql: &str,
     placeholders: &Placeholders,
@@ -57,11 +58,11 @@ pub fn check_uuids(
             Role::Equated | Role::Compared | Role::Listed if partners.peek().is_some() => {
                 partners.find(|it| it.is_binary)
             }
-            // Any other function is there to convert it, or the column.
+            // Any other function is assumed to convert the UUID, or the column.
             Role::Argument if !is_choice => None,
             Role::Operand | Role::Listed if follows_conversion(sql, placeholder) => None,
             Role::NullTest => None,
-            // It may be beside an alias of that column.
+            // The other side is unknown, and may be an alias of a binary column.
             _ => Some(any_binary),
         };
         if let Some(NamedColumn { name, .. }) = column {

@@ -8,7 +8,7 @@ use crate::session::{FactoryError, Result, Settings};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// They set up the pools of Prisma, pgx and Rails. This pool has a configuration of its own.
+/// These configure the pools of Prisma, pgx and Rails. They are ignored, as this pool has its own.
 const OTHER_POOLS: &str = "connection_limit pool_timeout max_connection_lifetime \
     max_idle_connection_lifetime pool_max_conns pool_min_conns pool_max_conn_lifetime \
     pool_max_conn_idle_time pool_health_check_period pool reconnect";
@@ -29,7 +29,7 @@ pub struct Url {
 pub struct Parameter {
     pub name: String,
     pub value: String,
-    /// It could be the tail of a password with an unescaped character.
+    /// The name could be the tail of a password with an unescaped character, so errors hide it.
     may_be_secret: bool,
 }
 
@@ -121,7 +121,8 @@ impl Url {
         self.parameters.extract_if(.., is_named).last()
     }
 
-    /// For those whose value is not checked, where `a=b;useSSL=true` would hide the second one.
+    /// Takes parameters whose values nobody checks. A value with `=` is refused, because
+    /// `a=b;useSSL=true` would otherwise hide the second parameter.
     pub fn take_unchecked(&mut self, names: &str) -> Result<Option<Parameter>> {
         let mut named = (self.parameters.iter()).filter(|given| is_among(&given.name, names));
         if let Some(Parameter { name, .. }) = named.find(|given| given.value.contains('=')) {
@@ -140,7 +141,8 @@ impl Url {
         flag.transpose()
     }
 
-    /// JDBC's and Prisma's limits on time. Each JDBC driver has its own `unit`. Zero means none.
+    /// Takes JDBC's and Prisma's timeouts. Each JDBC driver has its own `unit`, and zero means
+    /// none.
     pub fn take_timeouts(&mut self, unit: Duration, settings: &mut Settings) -> Result<()> {
         let mut limit = |name, unit| -> Result<_> {
             let count = self.take_number(name)?.filter(|count| *count > 0);
@@ -170,7 +172,7 @@ impl Url {
         Ok(())
     }
 
-    /// What the pools of other clients read from a URL, on either database.
+    /// Takes the parameters that other clients' pools read, on either database.
     pub fn take_pool_parameters(&mut self, settings: &mut Settings) -> Result<()> {
         self.take_unchecked(OTHER_POOLS)?;
         self.take_cache_size("statement_cache_size statement-cache-capacity", settings)
@@ -203,7 +205,7 @@ impl Url {
         }
     }
 
-    /// Each row is a list of names, and what to do instead.
+    /// Fails on any parameter in the table. Each row has a list of names, and what to do instead.
     pub fn refuse(&mut self, table: &[(&str, &str)]) -> Result<()> {
         let refusal = |(names, advice): &(&str, &str)| Some(self.take(names)?.unsupported(advice));
         table.iter().find_map(refusal).map_or(Ok(()), Err)
@@ -215,7 +217,7 @@ impl Url {
         }
     }
 
-    /// Adds a parameter in front, so that one which the URL spells our way still wins.
+    /// Adds a parameter in front, so that the URL's own value for that name still wins.
     pub fn set(&mut self, name: &str, value: &str) {
         let parameter = Parameter {
             name: name.into(),
@@ -240,12 +242,12 @@ impl Parameter {
         })
     }
 
-    /// Only for a known name, which is no secret.
+    /// This quotes the name, so call it only for a known one, which is no secret.
     pub fn bad_value(&self) -> FactoryError {
         Url::invalid(&format!("invalid value for `{}`", self.name))
     }
 
-    /// Only for a known name.
+    /// This quotes the name, so call it only for a known one.
     pub fn unsupported(&self, advice: &str) -> FactoryError {
         Url::invalid(&format!("`{}` cannot be honoured: {advice}", self.name))
     }

@@ -20,7 +20,7 @@ use crate::backend::{
 };
 use crate::sql::{Database, TransactionOptions};
 
-/// An interruption between two statements is lost, so it is repeated.
+/// SQLite loses an interrupt that comes between two statements, so it is repeated this often.
 const INTERRUPT_INTERVAL: Duration = Duration::from_millis(10);
 /// The most pages of a stream that cross between the threads at once.
 const MAX_BATCH: usize = 16;
@@ -29,11 +29,12 @@ type ConnectionGuard = OwnedMappedMutexGuard<Option<SqliteConnection>, SqliteCon
 
 /// The SQLite connection under an [`AsyncConnection`](crate::AsyncConnection).
 pub struct AsyncSqliteConnection {
-    /// A call holds the lock on its thread, so it outlives a dropped future and the next call waits
-    /// for it. `None` once it is destroyed.
+    /// A call holds this lock on its thread, so even after a dropped future the next call waits for
+    /// it. It holds `None` once the connection is destroyed.
     pub(super) shared: Arc<Mutex<Option<SqliteConnection>>>,
     pub(super) interrupts: Arc<InterruptState>,
-    /// The running part of an `execute_many`. Its values come back to be freed off its thread.
+    /// The running chunk of an `execute_many`. It returns its values, so that the caller's thread
+    /// frees them.
     pub(super) chunk: Option<JoinHandle<(Result<u64>, Vec<Value<'static>>)>>,
 }
 
@@ -62,7 +63,8 @@ impl AsyncSqliteConnection {
         self.shared.try_lock().ok()?.as_mut().map(work)
     }
 
-    /// The thread works on a copy of the statement, which replaces the original.
+    /// Runs a statement off the runtime. The thread gets a copy of it, which then replaces the
+    /// original.
     async fn call_with<T: Send + 'static>(
         &mut self,
         cached: &mut Cached,
@@ -70,7 +72,7 @@ impl AsyncSqliteConnection {
         work: impl FnOnce(&SqliteConnection, &mut Cached, &[Value<'_>]) -> T + Send + 'static,
     ) -> T {
         let (mut copy, params) = (cached.clone(), owned(params));
-        // If the copy is lost, the original must not vouch for columns that may have changed.
+        // A dropped future loses the copy, so the original forgets columns that may go out of date.
         cached.plan.forget_columns();
         let call = move |conn: &mut _| (work(conn, &mut copy, &params), copy);
         let (output, copy) = self.call(call).await;
@@ -78,7 +80,7 @@ impl AsyncSqliteConnection {
         output
     }
 
-    /// Gives a running call its grace, and then stops it.
+    /// Waits this long for a running call, and then interrupts it until it ends.
     pub(super) async fn stop(&self, mut wait: Duration) {
         while self.shared.try_lock().is_err() {
             if timeout(wait, self.shared.lock()).await.is_err() {
@@ -128,7 +130,7 @@ impl Backend for AsyncSqliteConnection {
         .await
     }
 
-    /// One chunk runs while the caller gets the next ready.
+    /// A chunk is left running while the caller prepares the next.
     async fn execute_many(&mut self, cached: &mut Cached, sets: ParamSets<'_>) -> Result<u64> {
         let (values, count, mut changed) = (owned(sets.values), sets.count, 0);
         if let Some(earlier) = self.chunk.take().filter(|_| !sets.is_first) {
@@ -177,7 +179,7 @@ impl Backend for AsyncSqliteConnection {
         let mut connection = self.lock().await;
         let task = spawn_blocking(move || {
             let mut pages = Pages::start(&mut connection, &mut copy, &params)?.peekable();
-            // Waking the reader costs as much as a page, so they go in ever larger parcels.
+            // Waking the reader costs as much as reading a page, so pages go in growing batches.
             let mut size = 1;
             while pages.peek().is_some() {
                 let batch: Vec<_> = pages.by_ref().take(size).collect();

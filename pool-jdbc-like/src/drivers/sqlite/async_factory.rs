@@ -1,4 +1,4 @@
-//! The factory under an async data source. It runs the blocking factory on tokio's blocking threads.
+//! The async data source's factory, which runs the blocking one on tokio's blocking threads.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! How a data source runs statements on SQLite, with plain blocking calls.
+//! The blocking back end. Each of its futures finishes in one poll.
 
 use std::sync::Arc;
 
@@ -18,10 +18,10 @@ use crate::sql::{Database, TransactionOptions};
 /// An entry of the data source's statement cache.
 pub type Cached = CachedStatement<Plan>;
 
-/// The statement itself is in rusqlite's cache.
+/// What is remembered about a statement. Its compiled form is in rusqlite's cache.
 #[derive(Clone, Default)]
 pub struct Plan {
-    /// With how often SQLite had compiled the statement again, for a new schema, by then.
+    /// The columns, and SQLite's count of recompilations when they were read.
     columns: Option<(Arc<Columns>, i32)>,
     pub(super) parameters: Parameters,
 }
@@ -31,7 +31,7 @@ impl Plan {
         self.columns = None;
     }
 
-    /// Only right after a step, which is when SQLite notices a new schema.
+    /// Call this only right after a step, because that is when SQLite notices a new schema.
     #[inline]
     pub fn columns(&mut self, statement: &Statement<'_>) -> Arc<Columns> {
         let version = statement.get_status(StatementStatus::RePrepare);

@@ -1,4 +1,4 @@
-//! Keeping the driver's cache of statements within a budget. It can only be emptied as a whole.
+//! Bounds the memory of rusqlite's statement cache, which can only be emptied as a whole.
 
 use std::cell::Cell;
 
@@ -6,7 +6,7 @@ use rusqlite::{CachedStatement, Connection, Result, StatementStatus};
 
 use crate::backend::lru::{BUDGET, LARGE, OVERSIZED, weight};
 
-/// The weights of what has been compiled since the cache was last empty.
+/// The total [`weight`] of the statements compiled since the cache was last empty.
 #[derive(Default)]
 pub struct CacheBudget {
     ordinary: Cell<usize>,
@@ -14,7 +14,7 @@ pub struct CacheBudget {
 }
 
 impl CacheBudget {
-    /// Also says whether the statement has run before.
+    /// Prepares a statement through the cache, and says whether it was a hit.
     #[inline]
     pub fn prepare<'c>(
         &self,

@@ -22,8 +22,8 @@ use crate::backend::TransactionEnds;
 use crate::session::{Settings, Tracker};
 use crate::sql::{Dirt, ResetCause};
 
-/// How long a look at the files holds for loans that only read. One look costs about as much as a
-/// point query.
+/// Loans that only read share one check of the files for this long, because a check costs about as
+/// much as a point query.
 const FILE_CHECK_INTERVAL: Duration = Duration::from_micros(100);
 
 /// What a [`SqliteFactory`](crate::SqliteFactory) lends. It dereferences to a
@@ -34,7 +34,8 @@ const FILE_CHECK_INTERVAL: Duration = Duration::from_micros(100);
 /// modules are compared with a fresh one's. Dereferencing it mutably allows changes that cannot be
 /// observed, such as setting a hook, so that counts as [`mark_dirty`](Self::mark_dirty).
 pub struct SqliteConnection {
-    /// Set once the borrower has had the driver's connection. It comes first, to be dropped first.
+    /// This is set once the loan has used `native` directly. It is the first field because it must
+    /// be dropped before `native`.
     expiry_probe: OnceCell<ExpiryProbe>,
     pub(super) native: Connection,
     pub(super) target: Arc<Target>,
@@ -44,13 +45,13 @@ pub struct SqliteConnection {
     pub(super) rules: StatementRules,
     pub(super) cache_budget: CacheBudget,
     initial: InitialSettings,
-    /// Taken when a borrower first has the driver's connection.
+    /// This is taken before a borrower first uses `native` directly. `None` means that it failed.
     clean_snapshot: OnceCell<Option<Snapshot>>,
     pub(super) files: Option<Arc<Files>>,
-    /// Alive until `after_connect` replaces the commit hook that looks at the files.
+    /// This dies if `after_connect` replaces our commit hook, and then every loan checks the files.
     commit_hook: Weak<()>,
     next_file_check: Option<Instant>,
-    /// This loan began without a look at the files.
+    /// This loan began without a check of the files, so its first write has to make one.
     skipped_file_check: Cell<bool>,
 }
 
@@ -60,7 +61,7 @@ impl SqliteConnection {
         *self.hooks.dirt.lock() |= ResetCause::Marked;
     }
 
-    /// Sets the callbacks that `after_connect` may replace.
+    /// Sets the callbacks that come before the set-up, so that `after_connect` may replace them.
     pub(super) fn new(
         mut native: Connection,
         target: &Arc<Target>,
@@ -121,7 +122,7 @@ impl SqliteConnection {
         (*self.hooks.dirt.lock()).with(ResetCause::Transaction, !self.native.is_autocommit())
     }
 
-    /// Comes before the borrower gets the driver's connection.
+    /// Prepares to detect what the borrower changes through the driver's own connection.
     #[inline]
     #[expect(unsafe_code)]
     pub(super) fn before_native_use(&self) {
@@ -139,7 +140,8 @@ impl SqliteConnection {
         }
     }
 
-    /// Puts back the settings that can be, and notes as dirt any other that has changed.
+    /// Restores the settings that can be restored, and marks the session dirty if any other
+    /// differs.
     #[inline]
     pub(super) fn restore_settings(&mut self) -> Result<()> {
         let Some(expiry_probe) = self.expiry_probe.take() else {
@@ -155,7 +157,7 @@ impl SqliteConnection {
         Ok(())
     }
 
-    /// Keeps `last_insert_rowid()` and the counts of changes from telling of earlier rows.
+    /// Zeroes `last_insert_rowid()` and the counts of changes, which would reveal an earlier loan.
     #[inline]
     #[expect(unsafe_code)]
     pub(super) fn reset_change_counts(&mut self) {
@@ -164,8 +166,8 @@ impl SqliteConnection {
         unsafe { rusqlite::ffi::sqlite3_set_last_insert_rowid(self.native.handle(), 0) }
     }
 
-    /// Starts a loan. A run of loans that only read shares one look at the files, since the commit
-    /// hook looks again before any write.
+    /// Checks the files at the start of a loan. Loans that only read may share a recent check,
+    /// because the commit hook checks again before any write takes effect.
     #[inline]
     pub(super) fn check_files_at(&mut self, now: Instant) -> Result<()> {
         let may_skip = self.next_file_check.is_some_and(|due| now < due)
@@ -190,7 +192,8 @@ impl SqliteConnection {
         Err(files_moved())
     }
 
-    /// The driver ignores a refused commit when a statement with `RETURNING` is not read to its end.
+    /// Checks the files before a write. The commit hook is not enough, because rusqlite ignores a
+    /// refused commit when a statement with `RETURNING` is not read to its end.
     #[inline]
     pub(super) fn check_files_for(&self, statement: &Statement<'_>) -> Result<()> {
         match statement.readonly() {
@@ -246,8 +249,8 @@ impl DerefMut for SqliteConnection {
     }
 }
 
-/// SQLite frees the driver's hooks first when it closes, and would then call this one for an open
-/// transaction.
+/// SQLite frees the driver's hooks first when it closes, and would then call the freed rollback
+/// hook for an open transaction.
 impl Drop for SqliteConnection {
     fn drop(&mut self) {
         self.native.rollback_hook(None::<fn()>).ok();

@@ -24,7 +24,7 @@ pub fn files_moved() -> Error {
 #[cold]
 pub fn translate(error: Error) -> backend::Error {
     let kind = match error {
-        // This kind of error quotes the whole SQL, with its literals.
+        // This kind of error quotes the whole SQL, whose literals may be secret.
         SqlInputError { error, msg, .. } => return translate(SqliteFailure(error, Some(msg))),
         SqliteFailure(code, ref message) => {
             ErrorKind::from_sqlite(code.extended_code, message.as_deref().unwrap_or_default())
@@ -34,13 +34,14 @@ pub fn translate(error: Error) -> backend::Error {
     backend::Error::wrap(kind, error)
 }
 
-/// `SqliteFactory` takes the driver's error out again, and grades it itself.
+/// Carries an error through the lifecycle. The grade is unused, because `SqliteFactory` takes the
+/// error out again with [`into_native`] and grades it itself.
 #[cold]
 pub fn wrap(error: Error) -> FactoryError {
     FactoryError::wrap(Grade::Transient, error)
 }
 
-/// The driver's own error, or else the lifecycle's message as one.
+/// Takes the driver's own error back out, or makes one from the lifecycle's message.
 #[cold]
 pub fn into_native(mut error: FactoryError) -> Error {
     let native = error.take_source();

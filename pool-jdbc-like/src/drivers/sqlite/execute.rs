@@ -1,4 +1,4 @@
-//! Runs a data source's statements with blocking calls. The blocking and the async back end share it.
+//! Runs a data source's statements with blocking calls, for both back ends.
 
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ impl SqliteConnection {
     }
 
     pub(super) fn run_describe(&self, cached: &mut Cached) -> Result<Arc<Columns>> {
-        // Not from the cache, whose statement may be for an older schema.
+        // This bypasses the cache, whose statement may have been compiled for an older schema.
         let statement = self.native.prepare(&cached.sql).map_err(translate)?;
         Ok(read_columns(&statement))
     }
@@ -55,7 +55,7 @@ impl SqliteConnection {
             bind(&mut running.statement, params)?;
             let before = self.native.total_changes();
             self.run_to_end(&mut running.statement)?;
-            // A statement that is not a write leaves the count of the last that was.
+            // After a statement that changes no row, `changes()` may still count an earlier one.
             if self.native.total_changes() != before {
                 changed += self.native.changes();
             }
@@ -89,7 +89,8 @@ impl SqliteConnection {
         Ok(result)
     }
 
-    /// A virtual table chooses its rowids after `RETURNING` has looked, which then sees -1 or NULL.
+    /// A virtual table chooses its rowids after `RETURNING` has been evaluated, so that returns -1
+    /// or NULL. The keys are then worked out from the last rowid.
     pub(super) fn run_insert(
         &self,
         cached: &mut Cached,
@@ -120,7 +121,8 @@ impl SqliteConnection {
             self.rules.is_read_only.set(true);
             return Ok(());
         }
-        // A transaction that takes the write lock later fails at once if another has it by then.
+        // `IMMEDIATE` waits for the write lock, while a later upgrade would fail at once if it is
+        // taken. A read-only database refuses `IMMEDIATE`.
         match self.run_script("BEGIN IMMEDIATE") {
             Err(error) if error.kind() == ErrorKind::ReadOnly => {
                 *self.hooks.ends.lock() = TransactionEnds::default();
@@ -141,7 +143,7 @@ impl SqliteConnection {
         TransactionStatus { state, ends }
     }
 
-    /// The statement that runs with these values, ready for its first step.
+    /// Prepares the statement and binds these values, so that it is ready for its first step.
     #[inline]
     pub(super) fn start(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Running<'_>> {
         cached.plan.parameters.is_schema_checked = false;
@@ -151,7 +153,7 @@ impl SqliteConnection {
         Ok(running)
     }
 
-    /// Says whether these values need another text than the last did.
+    /// Chooses the SQL text for these values, and says whether it differs from the last run's.
     #[inline]
     fn choose_text(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<bool> {
         let Cached { sql, plan, .. } = cached;
@@ -190,7 +192,8 @@ impl SqliteConnection {
         Ok(())
     }
 
-    /// SQLite calls a refused commit a failed constraint.
+    /// SQLite reports a commit that our hook refused as a failed constraint, so this gives the
+    /// cause.
     #[cold]
     pub(super) fn step_error(&self, error: rusqlite::Error) -> Error {
         let is_refusal = self.has_lost_files();
@@ -198,7 +201,7 @@ impl SqliteConnection {
     }
 }
 
-/// SQLite would run what comes before it.
+/// SQLite would silently ignore the SQL after a NUL.
 fn refuse_nul(sql: &str) -> Result<()> {
     match sql.contains('\0') {
         true => Err(Error::new(ErrorKind::Misuse, "the SQL has a NUL character")),
@@ -206,7 +209,7 @@ fn refuse_nul(sql: &str) -> Result<()> {
     }
 }
 
-/// A statement that has been let in.
+/// A statement in progress. Its drop calls `StatementRules::end`.
 pub struct Running<'c> {
     pub owner: &'c SqliteConnection,
     pub statement: rusqlite::CachedStatement<'c>,

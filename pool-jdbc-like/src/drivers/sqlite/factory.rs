@@ -14,7 +14,7 @@ use super::error::into_native;
 use super::target::Target;
 use crate::session::{AfterConnect, Lifecycle, ResetCounts, Session, SessionReset, Settings};
 
-/// The failures to open a database that may pass. Any other would only recur.
+/// The failures that a retry may cure. Any other is permanent.
 const TRANSIENT: [ErrorCode; 6] = [
     ErrorCode::DatabaseBusy,
     ErrorCode::DatabaseLocked,

@@ -1,4 +1,4 @@
-//! Noticing that a database's files have been deleted or replaced under its connections.
+//! Notices that a database's files have been deleted or replaced under its connections.
 //!
 //! SQLite finds the log and its index by name. So a new database at the same path would take the
 //! old one's log for its own, and replay it over its pages.
@@ -33,7 +33,7 @@ impl TrackedFile {
         file_at(&self.path).is_ok_and(|file| file == self.file)
     }
 
-    /// Unlike the opposite of [`is_unchanged`](Self::is_unchanged), this is false in doubt.
+    /// If the path cannot be read, both this and [`is_unchanged`](Self::is_unchanged) are false.
     fn is_changed(&self) -> bool {
         file_at(&self.path).is_ok_and(|file| file != self.file)
     }
@@ -55,7 +55,7 @@ pub struct Files {
 }
 
 impl Files {
-    /// `None` for a database in memory.
+    /// Returns `None` for a database in memory.
     fn of(native: &Connection, path: &Path) -> Result<Option<Self>> {
         if has_moved(native).is_none() {
             return Ok(None);
@@ -98,7 +98,8 @@ impl Files {
         self.as_given.is_unchanged() && !self.has_lost_log()
     }
 
-    /// Whether they are the files that a new connection would open.
+    /// Whether a new connection would open these same files. Unlike `are_in_place`, this also
+    /// notices a log that has appeared since.
     pub fn are_current(&self) -> bool {
         self.are_in_place() && (self.log.file.is_some() || self.log.is_unchanged())
     }
@@ -110,18 +111,18 @@ impl Files {
     /// Removes the log of a database that has left its path. Says whether a new connection can
     /// safely work beside this one.
     fn remove_stale_log(&self) -> bool {
-        /// Another pool must not start a new log between the look and the removal.
+        /// Another pool must not start a new log between the check and the removal.
         static REMOVING: Mutex<()> = Mutex::new(());
 
         if !self.database.is_changed() {
             return !self.has_lost_log();
         }
-        // Without a log, each connection would take the other's journal for that of a crash.
+        // Without a log, each connection would take the other's journal for one left by a crash.
         if self.log.file.is_none() {
             return false;
         }
         let _lock = REMOVING.lock();
-        // Whoever has started another log is using the index too.
+        // If somebody has started a new log, they use the index too, so both have to stay.
         if file_at(&self.log.path).is_ok_and(|file| file.is_none() || file == self.log.file) {
             for tracked in [&self.index, &self.log] {
                 if tracked.has_its_file() {
@@ -150,7 +151,7 @@ impl Files {
 pub struct OpenFiles(Mutex<Vec<Weak<Files>>>);
 
 impl OpenFiles {
-    /// Comes before a new connection's first read.
+    /// Call this before a new connection's first read, which would replay an old database's log.
     pub fn remove_stale_log(&self) -> Result<()> {
         let mut open = self.0.lock();
         open.retain(|files| files.strong_count() > 0);
@@ -169,7 +170,7 @@ impl OpenFiles {
     }
 
     /// The last connection to close removes the log, but two that close together each leave that to
-    /// the other. So they take turns.
+    /// the other. So they close one at a time.
     pub fn close(&self, connection: super::SqliteConnection) {
         let _lock = self.0.lock();
         if let Some(files) = &connection.files {
@@ -190,7 +191,7 @@ fn file_at(path: &Path) -> io::Result<Option<FileId>> {
     }
 }
 
-/// `None` if the database is not in a file.
+/// Returns `None` if the database is not in a file.
 #[cfg(unix)]
 fn has_moved(native: &Connection) -> Option<bool> {
     let mut has_moved = 0;

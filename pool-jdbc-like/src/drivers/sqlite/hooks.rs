@@ -22,13 +22,14 @@ const HARMLESS_PRAGMAS: &str = "application_id foreign_key_check foreign_key_lis
 pub struct HookState {
     /// What SQLite's authorizer has seen statements do.
     pub dirt: Mutex<Dirt>,
-    /// What SQLite's hooks have reported, for a data source's guards.
+    /// How transactions have ended since the data source last asked.
     pub ends: Mutex<TransactionEnds>,
     pub files: OnceLock<Weak<Files>>,
+    /// A commit has run since the last check of the files.
     pub has_committed: AtomicBool,
-    /// A write was refused, because the files are no longer in place.
+    /// The files were found deleted or replaced, so every further call fails.
     pub has_lost_files: AtomicBool,
-    /// SQLite cannot reset its count of changed rows, so each loan's starts from here.
+    /// SQLite cannot reset its count of changed rows, so this is subtracted from it.
     pub changes_before_loan: AtomicU64,
 }
 
@@ -48,6 +49,8 @@ impl HookState {
         self.files.get()?.upgrade()
     }
 
+    /// This is the commit hook. It refuses a commit to deleted or replaced files, which would be
+    /// lost.
     pub fn allow_commit(&self) -> bool {
         let is_allowed = self.files().is_none_or(|files| files.are_in_place());
         self.has_committed.store(true, Relaxed);
@@ -58,7 +61,8 @@ impl HookState {
         is_allowed
     }
 
-    /// SQLite reports each action as it compiles a statement, so spelling does not matter.
+    /// This is the authorizer, which allows everything and records the dirt. SQLite calls it for
+    /// each action as it compiles a statement, so the spelling of the SQL does not matter.
     pub fn authorize(&self, context: AuthContext<'_>) -> Authorization {
         let cause = match context.action {
             AuthAction::Pragma {

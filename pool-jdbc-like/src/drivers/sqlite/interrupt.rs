@@ -1,4 +1,4 @@
-//! What other threads can see of a connection's work, and how they stop it.
+//! Lets other threads see whether a connection is working, and stop it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,7 +11,7 @@ use rusqlite::{Connection, InterruptHandle, Result};
 /// How many of SQLite's instructions run between two reports of progress.
 const PROGRESS_INTERVAL: i32 = 2000;
 
-/// It outlives a reopening, so the pool's interrupter follows the connection.
+/// A reopened connection keeps this state, so the pool's interrupter stays valid after a reset.
 #[derive(Default)]
 pub struct InterruptState {
     pub handle: Mutex<Option<InterruptHandle>>,
@@ -20,7 +20,8 @@ pub struct InterruptState {
     /// The loan has been interrupted. SQLite's own flag misses a statement that has not started.
     pub is_stopped: AtomicBool,
     is_in_call: AtomicBool,
-    /// The only sign of a statement that the borrower steps through the driver.
+    /// The progress handler has run. Nothing else shows that the borrower is stepping through a
+    /// statement with the driver's own API.
     has_progressed: AtomicBool,
 }
 
@@ -34,7 +35,7 @@ impl InterruptState {
         native.progress_handler(PROGRESS_INTERVAL, Some(is_late))
     }
 
-    /// The connection is busy until the result is dropped.
+    /// Marks the connection as busy until the returned guard is dropped.
     #[inline]
     pub fn begin_call(&self) -> Call<'_> {
         let is_nested = self.is_in_call.load(Relaxed);

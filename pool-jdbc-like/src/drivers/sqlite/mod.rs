@@ -1,4 +1,14 @@
 //! SQLite, through rusqlite.
+//!
+//! | Job | Files |
+//! |---|---|
+//! | Opening a database | `url`, `target`, `factory`, `async_factory` |
+//! | What a borrower gets | `connection`, `native_methods`, `async_connection` |
+//! | Seeing and cleaning what it leaves | `session`, `hooks`, `snapshot` |
+//! | Running a data source's statements | `backend`, `execute`, `stream`, `cache_budget`, `error` |
+//! | Binding their values | `parameters`, `schema` |
+//! | Timeouts and the write lock | `rules`, `writer_queue`, `interrupt` |
+//! | Noticing deleted or replaced files | `files` |
 
 mod async_connection;
 mod async_factory;

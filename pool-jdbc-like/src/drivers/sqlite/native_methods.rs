@@ -1,7 +1,7 @@
 //! The driver's methods that a [`SqliteConnection`] has itself.
 //!
-//! Most of them change no setting, so a loan that keeps to them needs no comparison when it ends.
-//! The rest change what no comparison can see.
+//! Most of them change no setting, so a loan that uses only those needs no snapshot. The rest
+//! change what no snapshot can see, so they mark the connection dirty.
 
 use rusqlite::vtab::{Module, VTab};
 use rusqlite::{

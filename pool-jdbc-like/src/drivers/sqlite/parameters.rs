@@ -1,4 +1,4 @@
-//! Making bound values act as their literals would.
+//! Binds values, and rewrites the SQL where a bound value would not act as its literal does.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -19,19 +19,20 @@ pub const SYNTAX: Syntax = Syntax::default_for(Database::Sqlite);
 #[derive(Clone, Default)]
 pub struct Parameters {
     layout: Option<Arc<Layout>>,
-    /// What the latest values run on, unless that is the borrower's own text.
+    /// The rewritten SQL for the latest values, if they need any.
     text: Option<Arc<str>>,
-    /// They are looked at again after a refusal.
+    /// The columns that UUIDs are checked against. They are read again after a refusal.
     columns_for_uuids: Option<Arc<[NamedColumn]>>,
-    /// See [`stored_without_affinity`]. With the version of the schema that it holds for.
+    /// The result of [`stored_without_affinity`], and the schema version that it was read at.
     without_affinity: Option<(Arc<[usize]>, i64)>,
-    /// That version has been checked in this call.
+    /// The schema version has been read in this call, so its further parameter sets skip that.
     pub is_schema_checked: bool,
 }
 
 struct Layout {
     placeholders: Placeholders,
-    /// SQLite takes `$2` for a name, and numbers names by where they first appear.
+    /// The placeholders first appear in the order of their numbers. Others need a rewrite, because
+    /// SQLite takes `$2` for a name and numbers names as they appear.
     is_in_order: bool,
     has_sort_key: bool,
 }
@@ -42,7 +43,7 @@ impl Parameters {
         self.text.as_deref()
     }
 
-    /// Checks the values and chooses their text. Says whether that differs from the last.
+    /// Checks the values and chooses the SQL text for them. Returns whether the text has changed.
     #[inline]
     pub fn choose(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
         let is_simple = |layout: &Layout| layout.is_in_order && !layout.has_sort_key;
@@ -108,9 +109,9 @@ impl Layout {
     }
 }
 
-/// A decimal is bound as text, which a `TEXT` column keeps whole and a numeric one converts. But text
-/// is greater than any number, so everywhere else it is cast to one. A cast also has a column's text
-/// compared as a number.
+/// Numbers the placeholders, and casts decimals where needed. A decimal is bound as text, which a
+/// `TEXT` column keeps whole and a numeric one converts. Elsewhere text compares greater than any
+/// number, so it is cast. The cast also makes SQLite compare a text column as a number.
 fn rewrite(
     sql: &str,
     placeholders: &Placeholders,
@@ -125,9 +126,9 @@ fn rewrite(
             _ => return *text += &format!("?{number}"),
         };
         _ = match it.role {
-            // A float would also equal its neighbours.
+            // As a float it would also equal nearby decimals, so it stays text.
             Role::Equated | Role::Listed if !is_exact => write!(text, "?{number}"),
-            // A cast in a list does not convert the column.
+            // In an `IN` list a cast does not convert the column, so both forms are listed.
             Role::Listed => write!(text, "?{number}, CAST(?{number} AS {ty})"),
             role => {
                 if !is_exact && !matches!(role, Role::Compared | Role::Operand | Role::NullTest) {

@@ -1,5 +1,5 @@
-//! What a data source's statements must respect: the writers' queue, a read-only transaction and
-//! the query timeout.
+//! Enforces the writer queue, read-only transactions and the query timeout on a data source's
+//! statements.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -17,9 +17,11 @@ pub struct StatementRules {
     writers: Arc<WriterQueue>,
     query_timeout: Option<Duration>,
     pub interrupts: Arc<InterruptState>,
+    /// How long a write waits in the writer queue.
     max_wait: Duration,
     holds_lock: Cell<bool>,
-    /// Until the transaction ends. `PRAGMA query_only` would expire every cached statement.
+    /// The open transaction is read-only. `PRAGMA query_only` could enforce that too, but it would
+    /// expire every cached statement.
     pub is_read_only: Cell<bool>,
 }
 
@@ -39,7 +41,8 @@ impl StatementRules {
         self.max_wait = timeout.min(self.query_timeout.unwrap_or(Duration::MAX));
     }
 
-    /// Lets a statement start. [`end`](Self::end) follows, whatever the outcome.
+    /// Starts the timeout, and queues for the lock if the statement writes. The caller must call
+    /// [`end`](Self::end) afterwards, even if this fails.
     #[inline]
     pub fn begin(&self, native: &Connection, statement: &Statement<'_>) -> Result<()> {
         self.start_clock();
@@ -50,7 +53,8 @@ impl StatementRules {
             let message = "cannot write in a read-only transaction";
             return Err(Error::new(ErrorKind::ReadOnly, message));
         }
-        // A transaction that began without a turn may hold a lock that the turn's owner needs.
+        // An open transaction must not queue: it may have a lock in SQLite that the queue's holder
+        // needs.
         if !self.holds_lock.get() && native.is_autocommit() {
             let is_stopped = &self.interrupts.is_stopped;
             if !self.writers.acquire(self.max_wait, is_stopped) {
@@ -69,6 +73,7 @@ impl StatementRules {
         }
     }
 
+    /// Stops the timeout, and releases the lock unless a transaction is still open.
     #[inline]
     pub fn end(&self, native: &Connection) {
         if self.query_timeout.is_some() {

@@ -1,4 +1,4 @@
-//! What a statement's columns hold, where that decides how to bind a value.
+//! Asks the schema about a statement's tables, where that decides how to bind or read a value.
 
 use std::sync::Arc;
 
@@ -12,8 +12,9 @@ use crate::sql::{Insert, Lexemes, Name, Names, Placeholders, Role};
 /// How many of a table's rows show whether a column holds UUIDs as bytes.
 const SAMPLE: usize = 20;
 
-/// The statement's columns, and whether each table had rows to show which hold 16-byte blobs. A
-/// declared type cannot tell, as any column takes any value.
+/// Finds the columns that the statement names, and samples rows to see which hold 16-byte blobs. A
+/// declared type cannot tell, as any column takes any value. The flag is false if a table was
+/// empty, so that the answer must not be cached.
 #[cold]
 pub fn named_columns(native: &Connection, sql: &str) -> Result<(Arc<[NamedColumn]>, bool)> {
     let names = Names::find(sql, &Lexemes::new(sql, SYNTAX));
@@ -31,7 +32,7 @@ pub fn named_columns(native: &Connection, sql: &str) -> Result<(Arc<[NamedColumn
         let (column_names, mut is_binary): (Vec<_>, Vec<_>) =
             sample.columns().map(describe).unzip();
         let schema = schema.map(Name::unquote);
-        // A view could take long to give its first rows.
+        // A view could take long to give its first rows, so its declared types have to do.
         if native.table_exists(schema.as_deref(), &Name::unquote(name))? {
             is_binary.fill(false);
             let (mut rows, mut has_rows) = (sample.raw_query(), false);
@@ -56,7 +57,8 @@ pub fn schema_version(native: &Connection) -> Result<i64> {
     query.query_one([], |row| row.get(0))
 }
 
-/// Where the placeholders start that go into a column without affinity, which converts nothing.
+/// Finds the offsets of the placeholders that are stored in a column without affinity. Such a
+/// column would keep a decimal as text.
 #[cold]
 pub fn stored_without_affinity(
     native: &Connection,

@@ -45,7 +45,7 @@ impl Session for SqliteConnection {
         Ok(self.dirt())
     }
 
-    /// The pool asks SQLite no questions, so no rows are kept.
+    /// The lifecycle sends SQLite no queries, so this returns no rows.
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let outcome = self.native.execute_batch(sql);
         self.rules.end(&self.native);

@@ -1,4 +1,5 @@
-//! What a borrower can change through a `&rusqlite::Connection`, where no statement shows it.
+//! Detects and undoes what a borrower changes through `&rusqlite::Connection`, which the authorizer
+//! does not see.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -19,7 +20,8 @@ thread_local! {
     static WAS_ASKED_FOR_COLLATION: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The settings that are put back without a look, because that is cheaper or the only way.
+/// The settings that are restored without being compared, because that is cheaper or they cannot be
+/// read.
 #[derive(Default)]
 pub struct InitialSettings {
     pub busy_timeout: Duration,
@@ -28,7 +30,7 @@ pub struct InitialSettings {
 }
 
 impl InitialSettings {
-    /// Finds out what the set-up has left, which with `after_connect` may be anything.
+    /// Reads the settings back after the set-up, because `after_connect` may have changed any.
     pub fn of(native: &Connection, settings: &Settings) -> Result<Self> {
         let (mut cache_size, mut has_collation_loader) = (settings.statement_cache_size, false);
         if settings.after_connect.is_some() {
@@ -57,7 +59,8 @@ impl InitialSettings {
     }
 }
 
-/// Comes before `after_connect`, so that [`InitialSettings::of`] can tell whether that has set a loader.
+/// Sets a loader that only records its call. If it is not called after `after_connect`,
+/// [`InitialSettings::of`] knows that the callback has set a loader of its own.
 pub fn set_empty_collation_loader(native: &Connection) -> Result<()> {
     native.collation_needed(|_, _| {
         WAS_ASKED_FOR_COLLATION.set(true);
@@ -139,8 +142,8 @@ fn sorted_names(
     Ok(names)
 }
 
-/// Every switch, limit and file control, and how the connection waits for a lock. A negative
-/// argument asks for a value without changing it.
+/// Reads every switch, limit and file control, and how the connection waits for a lock. A negative
+/// argument asks SQLite for a value without changing it.
 #[expect(unsafe_code)]
 fn numeric_settings(native: &Connection) -> Result<Vec<i64>> {
     let switches = ffi::SQLITE_DBCONFIG_ENABLE_FKEY..=ffi::SQLITE_DBCONFIG_FP_DIGITS;
@@ -176,8 +179,9 @@ fn numeric_settings(native: &Connection) -> Result<Vec<i64>> {
     Ok(small.map(i64::from).chain(others).collect())
 }
 
-/// A statement that never runs. Replacing a function or a collation changes no list, but expires
-/// every statement. So do some changes of schema, which SQLite does not tell apart from that.
+/// A statement that is prepared only to see whether it expires. Replacing a function or a collation
+/// leaves the snapshot the same, but expires every statement. Some changes of schema do so too,
+/// which costs a needless reset.
 pub struct ExpiryProbe(*mut ffi::sqlite3_stmt);
 
 // SAFETY: it is kept beside its connection, and so moves between threads only with it.

@@ -11,7 +11,7 @@ use crate::backend::{Error, Result, Value};
 pub struct Pages<'c> {
     running: Option<Running<'c>>,
     plan: Plan,
-    /// Reported after the rows that came before it.
+    /// An error is held back here until the rows before it have been returned.
     failure: Option<Error>,
     writer: PageWriter,
 }
@@ -36,7 +36,7 @@ impl<'c> Pages<'c> {
         })
     }
 
-    /// Says whether there may be more.
+    /// Reads rows until a page is full or the result ends, and says whether there may be more.
     fn fill(&mut self) -> Result<bool> {
         let Some(running) = &mut self.running else {
             return Ok(false);
@@ -48,7 +48,7 @@ impl<'c> Pages<'c> {
         while let Some(row) = rows.next().map_err(|error| connection.step_error(error))? {
             let columns = || self.plan.columns(row.as_ref());
             if self.writer.push(row, columns).map_err(translate)? {
-                // It owns nothing, and its drop would reset the statement.
+                // Dropping `rows` would reset the statement. It owns nothing, so nothing leaks.
                 std::mem::forget(rows);
                 return Ok(true);
             }
@@ -75,7 +75,7 @@ impl Iterator for Pages<'_> {
 impl Drop for Pages<'_> {
     fn drop(&mut self) {
         if let Some(running) = &mut self.running {
-            // Resets it.
+            // Dropping the rows resets the statement, which releases its locks.
             drop(running.statement.raw_query());
         }
     }

@@ -14,6 +14,7 @@ use super::files::OpenFiles;
 use super::writer_queue::WriterQueue;
 use crate::session::Settings;
 
+/// The database's path, and the state that all connections to it share.
 pub struct Target {
     pub path: PathBuf,
     /// The PRAGMAs that the URL asks for.

@@ -7,10 +7,10 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_enco
 use super::target::Target;
 use crate::session::{self, FactoryError, Settings};
 
-/// What SQLite itself reads from a `file:` URI.
+/// The parameters that SQLite itself reads from a `file:` URI.
 const URI_PARAMETERS: &str = "immutable mode modeof nolock psow vfs";
 const URI_SYNTAX: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
-/// They concern Java's types, or ask for locking that the factory sees to.
+/// These are ignored: they concern Java's types, or locking that the factory already does.
 const WITHOUT_EFFECT: &str =
     "cache date_class date_precision date_string_format shared_cache transaction_mode";
 

@@ -1,7 +1,7 @@
 //! A queue for the database's one write lock.
 //!
-//! SQLite's own waiters only look now and then, so a busy writer starves them until they fail with
-//! "database is locked". A factory's connections therefore take turns before they ask SQLite.
+//! SQLite's own waiters only poll, so a busy writer starves them until they fail with "database is
+//! locked". A factory's connections therefore queue here before they ask SQLite.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 /// How long newcomers may overtake the first waiter. Waking a thread for every write would cost
 /// more than the write.
 const OVERTAKE_WINDOW: Duration = Duration::from_millis(1);
-/// How often a waiter looks whether it has been stopped.
+/// How often a waiter checks whether it has been interrupted.
 const STOP_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
@@ -22,13 +22,13 @@ pub struct WriterQueue(Mutex<State>);
 #[derive(Default)]
 struct State {
     is_held: bool,
-    /// The first waiter has had enough, so the next turn is its.
+    /// The first waiter has waited for [`OVERTAKE_WINDOW`], so newcomers must now queue behind it.
     is_reserved: bool,
     waiters: VecDeque<Thread>,
 }
 
 impl WriterQueue {
-    /// Returns false if the turn did not come in time, or `is_stopped` was set first.
+    /// Returns false if the timeout passes or `is_stopped` is set before the lock is free.
     #[inline]
     pub fn acquire(&self, timeout: Duration, is_stopped: &AtomicBool) -> bool {
         let mut state = self.0.lock();

@@ -1,8 +1,8 @@
 //! The counters of one statement.
 //!
-//! They are spread over lanes. A run claims a free lane, or adds one if all are taken, and is the
-//! only writer of its counters until it ends. So threads settle on lanes of their own, the lanes
-//! that are taken are the runs under way, and the number of lanes is the peak.
+//! They are sharded. A run claims a free shard, or adds one if all are claimed, and is that shard's
+//! only writer until it ends. So threads settle on shards of their own, the claimed shards count
+//! the runs under way, and the number of shards is the peak.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -85,7 +85,7 @@ impl Counters {
     }
 }
 
-/// One connection's way to a statement's counters. They stay in the table while it lives.
+/// One connection's handle on a statement's counters, which cannot be evicted while it lives.
 pub(in crate::filter) struct Recorder {
     counters: Arc<Counters>,
     last_shard: AtomicUsize,
@@ -103,7 +103,7 @@ impl Recorder {
         &self.counters.sql
     }
 
-    /// Takes a lane, which [`end`](Self::end) gives back.
+    /// Claims a shard, which [`end`](Self::end) releases.
     #[inline]
     pub fn begin(&self) -> usize {
         let index = self.last_shard.load(Relaxed);
@@ -146,6 +146,7 @@ impl Recorder {
     }
 }
 
+/// A shard has one writer at a time, so this needs no locked instruction.
 #[inline]
 fn add(counter: &AtomicU64, more: u64) {
     counter.store(counter.load(Relaxed).saturating_add(more), Relaxed);

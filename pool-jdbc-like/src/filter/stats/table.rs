@@ -21,8 +21,8 @@ pub(in crate::filter) struct Table {
 #[derive(Default)]
 struct State {
     entries: HashMap<Arc<str>, Entry>,
-    /// How many entries the last sweep could not drop. They extend the capacity, or every new
-    /// statement would start a sweep.
+    /// How many entries the last eviction could not drop. They extend the capacity, or every new
+    /// statement would start another eviction.
     in_use: usize,
     highest_dropped: u64,
     dropped: StatementStats,
@@ -36,7 +36,8 @@ struct Entry {
 }
 
 impl Entry {
-    /// The present `count` and `rank`.
+    /// Returns the present `count` and `rank`. The rank changes only if the statement has run
+    /// since.
     fn rank(&self, highest_dropped: u64) -> (u64, u64) {
         match self.counters.count() {
             count if count == self.count => (count, self.rank),
