@@ -124,7 +124,7 @@ impl PooledObjectFactory for SqliteFactory {
 
     /// A `validation_query` is meant for a server, so only the files are checked.
     fn validate(&self, connection: &mut SqliteConnection) -> Result<()> {
-        block_on(connection.ping()).map_err(into_native)
+        connection.check_health()
     }
 
     fn reset(&self, connection: &mut SqliteConnection) -> Result<Condition> {

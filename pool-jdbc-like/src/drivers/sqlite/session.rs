@@ -101,8 +101,7 @@ impl Session for SqliteConnection {
     }
 
     async fn ping(&mut self) -> Result<()> {
-        self.check_files().map_err(wrap)?;
-        self.query_one("SELECT 1", [], |_| Ok(())).map_err(wrap)
+        self.check_health().map_err(wrap)
     }
 
     async fn finish_running(&mut self) -> Result<()> {
@@ -123,6 +122,11 @@ impl Session for SqliteConnection {
 }
 
 impl SqliteConnection {
+    pub(super) fn check_health(&self) -> rusqlite::Result<()> {
+        self.check_files()?;
+        self.query_one("SELECT 1", [], |_| Ok(()))
+    }
+
     fn open(
         target: &Arc<Target>,
         settings: &Arc<Settings>,
