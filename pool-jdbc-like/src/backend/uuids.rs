@@ -1,4 +1,4 @@
-//! UUIDs on a database that has no type for them.
+//! Refuses a UUID that would silently match nothing, on a database that has no type for UUIDs.
 
 use super::{Error, Result, Value};
 use crate::sql::{Name, Names, Placeholder, Placeholders, Role, Token};
@@ -15,7 +15,7 @@ pub fn compared_uuids<'p>(
 /// A column of one of a statement's tables, whose name is in the statement.
 pub struct NamedColumn {
     name: String,
-    /// What the statement may call its table.
+    /// The name and the aliases of its table.
     tables: Vec<String>,
     /// It holds UUIDs as 16 bytes.
     is_binary: bool,
@@ -24,18 +24,17 @@ pub struct NamedColumn {
 impl NamedColumn {
     pub fn of(names: &Names<'_>, table: &Name<'_>, name: String, is_binary: bool) -> Option<Self> {
         let aliases = names.aliases.iter().filter(|it| it.0 == *table);
+        let tables = aliases.map(|(_, alias)| alias.clone());
         names.words.contains(&name).then(|| Self {
             name,
-            tables: aliases
-                .map(|it| it.1.clone())
-                .chain([Name::unquote(table.name)])
-                .collect(),
+            tables: tables.chain([Name::unquote(table.name)]).collect(),
             is_binary,
         })
     }
 }
 
-/// A UUID is sent as its text, which equals no 16 bytes.
+/// Fails if a UUID may be compared with a binary column. It is bound as text, so it would never
+/// match.
 pub fn check_uuids(
     sql: &str,
     placeholders: &Placeholders,
@@ -46,33 +45,24 @@ pub fn check_uuids(
         return Ok(());
     };
     for placeholder in compared_uuids(placeholders, params) {
-        let (partner, qualifier) = (
-            &sql[placeholder.partner.clone()],
-            &sql[placeholder.qualifier.clone()],
-        );
-        let is_meant = |column: &&NamedColumn| {
+        let partner = &sql[placeholder.partner.clone()];
+        let qualifier = &sql[placeholder.qualifier.clone()];
+        let is_partner = |column: &&NamedColumn| {
             let is_table = |table: &String| table.eq_ignore_ascii_case(qualifier);
             column.name.eq_ignore_ascii_case(partner)
                 && (qualifier.is_empty() || column.tables.iter().any(is_table))
         };
-        let chooses = Token::Word(partner.as_bytes()).is("coalesce ifnull nullif if iif");
+        let is_choice = Token::Word(partner.as_bytes()).is("coalesce ifnull nullif if iif");
+        let mut partners = columns.iter().filter(is_partner).peekable();
         let column = match placeholder.role {
-            Role::Equated | Role::Compared | Role::Listed
-                if columns.iter().any(|it| is_meant(&it)) =>
-            {
-                columns.iter().filter(is_meant).find(|it| it.is_binary)
+            Role::Equated | Role::Compared | Role::Listed if partners.peek().is_some() => {
+                partners.find(|it| it.is_binary)
             }
-            // Any other function is there to convert it, or the column.
-            Role::Argument if !chooses => None,
-            Role::Operand | Role::Listed
-                if sql[..placeholder.span.start]
-                    .rsplit_once(')')
-                    .is_some_and(|(call, _)| converts(call)) =>
-            {
-                None
-            }
+            // Any other function is assumed to convert the UUID, or the column.
+            Role::Argument if !is_choice => None,
+            Role::Operand | Role::Listed if follows_conversion(sql, placeholder) => None,
             Role::NullTest => None,
-            // It may be beside an alias of that column.
+            // The other side is unknown, and may be an alias of a binary column.
             _ => Some(any_binary),
         };
         if let Some(NamedColumn { name, .. }) = column {
@@ -86,11 +76,10 @@ pub fn check_uuids(
     Ok(())
 }
 
-/// Whether the text ends inside a call of MySQL's function for that.
-fn converts(text: &str) -> bool {
-    let function = text.rsplit_once('(').unwrap_or_default().0.trim_end();
-    function
-        .rsplit([' ', '(', '\n'])
-        .next()
-        .is_some_and(|it| it.eq_ignore_ascii_case("bin_to_uuid"))
+/// Whether the last call before the placeholder is of MySQL's `BIN_TO_UUID`.
+fn follows_conversion(sql: &str, placeholder: &Placeholder) -> bool {
+    let (call, _) = (sql[..placeholder.span.start].rsplit_once(')')).unwrap_or_default();
+    let (before, _) = call.rsplit_once('(').unwrap_or_default();
+    let function = before.trim_end().rsplit([' ', '(', '\n']).next();
+    function.is_some_and(|name| name.eq_ignore_ascii_case("bin_to_uuid"))
 }

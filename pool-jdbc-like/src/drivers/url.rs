@@ -8,7 +8,7 @@ use crate::session::{FactoryError, Result, Settings};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// They set up the pools of Prisma, pgx and Rails. This pool has a configuration of its own.
+/// These configure the pools of Prisma, pgx and Rails. They are ignored, as this pool has its own.
 const OTHER_POOLS: &str = "connection_limit pool_timeout max_connection_lifetime \
     max_idle_connection_lifetime pool_max_conns pool_min_conns pool_max_conn_lifetime \
     pool_max_conn_idle_time pool_health_check_period pool reconnect";
@@ -29,13 +29,13 @@ pub struct Url {
 pub struct Parameter {
     pub name: String,
     pub value: String,
-    /// It could be the tail of a password with an unescaped character.
+    /// The name could be the tail of a password with an unescaped character, so errors hide it.
     may_be_secret: bool,
 }
 
 impl Url {
     pub fn parse(text: &str, schemes: [&str; 2]) -> Result<Self> {
-        let jdbc = text.strip_prefix("jdbc:");
+        let (jdbc, usual) = (text.strip_prefix("jdbc:"), schemes[0]);
         let (scheme, rest) = (jdbc.unwrap_or(text).split_once(':'))
             .filter(|(scheme, _)| schemes.contains(scheme))
             .unwrap_or_default();
@@ -52,12 +52,7 @@ impl Url {
                               supported: name one host, or a proxy in front of them";
                 return Err(Self::invalid(reason));
             }
-            _ => {
-                return Err(Self::invalid(&format!(
-                    "it must start with {}://",
-                    schemes[0]
-                )));
-            }
+            _ => return Err(Self::invalid(&format!("it must start with {usual}://"))),
         };
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
@@ -65,9 +60,8 @@ impl Url {
             return Err(Self::invalid("there is an @ after the host"));
         }
         if path.contains('=') {
-            return Err(Self::invalid(
-                "its parameters must follow a `?`, with `&` between them",
-            ));
+            let reason = "its parameters must follow a `?`, with `&` between them";
+            return Err(Self::invalid(reason));
         }
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -127,18 +121,15 @@ impl Url {
         self.parameters.extract_if(.., is_named).last()
     }
 
-    /// For those whose value is not checked, where `a=b;useSSL=true` would hide the second one.
+    /// Takes parameters whose values nobody checks. A value with `=` is refused, because
+    /// `a=b;useSSL=true` would otherwise hide the second parameter.
     pub fn take_unchecked(&mut self, names: &str) -> Result<Option<Parameter>> {
-        let mut named = self
-            .parameters
-            .iter()
-            .filter(|given| is_among(&given.name, names));
-        match named.find(|given| given.value.contains('=')) {
-            Some(Parameter { name, .. }) => Err(Self::invalid(&format!(
-                "another parameter has run into `{name}`: put `&` between them"
-            ))),
-            None => Ok(self.take(names)),
+        let mut named = (self.parameters.iter()).filter(|given| is_among(&given.name, names));
+        if let Some(Parameter { name, .. }) = named.find(|given| given.value.contains('=')) {
+            let reason = format!("another parameter has run into `{name}`: put `&` between them");
+            return Err(Self::invalid(&reason));
         }
+        Ok(self.take(names))
     }
 
     pub fn take_flag(&mut self, name: &str) -> Result<Option<bool>> {
@@ -150,7 +141,8 @@ impl Url {
         flag.transpose()
     }
 
-    /// JDBC's and Prisma's limits on time. Each JDBC driver has its own `unit`. Zero means none.
+    /// Takes JDBC's and Prisma's timeouts. Each JDBC driver has its own `unit`, and zero means
+    /// none.
     pub fn take_timeouts(&mut self, unit: Duration, settings: &mut Settings) -> Result<()> {
         let mut limit = |name, unit| -> Result<_> {
             let count = self.take_number(name)?.filter(|count| *count > 0);
@@ -180,7 +172,7 @@ impl Url {
         Ok(())
     }
 
-    /// What the pools of other clients read from a URL, on either database.
+    /// Takes the parameters that other clients' pools read, on either database.
     pub fn take_pool_parameters(&mut self, settings: &mut Settings) -> Result<()> {
         self.take_unchecked(OTHER_POOLS)?;
         self.take_cache_size("statement_cache_size statement-cache-capacity", settings)
@@ -213,7 +205,7 @@ impl Url {
         }
     }
 
-    /// Each row is a list of names, and what to do instead.
+    /// Fails on any parameter in the table. Each row has a list of names, and what to do instead.
     pub fn refuse(&mut self, table: &[(&str, &str)]) -> Result<()> {
         let refusal = |(names, advice): &(&str, &str)| Some(self.take(names)?.unsupported(advice));
         table.iter().find_map(refusal).map_or(Ok(()), Err)
@@ -225,7 +217,7 @@ impl Url {
         }
     }
 
-    /// Adds a parameter in front, so that one which the URL spells our way still wins.
+    /// Adds a parameter in front, so that the URL's own value for that name still wins.
     pub fn set(&mut self, name: &str, value: &str) {
         let parameter = Parameter {
             name: name.into(),
@@ -250,12 +242,12 @@ impl Parameter {
         })
     }
 
-    /// Only for a known name, which is no secret.
+    /// This quotes the name, so call it only for a known one, which is no secret.
     pub fn bad_value(&self) -> FactoryError {
         Url::invalid(&format!("invalid value for `{}`", self.name))
     }
 
-    /// Only for a known name.
+    /// This quotes the name, so call it only for a known one.
     pub fn unsupported(&self, advice: &str) -> FactoryError {
         Url::invalid(&format!("`{}` cannot be honoured: {advice}", self.name))
     }
@@ -272,9 +264,7 @@ fn host_and_port(text: &str) -> Result<(String, Option<u16>)> {
     };
     let bad_port = |_| Url::invalid("a port is not a number (is the password percent-encoded?)");
     let port = port.map(str::parse).transpose().map_err(bad_port)?;
-    let bracketed = host
-        .strip_prefix('[')
-        .and_then(|host| host.strip_suffix(']'));
+    let bracketed = host.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
     if bracketed.is_none() && host.contains(':') {
         return Err(Url::invalid("a host has a colon outside brackets"));
     }
@@ -282,8 +272,6 @@ fn host_and_port(text: &str) -> Result<(String, Option<u16>)> {
 }
 
 fn decode(text: &str) -> Result<String> {
-    match percent_decode_str(text).decode_utf8() {
-        Ok(decoded) => Ok(decoded.into_owned()),
-        Err(_) => Err(Url::invalid("a percent-escape is not UTF-8")),
-    }
+    let decoded = percent_decode_str(text).decode_utf8().map(String::from);
+    decoded.map_err(|_| Url::invalid("a percent-escape is not UTF-8"))
 }

@@ -3,46 +3,28 @@
 use std::cell::{Cell, OnceCell};
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-use rusqlite::functions::FunctionFlags;
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::hooks::AuthContext;
 use rusqlite::{Connection, Error, Result, Statement};
 
-use super::activity::Activity;
-use super::files::{self, Files};
-use super::limits::Limits;
-use super::prepared::Prepared;
-use super::settings::{Defaults, Snapshot, Tripwire};
+use super::cache_budget::CacheBudget;
+use super::error::files_moved;
+use super::files::Files;
+use super::hooks::HookState;
+use super::interrupt::InterruptState;
+use super::rules::StatementRules;
+use super::snapshot::{ExpiryProbe, InitialSettings, Snapshot};
 use super::target::Target;
 use crate::backend::TransactionEnds;
 use crate::session::{Settings, Tracker};
 use crate::sql::{Dirt, ResetCause};
 
-/// How long a look at the files holds for loans that only read. One look costs about as much as a
-/// point query.
+/// Loans that only read share one check of the files for this long, because a check costs about as
+/// much as a point query.
 const FILE_CHECK_INTERVAL: Duration = Duration::from_micros(100);
-
-/// The PRAGMAs whose argument changes nothing about the connection.
-const HARMLESS_PRAGMAS: [&str; 14] = [
-    "application_id",
-    "foreign_key_check",
-    "foreign_key_list",
-    "incremental_vacuum",
-    "index_info",
-    "index_list",
-    "index_xinfo",
-    "integrity_check",
-    "quick_check",
-    "table_info",
-    "table_list",
-    "table_xinfo",
-    "user_version",
-    "wal_checkpoint",
-];
 
 /// What a [`SqliteFactory`](crate::SqliteFactory) lends. It dereferences to a
 /// [`rusqlite::Connection`].
@@ -52,217 +34,152 @@ const HARMLESS_PRAGMAS: [&str; 14] = [
 /// modules are compared with a fresh one's. Dereferencing it mutably allows changes that cannot be
 /// observed, such as setting a hook, so that counts as [`mark_dirty`](Self::mark_dirty).
 pub struct SqliteConnection {
-    /// Set once the borrower has had the driver's connection. It comes first, to be dropped first.
-    tripwire: OnceCell<Tripwire>,
+    /// This is set once the loan has used `native` directly. It is the first field because it must
+    /// be dropped before `native`.
+    expiry_probe: OnceCell<ExpiryProbe>,
     pub(super) native: Connection,
     pub(super) target: Arc<Target>,
     pub(super) settings: Arc<Settings>,
     pub(super) tracker: Tracker,
-    pub(super) notes: Arc<Notes>,
-    pub(super) limits: Limits,
-    pub(super) prepared: Prepared,
-    defaults: Defaults,
-    /// Taken when a borrower first has the driver's connection.
-    clean: OnceCell<Option<Snapshot>>,
+    pub(super) hooks: Arc<HookState>,
+    pub(super) rules: StatementRules,
+    pub(super) cache_budget: CacheBudget,
+    initial: InitialSettings,
+    /// This is taken before a borrower first uses `native` directly. `None` means that it failed.
+    clean_snapshot: OnceCell<Option<Snapshot>>,
     pub(super) files: Option<Arc<Files>>,
-    /// Alive until `after_connect` replaces the commit hook that looks at the files.
+    /// This dies if `after_connect` replaces our commit hook, and then every loan checks the files.
     commit_hook: Weak<()>,
-    files_checked_at: Option<Instant>,
-    /// This loan began without a look at the files.
-    are_files_unchecked: Cell<bool>,
-}
-
-/// What a connection shares with its callbacks.
-#[derive(Default)]
-pub(super) struct Notes {
-    /// What SQLite's authorizer has seen statements do.
-    dirt: Mutex<Dirt>,
-    /// What SQLite's hooks have reported, for a data source's guards.
-    pub endings: Mutex<TransactionEnds>,
-    files: OnceLock<Weak<Files>>,
-    has_committed: AtomicBool,
-    /// A write was refused, because the files are no longer in place.
-    has_lost_files: AtomicBool,
-    /// SQLite cannot reset its count of changed rows, so each loan's starts from here.
-    earlier_changes: AtomicU64,
-}
-
-impl Notes {
-    pub fn total_changes(&self, native: &Connection) -> u64 {
-        (native.total_changes()).saturating_sub(self.earlier_changes.load(Relaxed))
-    }
-
-    pub fn changes(&self, native: &Connection) -> u64 {
-        match self.total_changes(native) {
-            0 => 0,
-            _ => native.changes(),
-        }
-    }
-
-    fn files(&self) -> Option<Arc<Files>> {
-        self.files.get()?.upgrade()
-    }
-
-    fn allow_commit(&self) -> bool {
-        let is_allowed = self.files().is_none_or(|files| files.are_in_place());
-        self.has_committed.store(true, Relaxed);
-        if !is_allowed {
-            self.has_lost_files.store(true, Relaxed);
-        }
-        is_allowed
-    }
-
-    fn authorize(&self, context: &AuthContext<'_>) -> Authorization {
-        if let Some(cause) = classify(context) {
-            *self.dirt.lock() |= cause;
-        }
-        if let AuthAction::Pragma {
-            pragma_name,
-            pragma_value: Some(mode),
-        } = context.action
-            && pragma_name.eq_ignore_ascii_case("journal_mode")
-            && !mode.eq_ignore_ascii_case("wal")
-            && let Some(files) = self.files()
-        {
-            files.may_lose_log.store(true, Relaxed);
-        }
-        Authorization::Allow
-    }
+    next_file_check: Option<Instant>,
+    /// This loan began without a check of the files, so its first write has to make one.
+    skipped_file_check: Cell<bool>,
 }
 
 impl SqliteConnection {
     /// Has the connection opened afresh when this loan ends.
     pub fn mark_dirty(&self) {
-        *self.notes.dirt.lock() |= ResetCause::Marked;
+        *self.hooks.dirt.lock() |= ResetCause::Marked;
     }
 
-    /// Sets the callbacks that `after_connect` may replace.
+    /// Sets the callbacks that come before the set-up, so that `after_connect` may replace them.
     pub(super) fn new(
         mut native: Connection,
         target: &Arc<Target>,
         settings: &Arc<Settings>,
-        activity: Arc<Activity>,
+        interrupts: Arc<InterruptState>,
     ) -> Result<Self> {
-        let notes = Arc::<Notes>::default();
-        activity.follow_progress(&mut native)?;
-        replace_counter(&native, "changes", &notes, Notes::changes)?;
-        replace_counter(&native, "total_changes", &notes, Notes::total_changes)?;
+        let hooks = Arc::<HookState>::default();
+        interrupts.set_progress_handler(&mut native)?;
+        hooks.replace_counters(&native)?;
 
-        let (commits, rollbacks, alive) = (Arc::clone(&notes), Arc::clone(&notes), Arc::new(()));
+        let (commits, rollbacks, alive) = (Arc::clone(&hooks), Arc::clone(&hooks), Arc::new(()));
         let commit_hook = Arc::downgrade(&alive);
         native.commit_hook(Some(move || {
             let _alive = &alive;
-            let is_allowed = commits.allow_commit();
-            commits.endings.lock().committed |= is_allowed;
-            !is_allowed
+            !commits.allow_commit()
         }))?;
         // A data source needs this hook for its transactions. Otherwise it is left to the user.
         if settings.for_data_source {
-            native.rollback_hook(Some(move || rollbacks.endings.lock().rolled_back = true))?;
+            native.rollback_hook(Some(move || rollbacks.ends.lock().rolled_back = true))?;
         }
         Ok(Self {
-            tripwire: OnceCell::new(),
+            expiry_probe: OnceCell::new(),
             native,
             target: Arc::clone(target),
             settings: Arc::clone(settings),
             tracker: Tracker::default(),
-            notes,
-            limits: Limits::new(
-                Arc::clone(&target.writers),
-                settings.query_timeout,
-                activity,
-            ),
-            prepared: Prepared::default(),
-            defaults: Defaults::default(),
-            clean: OnceCell::new(),
+            hooks,
+            rules: StatementRules::new(target, settings, interrupts),
+            cache_budget: CacheBudget::default(),
+            initial: InitialSettings::default(),
+            clean_snapshot: OnceCell::new(),
             files: None,
             commit_hook,
-            files_checked_at: None,
-            are_files_unchecked: false.into(),
+            next_file_check: None,
+            skipped_file_check: false.into(),
         })
     }
 
     /// Takes the connection's present state as the clean one.
     pub(super) fn start_observing(&mut self) -> Result<()> {
-        let defaults = Defaults::of(&self.native, &self.settings)?;
+        let initial = InitialSettings::of(&self.native, &self.settings)?;
         let files = (self.target.open_files).add(&self.native, &self.target.path)?;
-        let notes = Arc::clone(&self.notes);
-        let authorize = move |context: AuthContext<'_>| notes.authorize(&context);
+        let hooks = Arc::clone(&self.hooks);
+        let authorize = move |context: AuthContext<'_>| hooks.authorize(context);
         self.native.authorizer(Some(authorize))?;
         if let Some(files) = &files {
-            self.notes.files.get_or_init(|| Arc::downgrade(files));
+            self.hooks.files.get_or_init(|| Arc::downgrade(files));
         }
-        *self.notes.endings.lock() = TransactionEnds::default();
-        *self.limits.activity.handle.lock() = Some(self.native.get_interrupt_handle());
-        self.limits.set_busy_timeout(defaults.busy_timeout);
-        (self.defaults, self.files) = (defaults, files);
-        self.forget_writes();
+        *self.hooks.ends.lock() = TransactionEnds::default();
+        *self.rules.interrupts.handle.lock() = Some(self.native.get_interrupt_handle());
+        self.rules.set_busy_timeout(initial.busy_timeout);
+        (self.initial, self.files) = (initial, files);
+        self.reset_change_counts();
         Ok(())
     }
 
     pub(super) fn dirt(&self) -> Dirt {
-        (*self.notes.dirt.lock()).with(ResetCause::Transaction, !self.native.is_autocommit())
+        (*self.hooks.dirt.lock()).with(ResetCause::Transaction, !self.native.is_autocommit())
     }
 
-    /// Comes before the borrower gets the driver's connection.
+    /// Prepares to detect what the borrower changes through the driver's own connection.
     #[inline]
     #[expect(unsafe_code)]
-    pub(super) fn expose(&self) {
-        self.stop_stray_writes();
-        self.clean.get_or_init(|| Snapshot::of(&self.native).ok());
+    pub(super) fn before_native_use(&self) {
+        self.block_writes_if_files_moved();
+        (self.clean_snapshot).get_or_init(|| Snapshot::of(&self.native).ok());
         // SAFETY: the field is dropped before `native`, and emptied before that is lent mutably.
-        (self.tripwire).get_or_init(|| unsafe { Tripwire::new(&self.native) });
+        (self.expiry_probe).get_or_init(|| unsafe { ExpiryProbe::new(&self.native) });
     }
 
     /// Dereferencing cannot fail, so a connection that has lost its files becomes read-only instead.
     #[inline]
-    fn stop_stray_writes(&self) {
-        if self.check_files_once().is_err() {
+    fn block_writes_if_files_moved(&self) {
+        if self.check_files_if_skipped().is_err() {
             self.native.pragma_update(None, "query_only", true).ok();
         }
     }
 
-    /// Puts back the settings that can be, and notes as dirt any other that has changed.
+    /// Restores the settings that can be restored, and marks the session dirty if any other
+    /// differs.
     #[inline]
     pub(super) fn restore_settings(&mut self) -> Result<()> {
-        let Some(tripwire) = self.tripwire.take() else {
+        let Some(expiry_probe) = self.expiry_probe.take() else {
             return Ok(());
         };
-        self.defaults.restore(&self.native)?;
+        self.initial.restore(&self.native)?;
         let is_same = |clean: &Snapshot| Snapshot::of(&self.native).is_ok_and(|now| now == *clean);
-        let clean = self.clean.get().and_then(Option::as_ref);
-        if !self.dirt().touches_session() && (tripwire.is_tripped() || !clean.is_some_and(is_same))
-        {
-            *self.notes.dirt.lock() |= ResetCause::Variable;
+        let clean = self.clean_snapshot.get().and_then(Option::as_ref);
+        let has_changed = || expiry_probe.has_expired() || !clean.is_some_and(is_same);
+        if !self.dirt().touches_session() && has_changed() {
+            *self.hooks.dirt.lock() |= ResetCause::Variable;
         }
         Ok(())
     }
 
-    /// Keeps `last_insert_rowid()` and the counts of changes from telling of earlier rows.
+    /// Zeroes `last_insert_rowid()` and the counts of changes, which would reveal an earlier loan.
     #[inline]
     #[expect(unsafe_code)]
-    pub(super) fn forget_writes(&mut self) {
-        (self.notes.earlier_changes).store(self.native.total_changes(), Relaxed);
+    pub(super) fn reset_change_counts(&mut self) {
+        (self.hooks.changes_before_loan).store(self.native.total_changes(), Relaxed);
         // SAFETY: the handle is open and borrowed exclusively, and the call only stores a number.
         unsafe { rusqlite::ffi::sqlite3_set_last_insert_rowid(self.native.handle(), 0) }
     }
 
-    /// Starts a loan. A run of loans that only read shares one look at the files, since the commit
-    /// hook looks again before any write.
+    /// Checks the files at the start of a loan. Loans that only read may share a recent check,
+    /// because the commit hook checks again before any write takes effect.
     #[inline]
     pub(super) fn check_files_at(&mut self, now: Instant) -> Result<()> {
-        let may_skip = self
-            .files_checked_at
-            .is_some_and(|at| now < at + FILE_CHECK_INTERVAL)
-            && !self.notes.has_committed.load(Relaxed)
+        let may_skip = self.next_file_check.is_some_and(|due| now < due)
+            && !self.hooks.has_committed.load(Relaxed)
             && !self.has_lost_files()
             && self.commit_hook.strong_count() > 0;
-        self.are_files_unchecked.set(may_skip);
+        self.skipped_file_check.set(may_skip);
         if may_skip {
             return Ok(());
         }
-        self.files_checked_at = Some(now);
-        self.notes.has_committed.store(false, Relaxed);
+        self.next_file_check = Some(now + FILE_CHECK_INTERVAL);
+        self.hooks.has_committed.store(false, Relaxed);
         self.check_files()
     }
 
@@ -271,22 +188,23 @@ impl SqliteConnection {
         if are_current && !self.has_lost_files() {
             return Ok(());
         }
-        self.notes.has_lost_files.store(true, Relaxed);
-        Err(files::moved())
+        self.hooks.has_lost_files.store(true, Relaxed);
+        Err(files_moved())
     }
 
-    /// The driver ignores a refused commit when a statement with `RETURNING` is not read to its end.
+    /// Checks the files before a write. The commit hook is not enough, because rusqlite ignores a
+    /// refused commit when a statement with `RETURNING` is not read to its end.
     #[inline]
     pub(super) fn check_files_for(&self, statement: &Statement<'_>) -> Result<()> {
         match statement.readonly() {
             true => Ok(()),
-            false if self.has_lost_files() => Err(files::moved()),
-            false => self.check_files_once(),
+            false if self.has_lost_files() => Err(files_moved()),
+            false => self.check_files_if_skipped(),
         }
     }
 
-    fn check_files_once(&self) -> Result<()> {
-        match self.are_files_unchecked.take() {
+    fn check_files_if_skipped(&self) -> Result<()> {
+        match self.skipped_file_check.take() {
             true => self.check_files(),
             false => Ok(()),
         }
@@ -294,7 +212,7 @@ impl SqliteConnection {
 
     #[inline]
     pub(super) fn has_lost_files(&self) -> bool {
-        self.notes.has_lost_files.load(Relaxed)
+        self.hooks.has_lost_files.load(Relaxed)
     }
 
     /// Makes one of the driver's calls, and reports a commit that was refused during it.
@@ -303,48 +221,12 @@ impl SqliteConnection {
         &self,
         call: impl FnOnce(&Connection) -> Result<T, E>,
     ) -> Result<T, E> {
-        let _call = self.limits.activity.begin_call();
+        let _call = self.rules.interrupts.begin_call();
         let outcome = call(&self.native);
         match self.has_lost_files() {
-            true => Err(files::moved().into()),
+            true => Err(files_moved().into()),
             false => outcome,
         }
-    }
-}
-
-/// Replaces one of SQLite's functions with one that counts only this loan's changes.
-#[expect(unsafe_code)]
-fn replace_counter(
-    native: &Connection,
-    name: &str,
-    notes: &Arc<Notes>,
-    count: fn(&Notes, &Connection) -> u64,
-) -> Result<()> {
-    let notes = Arc::clone(notes);
-    let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_INNOCUOUS;
-    native.create_scalar_function(name, 0, flags, move |context| {
-        // SAFETY: the connection is only asked for two numbers, on the thread that is using it.
-        let native = unsafe { context.get_connection() }?;
-        Ok(count(&notes, &native).cast_signed())
-    })
-}
-
-/// SQLite reports each action as it compiles a statement, so spelling does not matter.
-fn classify(context: &AuthContext<'_>) -> Option<ResetCause> {
-    match context.action {
-        AuthAction::Pragma {
-            pragma_name,
-            pragma_value,
-        } => {
-            let is_named = |name: &&str| name.eq_ignore_ascii_case(pragma_name);
-            let is_harmless = pragma_value.is_none() || HARMLESS_PRAGMAS.iter().any(is_named);
-            (!is_harmless).then_some(ResetCause::Variable)
-        }
-        AuthAction::Attach { .. } | AuthAction::Detach { .. } => Some(ResetCause::Schema),
-        // This is how `ATTACH ?` arrives, without a file name.
-        AuthAction::Unknown { .. } => Some(ResetCause::Unclassified),
-        AuthAction::Read { .. } => None,
-        _ => (context.database_name == Some("temp")).then_some(ResetCause::TemporaryObject),
     }
 }
 
@@ -352,7 +234,7 @@ impl Deref for SqliteConnection {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
-        self.expose();
+        self.before_native_use();
         &self.native
     }
 }
@@ -360,15 +242,15 @@ impl Deref for SqliteConnection {
 impl DerefMut for SqliteConnection {
     fn deref_mut(&mut self) -> &mut Connection {
         self.mark_dirty();
-        self.stop_stray_writes();
+        self.block_writes_if_files_moved();
         // The borrower may move the connection away.
-        self.tripwire.take();
+        self.expiry_probe.take();
         &mut self.native
     }
 }
 
-/// SQLite frees the driver's hooks first when it closes, and would then call this one for an open
-/// transaction.
+/// SQLite frees the driver's hooks first when it closes, and would then call the freed rollback
+/// hook for an open transaction.
 impl Drop for SqliteConnection {
     fn drop(&mut self) {
         self.native.rollback_hook(None::<fn()>).ok();
@@ -399,20 +281,16 @@ mod tests {
     }
 
     #[test]
-    fn a_look_at_the_files_holds_only_briefly() {
+    fn a_check_of_the_files_holds_only_briefly() {
         let now = Instant::now();
         let mut connection = deleted_after(now, |_| Ok(()));
-        connection
-            .check_files_at(now + FILE_CHECK_INTERVAL / 2)
-            .unwrap();
-        assert_eq!(
-            connection.check_files_at(now + FILE_CHECK_INTERVAL),
-            Err(files::moved())
-        );
+        let (early, due) = (now + FILE_CHECK_INTERVAL / 2, now + FILE_CHECK_INTERVAL);
+        assert_eq!(connection.check_files_at(early), Ok(()));
+        assert_eq!(connection.check_files_at(due), Err(files_moved()));
     }
 
     #[test]
-    fn a_loan_that_began_without_a_look_cannot_write_to_deleted_files() {
+    fn a_loan_that_began_without_a_check_cannot_write_to_deleted_files() {
         const INSERT: &str = "INSERT INTO t VALUES (1), (2) RETURNING n";
         let writes: [fn(&mut SqliteConnection) -> Result<()>; 7] = [
             |c| c.execute("INSERT INTO t VALUES (1)", []).map(drop),
@@ -429,14 +307,14 @@ mod tests {
             connection.check_files_at(now).unwrap();
             let code = write(&mut connection).unwrap_err().sqlite_error_code();
             assert_eq!(code, Some(rusqlite::ErrorCode::ReadOnly));
-            assert_eq!(connection.check_files_at(now), Err(files::moved()));
+            assert_eq!(connection.check_files_at(now), Err(files_moved()));
         }
     }
 
     #[test]
-    fn with_a_commit_hook_from_after_connect_every_loan_looks() {
+    fn with_a_commit_hook_from_after_connect_every_loan_checks() {
         let now = Instant::now();
         let mut connection = deleted_after(now, |native| native.commit_hook(Some(|| false)));
-        assert_eq!(connection.check_files_at(now), Err(files::moved()));
+        assert_eq!(connection.check_files_at(now), Err(files_moved()));
     }
 }

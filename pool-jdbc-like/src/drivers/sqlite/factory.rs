@@ -10,10 +10,19 @@ use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use rusqlite::{Connection, Error, ErrorCode, Result, ffi};
 
 use super::SqliteConnection;
-use super::target::{Target, misuse};
-use crate::session::{
-    AfterConnect, FactoryError, Lifecycle, ResetCounts, Session, SessionReset, Settings,
-};
+use super::error::into_native;
+use super::target::Target;
+use crate::session::{AfterConnect, Lifecycle, ResetCounts, Session, SessionReset, Settings};
+
+/// The failures that a retry may cure. Any other is permanent.
+const TRANSIENT: [ErrorCode; 6] = [
+    ErrorCode::DatabaseBusy,
+    ErrorCode::DatabaseLocked,
+    ErrorCode::DiskFull,
+    ErrorCode::FileLockingProtocolFailed,
+    ErrorCode::OutOfMemory,
+    ErrorCode::SystemIoFailure,
+];
 
 /// Lends connections to one SQLite database.
 ///
@@ -41,10 +50,8 @@ impl SqliteFactory {
     /// `:memory:` is one database, of at most 1 GiB, for all of this factory's connections. It
     /// lives as long as the factory.
     pub fn new(path: impl AsRef<Path>) -> Self {
-        Self(Lifecycle::new(
-            Target::new(path.as_ref()),
-            Settings::default(),
-        ))
+        let target = Target::new(path.as_ref());
+        Self(Lifecycle::new(target, Settings::default()))
     }
 
     /// Adds statements to run on each new connection, such as `PRAGMA synchronous = NORMAL`.
@@ -97,6 +104,10 @@ impl SqliteFactory {
         self.0.resets.snapshot()
     }
 
+    pub(super) fn abandoned_query_grace(&self) -> Duration {
+        self.0.settings.abandoned_query_grace
+    }
+
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0.settings));
         self
@@ -108,16 +119,16 @@ impl PooledObjectFactory for SqliteFactory {
     type Error = Error;
 
     fn create(&self) -> Result<SqliteConnection> {
-        block_on(self.0.create()).map_err(unwrap)
+        block_on(self.0.create()).map_err(into_native)
     }
 
     /// A `validation_query` is meant for a server, so only the files are checked.
     fn validate(&self, connection: &mut SqliteConnection) -> Result<()> {
-        block_on(connection.ping()).map_err(unwrap)
+        connection.check_health()
     }
 
     fn reset(&self, connection: &mut SqliteConnection) -> Result<Condition> {
-        block_on(self.0.reset(connection)).map_err(unwrap)
+        block_on(self.0.reset(connection)).map_err(into_native)
     }
 
     fn destroy(&self, connection: SqliteConnection) {
@@ -126,11 +137,11 @@ impl PooledObjectFactory for SqliteFactory {
 
     #[inline]
     fn activate(&self, connection: &mut SqliteConnection) -> Result<()> {
-        self.0.activate(connection).map_err(unwrap)
+        self.0.activate(connection).map_err(into_native)
     }
 
     fn passivate(&self, connection: &mut SqliteConnection) -> Result<Condition> {
-        let condition = self.0.passivate(connection).map_err(unwrap)?;
+        let condition = self.0.passivate(connection).map_err(into_native)?;
         // Only a leaked statement can still be running, and nothing can reach it to reset it.
         Ok(match connection.native.is_busy() {
             true => Condition::Broken,
@@ -143,21 +154,7 @@ impl PooledObjectFactory for SqliteFactory {
     }
 
     fn is_permanent(&self, error: &Error) -> bool {
-        use ErrorCode::{
-            DatabaseBusy, DatabaseLocked, DiskFull, FileLockingProtocolFailed, OutOfMemory,
-            SystemIoFailure,
-        };
-        !matches!(
-            error.sqlite_error_code(),
-            Some(
-                DatabaseBusy
-                    | DatabaseLocked
-                    | DiskFull
-                    | FileLockingProtocolFailed
-                    | OutOfMemory
-                    | SystemIoFailure
-            )
-        )
+        !(error.sqlite_error_code()).is_some_and(|code| TRANSIENT.contains(&code))
     }
 
     fn interrupter(&self, connection: &SqliteConnection) -> Option<Interrupter> {
@@ -172,11 +169,4 @@ impl fmt::Debug for SqliteFactory {
             .field("path", &self.0.target.path)
             .finish_non_exhaustive()
     }
-}
-
-/// The driver's own error, or else the lifecycle's message as one.
-#[cold]
-fn unwrap(mut error: FactoryError) -> Error {
-    let native = error.take_source();
-    native.unwrap_or_else(|| misuse(&error.to_string()))
 }

@@ -1,23 +1,39 @@
 //! SQLite, through rusqlite.
+//!
+//! | Job | Files |
+//! |---|---|
+//! | Opening a database | `url`, `target`, `factory`, `async_factory` |
+//! | What a borrower gets | `connection`, `native_methods`, `async_connection` |
+//! | Seeing and cleaning what it leaves | `session`, `hooks`, `snapshot` |
+//! | Running a data source's statements | `backend`, `execute`, `stream`, `cache_budget`, `error` |
+//! | Binding their values | `parameters`, `schema` |
+//! | Timeouts and the write lock | `rules`, `writer_queue`, `interrupt` |
+//! | Noticing deleted or replaced files | `files` |
 
-mod activity;
-mod asynchronous;
+mod async_connection;
+mod async_factory;
 mod backend;
-mod columns;
+mod cache_budget;
 mod connection;
+mod error;
+mod execute;
 mod factory;
 mod files;
-mod limits;
-mod methods;
+mod hooks;
+mod interrupt;
+mod native_methods;
 mod parameters;
-mod prepared;
+mod rules;
+mod schema;
 mod session;
-mod settings;
+mod snapshot;
+mod stream;
 mod target;
-mod turnstile;
 mod url;
+mod writer_queue;
 
-pub use asynchronous::{AsyncSqliteConnection, AsyncSqliteFactory};
+pub use async_connection::AsyncSqliteConnection;
+pub use async_factory::AsyncSqliteFactory;
 pub use connection::SqliteConnection;
 pub use factory::SqliteFactory;
 pub use target::Target;

@@ -1,4 +1,4 @@
-//! Making bound values act as their literals would.
+//! Binds values, and rewrites the SQL where a bound value would not act as its literal does.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -6,35 +6,33 @@ use std::sync::Arc;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, Statement};
 
-use super::backend::translate;
-use super::columns::{named_columns, schema_version, stored_without_affinity};
+use super::error::translate;
+use super::schema::{named_columns, schema_version, stored_without_affinity};
 use crate::backend::refusals::check_parameters;
 use crate::backend::uuids::{NamedColumn, check_uuids, compared_uuids};
 use crate::backend::{Error, Result, Value};
 use crate::sql::{Database, Lexemes, Placeholder, Placeholders, Role, Syntax};
 
-pub const SYNTAX: Syntax = Syntax {
-    database: Database::Sqlite,
-    backslash_escapes: false,
-};
+pub const SYNTAX: Syntax = Syntax::default_for(Database::Sqlite);
 
 /// What is known about one statement's parameters.
 #[derive(Clone, Default)]
 pub struct Parameters {
-    shape: Option<Arc<Shape>>,
-    /// What the latest values run on, unless that is the borrower's own text.
+    layout: Option<Arc<Layout>>,
+    /// The rewritten SQL for the latest values, if they need any.
     text: Option<Arc<str>>,
-    /// They are looked at again after a refusal.
+    /// The columns that UUIDs are checked against. They are read again after a refusal.
     columns_for_uuids: Option<Arc<[NamedColumn]>>,
-    /// See [`stored_without_affinity`]. With the version of the schema that it holds for.
+    /// The result of [`stored_without_affinity`], and the schema version that it was read at.
     without_affinity: Option<(Arc<[usize]>, i64)>,
-    /// That version has been checked in this call.
+    /// The schema version has been read in this call, so its further parameter sets skip that.
     pub is_schema_checked: bool,
 }
 
-struct Shape {
+struct Layout {
     placeholders: Placeholders,
-    /// SQLite takes `$2` for a name, and numbers names by where they first appear.
+    /// The placeholders first appear in the order of their numbers. Others need a rewrite, because
+    /// SQLite takes `$2` for a name and numbers names as they appear.
     is_in_order: bool,
     has_sort_key: bool,
 }
@@ -45,48 +43,38 @@ impl Parameters {
         self.text.as_deref()
     }
 
-    /// Checks the values and chooses their text. Says whether that differs from the last.
+    /// Checks the values and chooses the SQL text for them. Returns whether the text has changed.
     #[inline]
-    pub fn admit(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
-        let is_simple = |shape: &Shape| shape.is_in_order && !shape.has_sort_key;
-        let needs_care = |value: &Value<'_>| matches!(value, Value::Decimal(_) | Value::Uuid(_));
+    pub fn choose(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
+        let is_simple = |layout: &Layout| layout.is_in_order && !layout.has_sort_key;
+        let needs_check = |value: &Value<'_>| matches!(value, Value::Decimal(_) | Value::Uuid(_));
         if params.is_empty()
-            || self.shape.as_deref().is_some_and(is_simple) && !params.iter().any(needs_care)
+            || self.layout.as_deref().is_some_and(is_simple) && !params.iter().any(needs_check)
         {
             return Ok(self.text.take().is_some());
         }
-        self.admit_with_care(native, sql, params)
+        self.analyse(native, sql, params)
     }
 
-    fn admit_with_care(
-        &mut self,
-        native: &Connection,
-        sql: &str,
-        params: &[Value<'_>],
-    ) -> Result<bool> {
-        let shape = self.shape.get_or_insert_with(|| Arc::new(Shape::of(sql)));
-        let placeholders = &shape.placeholders;
+    fn analyse(&mut self, native: &Connection, sql: &str, params: &[Value<'_>]) -> Result<bool> {
+        let layout = self.layout.get_or_insert_with(|| Arc::new(Layout::of(sql)));
+        let placeholders = &layout.placeholders;
         check_parameters(placeholders, params)?;
         if compared_uuids(placeholders, params).next().is_some() {
-            let (columns, is_settled) = match self.columns_for_uuids.take() {
+            let (columns, is_conclusive) = match self.columns_for_uuids.take() {
                 Some(columns) => (columns, true),
                 None => named_columns(native, sql).map_err(translate)?,
             };
             check_uuids(sql, placeholders, params, &columns)?;
-            self.columns_for_uuids = is_settled.then_some(columns);
+            self.columns_for_uuids = is_conclusive.then_some(columns);
         }
         let is_decimal = |it: &&Placeholder| matches!(params[it.index], Value::Decimal(_));
         let decimals = || placeholders.list.iter().filter(is_decimal);
         if !self.is_schema_checked && decimals().any(|it| it.role == Role::Stored) {
             let version = schema_version(native).map_err(translate)?;
-            if self
-                .without_affinity
-                .as_ref()
-                .is_none_or(|it| it.1 != version)
-            {
-                let starts =
-                    stored_without_affinity(native, sql, placeholders).map_err(translate)?;
-                self.without_affinity = Some((starts.into(), version));
+            if !matches!(self.without_affinity, Some((_, known)) if known == version) {
+                let starts = stored_without_affinity(native, sql, placeholders);
+                self.without_affinity = Some((starts.map_err(translate)?.into(), version));
             }
             self.is_schema_checked = true;
         }
@@ -94,7 +82,7 @@ impl Parameters {
         let is_number = |it: &Placeholder| {
             it.role != Role::Stored || starts.binary_search(&it.span.start).is_ok()
         };
-        let text = match shape.is_in_order && !decimals().any(is_number) {
+        let text = match layout.is_in_order && !decimals().any(is_number) {
             true => None,
             false => Some(rewrite(sql, placeholders, params, is_number)?),
         };
@@ -106,7 +94,7 @@ impl Parameters {
     }
 }
 
-impl Shape {
+impl Layout {
     fn of(sql: &str) -> Self {
         let placeholders = Placeholders::find(sql, &Lexemes::new(sql, SYNTAX), Database::Sqlite);
         let mut seen = 0;
@@ -121,9 +109,9 @@ impl Shape {
     }
 }
 
-/// A decimal is bound as text, which a `TEXT` column keeps whole and a numeric one converts. But text
-/// is greater than any number, so everywhere else it is cast to one. A cast also has a column's text
-/// compared as a number.
+/// Numbers the placeholders, and casts decimals where needed. A decimal is bound as text, which a
+/// `TEXT` column keeps whole and a numeric one converts. Elsewhere text compares greater than any
+/// number, so it is cast. The cast also makes SQLite compare a text column as a number.
 fn rewrite(
     sql: &str,
     placeholders: &Placeholders,
@@ -138,9 +126,9 @@ fn rewrite(
             _ => return *text += &format!("?{number}"),
         };
         _ = match it.role {
-            // A float would also equal its neighbours.
+            // As a float it would also equal nearby decimals, so it stays text.
             Role::Equated | Role::Listed if !is_exact => write!(text, "?{number}"),
-            // A cast in a list does not convert the column.
+            // In an `IN` list a cast does not convert the column, so both forms are listed.
             Role::Listed => write!(text, "?{number}, CAST(?{number} AS {ty})"),
             role => {
                 if !is_exact && !matches!(role, Role::Compared | Role::Operand | Role::NullTest) {
@@ -161,10 +149,8 @@ fn numeric_type(digits: &str) -> (&'static str, bool) {
         return ("INTEGER", true);
     }
     let significant = digits.trim_matches(['-', '0', '.']).bytes();
-    (
-        "REAL",
-        significant.filter(u8::is_ascii_digit).count() <= f64::DIGITS as usize,
-    )
+    let count = significant.filter(u8::is_ascii_digit).count();
+    ("REAL", count <= f64::DIGITS as usize)
 }
 
 #[inline]

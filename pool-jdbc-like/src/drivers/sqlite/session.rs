@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use pool_core::Interrupter;
+use rusqlite::Connection;
 use rusqlite::Error::{SqlInputError, SqliteFailure};
-use rusqlite::{Connection, Error};
 
 use super::SqliteConnection;
-use super::activity::Activity;
-use super::settings::watch_collation_loader;
+use super::error::wrap;
+use super::interrupt::InterruptState;
+use super::snapshot::set_empty_collation_loader;
 use super::target::Target;
-use crate::session::{FactoryError, Result, Session, SessionReset, Settings, TextRow, Tracker};
-use crate::sql::{Database, Dirt, Grade};
+use crate::session::{Result, Session, SessionReset, Settings, TextRow, Tracker};
+use crate::sql::{Database, Dirt};
 
 impl Session for SqliteConnection {
     type Target = Target;
@@ -35,7 +36,7 @@ impl Session for SqliteConnection {
     }
 
     fn native(&mut self) -> Result<&mut Connection> {
-        watch_collation_loader(&self.native).map_err(wrap)?;
+        set_empty_collation_loader(&self.native).map_err(wrap)?;
         Ok(&mut self.native)
     }
 
@@ -44,29 +45,30 @@ impl Session for SqliteConnection {
         Ok(self.dirt())
     }
 
-    /// The pool asks SQLite no questions, so no rows are kept.
+    /// The lifecycle sends SQLite no queries, so this returns no rows.
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let outcome = self.native.execute_batch(sql);
-        self.limits.end(&self.native);
-        outcome.map(|()| Vec::new()).map_err(|error| match error {
+        self.rules.end(&self.native);
+        match outcome {
+            Ok(()) => Ok(Vec::new()),
             // This kind of error quotes the whole SQL, which may hold an encryption key.
-            SqlInputError { error, msg, .. } => wrap(SqliteFailure(
-                error,
-                Some(format!("in the init SQL: {msg}")),
-            )),
-            other => wrap(other),
-        })
+            Err(SqlInputError { error, msg, .. }) => {
+                let message = format!("in the init SQL: {msg}");
+                Err(wrap(SqliteFailure(error, Some(message))))
+            }
+            Err(error) => Err(wrap(error)),
+        }
     }
 
     /// SQLite has no session reset, so the file is opened again. The old connection closes first,
     /// because it may hold the file exclusively.
     async fn wipe(&mut self, _: Dirt) -> Result<bool> {
         let (target, settings) = (Arc::clone(&self.target), Arc::clone(&self.settings));
-        let activity = Arc::clone(&self.limits.activity);
+        let interrupts = Arc::clone(&self.rules.interrupts);
         let blank = Connection::open_in_memory()
-            .and_then(|blank| Self::new(blank, &target, &settings, Arc::clone(&activity)));
+            .and_then(|blank| Self::new(blank, &target, &settings, Arc::clone(&interrupts)));
         std::mem::replace(self, blank.map_err(wrap)?).close().await;
-        *self = Self::open(&target, &settings, activity).map_err(wrap)?;
+        *self = Self::open(&target, &settings, interrupts).map_err(wrap)?;
         Ok(true)
     }
 
@@ -88,19 +90,18 @@ impl Session for SqliteConnection {
 
     #[inline]
     fn end_loan(&mut self) -> Result<()> {
-        self.limits.end(&self.native);
-        self.limits.activity.end_loan();
-        self.prepared.end_loan(&self.native);
+        self.rules.end(&self.native);
+        self.rules.interrupts.end_loan();
+        self.cache_budget.end_loan(&self.native);
         if self.settings.session_reset == SessionReset::WhenDirty {
             self.restore_settings().map_err(wrap)?;
-            self.forget_writes();
+            self.reset_change_counts();
         }
         Ok(())
     }
 
     async fn ping(&mut self) -> Result<()> {
-        let checked = self.check_files();
-        (checked.and_then(|()| self.query_one("SELECT 1", [], |_| Ok(())))).map_err(wrap)
+        self.check_health().map_err(wrap)
     }
 
     async fn finish_running(&mut self) -> Result<()> {
@@ -108,7 +109,7 @@ impl Session for SqliteConnection {
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        Some(self.limits.activity.interrupter())
+        Some(self.rules.interrupts.interrupter())
     }
 
     async fn close(self) {
@@ -121,19 +122,18 @@ impl Session for SqliteConnection {
 }
 
 impl SqliteConnection {
+    pub(super) fn check_health(&self) -> rusqlite::Result<()> {
+        self.check_files()?;
+        self.query_one("SELECT 1", [], |_| Ok(()))
+    }
+
     fn open(
         target: &Arc<Target>,
         settings: &Arc<Settings>,
-        activity: Arc<Activity>,
+        interrupts: Arc<InterruptState>,
     ) -> rusqlite::Result<Self> {
-        let mut connection = Self::new(target.open()?, target, settings, activity)?;
+        let mut connection = Self::new(target.open()?, target, settings, interrupts)?;
         target.configure(&mut connection.native, settings)?;
         Ok(connection)
     }
-}
-
-/// `SqliteFactory` takes the driver's error out again, and grades it itself.
-#[cold]
-fn wrap(error: Error) -> FactoryError {
-    FactoryError::wrap(Grade::Transient, error)
 }

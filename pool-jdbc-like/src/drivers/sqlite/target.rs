@@ -9,19 +9,20 @@ use std::{fmt, thread};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Error, ErrorCode, MAIN_DB, Result, TransactionBehavior, ffi};
 
+use super::error::failure;
 use super::files::OpenFiles;
-use super::turnstile::Turnstile;
-use super::url::SqliteUrl;
-use crate::session::{self, FactoryError, Settings};
+use super::writer_queue::WriterQueue;
+use crate::session::Settings;
 
+/// The database's path, and the state that all connections to it share.
 pub struct Target {
     pub path: PathBuf,
     /// The PRAGMAs that the URL asks for.
     pub pragmas: Vec<String>,
     pub open_files: OpenFiles,
-    pub writers: Arc<Turnstile>,
+    pub writers: Arc<WriterQueue>,
     /// An in-memory database vanishes with its last connection, so this keeps one open.
-    keeper: Option<Mutex<Option<Connection>>>,
+    kept_open: Option<Mutex<Option<Connection>>>,
 }
 
 impl Target {
@@ -44,55 +45,34 @@ impl Target {
             pragmas: Vec::new(),
             open_files: OpenFiles::default(),
             writers: Arc::default(),
-            keeper: in_memory.then(Mutex::default),
+            kept_open: in_memory.then(Mutex::default),
         }
-    }
-
-    /// Reads a `sqlite:` or `jdbc:sqlite:` URL.
-    pub fn parse(text: &str, settings: &mut Settings) -> session::Result<Self> {
-        if settings.schema.as_ref().is_some_and(|name| name != "main") {
-            return Err(FactoryError::permanent("schema cannot be chosen on SQLite"));
-        }
-        let jdbc = text.strip_prefix("jdbc:");
-        let rest = jdbc.unwrap_or(text).strip_prefix("sqlite:");
-        let url = (rest.ok_or_else(|| "it must start with sqlite:".into()))
-            .and_then(|rest| SqliteUrl::parse(rest, settings.busy_timeout))
-            .map_err(|why| FactoryError::permanent(format!("invalid connection URL: {why}")))?;
-        (settings.busy_timeout, settings.wal) = (url.busy_timeout, url.wal);
-        // The JDBC driver leaves foreign keys off, and with them on, `INSERT OR REPLACE` on a parent
-        // would delete its children. This comes first, so that the URL can turn them on.
-        let foreign_keys = jdbc.map(|_| "PRAGMA foreign_keys = OFF".into());
-        Ok(Self {
-            pragmas: foreign_keys.into_iter().chain(url.pragmas).collect(),
-            ..Self::new(url.path.as_ref())
-        })
     }
 
     pub fn open(&self) -> Result<Connection> {
         let connection = Connection::open(&self.path)?;
-        if let Some(keeper) = &self.keeper {
-            let mut keeper = keeper.lock();
-            if keeper.is_none() {
-                *keeper = Some(Connection::open(&self.path)?);
+        if let Some(kept_open) = &self.kept_open {
+            let mut kept_open = kept_open.lock();
+            if kept_open.is_none() {
+                *kept_open = Some(Connection::open(&self.path)?);
             }
         } else if connection.path() == Some("") {
-            return Err(misuse(
-                "this path names a temporary database, which would not be shared between \
-                 connections or outlive them: use a file, or exactly \":memory:\"",
-            ));
+            let message = "this path names a temporary database, which would not be shared between \
+                           connections or outlive them: use a file, or exactly \":memory:\"";
+            return Err(failure(ffi::SQLITE_MISUSE, message));
         }
         Ok(connection)
     }
 
     /// Applies the settings that come before any SQL of the user's.
     pub fn configure(&self, native: &mut Connection, settings: &Settings) -> Result<()> {
-        self.open_files.make_way()?;
+        self.open_files.remove_stale_log()?;
         let busy_timeout = (settings.busy_timeout).min(Duration::from_millis(i32::MAX as u64));
         native.busy_timeout(busy_timeout)?;
         native.set_prepared_statement_cache_capacity(settings.statement_cache_size);
         if !native.is_readonly(MAIN_DB)? {
             native.set_transaction_behavior(TransactionBehavior::Immediate);
-            if settings.wal && self.keeper.is_none() {
+            if settings.wal && self.kept_open.is_none() {
                 switch_to_wal(native, busy_timeout)?;
             }
         }
@@ -111,18 +91,11 @@ impl fmt::Display for Target {
 fn switch_to_wal(connection: &Connection, busy_timeout: Duration) -> Result<()> {
     let start = Instant::now();
     loop {
-        match connection.pragma_update(None, "journal_mode", "WAL") {
-            Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && start.elapsed() < busy_timeout =>
-            {
-                thread::sleep(Duration::from_millis(1));
-            }
-            result => return result,
+        let result = connection.pragma_update(None, "journal_mode", "WAL");
+        let is_busy = |error: &Error| error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy);
+        if !result.as_ref().is_err_and(is_busy) || start.elapsed() >= busy_timeout {
+            return result;
         }
+        thread::sleep(Duration::from_millis(1));
     }
-}
-
-pub fn misuse(message: &str) -> Error {
-    Error::SqliteFailure(ffi::Error::new(ffi::SQLITE_MISUSE), Some(message.into()))
 }

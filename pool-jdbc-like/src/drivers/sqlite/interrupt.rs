@@ -1,4 +1,4 @@
-//! What other threads can see of a connection's work, and how they stop it.
+//! Lets other threads see whether a connection is working, and stop it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -11,21 +11,22 @@ use rusqlite::{Connection, InterruptHandle, Result};
 /// How many of SQLite's instructions run between two reports of progress.
 const PROGRESS_INTERVAL: i32 = 2000;
 
-/// It outlives a reopening, so the pool's interrupter follows the connection.
+/// A reopened connection keeps this state, so the pool's interrupter stays valid after a reset.
 #[derive(Default)]
-pub struct Activity {
+pub struct InterruptState {
     pub handle: Mutex<Option<InterruptHandle>>,
     /// When the running statement has to stop.
     pub deadline: Mutex<Option<Instant>>,
     /// The loan has been interrupted. SQLite's own flag misses a statement that has not started.
     pub is_stopped: AtomicBool,
     is_in_call: AtomicBool,
-    /// The only sign of a statement that the borrower steps through the driver.
+    /// The progress handler has run. Nothing else shows that the borrower is stepping through a
+    /// statement with the driver's own API.
     has_progressed: AtomicBool,
 }
 
-impl Activity {
-    pub fn follow_progress(self: &Arc<Self>, native: &mut Connection) -> Result<()> {
+impl InterruptState {
+    pub fn set_progress_handler(self: &Arc<Self>, native: &mut Connection) -> Result<()> {
         let this = Arc::clone(self);
         let is_late = move || {
             this.has_progressed.store(true, Relaxed);
@@ -34,13 +35,13 @@ impl Activity {
         native.progress_handler(PROGRESS_INTERVAL, Some(is_late))
     }
 
-    /// The connection is busy until the result is dropped.
+    /// Marks the connection as busy until the returned guard is dropped.
     #[inline]
     pub fn begin_call(&self) -> Call<'_> {
         let is_nested = self.is_in_call.load(Relaxed);
         self.is_in_call.store(true, Relaxed);
         Call {
-            activity: self,
+            state: self,
             is_nested,
         }
     }
@@ -65,19 +66,19 @@ impl Activity {
 
 #[must_use]
 pub struct Call<'a> {
-    activity: &'a Activity,
+    state: &'a InterruptState,
     is_nested: bool,
 }
 
 impl Drop for Call<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.activity.is_in_call.store(self.is_nested, Relaxed);
-        self.activity.has_progressed.store(false, Relaxed);
+        self.state.is_in_call.store(self.is_nested, Relaxed);
+        self.state.has_progressed.store(false, Relaxed);
     }
 }
 
-struct Handle(Arc<Activity>);
+struct Handle(Arc<InterruptState>);
 
 impl Interrupt for Handle {
     fn interrupt(&self) {
@@ -93,6 +94,7 @@ impl Interrupt for Handle {
 mod tests {
     use pool_core::AsyncPooledObjectFactory;
     use rusqlite::functions::FunctionFlags;
+    use tokio::runtime::Builder;
 
     use super::*;
     use crate::drivers::sqlite::{AsyncSqliteFactory, SqliteFactory};
@@ -100,9 +102,7 @@ mod tests {
     #[test]
     fn a_data_sources_connection_is_busy_only_during_a_call() {
         let factory = AsyncSqliteFactory::from(SqliteFactory::new(":memory:"));
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .build()
-            .unwrap();
+        let runtime = Builder::new_current_thread().build().unwrap();
         let mut connection = runtime.block_on(factory.create()).unwrap();
         let handle = Arc::new(factory.interrupter(&connection).unwrap());
         let seen = Arc::clone(&handle);
@@ -111,17 +111,14 @@ mod tests {
 
         let factory = SqliteFactory::new(":memory:");
         let connection = pool_core::PooledObjectFactory::create(&factory).unwrap();
-        let handle = connection.limits.activity.interrupter();
+        let handle = connection.rules.interrupts.interrupter();
         let flags = FunctionFlags::SQLITE_UTF8;
         (connection.create_scalar_function("busy", 0, flags, move |_| Ok(handle.is_busy())))
             .unwrap();
-        connection
-            .run_script("CREATE TABLE t AS SELECT busy() AS n")
-            .unwrap();
-        assert_eq!(
-            connection.query_one("SELECT n FROM t", [], |row| row.get(0)),
-            Ok(true)
-        );
-        assert!(!connection.limits.activity.interrupter().is_busy());
+        let script = "CREATE TABLE t AS SELECT busy() AS n";
+        connection.run_script(script).unwrap();
+        let was_busy = connection.query_one("SELECT n FROM t", [], |row| row.get(0));
+        assert_eq!(was_busy, Ok(true));
+        assert!(!connection.rules.interrupts.interrupter().is_busy());
     }
 }

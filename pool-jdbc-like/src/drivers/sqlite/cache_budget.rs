@@ -1,4 +1,4 @@
-//! Keeping the driver's cache of statements within a budget. It can only be emptied as a whole.
+//! Bounds the memory of rusqlite's statement cache, which can only be emptied as a whole.
 
 use std::cell::Cell;
 
@@ -6,27 +6,27 @@ use rusqlite::{CachedStatement, Connection, Result, StatementStatus};
 
 use crate::backend::lru::{BUDGET, LARGE, OVERSIZED, weight};
 
-/// The weights of what has been compiled since the cache was last empty.
+/// The total [`weight`] of the statements compiled since the cache was last empty.
 #[derive(Default)]
-pub struct Prepared {
+pub struct CacheBudget {
     ordinary: Cell<usize>,
     large: Cell<usize>,
 }
 
-impl Prepared {
-    /// Also says whether the statement has run before.
+impl CacheBudget {
+    /// Prepares a statement through the cache, and says whether it was a hit.
     #[inline]
-    pub fn get<'c>(
+    pub fn prepare<'c>(
         &self,
         native: &'c Connection,
         sql: &str,
     ) -> Result<(CachedStatement<'c>, bool)> {
         let statement = native.prepare_cached(sql)?;
-        let is_known = statement.get_status(StatementStatus::Run) != 0;
-        if !is_known {
+        let is_hit = statement.get_status(StatementStatus::Run) != 0;
+        if !is_hit {
             self.add(native, weight(sql));
         }
-        Ok((statement, is_known))
+        Ok((statement, is_hit))
     }
 
     #[inline]

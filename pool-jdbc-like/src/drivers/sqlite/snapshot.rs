@@ -1,4 +1,5 @@
-//! What a borrower can change through a `&rusqlite::Connection`, where no statement shows it.
+//! Detects and undoes what a borrower changes through `&rusqlite::Connection`, which the authorizer
+//! does not see.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -8,9 +9,10 @@ use std::time::Duration;
 use rusqlite::{Connection, FileControl, Result, Row, ffi};
 
 use crate::session::Settings;
+use crate::sql::Token;
 
 /// SQLite registers these modules, and those named `pragma_...`, when a statement first uses them.
-const LAZY_MODULES: [&str; 4] = ["json_each", "json_tree", "jsonb_each", "jsonb_tree"];
+const LAZY_MODULES: &str = "json_each json_tree jsonb_each jsonb_tree";
 /// The largest statement cache that is worth filling to learn its size.
 const MAX_MEASURED_CACHE: usize = 4096;
 
@@ -18,32 +20,30 @@ thread_local! {
     static WAS_ASKED_FOR_COLLATION: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The settings that are put back without a look, because that is cheaper or the only way.
+/// The settings that are restored without being compared, because that is cheaper or they cannot be
+/// read.
 #[derive(Default)]
-pub struct Defaults {
+pub struct InitialSettings {
     pub busy_timeout: Duration,
-    pub cache_size: usize,
+    cache_size: usize,
     has_collation_loader: bool,
 }
 
-impl Defaults {
-    /// Finds out what the set-up has left, which with `after_connect` may be anything.
+impl InitialSettings {
+    /// Reads the settings back after the set-up, because `after_connect` may have changed any.
     pub fn of(native: &Connection, settings: &Settings) -> Result<Self> {
-        let cache_size = settings.statement_cache_size;
-        let mut defaults = Self {
-            cache_size,
-            ..Self::default()
-        };
+        let (mut cache_size, mut has_collation_loader) = (settings.statement_cache_size, false);
         if settings.after_connect.is_some() {
-            defaults.cache_size = measure_cache(native, cache_size)?;
+            cache_size = measure_cache(native, cache_size)?;
             WAS_ASKED_FOR_COLLATION.set(false);
-            native
-                .prepare("SELECT '' < '' COLLATE no_such_collation")
-                .ok();
-            defaults.has_collation_loader = !WAS_ASKED_FOR_COLLATION.get();
+            _ = native.prepare("SELECT '' < '' COLLATE no_such_collation");
+            has_collation_loader = !WAS_ASKED_FOR_COLLATION.get();
         }
-        defaults.busy_timeout = Duration::from_millis(busy_timeout(native)?.into());
-        Ok(defaults)
+        Ok(Self {
+            busy_timeout: Duration::from_millis(busy_timeout(native)?.into()),
+            cache_size,
+            has_collation_loader,
+        })
     }
 
     pub fn restore(&self, native: &Connection) -> Result<()> {
@@ -53,20 +53,19 @@ impl Defaults {
             native.busy_timeout(self.busy_timeout)?;
         }
         if !self.has_collation_loader {
-            native.collation_needed(load_no_collation)?;
+            set_empty_collation_loader(native)?;
         }
         Ok(())
     }
 }
 
-/// Comes before `after_connect`, so that [`Defaults::of`] can tell whether that has set a loader.
-pub fn watch_collation_loader(native: &Connection) -> Result<()> {
-    native.collation_needed(load_no_collation)
-}
-
-fn load_no_collation(_: &Connection, _: &str) -> Result<()> {
-    WAS_ASKED_FOR_COLLATION.set(true);
-    Ok(())
+/// Sets a loader that only records its call. If it is not called after `after_connect`,
+/// [`InitialSettings::of`] knows that the callback has set a loader of its own.
+pub fn set_empty_collation_loader(native: &Connection) -> Result<()> {
+    native.collation_needed(|_, _| {
+        WAS_ASKED_FOR_COLLATION.set(true);
+        Ok(())
+    })
 }
 
 /// rusqlite does not tell its cache's capacity, so this fills the cache until it stops growing.
@@ -100,7 +99,7 @@ fn busy_timeout(native: &Connection) -> Result<u32> {
 /// The settings that can be read. Two snapshots of a connection differ if one of them has changed.
 #[derive(PartialEq)]
 pub struct Snapshot {
-    numbers: Vec<i64>,
+    numeric_settings: Vec<i64>,
     functions: Vec<String>,
     collations: Vec<String>,
     modules: Vec<String>,
@@ -110,33 +109,28 @@ impl Snapshot {
     pub fn of(native: &Connection) -> Result<Self> {
         let function = |row: &Row<'_>| {
             let is_built_in: bool = row.get(1)?;
-            let describe = || {
-                Ok(format!(
-                    "{}/{}",
-                    row.get::<_, String>(0)?,
-                    row.get::<_, i64>(4)?
-                ))
-            };
-            (!is_built_in).then(describe).transpose()
+            if is_built_in {
+                return Ok(None);
+            }
+            let (name, arguments): (String, i64) = (row.get(0)?, row.get(4)?);
+            Ok(Some(format!("{name}/{arguments}")))
         };
         let module = |row: &Row<'_>| {
             let name: String = row.get(0)?;
-            let is_named = |lazy: &&str| lazy.eq_ignore_ascii_case(&name);
-            let is_pragma = name
-                .get(..7)
-                .is_some_and(|it| it.eq_ignore_ascii_case("pragma_"));
-            Ok((!is_pragma && !LAZY_MODULES.iter().any(is_named)).then_some(name))
+            let is_word = |text: &str, words| Token::Word(text.as_bytes()).is(words);
+            let is_pragma = name.get(..7).is_some_and(|start| is_word(start, "pragma_"));
+            Ok((!is_pragma && !is_word(&name, LAZY_MODULES)).then_some(name))
         };
         Ok(Self {
-            numbers: numbers(native)?,
-            functions: list(native, "PRAGMA function_list", function)?,
-            collations: list(native, "PRAGMA collation_list", |row| row.get(1))?,
-            modules: list(native, "PRAGMA module_list", module)?,
+            numeric_settings: numeric_settings(native)?,
+            functions: sorted_names(native, "PRAGMA function_list", function)?,
+            collations: sorted_names(native, "PRAGMA collation_list", |row| row.get(1))?,
+            modules: sorted_names(native, "PRAGMA module_list", module)?,
         })
     }
 }
 
-fn list(
+fn sorted_names(
     native: &Connection,
     pragma: &str,
     name: impl Fn(&Row<'_>) -> Result<Option<String>>,
@@ -148,10 +142,10 @@ fn list(
     Ok(names)
 }
 
-/// Every switch, limit and file control, and how the connection waits for a lock. A negative
-/// argument asks for a value without changing it.
+/// Reads every switch, limit and file control, and how the connection waits for a lock. A negative
+/// argument asks SQLite for a value without changing it.
 #[expect(unsafe_code)]
-fn numbers(native: &Connection) -> Result<Vec<i64>> {
+fn numeric_settings(native: &Connection) -> Result<Vec<i64>> {
     let switches = ffi::SQLITE_DBCONFIG_ENABLE_FKEY..=ffi::SQLITE_DBCONFIG_FP_DIGITS;
     let switches = switches.map(|switch| {
         let mut value: c_int = 0;
@@ -164,14 +158,14 @@ fn numbers(native: &Connection) -> Result<Vec<i64>> {
     let limits = limits.take_while(|&value| value >= 0);
 
     let (mut persist, mut overwrite, mut reserve, mut mapped) = (-1, -1, -1, -1);
-    for question in [
+    for control in [
         FileControl::PersistWal(&mut persist),
         FileControl::PowerSafeOverwrite(&mut overwrite),
         FileControl::ReserveBytes(&mut reserve),
         FileControl::MMapSize(&mut mapped),
     ] {
         // A database in memory has only some of them.
-        native.file_control(None::<&str>, question).ok();
+        native.file_control(None::<&str>, control).ok();
     }
 
     // rusqlite keeps a busy handler under this name, until a timeout takes its place.
@@ -180,49 +174,40 @@ fn numbers(native: &Connection) -> Result<Vec<i64>> {
     let handler = unsafe { ffi::sqlite3_get_clientdata(native.handle(), name) };
 
     let small = switches.chain(limits).chain([persist, overwrite, reserve]);
-    let others = [
-        mapped,
-        busy_timeout(native)?.into(),
-        handler.is_null().into(),
-    ];
+    let (timeout, lacks_handler) = (busy_timeout(native)?, handler.is_null());
+    let others = [mapped, timeout.into(), lacks_handler.into()];
     Ok(small.map(i64::from).chain(others).collect())
 }
 
-/// A statement that never runs. Replacing a function or a collation changes no list, but expires
-/// every statement. So do some changes of schema, which SQLite does not tell apart from that.
-pub struct Tripwire(*mut ffi::sqlite3_stmt);
+/// A statement that is prepared only to see whether it expires. Replacing a function or a collation
+/// leaves the snapshot the same, but expires every statement. Some changes of schema do so too,
+/// which costs a needless reset.
+pub struct ExpiryProbe(*mut ffi::sqlite3_stmt);
 
 // SAFETY: it is kept beside its connection, and so moves between threads only with it.
 #[expect(unsafe_code)]
-unsafe impl Send for Tripwire {}
+unsafe impl Send for ExpiryProbe {}
 
 #[expect(unsafe_code)]
-impl Tripwire {
+impl ExpiryProbe {
     /// # Safety
     ///
     /// It must be dropped before the connection is, or is moved away from it.
     pub unsafe fn new(native: &Connection) -> Self {
         let (sql, mut statement) = (c"SELECT 1".as_ptr(), ptr::null_mut());
+        let (out, tail) = (&raw mut statement, ptr::null_mut());
         // SAFETY: the handle is open. A failure leaves null, which counts as expired.
-        unsafe {
-            ffi::sqlite3_prepare_v2(
-                native.handle(),
-                sql,
-                -1,
-                &raw mut statement,
-                ptr::null_mut(),
-            )
-        };
+        unsafe { ffi::sqlite3_prepare_v2(native.handle(), sql, -1, out, tail) };
         Self(statement)
     }
 
-    pub fn is_tripped(&self) -> bool {
+    pub fn has_expired(&self) -> bool {
         // SAFETY: the statement is live or null.
         unsafe { ffi::sqlite3_expired(self.0) != 0 }
     }
 }
 
-impl Drop for Tripwire {
+impl Drop for ExpiryProbe {
     #[expect(unsafe_code)]
     fn drop(&mut self) {
         // SAFETY: the statement is live or null, and is not used again.
