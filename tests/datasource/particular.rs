@@ -26,6 +26,16 @@ fn sqlite_in_memory_is_one_database_and_forgets_the_last_insert() {
     assert_eq!(ids(&mut db.get_connection().done()), [7]);
 }
 
+#[test]
+fn sqlite_is_cleaned_even_with_the_settings_for_a_pooler() {
+    let config = DataSourceConfig::new("sqlite::memory:").transaction_pooler(true);
+    let db = open_with(config.pool(pool_of(1)));
+    let create = "CREATE TEMP TABLE left_behind (n)";
+    db.get_connection().done().execute_batch(create).done();
+    let count = "SELECT count(*) FROM temp.sqlite_schema";
+    assert_eq!(number(&mut db.get_connection().done(), count), 0);
+}
+
 /// Together they hold the lock for far longer than any one of them may wait.
 #[test]
 fn sqlite_writers_are_not_starved_by_a_busy_one() {

@@ -90,10 +90,10 @@ impl FilterChain {
         let chain = &self.0;
         let merged = || merge(sql, chain.database);
         // Most statements have no literal, and so are their own key.
-        let meter = (chain.table.as_ref())
+        let recorder = (chain.table.as_ref())
             .map(|table| table.find(sql).unwrap_or_else(|| table.intern(&merged())));
-        let merged_sql = match &meter {
-            Some(meter) => Arc::clone(meter.sql()),
+        let merged_sql = match &recorder {
+            Some(recorder) => Arc::clone(recorder.sql()),
             None if chain.filters.is_empty() => Arc::default(),
             None => merged().into(),
         };
@@ -102,7 +102,7 @@ impl FilterChain {
             chain: Arc::clone(chain),
             sql,
             merged_sql,
-            meter,
+            recorder,
         }))
     }
 
@@ -123,7 +123,7 @@ struct Statement {
     chain: Arc<Chain>,
     sql: Box<str>,
     merged_sql: Arc<str>,
-    meter: Option<Recorder>,
+    recorder: Option<Recorder>,
 }
 
 impl Statement {
@@ -144,12 +144,14 @@ impl ObservedStatement {
     /// The error of a filter that refuses it. The statement must then not be sent.
     #[inline]
     pub fn start(&self, parameters: &dyn Debug) -> Result<Run, BoxError> {
-        let Statement { chain, meter, .. } = &*self.0;
+        let Statement {
+            chain, recorder, ..
+        } = &*self.0;
         // From here on the filters that were entered are left, even if a later one panics.
         let mut run = Run {
             statement: Arc::clone(&self.0),
             entered: 0,
-            slot: None,
+            shard: None,
             started: None,
             rows: 0,
             parameters: None,
@@ -162,8 +164,8 @@ impl ObservedStatement {
             filter.before(&execution)?;
             run.entered += 1;
         }
-        run.slot = meter.as_ref().map(Recorder::begin);
-        if run.slot.is_some() || run.entered > 0 {
+        run.shard = recorder.as_ref().map(Recorder::begin);
+        if run.shard.is_some() || run.entered > 0 {
             run.started = Some(chain.clock.raw());
         }
         Ok(run)
@@ -176,7 +178,7 @@ pub struct Run {
     statement: Arc<Statement>,
     /// How many filters are owed their `after`.
     entered: usize,
-    slot: Option<usize>,
+    shard: Option<usize>,
     started: Option<u64>,
     rows: u64,
     parameters: Option<Excerpt>,
@@ -202,11 +204,13 @@ impl Run {
 
     #[inline]
     fn end(&mut self, ending: Ending<'_>) {
-        let Statement { chain, meter, .. } = &*self.statement;
+        let Statement {
+            chain, recorder, ..
+        } = &*self.statement;
         let since = |started| chain.clock.delta_as_nanos(started, chain.clock.raw());
         let nanos = self.started.map_or(0, since);
-        if let (Some(meter), Some(slot)) = (meter, self.slot.take()) {
-            meter.end(slot, ending, nanos, self.rows);
+        if let (Some(recorder), Some(shard)) = (recorder, self.shard.take()) {
+            recorder.end(shard, ending, nanos, self.rows);
         }
         let outcome = Outcome {
             ending,
@@ -229,7 +233,7 @@ impl Run {
 impl Drop for Run {
     #[inline]
     fn drop(&mut self) {
-        if self.entered > 0 || self.slot.is_some() {
+        if self.entered > 0 || self.shard.is_some() {
             self.end_early();
         }
     }

@@ -7,7 +7,7 @@ use pool_core::Condition;
 
 use super::stored_code::{Followup, Lookups, unknown_code};
 use super::{Lifecycle, Result, Session, SessionReset};
-use crate::sql::{Dirt, ResetCause};
+use crate::sql::{Database, Dirt, ResetCause};
 
 impl<S: Session> Lifecycle<S> {
     #[inline]
@@ -144,9 +144,10 @@ impl<S: Session> Lifecycle<S> {
         tracker.stored_code.take_lookups();
     }
 
-    /// Behind a transaction pooler, a reset would reach some other client's session.
+    /// Behind a transaction pooler, a reset would reach some other client's session. SQLite has
+    /// no pooler, though it may be given the same settings as a server, as in tests.
     pub(super) fn policy(&self) -> SessionReset {
-        match self.settings.transaction_pooler {
+        match self.settings.transaction_pooler && S::DATABASE != Database::Sqlite {
             true => SessionReset::Never,
             false => self.settings.session_reset,
         }
