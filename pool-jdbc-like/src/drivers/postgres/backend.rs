@@ -7,14 +7,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use futures_util::Stream;
+use postgres_protocol::message::backend::{BIND_COMPLETE_TAG, COMMAND_COMPLETE_TAG, DATA_ROW_TAG};
 use tokio::time::timeout;
 
 use super::connection::AsyncPostgresConnection;
 use super::error::{lost, translate};
-use super::exchange::{BIND_COMPLETE, COMMAND_COMPLETE, DATA_ROW, Exchange};
+use super::exchange::Exchange;
 use super::framing::HEADER;
 use super::plan::{Plan, Plans, Shape};
-use super::request::{Request, UNNAMED};
+use super::request::Request;
 use super::row::{Fields, Layout};
 use super::schema_check::SchemaCheck;
 use crate::backend::lru::weight;
@@ -25,7 +26,7 @@ use crate::backend::{
     RowStream, TransactionEnds, TransactionState, TransactionStatus, Value,
 };
 use crate::sql::postgres::classify;
-use crate::sql::{Database, ResetCause, Syntax, Token, statements};
+use crate::sql::{Database, ResetCause, Token, statements};
 
 /// What would stay on a session that the pooler gives to somebody else next.
 const OF_THE_SESSION: [ResetCause; 9] = [
@@ -40,7 +41,9 @@ const OF_THE_SESSION: [ResetCause; 9] = [
     ResetCause::PreparedStatement,
 ];
 
-pub struct Rows<'c> {
+type Cached = CachedStatement<Plans>;
+
+struct Rows<'c> {
     reply: Exchange<'c>,
     layout: Arc<Layout>,
 }
@@ -50,24 +53,16 @@ impl Stream for Rows<'_> {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Row>>> {
-        while let Some(message) = ready!(self.reply.poll_next(context))? {
-            if message[0] == DATA_ROW {
-                return Poll::Ready(Some(PostgresRow::read(&self.layout.row, message)));
-            }
-        }
-        Poll::Ready(None)
+        let message = ready!(self.reply.poll_find(context, DATA_ROW_TAG))?;
+        Poll::Ready(message.map(|message| PostgresRow::read(&self.layout.row, message)))
     }
 }
 
 impl AsyncPostgresConnection {
-    pub(super) fn syntax(&self) -> Syntax {
-        self.shared.pump.traffic().session.syntax()
-    }
-
     /// Makes the plan for these values the latest, if there is one.
     #[inline]
-    fn find_plan(&self, cached: &mut CachedStatement<Plans>, params: &[Value<'_>]) -> bool {
-        let scope = self.shared.pump.traffic().session.scope.current();
+    fn find_plan(&self, cached: &mut Cached, params: &[Value<'_>]) -> bool {
+        let scope = self.pump.state().scope.current();
         let is_found = cached.plan.find(params, scope);
         if is_found && !self.settings.transaction_pooler {
             cached.count(cached.plan.latest_is_named());
@@ -75,33 +70,25 @@ impl AsyncPostgresConnection {
         is_found
     }
 
-    async fn add_plan(
-        &self,
-        cached: &mut CachedStatement<Plans>,
-        params: &[Value<'_>],
-    ) -> Result<()> {
+    async fn add_plan(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<()> {
         self.admit(&cached.sql)?;
-        let shape = Shape::new(&cached.sql, self.syntax(), !params.is_empty());
+        let syntax = self.pump.state().syntax();
+        let shape = Shape::new(&cached.sql, syntax, !params.is_empty());
         check_parameters(&shape.placeholders, params)?;
         if !self.settings.transaction_pooler {
             cached.count(false);
         }
-        let plan = self
-            .plan(&cached.sql, &shape, params, cached.plan.is_trusted())
-            .await?;
+        let is_trusted = cached.plan.is_trusted();
+        let plan = self.plan(&cached.sql, &shape, params, is_trusted).await?;
         cached.plan.add(plan, weight(&cached.sql));
         Ok(())
     }
 
     fn admit(&self, sql: &str) -> Result<()> {
         refuse_copy_in(sql)?;
-        match self.settings.transaction_pooler {
-            true => self.refuse_session_state(sql),
-            false => Ok(()),
+        if !self.settings.transaction_pooler {
+            return Ok(());
         }
-    }
-
-    fn refuse_session_state(&self, sql: &str) -> Result<()> {
         let dirt = classify(sql.as_bytes()).dirt;
         let Some(cause) = OF_THE_SESSION.into_iter().find(|&cause| dirt.has(cause)) else {
             return Ok(());
@@ -116,13 +103,9 @@ impl AsyncPostgresConnection {
     /// Adds one run, whose text is in the request already if the plan has no name.
     #[inline]
     fn bind(&self, request: &mut Request, plan: &Plan, params: &[Value<'_>]) -> Result<()> {
-        let is_in_utc = || self.shared.pump.traffic().session.is_in_utc();
-        let name = plan.name.as_deref().unwrap_or(UNNAMED);
-        request.bind(
-            name,
-            &plan.slots.encode(params, is_in_utc)?,
-            &plan.layout.formats,
-        )
+        let is_in_utc = || self.pump.state().is_in_utc();
+        let params = plan.slots.encode(params, is_in_utc)?;
+        request.bind(plan.name.as_deref(), &params, &plan.layout.formats)
     }
 
     /// Sends one run, and waits until the server has accepted its parameters.
@@ -134,10 +117,10 @@ impl AsyncPostgresConnection {
         is_old: bool,
     ) -> Result<Exchange<'_>> {
         let mut request = Request::new();
-        let check = plan.check.as_mut().filter(|_| is_old);
-        let check_end = check
-            .map(|it| it.write(&mut request, || self.new_name()))
-            .transpose()?;
+        let check_end = match &mut plan.check {
+            Some(check) if is_old => Some(check.write(&mut request, || self.new_name())?),
+            _ => None,
+        };
         plan.write_text(&mut request)?;
         self.bind(&mut request, plan, params)?;
         if plan.name.is_none() {
@@ -146,20 +129,16 @@ impl AsyncPostgresConnection {
         request.execute()?;
         let mut reply = self.send(request).await?;
         if let Some(tag) = check_end {
-            reply.skip_to(tag).await.map_err(SchemaCheck::explain)?;
+            reply.find(tag).await.map_err(SchemaCheck::explain)?;
         }
-        reply.skip_to(BIND_COMPLETE).await?;
+        reply.find(BIND_COMPLETE_TAG).await?;
         Ok(reply)
     }
 
     /// A statement that fails before its parameters are accepted has not run. So if its plan is an
     /// old one, which may be stale, it is safe to prepare and send it again.
     #[inline]
-    async fn start(
-        &self,
-        cached: &mut CachedStatement<Plans>,
-        params: &[Value<'_>],
-    ) -> Result<Exchange<'_>> {
+    async fn start(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Exchange<'_>> {
         self.catch_up().await?;
         if self.find_plan(cached, params) {
             let error = match self.send_run(cached.plan.latest(), params, true).await {
@@ -176,11 +155,7 @@ impl AsyncPostgresConnection {
     }
 
     #[inline]
-    async fn start_rows(
-        &self,
-        cached: &mut CachedStatement<Plans>,
-        params: &[Value<'_>],
-    ) -> Result<Rows<'_>> {
+    async fn start_rows(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Rows<'_>> {
         let mut reply = self.start(cached, params).await?;
         let plan = cached.plan.latest();
         let mut layout = Arc::clone(&plan.layout);
@@ -190,14 +165,12 @@ impl AsyncPostgresConnection {
             && fields != layout.fields
         {
             cached.plan.clear();
-            if fields
-                .types()
-                .any(|oid| self.preparer.types.lock().lacks(oid))
-            {
+            let types = &self.preparer.types;
+            if fields.types().any(|oid| types.lock().lacks(oid)) {
                 reply.read_ahead().await?;
                 Box::pin(self.look_up_types(fields.types().collect())).await?;
             }
-            layout = Layout::new(fields, &self.preparer.types.lock());
+            layout = Layout::new(fields, &types.lock());
         }
         Ok(Rows { reply, layout })
     }
@@ -206,11 +179,9 @@ impl AsyncPostgresConnection {
     #[cold]
     fn forget_plans(&self, plans: &mut Plans, error: Error) -> Result<()> {
         plans.clear();
-        let session = &mut self.shared.pump.traffic().session;
+        let session = &mut self.pump.state();
         let has_failed = session.transaction == TransactionState::Failed;
-        let is_about_a_value = error
-            .sql_state()
-            .is_none_or(|state| state.starts_with("22"));
+        let is_about_a_value = error.sql_state().is_none_or(|it| it.starts_with("22"));
         if error.kind() == ErrorKind::Database && !is_about_a_value {
             session.scope.invalidate();
             if has_failed {
@@ -226,7 +197,7 @@ impl AsyncPostgresConnection {
     /// Sends as many of the sets as one request can take, and returns their count of changes.
     async fn run_sets<'v>(
         &self,
-        cached: &mut CachedStatement<Plans>,
+        cached: &mut Cached,
         sets: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
     ) -> Result<u64> {
         let (mut request, mut is_empty) = (Request::new(), true);
@@ -253,27 +224,22 @@ impl AsyncPostgresConnection {
     /// Behind a pooler the server cannot be told the query timeout, so the client keeps the time.
     async fn timed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut work = pin!(work);
-        let settings = &self.settings;
-        if let Some(limit) = settings
-            .query_timeout
-            .filter(|_| settings.transaction_pooler)
+        if self.settings.transaction_pooler
+            && let Some(limit) = self.settings.query_timeout
         {
             if let Ok(outcome) = timeout(limit, &mut work).await {
                 return outcome;
             }
             Box::pin(self.cancel_token().cancel()).await.ok();
         }
-        work.await.map_err(|error| self.shared.pump.explain(error))
+        work.await.map_err(|error| self.pump.explain(error))
     }
 }
 
 /// The server would wait for its data for ever, and ignore what follows.
 fn refuse_copy_in(sql: &str) -> Result<()> {
     let (sql, mut copies) = (sql.as_bytes(), false);
-    if sql
-        .windows(4)
-        .any(|word| word.eq_ignore_ascii_case(b"copy"))
-    {
+    if sql.windows(4).any(|it| it.eq_ignore_ascii_case(b"copy")) {
         statements(sql, Database::Postgres, |tokens| {
             let is_source = |pair: &[Token<'_>]| pair[0].is("from") && pair[1].is("stdin stdout");
             copies |= tokens[0].is("copy") && tokens.windows(2).any(is_source);
@@ -289,14 +255,10 @@ fn refuse_copy_in(sql: &str) -> Result<()> {
 /// The sum of the numbers that end the tags, such as `INSERT 0 5`.
 async fn count_changes(mut reply: Exchange<'_>) -> Result<u64> {
     let mut changed = 0;
-    while let Some(message) = reply.next().await? {
-        if message[0] == COMMAND_COMPLETE {
-            let last = message[HEADER..]
-                .split(|byte| b" \0".contains(byte))
-                .nth_back(1);
-            let count = last.and_then(|digits| str::from_utf8(digits).ok()?.parse::<u64>().ok());
-            changed += count.unwrap_or(0);
-        }
+    while let Some(message) = reply.find(COMMAND_COMPLETE_TAG).await? {
+        let mut words = message[HEADER..].split(|byte| b" \0".contains(byte));
+        let last = words.nth_back(1).and_then(|it| str::from_utf8(it).ok());
+        changed += last.and_then(|it| it.parse::<u64>().ok()).unwrap_or(0);
     }
     Ok(changed)
 }
@@ -323,11 +285,10 @@ impl Backend for AsyncPostgresConnection {
 
     /// Without values, each parameter counts as text. Nothing says yet whether a `?` is a
     /// placeholder either, so the likelier reading goes first.
-    async fn describe(&mut self, cached: &mut CachedStatement<Plans>) -> Result<Arc<Columns>> {
+    async fn describe(&mut self, cached: &mut Cached) -> Result<Arc<Columns>> {
         self.catch_up().await?;
-        let count = Shape::new(&cached.sql, self.syntax(), true)
-            .placeholders
-            .count;
+        let syntax = self.pump.state().syntax();
+        let count = Shape::new(&cached.sql, syntax, true).placeholders.count;
         let texts = vec![Value::Text("".into()); count.min(u16::MAX.into())];
         if let Err(error) = self.add_plan(cached, &texts).await
             && (count == 0 || self.add_plan(cached, &[]).await.is_err())
@@ -337,22 +298,14 @@ impl Backend for AsyncPostgresConnection {
         Ok(Arc::clone(&cached.plan.latest().layout.row.columns))
     }
 
-    async fn execute(
-        &mut self,
-        cached: &mut CachedStatement<Plans>,
-        params: &[Value<'_>],
-    ) -> Result<u64> {
+    async fn execute(&mut self, cached: &mut Cached, params: &[Value<'_>]) -> Result<u64> {
         self.timed(async { count_changes(self.start(cached, params).await?).await })
             .await
     }
 
     /// The sets go in one request. In a transaction a stale plan cannot be tried again, so it starts
     /// with new ones, whose locks then keep the tables as they are.
-    async fn execute_many(
-        &mut self,
-        cached: &mut CachedStatement<Plans>,
-        sets: ParamSets<'_>,
-    ) -> Result<u64> {
+    async fn execute_many(&mut self, cached: &mut Cached, sets: ParamSets<'_>) -> Result<u64> {
         if sets.is_first {
             cached.plan.clear();
         }
@@ -369,19 +322,17 @@ impl Backend for AsyncPostgresConnection {
 
     async fn query(
         &mut self,
-        cached: &mut CachedStatement<Plans>,
+        cached: &mut Cached,
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
         self.timed(async {
             let Rows { mut reply, layout } = self.start_rows(cached, params).await?;
             let mut found = QueryResult::default();
-            while let Some(message) = reply.next().await? {
-                if message[0] == DATA_ROW {
-                    found.count += 1;
-                    if found.rows.len() < keep {
-                        found.rows.push(PostgresRow::read(&layout.row, message)?);
-                    }
+            while let Some(message) = reply.find(DATA_ROW_TAG).await? {
+                found.count += 1;
+                if found.rows.len() < keep {
+                    found.rows.push(PostgresRow::read(&layout.row, message)?);
                 }
             }
             Ok(found)
@@ -392,19 +343,19 @@ impl Backend for AsyncPostgresConnection {
     /// The socket is not read while the rows are not taken.
     async fn query_stream<'a>(
         &'a mut self,
-        cached: &mut CachedStatement<Plans>,
+        cached: &mut Cached,
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
         Ok(Box::pin(self.timed(self.start_rows(cached, params)).await?))
     }
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {
-        let pump = &self.shared.pump;
+        let pump = &self.pump;
         pump.flush().map_err(|error| pump.explain(lost(error)))?;
         if pump.traffic().is_running() || self.preparer.is_at_savepoint.load(Relaxed) {
             self.catch_up().await?;
         }
-        let session = &mut pump.traffic().session;
+        let session = &mut pump.state();
         Ok(TransactionStatus {
             state: session.transaction,
             ends: std::mem::take(&mut session.endings),
@@ -413,8 +364,8 @@ impl Backend for AsyncPostgresConnection {
 
     fn is_in_same_transaction(&mut self) -> bool {
         // The native connection may have queued a statement.
-        let is_open = self.shared.pump.flush().is_ok();
-        let traffic = self.shared.pump.traffic();
+        let is_open = self.pump.flush().is_ok();
+        let traffic = self.pump.traffic();
         is_open
             && !traffic.is_running()
             && !self.preparer.is_at_savepoint.load(Relaxed)
@@ -423,7 +374,7 @@ impl Backend for AsyncPostgresConnection {
     }
 
     fn has_backslash_escapes(&self) -> bool {
-        self.syntax().backslash_escapes
+        self.pump.state().syntax().backslash_escapes
     }
 
     fn streams_need_runtime(&self) -> bool {

@@ -40,7 +40,7 @@ macro_rules! statement_methods {
         pub fn transaction(&mut self) -> Result<PostgresTransaction<'_>> {
             let inner = self.runtime.block_on(self.inner.transaction())?;
             Ok(PostgresTransaction {
-                _flush: Flush(&inner.shared.pump),
+                _flush: Flush(&inner.pump),
                 inner,
                 runtime: &self.runtime,
             })

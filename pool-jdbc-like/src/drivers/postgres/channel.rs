@@ -6,6 +6,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Instant;
 
 use bytes::{Buf, Bytes, BytesMut};
+use postgres_protocol::message::backend::*;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 
 use super::framing::{Framer, frame, message_length};
@@ -184,12 +185,9 @@ impl Channel {
 
     /// Gives the turn back. The driver has to be polled next, to listen to the socket again.
     pub fn end_exchange(&mut self, mut incoming: BytesMut, is_answered: bool) {
-        self.traffic.turn = if is_answered {
-            Turn::Driver
-        } else {
-            Turn::Abandoned
-        };
+        self.traffic.turn = Turn::Abandoned;
         if is_answered {
+            self.traffic.turn = Turn::Driver;
             self.for_driver.extend_from_slice(&incoming);
             incoming.clear();
         }
@@ -202,7 +200,7 @@ impl Channel {
     pub fn fail(&mut self, reason: &str) {
         let body = format!("SFATAL\0VFATAL\0C08006\0M{reason}\0\0");
         if self.traffic.turn != Turn::Driver || self.replies.is_between_messages() {
-            self.forward(&frame(b'E', body.as_bytes()));
+            self.forward(&frame(ERROR_RESPONSE_TAG, body.as_bytes()));
         }
         self.traffic.session.fatal = Some(body.as_bytes().into());
     }
@@ -262,11 +260,13 @@ impl Channel {
         let mut reads = 0..READS_PER_TURN;
         let polled = loop {
             match next_message(&mut incoming).as_deref() {
-                Some([b'Z', ..]) => {
+                Some([READY_FOR_QUERY_TAG, ..]) => {
                     self.end_exchange(incoming, true);
                     return Poll::Ready(Ok(()));
                 }
-                Some(message @ [b'A' | b'N', ..]) => self.forward(message),
+                Some(message @ [NOTIFICATION_RESPONSE_TAG | NOTICE_RESPONSE_TAG, ..]) => {
+                    self.forward(message)
+                }
                 Some(_) => {}
                 None if reads.next().is_none() => {
                     context.waker().wake_by_ref();
@@ -290,11 +290,8 @@ impl Channel {
     ) -> Poll<io::Result<()>> {
         let _: Poll<()> = self.poll_flush(context)?;
         // A read that filled the buffer has left more behind.
-        let room = if incoming.capacity() == incoming.len() && self.traffic.read_backlog {
-            MAX_READ
-        } else {
-            MIN_READ
-        };
+        let has_more = incoming.capacity() == incoming.len() && self.traffic.read_backlog;
+        let room = if has_more { MAX_READ } else { MIN_READ };
         let missing = message_length(incoming).map_or(0, |length| length - incoming.len());
         incoming.reserve(room.max(missing));
         match ready!(pin!(self.read_buf(incoming)).poll(context))? {
@@ -337,11 +334,8 @@ impl Channel {
     /// Takes the start of a request, to leave in one write with the clean-up that is owed.
     fn write_after_cleanup(&mut self, bytes: &[u8]) -> usize {
         let bytes = &bytes[..bytes.len().min(MAX_AFTER_CLEANUP)];
-        self.traffic.session.clean_ahead(&mut self.wipe, |session| {
-            let report = |tag, body: &[u8]| session.on_request(tag, body);
-            self.requests
-                .feed(bytes, SessionState::request_prefix, report);
-        });
+        let observe = |state: &mut SessionState| state.observe_sent(&mut self.requests, bytes);
+        self.traffic.session.clean_ahead(&mut self.wipe, observe);
         self.wipe.extend_from_slice(bytes);
         self.traffic.progress += bytes.len() as u64;
         self.traffic.write_backlog = true;
@@ -356,8 +350,7 @@ impl Channel {
                 self.is_hiding = session.hides(bytes[at]);
             }
             let end = bytes.len().min(at + self.replies.room());
-            let report = |tag, body: &[u8]| session.on_reply(tag, body);
-            (self.replies).feed(&bytes[at..end], SessionState::reply_prefix, report);
+            session.observe_received(&mut self.replies, &bytes[at..end]);
             if !self.is_hiding {
                 bytes.copy_within(at..end, kept);
                 kept += end - at;
@@ -383,9 +376,7 @@ impl Channel {
         let traffic = &mut self.traffic;
         traffic.progress += written.len() as u64;
         traffic.unanswered_bytes += written.len() as u64;
-        let report = |tag, body: &[u8]| traffic.session.on_request(tag, body);
-        self.requests
-            .feed(written, SessionState::request_prefix, report);
+        traffic.session.observe_sent(&mut self.requests, written);
         traffic.write_backlog = written.len() < bytes.len() || !self.requests.is_between_messages();
         poll
     }
@@ -410,10 +401,7 @@ impl AsyncRead for Channel {
             traffic.progress += bytes.len() as u64;
             (traffic.heard_at, traffic.unanswered_bytes) = (Some(Instant::now()), 0);
             if !channel.is_hiding && !traffic.session.has_hidden_replies() {
-                let report = |tag, body: &[u8]| traffic.session.on_reply(tag, body);
-                channel
-                    .replies
-                    .feed(bytes, SessionState::reply_prefix, report);
+                (traffic.session).observe_received(&mut channel.replies, bytes);
                 return poll;
             }
             let kept = channel.keep_visible(bytes)?;

@@ -31,8 +31,8 @@ impl Batch {
         let (mut parses, mut runs) = (Request::new(), Request::new());
         for (at, sql) in statements.iter().enumerate() {
             let name = format!("pool_{name}_{at}");
-            parses.parse(&name, sql, []).ok()?;
-            runs.bind(&name, &[], TEXT).ok()?;
+            parses.parse(Some(&name), sql, []).ok()?;
+            runs.bind(Some(&name), &[], TEXT).ok()?;
             runs.execute().ok()?;
         }
         Some(Self {
@@ -91,10 +91,8 @@ impl Cleanup {
         let wipes = set_up.and_then(|scripts| {
             let set_up = only_settings(scripts, syntax)?;
             let settings = Batch::in_transaction("settings", &[&SETTINGS, &set_up]);
-            settings.zip(Batch::in_transaction(
-                "wipe",
-                &[&SETTINGS, &OBJECTS, &set_up],
-            ))
+            let full = Batch::in_transaction("wipe", &[&SETTINGS, &OBJECTS, &set_up]);
+            settings.zip(full)
         });
         let apart = Batch::in_transaction("sequences_apart", &[&[SEQUENCES]]);
         Self {

@@ -1,27 +1,31 @@
 //! Reaching a server: hosts, sockets, TLS and the login.
 
 use std::error::Error as _;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use socket2::SockRef;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
-use tokio_postgres::error::{DbError, SqlState};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres::{CancelToken, Config};
 
 use super::channel::Stream;
 use super::connection::AsyncPostgresConnection;
-use super::error::grade;
+use super::error::{db_error, grade};
+use super::prepare::Preparer;
 use super::pump::Pump;
 use super::require_auth::ForbiddenMethod;
 use super::tap::{Negotiated, Tap, Wire};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
+use crate::backend::lru::Cache;
 use crate::drivers::socket::{SocketGuard, explain_tls, grade_io};
 use crate::session::{BoxFuture, Cancel, FactoryError, Result, Settings, ask, is_replica};
 use crate::sql::Grade;
@@ -50,16 +54,16 @@ pub async fn connect(
     target: &Arc<Target>,
     settings: &Arc<Settings>,
 ) -> Result<AsyncPostgresConnection> {
-    let mut login = target.login.clone();
+    let mut login = target.options.login.clone();
     if let Some(credentials) = settings.fresh_credentials().await? {
         login.user(credentials.user());
         login.password(credentials.password().expose());
     }
-    let mut hosts = target.hosts.clone();
-    if target.shuffle_hosts {
+    let mut hosts = target.options.hosts.clone();
+    if target.options.shuffle_hosts {
         fastrand::shuffle(&mut hosts);
     }
-    let rounds: &[_] = match target.wanted {
+    let rounds: &[_] = match target.options.wanted {
         Wanted::PreferStandby => &[Wanted::Standby, Wanted::Any],
         Wanted::PreferPrimary => &[Wanted::ReadWrite, Wanted::Any],
         wanted => &[wanted],
@@ -68,10 +72,8 @@ pub async fn connect(
     for turn in 0..rounds.len() * hosts.len() {
         let (wanted, host) = (rounds[turn / hosts.len()], &hosts[turn % hosts.len()]);
         let attempt = async {
-            let mut connection = Route::find(target, settings, host)
-                .await?
-                .log_in(&login)
-                .await?;
+            let route = Route::find(target, settings, host).await?;
+            let mut connection = route.log_in(&login).await?;
             check_role(&mut connection, wanted).await?;
             Ok(connection)
         };
@@ -79,7 +81,7 @@ pub async fn connect(
             Ok(connection) => return Ok(connection),
             Err(error) => error.context(format_args!("could not connect to {host}")),
         };
-        if error.is_permanent() && server_error(&error).is_some() {
+        if error.is_permanent() && db_error(&error).is_some() {
             return Err(error);
         }
         failure = Some(match failure {
@@ -112,12 +114,9 @@ fn grade_login(error: tokio_postgres::Error) -> FactoryError {
             && (words.ends_with("authentication failed")
                 || POOLER_REFUSALS.iter().any(|start| words.starts_with(start)))
     });
-    let io_error = error
-        .source()
-        .and_then(|it| it.downcast_ref::<std::io::Error>());
-    let is_forbidden = io_error
-        .and_then(|it| it.get_ref())
-        .is_some_and(|it| it.is::<ForbiddenMethod>());
+    let io_error: Option<&io::Error> = error.source().and_then(|it| it.downcast_ref());
+    let cause = io_error.and_then(io::Error::get_ref);
+    let is_forbidden = cause.is_some_and(|it| it.is::<ForbiddenMethod>());
     match explain_tls(&error) {
         Some(explained) => explained.caused_by(error),
         None if is_refused_by_pooler || is_forbidden => FactoryError::wrap(Grade::Permanent, error),
@@ -125,9 +124,11 @@ fn grade_login(error: tokio_postgres::Error) -> FactoryError {
     }
 }
 
-fn server_error(error: &FactoryError) -> Option<&DbError> {
-    let driver_error: &tokio_postgres::Error = error.source()?.downcast_ref()?;
-    driver_error.as_db_error()
+fn grade_handshake(error: io::Error) -> FactoryError {
+    match explain_tls(&error) {
+        Some(explained) => explained.caused_by(error),
+        None => grade_io(error),
+    }
 }
 
 /// The way to one server, kept so that a cancel request reaches the same one.
@@ -151,7 +152,7 @@ impl Route {
                 found.map_err(grade_io)?.collect()
             }
         };
-        if target.shuffle_hosts {
+        if target.options.shuffle_hosts {
             fastrand::shuffle(&mut addresses);
         }
         Ok(Self {
@@ -159,7 +160,7 @@ impl Route {
             settings: Arc::clone(settings),
             host: host.clone(),
             addresses,
-            encrypt: target.ssl_mode >= SslMode::Prefer && !host.is_unix(),
+            encrypt: target.options.ssl_mode >= SslMode::Prefer && !host.is_unix(),
         })
     }
 
@@ -168,12 +169,12 @@ impl Route {
     async fn log_in(mut self, login: &Config) -> Result<AsyncPostgresConnection> {
         let first = self.try_log_in(login).await;
         let Err(error) = &first else { return first };
-        let is_refused = server_error(error).is_some_and(|refusal| {
+        let is_refused = db_error(error).is_some_and(|refusal| {
             // PgBouncer has no code of its own for this.
             *refusal.code() == SqlState::INVALID_AUTHORIZATION_SPECIFICATION
                 || refusal.message() == "SSL required"
         });
-        let has_other_way = match self.target.ssl_mode {
+        let has_other_way = match self.target.options.ssl_mode {
             SslMode::Allow => is_refused && !self.host.is_unix(),
             SslMode::Prefer => is_refused && self.encrypt,
             _ => false,
@@ -182,45 +183,36 @@ impl Route {
             return first;
         }
         self.encrypt = !self.encrypt;
-        self.try_log_in(login)
-            .await
-            .map_err(|last| last.after(error))
+        let second = self.try_log_in(login).await;
+        second.map_err(|last| last.after(error))
     }
 
     async fn try_log_in(&mut self, login: &Config) -> Result<AsyncPostgresConnection> {
         let (mut tap, socket) = self.open().await?;
-        tap.startup_parameters = self.settings.for_data_source.then(|| {
-            let unset = PORTABLE_SETTINGS
-                .iter()
-                .filter(|(name, _)| !self.target.sets(name));
-            unset
-                .map(|(name, value)| format!("{name}\0{value}\0"))
-                .collect()
-        });
+        let (target, settings) = (&self.target, &self.settings);
+        tap.allowed_methods = target.options.allowed_methods.clone();
+        let unset = PORTABLE_SETTINGS.iter().filter(|it| !target.sets(it.0));
+        let pairs = unset.map(|(name, value)| format!("{name}\0{value}\0"));
+        tap.startup_parameters = settings.for_data_source.then(|| pairs.collect());
         let channel = Arc::clone(&tap.channel);
-        let (client, connection) = login
-            .connect_raw(tap, Negotiated)
-            .await
-            .map_err(grade_login)?;
-        let query_timeout = self.settings.query_timeout;
-        let max_silence = query_timeout.map(|limit| limit.saturating_add(VERDICT_ALLOWANCE));
+        let logged_in = login.connect_raw(tap, Negotiated).await;
+        let (client, connection) = logged_in.map_err(grade_login)?;
+        let max_silence = (settings.query_timeout).map(|it| it.saturating_add(VERDICT_ALLOWANCE));
         let pump = Pump::start(connection, channel, socket, max_silence);
-        {
-            let state = &mut pump.traffic().session;
-            let cancel = CancelLine(self.clone(), client.cancel_token());
-            state.tracker.set_cancel(Arc::new(cancel));
-            if let Some(address) = pump.socket.peer() {
-                state
-                    .tracker
-                    .set_peer(address, state.process.unwrap_or(0).into());
-            }
+        let cancel = CancelLine(self.clone(), client.cancel_token());
+        pump.state().tracker.set_cancel(Arc::new(cancel));
+        if let Some(address) = pump.socket.peer() {
+            let process = pump.state().process.unwrap_or(0);
+            pump.state().tracker.set_peer(address, process.into());
         }
-        Ok(AsyncPostgresConnection::new(
+        Ok(AsyncPostgresConnection {
             client,
             pump,
-            &self.settings,
-            Arc::clone(&self.target.flusher),
-        ))
+            cache: Mutex::new(Cache::new(settings.statement_cache_size)),
+            settings: Arc::clone(settings),
+            preparer: Preparer::default(),
+            flusher: Arc::clone(&target.flusher),
+        })
     }
 
     async fn open(&mut self) -> Result<(Tap, (SocketGuard, Arc<AtomicU8>))> {
@@ -231,37 +223,26 @@ impl Route {
             socket: socket.clone(),
             direct_reads: Arc::clone(&direct_reads),
         };
-        if self.encrypt && !self.target.direct_tls {
+        if self.encrypt && !self.target.options.direct_tls {
             wire.write_all(&SSL_REQUEST).await.map_err(grade_io)?;
             self.encrypt = match wire.read_u8().await.map_err(grade_io)? {
                 b'S' => true,
-                b'N' if self.target.ssl_mode < SslMode::Require => false,
+                b'N' if self.target.options.ssl_mode < SslMode::Require => false,
                 b'N' => return Err(FactoryError::permanent("the server does not offer TLS")),
                 _ => return Err(FactoryError::fatal("the server failed before the login")),
             };
         }
-        let (mut stream, binding): (Box<dyn Stream>, _) = if self.encrypt {
-            let mut tls = self.target.tls.clone();
-            let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
-            let stream = tls
-                .connect(wire)
-                .await
-                .map_err(|error| match explain_tls(&error) {
-                    Some(explained) => explained.caused_by(error),
-                    None => grade_io(error),
-                })?;
-            let binding = stream.channel_binding();
-            (Box::new(stream), Some(binding))
-        } else {
-            (Box::new(wire), None)
-        };
-        if let Some(allowed) = &self.target.allowed_methods {
-            stream = allowed.enforce(stream);
+        if !self.encrypt {
+            return Ok((Tap::new(Box::new(wire), None), (socket, direct_reads)));
         }
-        Ok((Tap::new(stream, binding), (socket, direct_reads)))
+        let mut tls = self.target.tls.clone();
+        let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
+        let stream = tls.connect(wire).await.map_err(grade_handshake)?;
+        let binding = Some(stream.channel_binding());
+        Ok((Tap::new(Box::new(stream), binding), (socket, direct_reads)))
     }
 
-    async fn dial(&mut self) -> std::io::Result<(Box<dyn Stream>, SocketGuard)> {
+    async fn dial(&mut self) -> io::Result<(Box<dyn Stream>, SocketGuard)> {
         #[cfg(unix)]
         if self.host.is_unix() {
             let path = format!("{}/.s.PGSQL.{}", self.host.name, self.host.port);
@@ -277,8 +258,8 @@ impl Route {
     }
 
     /// A name's addresses share the timeout, so that a silent one leaves time for the others.
-    async fn dial_tcp(&self) -> std::io::Result<TcpStream> {
-        let mut last = Err(std::io::ErrorKind::AddrNotAvailable.into());
+    async fn dial_tcp(&self) -> io::Result<TcpStream> {
+        let mut last = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in &self.addresses {
             let share = self.settings.connect_timeout / self.addresses.len() as u32;
             let attempt = timeout(share, TcpStream::connect(address)).await;

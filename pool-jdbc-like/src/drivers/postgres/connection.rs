@@ -22,36 +22,17 @@ use crate::sql::postgres::scope::{Scope, reads_the_clock};
 pub struct AsyncPostgresConnection {
     /// Dropped before the pump, which then says goodbye to the server.
     pub(super) client: Client,
-    pub(super) shared: Shared,
+    pub(super) pump: Pump,
+    pub(super) cache: NativeStatements,
     pub(super) settings: Arc<Settings>,
     pub(super) preparer: Preparer,
     pub(super) flusher: Arc<Flusher>,
 }
 
-/// What a transaction needs while it has the client.
-pub(super) struct Shared {
-    pub pump: Pump,
-    /// Each with the scope that it was prepared in.
-    pub cache: Mutex<Cache<(Statement, Scope)>>,
-}
+/// Each with the scope that it was prepared in.
+type NativeStatements = Mutex<Cache<(Statement, Scope)>>;
 
 impl AsyncPostgresConnection {
-    pub(super) fn new(
-        client: Client,
-        pump: Pump,
-        settings: &Arc<Settings>,
-        flusher: Arc<Flusher>,
-    ) -> Self {
-        let cache = Mutex::new(Cache::new(settings.statement_cache_size));
-        Self {
-            client,
-            shared: Shared { pump, cache },
-            preparer: Preparer::default(),
-            flusher,
-            settings: Arc::clone(settings),
-        }
-    }
-
     /// Prepares a statement, unless it is among this connection's most recently used. The cache
     /// survives resets. A statement is prepared again after the server has reported one as stale, and
     /// under other settings than it was prepared in.
@@ -60,7 +41,7 @@ impl AsyncPostgresConnection {
     ///
     /// The driver's, here and in the other methods.
     pub async fn prepare_cached(&self, sql: &str) -> Result<Statement, Error> {
-        self.shared.prepare_cached(&self.client, sql).await
+        prepare_cached(&self.client, &self.pump, &self.cache, sql).await
     }
 
     /// [`Client::query`] on a cached statement. Outside a transaction, a statement that a schema
@@ -84,7 +65,8 @@ impl AsyncPostgresConnection {
     pub async fn transaction(&mut self) -> Result<AsyncPostgresTransaction<'_>, Error> {
         Ok(AsyncPostgresTransaction {
             native: self.client.transaction().await?,
-            shared: &self.shared,
+            pump: &self.pump,
+            cache: &self.cache,
         })
     }
 
@@ -92,19 +74,19 @@ impl AsyncPostgresConnection {
     /// ends the first receiver.
     pub fn notifications(&self) -> UnboundedReceiver<Notification> {
         let (sender, receiver) = unbounded_channel();
-        self.shared.pump.set_listener(Some(sender));
+        self.pump.set_listener(Some(sender));
         receiver
     }
 
     /// A way to cancel this loan's queries. Use it instead of the driver's own token, which does
     /// not know the way to the server.
     pub fn cancel_token(&self) -> CancelToken {
-        self.shared.pump.traffic().session.tracker.cancel_token()
+        self.pump.state().tracker.cancel_token()
     }
 
     /// Has the session reset when this loan ends.
     pub fn mark_dirty(&self) {
-        self.shared.pump.traffic().session.tracker.mark_dirty();
+        self.pump.state().tracker.mark_dirty();
     }
 }
 
@@ -117,23 +99,24 @@ fn is_stale_plan(error: &Error) -> bool {
     })
 }
 
-impl Shared {
-    async fn prepare_cached(&self, client: &Client, sql: &str) -> Result<Statement, Error> {
-        let scope = self.pump.traffic().session.scope.current();
-        if let cache = &mut *self.cache.lock()
-            && cache.touch(sql)
-            && cache.latest().1 == scope
-        {
-            return Ok(cache.latest().0.clone());
-        }
-        let statement = client.prepare(sql).await?;
-        if !reads_the_clock(sql) {
-            self.cache
-                .lock()
-                .insert(sql.into(), (statement.clone(), scope));
-        }
-        Ok(statement)
+async fn prepare_cached(
+    client: &Client,
+    pump: &Pump,
+    cache: &NativeStatements,
+    sql: &str,
+) -> Result<Statement, Error> {
+    let scope = pump.state().scope.current();
+    if let cache = &mut *cache.lock()
+        && cache.touch(sql)
+        && cache.latest().1 == scope
+    {
+        return Ok(cache.latest().0.clone());
     }
+    let statement = client.prepare(sql).await?;
+    if !reads_the_clock(sql) {
+        cache.lock().insert(sql.into(), (statement.clone(), scope));
+    }
+    Ok(statement)
 }
 
 impl Deref for AsyncPostgresConnection {
@@ -158,21 +141,23 @@ impl fmt::Debug for AsyncPostgresConnection {
 
 /// A transaction, rolled back if it is dropped. It dereferences to tokio-postgres's [`Transaction`].
 pub struct AsyncPostgresTransaction<'a> {
-    pub(super) native: Transaction<'a>,
-    pub(super) shared: &'a Shared,
+    native: Transaction<'a>,
+    pub(super) pump: &'a Pump,
+    cache: &'a NativeStatements,
 }
 
 impl AsyncPostgresTransaction<'_> {
     /// [`AsyncPostgresConnection::prepare_cached`].
     pub async fn prepare_cached(&self, sql: &str) -> Result<Statement, Error> {
-        self.shared.prepare_cached(self.native.client(), sql).await
+        prepare_cached(self.native.client(), self.pump, self.cache, sql).await
     }
 
     /// [`Transaction::transaction`]: a savepoint.
     pub async fn transaction(&mut self) -> Result<AsyncPostgresTransaction<'_>, Error> {
         Ok(AsyncPostgresTransaction {
             native: self.native.transaction().await?,
-            shared: self.shared,
+            pump: self.pump,
+            cache: self.cache,
         })
     }
 

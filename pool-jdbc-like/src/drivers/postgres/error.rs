@@ -33,7 +33,7 @@ pub fn refusal(body: &[u8]) -> Error {
 
 /// Only the severity tells: class 08 may be about another connection, such as a foreign table's. A
 /// pooler sends the translated severity alone, and calls a lost server a violation of the protocol.
-pub fn ends_session(error: &DbError) -> bool {
+fn ends_session(error: &DbError) -> bool {
     match error.parsed_severity() {
         Some(severity) => matches!(severity, Severity::Fatal | Severity::Panic),
         None => error.severity() == "FATAL" || error.code().code().starts_with("08"),
@@ -59,6 +59,12 @@ pub fn translate(error: tokio_postgres::Error) -> Error {
     // Without the detail, which quotes the row.
     let translated = Error::new(kind, reply.message()).with_sql_state(state);
     translated.caused_by(error)
+}
+
+/// The server's own error, if one of ours has it as its source.
+pub fn db_error(error: &impl std::error::Error) -> Option<&DbError> {
+    let source: &tokio_postgres::Error = error.source()?.downcast_ref()?;
+    source.as_db_error()
 }
 
 /// Grades the failure of a login or of one of the pool's own statements.

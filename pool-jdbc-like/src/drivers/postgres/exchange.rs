@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Bytes, BytesMut};
+use postgres_protocol::message::backend::*;
 
 use super::channel::next_message;
 use super::connection::AsyncPostgresConnection;
@@ -12,13 +13,6 @@ use super::framing::HEADER;
 use super::pump::Pump;
 use super::request::Request;
 use crate::backend::{Error, ErrorKind, Result};
-
-pub const BIND_COMPLETE: u8 = b'2';
-pub const COMMAND_COMPLETE: u8 = b'C';
-pub const DATA_ROW: u8 = b'D';
-pub const NO_DATA: u8 = b'n';
-pub const PARAMETER_DESCRIPTION: u8 = b't';
-pub const ROW_DESCRIPTION: u8 = b'T';
 
 /// The caller's own task does the I/O. If it is dropped early, the driver's task finishes it.
 pub struct Exchange<'c> {
@@ -34,12 +28,11 @@ impl AsyncPostgresConnection {
     /// Waits until the server has answered everything, so that the session's state is known.
     #[inline]
     pub(super) async fn quiesce(&self) -> Result<()> {
-        let pump = &self.shared.pump;
+        let pump = &self.pump;
         pump.flush().map_err(lost)?;
         while !pump.channel.lock().is_quiet() {
-            Box::pin(self.client.check_connection())
-                .await
-                .map_err(translate)?;
+            let ping = Box::pin(self.client.check_connection());
+            ping.await.map_err(translate)?;
             pump.flush().map_err(lost)?;
         }
         Ok(())
@@ -47,19 +40,16 @@ impl AsyncPostgresConnection {
 
     /// Starts an exchange, once the driver is done with the channel.
     pub(super) async fn send(&self, request: Request) -> Result<Exchange<'_>> {
-        let pump = &self.shared.pump;
-        let request = request.finish();
         loop {
+            if let channel = &mut *self.pump.channel.lock()
+                && channel.is_quiet()
             {
-                let mut channel = pump.channel.lock();
-                if channel.is_quiet() {
-                    return Ok(Exchange {
-                        pump: Some(pump),
-                        incoming: channel.start_exchange(self.preparer.with_closes(request)),
-                        held: Default::default(),
-                        failure: None,
-                    });
-                }
+                return Ok(Exchange {
+                    pump: Some(&self.pump),
+                    incoming: channel.start_exchange(self.preparer.with_closes(request.finish())),
+                    held: Default::default(),
+                    failure: None,
+                });
             }
             self.quiesce().await?;
         }
@@ -73,13 +63,11 @@ impl Exchange<'_> {
     }
 
     #[inline]
-    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
+    fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
         while let Some(pump) = self.pump {
             let Some(message) = next_message(&mut self.incoming) else {
-                let polled = pump
-                    .channel
-                    .lock()
-                    .poll_exchange(context, &mut self.incoming);
+                let incoming = &mut self.incoming;
+                let polled = pump.channel.lock().poll_exchange(context, incoming);
                 if let Err(error) = ready!(polled) {
                     let reason = self.end(false).map_or_else(lost, |()| lost(error));
                     self.failure.get_or_insert(reason);
@@ -87,15 +75,14 @@ impl Exchange<'_> {
                 continue;
             };
             match message[0] {
-                // ReadyForQuery
-                b'Z' => _ = self.end(true),
-                b'E' => self.failure = Some(refusal(&message[HEADER..])),
-                // A notification or a notice
-                b'A' | b'N' => pump.channel.lock().forward(&message),
-                // ParameterStatus, which the session has seen
-                b'S' => {}
-                // CopyOutResponse
-                b'H' => {
+                READY_FOR_QUERY_TAG => _ = self.end(true),
+                ERROR_RESPONSE_TAG => self.failure = Some(refusal(&message[HEADER..])),
+                NOTIFICATION_RESPONSE_TAG | NOTICE_RESPONSE_TAG => {
+                    pump.channel.lock().forward(&message)
+                }
+                // The channel has already shown it to the session's state.
+                PARAMETER_STATUS_TAG => {}
+                COPY_OUT_RESPONSE_TAG => {
                     let message = "COPY TO STDOUT needs the native connection's `copy_out`";
                     self.end(false).ok();
                     self.failure = Some(Error::new(ErrorKind::Misuse, message));
@@ -116,10 +103,19 @@ impl Exchange<'_> {
         Ok(())
     }
 
-    /// Reads up to the first message with this tag.
-    pub async fn skip_to(&mut self, tag: u8) -> Result<()> {
-        while self.next().await?.is_some_and(|message| message[0] != tag) {}
-        Ok(())
+    /// Skips to the next message with this tag.
+    pub async fn find(&mut self, tag: u8) -> Result<Option<Bytes>> {
+        poll_fn(|context| self.poll_find(context, tag)).await
+    }
+
+    #[inline]
+    pub fn poll_find(&mut self, context: &mut Context<'_>, tag: u8) -> Poll<Result<Option<Bytes>>> {
+        loop {
+            match ready!(self.poll_next(context))? {
+                Some(message) if message[0] != tag => {}
+                found => return Poll::Ready(Ok(found)),
+            }
+        }
     }
 
     /// Fails if the connection has ended.

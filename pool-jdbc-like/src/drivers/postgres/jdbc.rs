@@ -32,55 +32,29 @@ const LEFT_OVER: &str = "allowMultiQueries allowPublicKeyRetrieval autoReconnect
     useLegacyDatetimeCode useUnicode zeroDateTimeBehavior";
 
 const NO_CLASS: &str = "no Java class can run here; use sslmode and sslrootcert";
+
+/// Parameters that cannot be honoured, each with what to do instead.
+#[rustfmt::skip]
 const REFUSED: [(&str, &str); 13] = [
-    (
-        "service passfile",
-        "no such file is read; put its values in the URL or the settings",
-    ),
+    ("service passfile", "no such file is read; put its values in the URL or the settings"),
     ("sslcrl sslcrldir", "revocation lists are not checked"),
-    (
-        "sslidentity",
-        "export the certificate and its key as PEM, and name them in sslcert and sslkey",
-    ),
+    ("sslidentity",
+     "export the certificate and its key as PEM, and name them in sslcert and sslkey"),
     ("sslkeylogfile", "session keys are never written out"),
-    (
-        "requirepeer",
-        "the owner of a socket is not checked; keep it in a folder that only the server can write to",
-    ),
-    (
-        "scramMaxIterations",
-        "use sslmode=verify-full to be sure of the server",
-    ),
-    (
-        "oauth_issuer oauth_client_id oauth_client_secret oauth_scope scram_client_key \
-         scram_server_key",
-        "a login takes a password or a client certificate",
-    ),
-    (
-        "maxResultBuffer",
-        "a result has no limit of size; stream a large one",
-    ),
-    (
-        "TimeZone",
-        "write options=-c%20TimeZone=... to set the session's zone",
-    ),
-    (
-        "sslpassword sslpasswordcallback",
-        "give sslkey as a PEM file without a password",
-    ),
-    (
-        "sslhostnameverifier sslfactoryarg socketFactory socketFactoryArg",
-        NO_CLASS,
-    ),
-    (
-        "authenticationPluginClassName",
-        "no Java class can run here; use the credentials callback",
-    ),
-    (
-        "gsslib jaasApplicationName jaasLogin kerberosServerName sspiServiceClass useSpnego \
-         gssUseDefaultCreds krbsrvname",
-        "there is no Kerberos or SSPI login",
-    ),
+    ("requirepeer",
+     "the owner of a socket is not checked; keep it in a folder that only the server can write to"),
+    ("scramMaxIterations", "use sslmode=verify-full to be sure of the server"),
+    ("oauth_issuer oauth_client_id oauth_client_secret oauth_scope scram_client_key \
+      scram_server_key",
+     "a login takes a password or a client certificate"),
+    ("maxResultBuffer", "a result has no limit of size; stream a large one"),
+    ("TimeZone", "write options=-c%20TimeZone=... to set the session's zone"),
+    ("sslpassword sslpasswordcallback", "give sslkey as a PEM file without a password"),
+    ("sslhostnameverifier sslfactoryarg socketFactory socketFactoryArg", NO_CLASS),
+    ("authenticationPluginClassName", "no Java class can run here; use the credentials callback"),
+    ("gsslib jaasApplicationName jaasLogin kerberosServerName sspiServiceClass useSpnego \
+      gssUseDefaultCreds krbsrvname",
+     "there is no Kerberos or SSPI login"),
 ];
 
 pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
@@ -106,16 +80,10 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     let no_gss = "use sslmode to encrypt";
     url.allow_only("gssEncMode", "disable allow prefer", no_gss)?;
     url.allow_only("gssdelegation", "0", "there is no Kerberos login")?;
-    url.allow_only(
-        "min_protocol_version",
-        "3.0",
-        "the driver speaks protocol 3.0",
-    )?;
-    url.allow_only(
-        "replication",
-        "false off no 0",
-        "a replication session cannot be pooled",
-    )?;
+    let protocol = "the driver speaks protocol 3.0";
+    url.allow_only("min_protocol_version", "3.0", protocol)?;
+    let no_replication = "a replication session cannot be pooled";
+    url.allow_only("replication", "false off no 0", no_replication)?;
     let details = "the server's errors are passed on whole, with any values in them";
     url.allow_only("logServerErrorDetail", "true", details)?;
     if let Some(threshold) = url.take("prepareThreshold")
@@ -172,10 +140,7 @@ fn search_path(path: &str, url: &mut Url, settings: &mut Settings) {
         settings.schema = (!path.is_empty()).then(|| path.to_ascii_lowercase());
         return;
     }
-    let mut options = url
-        .take("options")
-        .map(|given| given.value)
-        .unwrap_or_default();
+    let mut options = url.take("options").map_or(String::new(), |it| it.value);
     options += " -c search_path=";
     for character in path.chars() {
         options.extend((character == '\\' || character.is_ascii_whitespace()).then_some('\\'));
@@ -194,17 +159,14 @@ fn tls(url: &mut Url) -> Result<()> {
     if let Some(factory) = url.take("sslfactory") {
         match factory.value.strip_prefix("org.postgresql.ssl.") {
             Some("NonValidatingFactory") => implied = implied.and(Some("require")),
-            Some("DefaultJavaSSLFactory") => {
-                // It checks the certificate against the system's authorities in every mode.
-                url.set("sslrootcert", "system");
-            }
+            // It checks the certificate against the system's authorities in every mode.
+            Some("DefaultJavaSSLFactory") => url.set("sslrootcert", "system"),
             Some("LibPQFactory" | "jdbc4.LibPQFactory") => {}
             _ => return Err(factory.unsupported(NO_CLASS)),
         }
     }
-    let named = url
-        .take("sslmode ssl-mode")
-        .map(|mode| mode.value.to_ascii_lowercase());
+    let named = url.take("sslmode ssl-mode");
+    let named = named.map(|mode| mode.value.to_ascii_lowercase());
     let mut mode = match (named.as_deref(), implied) {
         (Some("disable" | "allow" | "prefer"), Some(_)) => {
             return Err(Url::invalid("ssl=true contradicts sslmode: remove one"));

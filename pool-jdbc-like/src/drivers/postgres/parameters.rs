@@ -4,15 +4,16 @@
 //! column: one statement then serves every value, and one that the column would change is refused.
 
 use std::collections::HashMap;
-use std::error::Error as _;
 use std::fmt::Write;
+use std::iter::zip;
 
 use postgres_protocol::Oid;
 use smallvec::SmallVec;
 use tokio_postgres::error::ErrorPosition;
 use tokio_postgres::types::Type;
 
-use super::types::TypeInfo;
+use super::error::db_error;
+use super::types::{TypeInfo, Types};
 use super::values::{Param, encode};
 use crate::backend::{Error, Result, Value};
 use crate::sql::{Lexemes, Placeholder, Placeholders, Role, Syntax, Token};
@@ -96,6 +97,7 @@ fn is_string(ty: &Type) -> bool {
 /// Whether a value means the same as this type, where the server refuses its literal's type.
 fn may_become(literal: &Type, ty: &Type) -> bool {
     match *literal {
+        _ if literal == ty => true,
         Type::INT4 | Type::INT8 => matches!(*ty, Type::INT2 | Type::INT4 | Type::BOOL),
         Type::FLOAT8 => matches!(*ty, Type::NUMERIC | Type::FLOAT4),
         Type::TIMESTAMP | Type::TIMESTAMPTZ => matches!(*ty, Type::DATE | Type::TIMESTAMP),
@@ -175,6 +177,7 @@ impl Slot {
 }
 
 /// A statement's parameters, while their types are agreed with the server and afterwards.
+#[derive(Default)]
 pub struct Slots {
     list: Vec<Slot>,
     /// How many values the borrower gives.
@@ -188,7 +191,8 @@ impl Slots {
     /// A `$1` that stands in several places becomes several parameters, since each literal would get
     /// a type of its own. Like places share one, so that `GROUP BY` finds its expression again.
     pub fn new(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> (Self, String) {
-        let (mut list, mut numbers) = (Vec::new(), HashMap::new());
+        let (mut slots, mut numbers) = (Self::default(), HashMap::new());
+        slots.count = params.len();
         let text = placeholders.rewrite(sql, |text, it| {
             let place = Place::of(sql, it);
             let literal = place.literal_type(&params[it.index]);
@@ -211,30 +215,18 @@ impl Slots {
             };
             let is_null = slot.is_null();
             let partner = sql[it.partner.clone()].to_ascii_lowercase();
-            let key = (
-                it.index,
-                place,
-                partner,
-                (place == Place::Stored).then_some(it.span.start),
-            );
+            let own_column = (place == Place::Stored).then_some(it.span.start);
+            let key = (it.index, place, partner, own_column);
             let number = *numbers.entry(key).or_insert_with(|| {
-                list.push(slot);
-                list.len()
+                slots.list.push(slot);
+                slots.list.len()
             });
             match is_null {
                 true => text.push_str("(NULL)"),
                 false => _ = write!(text, "${number}"),
             }
         });
-        let (count, refusals) = (params.len(), 0);
-        (
-            Self {
-                list,
-                count,
-                refusals,
-            },
-            text,
-        )
+        (slots, text)
     }
 
     pub fn declared(&self) -> impl Iterator<Item = Oid> {
@@ -258,67 +250,55 @@ impl Slots {
     /// After the server has refused the types. Says whether there are others to try.
     pub fn adjust(&mut self, error: &Error, text: &str, syntax: Syntax) -> bool {
         match error.sql_state() {
-            // It could not infer a type for the parameter that it names.
-            Some("42P18" | "42P08") => {
-                let message = error.to_string();
-                let number = message
-                    .split(['$', ' '])
-                    .find_map(|word| word.parse::<usize>().ok());
-                let slot = number.and_then(|number| self.list.get_mut(number.checked_sub(1)?));
-                let Some(slot) = slot.filter(|slot| slot.is_inferred()) else {
-                    return false;
-                };
-                slot.declared = match slot.literal {
-                    Type::VOID | Type::UNKNOWN => Type::TEXT.oid(),
-                    ref literal => literal.oid(),
-                };
-                true
-            }
-            // No function, operator or cast takes them.
-            Some("42883" | "42725" | "42804" | "42846") => {
-                self.refusals += 1;
-                let lexemes = Lexemes::new(text, syntax);
-                let expression = position(error, text)
-                    .filter(|_| self.refusals <= MAX_REFUSALS)
-                    .map(|offset| lexemes.expression_at(offset));
-                let mut is_in_it = vec![false; self.list.len()];
-                for it in Placeholders::find(text, &lexemes, syntax.database).list {
-                    is_in_it[it.index] |= expression
-                        .as_ref()
-                        .is_none_or(|span| span.contains(&it.span.start));
-                }
-                // Its operands may come from elsewhere, as from a subquery.
-                let has_suspects = self
-                    .list
-                    .iter()
-                    .zip(&is_in_it)
-                    .any(|(slot, &it)| it && slot.is_typed());
-                let suspects = self
-                    .list
-                    .iter_mut()
-                    .zip(is_in_it)
-                    .filter(|it| it.1 || !has_suspects);
-                suspects
-                    .filter_map(|(slot, _)| slot.fall_back().then_some(()))
-                    .count()
-                    > 0
-            }
+            // The server could not infer a parameter's type.
+            Some("42P18" | "42P08") => self.declare_uninferred(error).is_some(),
+            // No function, operator or cast takes these types.
+            Some("42883" | "42725" | "42804" | "42846") => self.fall_back(error, text, syntax),
             _ => false,
         }
     }
 
+    /// Only the message says which parameter it is. If it names none, the borrower gets the error.
+    fn declare_uninferred(&mut self, error: &Error) -> Option<()> {
+        let mut words = db_error(error)?.message().split(['$', ' ']);
+        let number: usize = words.find_map(|word| word.parse().ok())?;
+        let slot = self.list.get_mut(number.checked_sub(1)?);
+        let slot = slot.filter(|slot| slot.is_inferred())?;
+        slot.declared = match slot.literal {
+            Type::VOID | Type::UNKNOWN => Type::TEXT.oid(),
+            ref literal => literal.oid(),
+        };
+        Some(())
+    }
+
+    /// Moves the parameters of the refused expression on to their next types, if any has one.
+    fn fall_back(&mut self, error: &Error, text: &str, syntax: Syntax) -> bool {
+        self.refusals += 1;
+        let lexemes = Lexemes::new(text, syntax);
+        let offset = position(error, text).filter(|_| self.refusals <= MAX_REFUSALS);
+        let expression = offset.map_or(0..text.len(), |offset| lexemes.expression_at(offset));
+        let mut is_inside = vec![false; self.list.len()];
+        for it in Placeholders::find(text, &lexemes, syntax.database).list {
+            is_inside[it.index] |= expression.contains(&it.span.start);
+        }
+        // The expression's operands may come from elsewhere, as from a subquery.
+        let has_typed = zip(&self.list, &is_inside).any(|(slot, &it)| it && slot.is_typed());
+        let mut has_changed = false;
+        for (slot, is_inside) in zip(&mut self.list, is_inside) {
+            has_changed |= (is_inside || !has_typed) && slot.fall_back();
+        }
+        has_changed
+    }
+
     /// Takes the types that the server describes. Says whether they will do, or else declares others.
-    pub fn accept(&mut self, described: Vec<(Oid, TypeInfo)>, params: &[Value<'_>]) -> bool {
+    pub fn accept(&mut self, described: &[Oid], types: &Types, params: &[Value<'_>]) -> bool {
         let mut will_do = true;
-        for (slot, (oid, ty)) in self.list.iter_mut().zip(described) {
+        for (slot, &oid) in zip(&mut self.list, described) {
+            let ty = types.get(oid);
             let is_wrong = match slot.place {
                 _ if !slot.is_inferred() => false,
                 Place::Stored => needs_cast(&params[slot.index], &ty.base),
-                _ => {
-                    slot.is_typed()
-                        && ty.base != slot.literal
-                        && !may_become(&slot.literal, &ty.base)
-                }
+                _ => slot.is_typed() && !may_become(&slot.literal, &ty.base),
             };
             if is_wrong {
                 (slot.declared, will_do) = (slot.literal.oid(), false);
@@ -335,14 +315,11 @@ impl Slots {
         is_in_utc: impl Fn() -> bool,
     ) -> Result<SmallVec<[Param<'a>; 8]>> {
         let mut encoded = SmallVec::with_capacity(params.len());
-        for (at, ty) in self
-            .list
-            .iter()
-            .filter_map(|slot| Some((slot.index, slot.ty.as_ref()?)))
-        {
-            let value = &params[at];
+        for slot in &self.list {
+            let Some(ty) = &slot.ty else { continue };
+            let value = &params[slot.index];
             let Some(param) = encode(value, &ty.base, &is_in_utc) else {
-                return Err(misfit(at, value, ty, is_in_utc()));
+                return Err(misfit(slot.index, value, ty, is_in_utc()));
             };
             encoded.push(param);
         }
@@ -352,15 +329,11 @@ impl Slots {
 
 /// The offset in the text at which the server's error points.
 fn position(error: &Error, text: &str) -> Option<usize> {
-    let source: &tokio_postgres::Error = error.source()?.downcast_ref()?;
-    let &ErrorPosition::Original(position) = source.as_db_error()?.position()? else {
+    let &ErrorPosition::Original(position) = db_error(error)?.position()? else {
         return None;
     };
-    Some(
-        text.char_indices()
-            .nth(position.checked_sub(1)? as usize)?
-            .0,
-    )
+    let (offset, _) = text.char_indices().nth(position.checked_sub(1)? as usize)?;
+    Some(offset)
 }
 
 #[cold]
@@ -372,8 +345,6 @@ fn misfit(at: usize, value: &Value<'_>, ty: &TypeInfo, is_in_utc: bool) -> Error
         _ => "",
     };
     let (noun, name) = (value.noun(), &ty.name);
-    Error::parameter(
-        at,
-        format_args!("the value is {noun} that does not fit {name}{advice}"),
-    )
+    let message = format_args!("the value is {noun} that does not fit {name}{advice}");
+    Error::parameter(at, message)
 }

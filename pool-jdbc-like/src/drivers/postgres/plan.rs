@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::parameters::Slots;
 use super::prepare::Named;
-use super::request::{Request, UNNAMED};
+use super::request::Request;
 use super::row::Layout;
 use super::schema_check::SchemaCheck;
+use crate::backend::lru::LARGE;
 use crate::backend::{Result, Value};
 use crate::sql::postgres::scope::{Scope, reads_the_clock};
 use crate::sql::{Lexeme, Lexemes, Placeholders, Syntax};
@@ -80,7 +81,7 @@ impl Plan {
     pub fn write_text(&self, request: &mut Request) -> Result<()> {
         match self.name {
             Some(_) => Ok(()),
-            None => request.parse(UNNAMED, &self.text, self.slots.described()),
+            None => request.parse(None, &self.text, self.slots.described()),
         }
     }
 
@@ -124,15 +125,14 @@ impl Plans {
     pub fn add(&mut self, plan: Plan, weight: usize) {
         if !self.is_trusted() {
             let agrees = self.list.last().is_some_and(|last| last.agrees_with(&plan));
-            self.distrust = if agrees {
-                self.distrust - 1
-            } else {
-                RUNS_TO_TRUST
+            self.distrust = match agrees {
+                true => self.distrust - 1,
+                false => RUNS_TO_TRUST,
             };
         }
         self.list
             .retain(|old| old.is_reusable && old.scope.may_return(plan.scope));
-        if self.list.len() >= (crate::backend::lru::LARGE / weight.max(1)).clamp(1, MAX_PLANS) {
+        if self.list.len() >= (LARGE / weight.max(1)).clamp(1, MAX_PLANS) {
             self.list.remove(0);
         }
         self.list.push(plan);

@@ -7,14 +7,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use bytes::BytesMut;
 use parking_lot::Mutex;
 use postgres_protocol::Oid;
-use postgres_protocol::message::frontend;
+use postgres_protocol::message::{backend::*, frontend};
 
 use super::connection::AsyncPostgresConnection;
-use super::exchange::{DATA_ROW, NO_DATA, PARAMETER_DESCRIPTION, ROW_DESCRIPTION};
 use super::framing::HEADER;
 use super::parameters::Slots;
 use super::plan::{Plan, Reuse, Shape};
-use super::request::{BINARY, Request, UNNAMED};
+use super::request::{BINARY, Request};
 use super::row::{Fields, Layout};
 use super::schema_check::{LOOK_UP, SchemaCheck, Subjects};
 use super::types::Types;
@@ -71,14 +70,6 @@ struct Description {
     check: Option<SchemaCheck>,
 }
 
-/// In a transaction, a refusal of the parameters' types must leave room for another attempt.
-#[derive(Clone, Copy, PartialEq)]
-enum Savepoint {
-    Unneeded,
-    Make,
-    ReturnTo,
-}
-
 impl AsyncPostgresConnection {
     /// `None` behind a pooler, where the next transaction may get another session.
     pub(super) fn new_name(&self) -> Option<Named> {
@@ -95,86 +86,65 @@ impl AsyncPostgresConnection {
         params: &[Value<'_>],
         is_trusted: bool,
     ) -> Result<Plan> {
-        let (scope, state) = {
-            let session = &self.shared.pump.traffic().session;
-            (session.scope.current(), session.transaction)
-        };
+        let scope = self.pump.state().scope.current();
+        let is_in_transaction = self.pump.state().transaction == TransactionState::Open;
         let (mut slots, text) = Slots::new(sql, &shape.placeholders, params);
-        let is_checked = matches!(shape.reuse, Reuse::Checked | Reuse::Reparsed);
-        let mut subjects = is_checked
-            .then(|| Subjects::of(sql, shape.syntax))
-            .flatten();
-        let mut is_reusable = is_trusted && shape.reuse != Reuse::Never;
-        let may_retry = subjects.is_some() || !params.is_empty();
-        let first = match may_retry && state == TransactionState::Open {
-            true => Savepoint::Make,
-            false => Savepoint::Unneeded,
+        let mut subjects = match shape.reuse {
+            Reuse::Checked | Reuse::Reparsed => Subjects::of(sql, shape.syntax),
+            Reuse::Always | Reuse::Never => None,
         };
-        let (mut savepoint, mut first_error) = (first, None::<Error>);
+        let mut is_reusable = is_trusted && shape.reuse != Reuse::Never;
+        // A refused attempt fails an open transaction, so another one needs a savepoint.
+        let uses_savepoint = is_in_transaction && (subjects.is_some() || !params.is_empty());
+        let is_at_savepoint = &self.preparer.is_at_savepoint;
+        let (mut was_refused, mut first_error) = (false, None::<Error>);
         loop {
             let name = self.new_name().filter(|_| shape.reuse != Reuse::Reparsed);
             let mut request = Request::new();
-            match savepoint {
-                Savepoint::Unneeded => {}
-                Savepoint::Make => request.run("SAVEPOINT pool_prepare", &[])?,
-                Savepoint::ReturnTo => request.run("ROLLBACK TO SAVEPOINT pool_prepare", &[])?,
+            if uses_savepoint && was_refused {
+                request.run("ROLLBACK TO SAVEPOINT pool_prepare", &[])?;
+            } else if uses_savepoint {
+                request.run("SAVEPOINT pool_prepare", &[])?;
             }
-            let target = name.as_deref().unwrap_or(UNNAMED);
-            request.parse(target, &text, slots.declared())?;
-            request.describe_statement(target)?;
+            request.parse(name.as_deref(), &text, slots.declared())?;
+            request.describe_statement(name.as_deref())?;
             let mut look_up = None;
             if let Some(subjects) = &subjects {
                 look_up = self.prepare_look_up(&mut request, scope)?;
-                let name = look_up.as_deref().unwrap_or(UNNAMED);
-                subjects.ask(&mut request, name, slots.has_inferred())?;
+                subjects.ask(&mut request, look_up.as_deref(), slots.has_inferred())?;
             }
-            if savepoint != Savepoint::Unneeded {
+            if uses_savepoint {
                 request.run("RELEASE SAVEPOINT pool_prepare", &[])?;
             }
 
-            let mut description = Description::default();
-            self.preparer
-                .is_at_savepoint
-                .store(first == Savepoint::Make, Relaxed);
-            if let Err(error) = self.read_description(request, &mut description).await {
+            let mut described = Description::default();
+            is_at_savepoint.store(uses_savepoint, Relaxed);
+            let outcome = self.read_description(request, &mut described).await;
+            was_refused = outcome.is_err();
+            if let Err(error) = outcome {
                 let is_refusal = error.kind() == ErrorKind::Database;
-                if is_refusal && description.fields.is_some() && subjects.take().is_some() {
+                if is_refusal && described.fields.is_some() && subjects.take().is_some() {
                     // This server's catalog cannot be asked, so the plan serves one run.
                     is_reusable = false;
                 } else if !slots.adjust(&error, &text, shape.syntax) {
-                    self.preparer.is_at_savepoint.store(false, Relaxed);
+                    is_at_savepoint.store(false, Relaxed);
                     return Err(first_error.filter(|_| is_refusal).unwrap_or(error));
                 } else if !matches!(error.sql_state(), Some("42P18" | "42P08")) {
                     first_error.get_or_insert(error);
                 }
-                if first == Savepoint::Make {
-                    savepoint = Savepoint::ReturnTo;
-                }
                 continue;
             }
-            savepoint = first;
-            self.preparer.is_at_savepoint.store(false, Relaxed);
+            is_at_savepoint.store(false, Relaxed);
             if let Some(name) = look_up {
                 *self.preparer.look_up.lock() = Some((name, scope.losses));
             }
 
-            let Description {
-                parameters,
-                fields,
-                check,
-            } = description;
-            Error::check_parameter_count(parameters.len(), slots.declared().count())?;
-            let fields = fields.unwrap_or_default();
-            self.look_up_types(fields.types().chain(parameters.clone()).collect())
-                .await?;
+            let (oids, fields) = (described.parameters, described.fields.unwrap_or_default());
+            Error::check_parameter_count(oids.len(), slots.declared().count())?;
+            let all_oids = fields.types().chain(oids.iter().copied()).collect();
+            self.look_up_types(all_oids).await?;
             let types = self.preparer.types.lock();
-            if slots.accept(
-                parameters
-                    .iter()
-                    .map(|&oid| (oid, types.get(oid)))
-                    .collect(),
-                params,
-            ) {
+            if slots.accept(&oids, &types, params) {
                 let layout = Layout::new(fields, &types);
                 return Ok(Plan {
                     // A text that is sent again may have other columns than these formats are for.
@@ -183,7 +153,7 @@ impl AsyncPostgresConnection {
                     name,
                     slots,
                     layout,
-                    check,
+                    check: described.check,
                     scope,
                 });
             }
@@ -195,10 +165,8 @@ impl AsyncPostgresConnection {
     pub(super) async fn catch_up(&self) -> Result<()> {
         self.quiesce().await?;
         if self.preparer.is_at_savepoint.load(Relaxed) {
-            let has_failed =
-                self.shared.pump.traffic().session.transaction == TransactionState::Failed;
             let undo = "ROLLBACK TO SAVEPOINT pool_prepare; RELEASE SAVEPOINT pool_prepare";
-            if has_failed {
+            if self.pump.state().transaction == TransactionState::Failed {
                 Box::pin(self.client.batch_execute(undo)).await.ok();
             }
             self.preparer.is_at_savepoint.store(false, Relaxed);
@@ -214,29 +182,23 @@ impl AsyncPostgresConnection {
             return Ok(Some(name));
         }
         let name = self.new_name();
-        request.parse(name.as_deref().unwrap_or(UNNAMED), LOOK_UP, [])?;
+        request.parse(name.as_deref(), LOOK_UP, [])?;
         Ok(name)
     }
 
-    async fn read_description(
-        &self,
-        request: Request,
-        description: &mut Description,
-    ) -> Result<()> {
+    async fn read_description(&self, request: Request, described: &mut Description) -> Result<()> {
         let mut reply = self.send(request).await?;
         while let Some(message) = reply.next().await? {
             match message[0] {
-                PARAMETER_DESCRIPTION => {
+                PARAMETER_DESCRIPTION_TAG => {
                     let types = message.get(HEADER + size_of::<i16>()..).unwrap_or_default();
-                    description.parameters = types
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|oid| Oid::from_be_bytes(*oid))
-                        .collect();
+                    let oids = types.as_chunks().0.iter().copied();
+                    described.parameters = oids.map(Oid::from_be_bytes).collect();
                 }
-                ROW_DESCRIPTION | NO_DATA => description.fields = Some(Fields::read(&message)?),
-                DATA_ROW => description.check.get_or_insert_default().add(&message),
+                ROW_DESCRIPTION_TAG | NO_DATA_TAG => {
+                    described.fields = Some(Fields::read(&message)?)
+                }
+                DATA_ROW_TAG => described.check.get_or_insert_default().add(&message),
                 _ => {}
             }
         }

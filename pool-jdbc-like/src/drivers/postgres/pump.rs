@@ -14,10 +14,12 @@ use tokio_postgres::{AsyncMessage, Connection, Notification};
 use super::channel::{Channel, Traffic};
 use super::error::refusal;
 use super::silence::{Silence, Verdict};
+use super::state::SessionState;
 use super::tap::Tap;
 use crate::backend::{Error, ErrorKind};
 use crate::drivers::socket::SocketGuard;
 use crate::session::{FactoryError, Result, SILENT, Watchdog};
+use crate::sql::Grade;
 
 /// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
 const DIRECT_READS: u8 = 8;
@@ -60,25 +62,29 @@ impl Pump {
             silence: Silence::new(&socket, max_silence),
         }));
         channel.lock().has_timeout = max_silence.is_some();
-        let task =
-            tokio::spawn(run(Running(Arc::clone(&engine)), Arc::clone(&channel))).abort_handle();
+        let (running, task_channel) = (Running(Arc::clone(&engine)), Arc::clone(&channel));
+        let task = poll_fn(move |context| running.0.lock().poll_task(context, &task_channel));
         Self {
             engine,
             channel,
             direct_reads,
-            task,
+            task: tokio::spawn(task).abort_handle(),
             socket,
         }
     }
 
     pub fn watch(&self, watchdog: Watchdog) {
         let mut engine = self.engine.lock();
-        engine.silence.watch(watchdog);
+        engine.silence.watchdog = Some(watchdog);
         engine.waker.wake_by_ref();
     }
 
     pub fn traffic(&self) -> MappedMutexGuard<'_, Traffic> {
         MutexGuard::map(self.channel.lock(), |channel| &mut channel.traffic)
+    }
+
+    pub fn state(&self) -> MappedMutexGuard<'_, SessionState> {
+        MappedMutexGuard::map(self.traffic(), |traffic| &mut traffic.session)
     }
 
     /// Sends what is queued, and fails if the connection has ended. Does not wait.
@@ -94,7 +100,7 @@ impl Pump {
     /// The server's own error, if it ended the connection with one while no request was there to get it.
     #[cold]
     pub fn explain(&self, error: Error) -> Error {
-        match &self.traffic().session.fatal {
+        match &self.state().fatal {
             Some(body) if error.kind() == ErrorKind::ConnectionLost => refusal(body),
             _ => error,
         }
@@ -109,8 +115,7 @@ impl Pump {
         self.direct_reads.store(direct_reads, Relaxed);
         engine.turn();
         self.direct_reads.store(0, Relaxed);
-        let traffic = self.traffic();
-        if let Some(body) = &traffic.session.fatal {
+        if let Some(body) = &self.state().fatal {
             return Err(FactoryError::closed().caused_by(refusal(body).to_string()));
         }
         match engine.connection {
@@ -129,12 +134,34 @@ impl Drop for Pump {
 }
 
 impl Engine {
+    /// The body of the task, which is ready once the connection has ended.
+    fn poll_task(&mut self, context: &mut Context<'_>, channel: &Mutex<Channel>) -> Poll<()> {
+        self.waker.clone_from(context.waker());
+        self.turn();
+        let verdict = self.silence.poll(context, &channel.lock().traffic);
+        match verdict {
+            None => {}
+            Some(Verdict::TimedOut) => {
+                self.end(FactoryError::fatal("no answer within query_timeout"))
+            }
+            Some(Verdict::Silent) => {
+                channel.lock().fail(SILENT);
+                self.turn();
+                self.end(FactoryError::fatal(SILENT));
+            }
+        }
+        match self.connection {
+            Some(_) => Poll::Pending,
+            None => Poll::Ready(()),
+        }
+    }
+
     fn turn(&mut self) {
         while let Some(connection) = &mut self.connection {
             match connection.poll_message(&mut Context::from_waker(&self.waker)) {
                 Poll::Pending => return,
                 Poll::Ready(Some(Ok(message))) => self.deliver(message),
-                Poll::Ready(Some(Err(error))) => self.end(FactoryError::fatal("").caused_by(error)),
+                Poll::Ready(Some(Err(error))) => self.end(FactoryError::wrap(Grade::Fatal, error)),
                 Poll::Ready(None) => self.end(FactoryError::closed()),
             }
         }
@@ -170,29 +197,4 @@ impl Drop for Running {
         let failure = FactoryError::transient("the connection's runtime has shut down");
         self.0.lock().end(failure);
     }
-}
-
-async fn run(running: Running, channel: Arc<Mutex<Channel>>) {
-    poll_fn(|context| {
-        let mut engine = running.0.lock();
-        engine.waker.clone_from(context.waker());
-        engine.turn();
-        let verdict = engine.silence.poll(context, &channel.lock().traffic);
-        match verdict {
-            Poll::Pending => {}
-            Poll::Ready(Verdict::TimedOut) => {
-                engine.end(FactoryError::fatal("no answer within query_timeout"));
-            }
-            Poll::Ready(Verdict::Silent) => {
-                channel.lock().fail(SILENT);
-                engine.turn();
-                engine.end(FactoryError::fatal(SILENT));
-            }
-        }
-        match engine.connection {
-            Some(_) => Poll::Pending,
-            None => Poll::Ready(()),
-        }
-    })
-    .await;
 }

@@ -10,7 +10,7 @@ use super::values::Param;
 use crate::backend::{Error, ErrorKind, Result};
 
 /// The statement and the portal that each new one replaces.
-pub const UNNAMED: &str = "";
+const UNNAMED: &str = "";
 /// A result's formats: every column as text, or as binary.
 pub const TEXT: &[i16] = &[0];
 pub const BINARY: &[i16] = &[1];
@@ -23,22 +23,28 @@ impl Request {
         Self(BytesMut::with_capacity(256))
     }
 
+    /// Here and below, a statement without a name is the unnamed one.
     pub fn parse(
         &mut self,
-        name: &str,
+        name: Option<&str>,
         sql: &str,
         types: impl IntoIterator<Item = Oid>,
     ) -> Result<()> {
-        frontend::parse(name, sql, types, &mut self.0).map_err(unsendable)
+        frontend::parse(name.unwrap_or(UNNAMED), sql, types, &mut self.0).map_err(unsendable)
     }
 
     /// The server first checks the statement against the schema.
-    pub fn describe_statement(&mut self, name: &str) -> Result<()> {
-        frontend::describe(b'S', name, &mut self.0).map_err(unsendable)
+    pub fn describe_statement(&mut self, name: Option<&str>) -> Result<()> {
+        frontend::describe(b'S', name.unwrap_or(UNNAMED), &mut self.0).map_err(unsendable)
     }
 
     #[inline]
-    pub fn bind(&mut self, name: &str, params: &[Param<'_>], results: &[i16]) -> Result<()> {
+    pub fn bind(
+        &mut self,
+        name: Option<&str>,
+        params: &[Param<'_>],
+        results: &[i16],
+    ) -> Result<()> {
         let formats = params.iter().map(|param| param.is_binary().into());
         let write = |param: &Param<'_>, out: &mut BytesMut| {
             param.write(out)?;
@@ -47,7 +53,7 @@ impl Request {
                 _ => IsNull::No,
             })
         };
-        let results = results.iter().copied();
+        let (name, results) = (name.unwrap_or(UNNAMED), results.iter().copied());
         match frontend::bind(UNNAMED, name, formats, params, write, results, &mut self.0) {
             Ok(()) => Ok(()),
             Err(BindError::Conversion(reason)) => Err(Error::wrap(ErrorKind::Conversion, reason)),
@@ -66,8 +72,8 @@ impl Request {
 
     /// Runs a statement whose parameters and results are all the server's to type.
     pub fn run(&mut self, sql: &str, params: &[Param<'_>]) -> Result<()> {
-        self.parse(UNNAMED, sql, [])?;
-        self.bind(UNNAMED, params, TEXT)?;
+        self.parse(None, sql, [])?;
+        self.bind(None, params, TEXT)?;
         self.execute()
     }
 

@@ -1,12 +1,6 @@
 //! libpq's `require_auth`, which the driver lacks.
 
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-use std::{fmt, io};
-
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-
-use super::channel::Stream;
+use std::fmt;
 
 /// libpq's name for each method, and the code with which a server asks for it. The driver's only
 /// SASL mechanism is SCRAM, so it fails by itself at `oauth`.
@@ -20,9 +14,17 @@ const METHODS: [(&str, Option<u32>); 7] = [
     ("oauth", None),
 ];
 
-/// The names of the methods that a server may ask for.
+/// A request's tag, length and code.
+const HEAD_LENGTH: usize = 9;
+
+/// Each login has a clone of its own.
 #[derive(Clone)]
-pub struct AllowedMethods(Vec<&'static str>);
+pub struct AllowedMethods {
+    /// The methods that a server may ask for.
+    names: Vec<&'static str>,
+    /// The start of the server's first message, as far as it has arrived.
+    head: Vec<u8>,
+}
 
 impl AllowedMethods {
     /// A list of the allowed methods, or of the forbidden ones with `!` before each.
@@ -33,31 +35,25 @@ impl AllowedMethods {
         let mut names = METHODS.map(|(name, _)| name).to_vec();
         let are_known = listed.iter().all(|name| names.contains(name));
         names.retain(|name| listed.contains(name) == prefix.is_empty());
-        are_known.then_some(Self(names))
+        let head = Vec::new();
+        are_known.then_some(Self { names, head })
     }
 
-    /// Makes reading fail at a request for any other method, before the driver can answer it.
-    pub fn enforce(&self, stream: Box<dyn Stream>) -> Box<dyn Stream> {
-        Box::new(Checked {
-            stream,
-            allowed: self.clone(),
-            head: Vec::new(),
-        })
-    }
-
-    /// The first request decides, because the driver takes no second method and skips no step.
-    fn check(&self, head: &[u8]) -> Result<(), ForbiddenMethod> {
-        let code = match *head {
-            [b'R', _, _, _, _, a, b, c, d] => u32::from_be_bytes([a, b, c, d]),
-            // It is incomplete, or it is no request and ends the login.
+    /// Takes the server's next bytes, and fails if they complete a request for another method. The
+    /// first request decides, because tokio-postgres takes no second method and skips no step.
+    pub fn check(&mut self, received: &[u8]) -> Result<(), ForbiddenMethod> {
+        let missing = HEAD_LENGTH - self.head.len();
+        self.head.extend(received.iter().take(missing));
+        let code = match *self.head {
+            [b'R', _, _, _, _, a, b, c, d] if missing > 0 => u32::from_be_bytes([a, b, c, d]),
+            // The message is incomplete, has been checked, or is no request and ends the login.
             _ => return Ok(()),
         };
         let method = METHODS.iter().find(|(_, known)| *known == Some(code));
-        let name = method.map_or("unknown", |(name, _)| name);
-        self.0
-            .contains(&name)
-            .then_some(())
-            .ok_or(ForbiddenMethod(name))
+        match method.map_or("unknown", |(name, _)| name) {
+            name if self.names.contains(&name) => Ok(()),
+            name => Err(ForbiddenMethod(name)),
+        }
     }
 }
 
@@ -71,49 +67,3 @@ impl fmt::Display for ForbiddenMethod {
 }
 
 impl std::error::Error for ForbiddenMethod {}
-
-/// A request's tag, length and code.
-const HEAD_LENGTH: usize = 9;
-
-struct Checked {
-    stream: Box<dyn Stream>,
-    allowed: AllowedMethods,
-    /// The start of the server's first message.
-    head: Vec<u8>,
-}
-
-impl AsyncRead for Checked {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let start = buffer.filled().len();
-        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        let missing = HEAD_LENGTH - self.head.len();
-        if missing > 0 {
-            self.head
-                .extend(buffer.filled()[start..].iter().take(missing));
-            self.allowed.check(&self.head).map_err(io::Error::other)?;
-        }
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Checked {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
-    }
-}

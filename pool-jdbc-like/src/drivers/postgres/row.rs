@@ -1,9 +1,10 @@
 //! A result's columns, and the format in which to ask for each.
 
+use std::iter::zip;
 use std::sync::Arc;
 
 use postgres_protocol::Oid;
-use postgres_protocol::message::backend::Message;
+use postgres_protocol::message::backend::{Field, Message};
 use tokio_postgres::fallible_iterator::FallibleIterator;
 use tokio_postgres::types::Type;
 
@@ -22,10 +23,9 @@ impl Fields {
         let Ok(Some(Message::RowDescription(body))) = Message::parse(&mut message.into()) else {
             return Ok(Self::default());
         };
-        let fields = body
-            .fields()
-            .map(|it| Ok((it.name().into(), it.type_oid())));
-        fields.collect().map(Self).map_err(|_| malformed())
+        let to_pair = |field: Field<'_>| Ok((field.name().into(), field.type_oid()));
+        let fields = body.fields().map(to_pair).collect();
+        fields.map(Self).map_err(|_| malformed())
     }
 
     pub fn types(&self) -> impl Iterator<Item = Oid> {
@@ -43,17 +43,10 @@ pub struct Layout {
 impl Layout {
     pub fn new(fields: Fields, known: &Types) -> Arc<Self> {
         let infos: Vec<_> = fields.types().map(|oid| known.get(oid)).collect();
-        let columns = fields
-            .0
-            .iter()
-            .zip(&infos)
-            .map(|((name, _), ty)| Column::new(name, &ty.name));
-        let read_as = infos.iter().map(|ty| {
-            if ty.has_binary {
-                ty.base.clone()
-            } else {
-                Type::TEXT
-            }
+        let columns = zip(&fields.0, &infos).map(|((name, _), ty)| Column::new(name, &ty.name));
+        let read_as = infos.iter().map(|ty| match ty.has_binary {
+            true => ty.base.clone(),
+            false => Type::TEXT,
         });
         Arc::new(Self {
             row: Arc::new(RowFormat {

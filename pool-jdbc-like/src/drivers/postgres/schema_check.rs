@@ -8,11 +8,11 @@
 //! keeps the statement from running, and where its locks last until the statement has run.
 
 use bytes::BytesMut;
+use postgres_protocol::message::backend::{COMMAND_COMPLETE_TAG, ROW_DESCRIPTION_TAG};
 use tokio_postgres::types::{ToSql, Type};
 
-use super::exchange::{COMMAND_COMPLETE, ROW_DESCRIPTION};
 use super::prepare::Named;
-use super::request::{Request, TEXT, UNNAMED};
+use super::request::{Request, TEXT};
 use super::values::Param;
 use crate::backend::row::postgres::{malformed, texts};
 use crate::backend::{Error, ErrorKind, Result};
@@ -39,15 +39,11 @@ impl Subjects {
         let literal = |it: &Lexeme<'_>| {
             matches!(it.token, Token::Text(_)).then(|| &sql[it.start + 1..it.end])
         };
+        let literals: Vec<_> = lexemes.iter().filter_map(literal).collect();
         let mut subjects = Self {
             words: names.words.into_iter().collect(),
             is_positional: lexemes.has("insert") && !names_columns,
-            literals: lexemes
-                .iter()
-                .filter_map(literal)
-                .collect::<Vec<_>>()
-                .join(" ")
-                .replace("''", "'"),
+            literals: literals.join(" ").replace("''", "'"),
             ..Self::default()
         };
         for (kind, names) in [
@@ -65,7 +61,7 @@ impl Subjects {
     }
 
     /// Runs [`LOOK_UP`], which has this name.
-    pub fn ask(&self, request: &mut Request, name: &str, has_inferred: bool) -> Result<()> {
+    pub fn ask(&self, request: &mut Request, name: Option<&str>, has_inferred: bool) -> Result<()> {
         let arguments: [(&dyn ToSql, _); 7] = [
             (&self.paths, Type::TEXT_ARRAY),
             (&self.schemas, Type::TEXT_ARRAY),
@@ -120,15 +116,17 @@ impl SchemaCheck {
             let Self { types, names, .. } = &*self;
             let sql = format!("SELECT 1 / ((true{names}) IS TRUE)::int WHERE true{types}");
             self.prepared = name();
-            request.parse(self.prepared.as_deref().unwrap_or(UNNAMED), &sql, [])?;
+            request.parse(self.prepared.as_deref(), &sql, [])?;
         }
-        let name = self.prepared.as_deref().unwrap_or(UNNAMED);
+        let name = self.prepared.as_deref();
         if self.names.is_empty() {
             // That is enough to have it analysed again if one of its tables has changed.
-            return request.describe_statement(name).map(|()| ROW_DESCRIPTION);
+            return request
+                .describe_statement(name)
+                .map(|()| ROW_DESCRIPTION_TAG);
         }
         request.bind(name, &[], TEXT)?;
-        request.execute().map(|()| COMMAND_COMPLETE)
+        request.execute().map(|()| COMMAND_COMPLETE_TAG)
     }
 
     /// The server's words for a failed check would be about SQL that the borrower never wrote.

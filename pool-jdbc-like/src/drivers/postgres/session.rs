@@ -4,10 +4,11 @@ use std::ops::DerefMut;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::MappedMutexGuard;
+use parking_lot::{MappedMutexGuard, Mutex};
 use pool_core::Interrupter;
-use tokio_postgres::{Client, SimpleQueryMessage};
+use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 
+use super::channel::Channel;
 use super::cleanup::Cleanup;
 use super::connect::connect;
 use super::connection::AsyncPostgresConnection;
@@ -38,7 +39,7 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn tracker(&mut self) -> impl DerefMut<Target = Tracker> {
-        MappedMutexGuard::map(self.shared.pump.traffic(), |it| &mut it.session.tracker)
+        MappedMutexGuard::map(self.pump.state(), |state| &mut state.tracker)
     }
 
     fn native(&mut self) -> Result<&mut Client> {
@@ -46,32 +47,25 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn inspect(&mut self) -> Result<Dirt> {
-        let pump = &self.shared.pump;
-        pump.flush()?;
-        if pump.traffic().is_running() {
-            pump.catch_up()?;
+        self.pump.flush()?;
+        if self.pump.traffic().is_running() {
+            self.pump.catch_up()?;
         }
-        let traffic = pump.traffic();
+        let traffic = self.pump.traffic();
         // The driver never closes a statement whose `prepare` was dropped, and never shrinks a buffer.
-        let lost =
-            (traffic.session.unused_statements).saturating_sub(self.settings.statement_cache_size);
-        let has_leaks = lost > MAX_LOST_STATEMENTS;
-        let dirt = (traffic.session.dirt()).with(
-            ResetCause::Irreversible,
-            has_leaks || traffic.has_grown_buffers,
-        );
+        let max_unused = MAX_LOST_STATEMENTS.saturating_add(self.settings.statement_cache_size);
+        let has_leaks = traffic.session.unused_statements > max_unused || traffic.has_grown_buffers;
+        let dirt = traffic.session.dirt();
+        let dirt = dirt.with(ResetCause::Irreversible, has_leaks);
         Ok(dirt.with(ResetCause::RunningQuery, traffic.is_running()))
     }
 
     /// It prepares nothing, so it works through any pooler.
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let messages = self.client.simple_query(sql).await.map_err(grade)?;
+        let text = |row: &SimpleQueryRow, at: usize| Some(row.try_get(at).ok()??.into());
         let rows = messages.iter().filter_map(|message| match message {
-            SimpleQueryMessage::Row(row) => Some(
-                (0..row.len())
-                    .map(|at| Some(row.try_get(at).ok()??.into()))
-                    .collect(),
-            ),
+            SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| text(row, at)).collect()),
             _ => None,
         });
         Ok(rows.collect())
@@ -79,7 +73,7 @@ impl Session for AsyncPostgresConnection {
 
     async fn wipe(&mut self, dirt: Dirt) -> Result<bool> {
         let found_statements = wipe_postgres(self, dirt).await?;
-        let state = &mut self.shared.pump.traffic().session;
+        let state = &mut self.pump.state();
         state.cleanup.forget_sequences();
         if found_statements && !dirt.has(ResetCause::PreparedStatement) {
             state.note_hidden_prepare();
@@ -88,18 +82,17 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn defer_wipe(&mut self, dirt: Dirt) -> bool {
-        let shared = &self.shared.pump.channel;
-        let mut channel = shared.lock();
+        let mut channel = self.pump.channel.lock();
         let is_arranged = channel.wipe_ahead(dirt);
         if is_arranged && channel.wants_flusher() {
             drop(channel);
-            self.flusher.schedule(shared);
+            self.flusher.schedule(&self.pump.channel);
         }
         is_arranged
     }
 
     fn prepare_deferred_wipes(&mut self, set_up: Option<&[String]>) {
-        let session = &mut self.shared.pump.traffic().session;
+        let session = &mut self.pump.state();
         session.cleanup = Cleanup::new(set_up, session.syntax());
     }
 
@@ -108,36 +101,36 @@ impl Session for AsyncPostgresConnection {
         let sets_intervals = settings.for_data_source
             && !settings.transaction_pooler
             && !target.sets("IntervalStyle")
-            && self.shared.pump.traffic().session.setting("IntervalStyle") != b"postgres";
+            && self.pump.state().setting("IntervalStyle") != b"postgres";
         Vec::from_iter(sets_intervals.then(|| "SET IntervalStyle = postgres".into()))
     }
 
     async fn after_set_up(&mut self) -> Result<()> {
-        self.shared.pump.traffic().session.scope.accept();
+        self.pump.state().scope.accept();
         Ok(())
     }
 
     fn mark_clean(&mut self) {
-        self.shared.pump.traffic().session.accept_state();
+        self.pump.state().accept_state();
     }
 
     fn begin_loan(&mut self, may_have_ids: bool) -> Result<()> {
-        let pump = &self.shared.pump;
+        let pump = &self.pump;
         let heard_at = pump.traffic().heard_at;
         let has_just_answered = heard_at.is_some_and(|at| at.elapsed() < JUST_NOW);
         if !(has_just_answered || pump.socket.is_silent()) || self.client.is_closed() {
             // What has arrived may be only a notice, or the reply to a dropped statement.
             pump.catch_up()?;
         }
-        let state = &mut pump.traffic().session;
+        let state = &mut pump.state();
         state.cleanup.begin_loan(may_have_ids);
         state.may_outlast_limit = false;
         Ok(())
     }
 
     fn end_loan(&mut self) -> Result<()> {
-        self.shared.pump.set_listener(None);
-        self.shared.cache.get_mut().remove_oversized();
+        self.pump.set_listener(None);
+        self.cache.get_mut().remove_oversized();
         *self.preparer.is_at_savepoint.get_mut() = false;
         Ok(())
     }
@@ -147,22 +140,19 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn is_running(&mut self) -> bool {
-        self.shared.pump.flush().ok();
-        let traffic = self.shared.pump.traffic();
-        traffic.session.is_running() && traffic.session.fatal.is_none()
+        self.pump.flush().ok();
+        let state = self.pump.state();
+        state.is_running() && state.fatal.is_none()
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        let channel = Arc::downgrade(&self.shared.pump.channel);
-        let is_waiting = move || {
-            channel
-                .upgrade()
-                .is_some_and(|it| it.lock().traffic.awaits_server())
-        };
-        Some(self.shared.pump.socket.interrupter(is_waiting))
+        let channel = Arc::downgrade(&self.pump.channel);
+        let awaits_server = |channel: Arc<Mutex<Channel>>| channel.lock().traffic.awaits_server();
+        let is_waiting = move || channel.upgrade().is_some_and(awaits_server);
+        Some(self.pump.socket.interrupter(is_waiting))
     }
 
     fn watch(&mut self, watchdog: Watchdog) {
-        self.shared.pump.watch(watchdog);
+        self.pump.watch(watchdog);
     }
 }

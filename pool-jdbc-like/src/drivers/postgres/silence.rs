@@ -1,6 +1,6 @@
 //! When to stop waiting for a reply.
 
-use std::task::{Context, Poll};
+use std::task::Context;
 use std::time::{Duration, Instant};
 
 use pool_net::socket::SocketHandle;
@@ -19,7 +19,7 @@ pub enum Verdict {
 
 pub struct Silence {
     socket: SocketHandle,
-    watchdog: Option<Watchdog>,
+    pub watchdog: Option<Watchdog>,
     /// The server enforces the query timeout, but its error cannot cross a dead network.
     limit: Option<Duration>,
     /// With the progress at which it was set.
@@ -36,45 +36,24 @@ impl Silence {
         }
     }
 
-    pub fn watch(&mut self, watchdog: Watchdog) {
-        self.watchdog = Some(watchdog);
-    }
-
-    pub fn poll(&mut self, context: &mut Context<'_>, traffic: &Traffic) -> Poll<Verdict> {
+    /// `None` means that the wait goes on, and that the task is woken when that may change.
+    pub fn poll(&mut self, context: &mut Context<'_>, traffic: &Traffic) -> Option<Verdict> {
         let progress = traffic.awaits_server().then_some(traffic.progress);
         self.alarm.take_if(|(since, _)| Some(*since) != progress);
         if let (Some(limit), Some(progress)) = (self.limit, progress) {
-            let new = || {
-                (
-                    progress,
-                    Box::pin(overdue(
-                        limit,
-                        self.watchdog.as_ref().map(|it| it.connection.clone()),
-                        traffic.session.may_outlast_limit,
-                    )) as _,
-                )
-            };
-            if self
-                .alarm
-                .get_or_insert_with(new)
-                .1
-                .as_mut()
-                .poll(context)
-                .is_ready()
-            {
-                return Poll::Ready(Verdict::TimedOut);
+            let (_, alarm) = self.alarm.get_or_insert_with(|| {
+                let monitored = self.watchdog.as_ref().map(|it| it.connection.clone());
+                let may_outlast = traffic.session.may_outlast_limit;
+                (progress, Box::pin(overdue(limit, monitored, may_outlast)))
+            });
+            if alarm.as_mut().poll(context).is_ready() {
+                return Some(Verdict::TimedOut);
             }
         }
         let allowance = Duration::from_secs(traffic.unanswered_bytes / MIN_UPLOAD_RATE);
-        match self
-            .watchdog
-            .as_mut()
-            .map(|it| it.poll(context, progress, allowance))
-        {
-            // The reply may be there, for a caller that is busy elsewhere.
-            Some(Poll::Ready(())) if self.socket.is_silent() => Poll::Ready(Verdict::Silent),
-            _ => Poll::Pending,
-        }
+        let has_given_up = self.watchdog.as_mut()?.poll(context, progress, allowance);
+        // The reply may be there, for a caller that is busy elsewhere.
+        (has_given_up.is_ready() && self.socket.is_silent()).then_some(Verdict::Silent)
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 
 use bytes::BytesMut;
+use postgres_protocol::message::backend::*;
 
 use super::cleanup::{Cleanup, Sequences, Wipe};
-use super::framing::frame;
+use super::framing::{Framer, frame};
 use crate::backend::{TransactionEnds, TransactionState};
 use crate::session::{StatementNames, Tracker};
 use crate::sql::postgres::scope::ScopeTracker;
@@ -95,16 +96,12 @@ impl SessionState {
 
     /// The latest value of a setting that the server reports.
     pub fn setting(&self, name: &str) -> &[u8] {
-        self.settings
-            .get(name.as_bytes())
-            .map_or(b"", |value| value)
+        self.settings.get(name.as_bytes()).map_or(b"", |it| it)
     }
 
     pub fn syntax(&self) -> Syntax {
-        Syntax {
-            database: Database::Postgres,
-            backslash_escapes: self.setting("standard_conforming_strings") == b"off",
-        }
+        let backslash_escapes = self.setting("standard_conforming_strings") == b"off";
+        Syntax::new(Database::Postgres, backslash_escapes)
     }
 
     pub fn is_in_utc(&self) -> bool {
@@ -199,14 +196,30 @@ impl SessionState {
     pub fn hides(&self, tag: u8) -> bool {
         let request = self.unanswered.front().unwrap_or(&self.unsynced);
         match tag {
-            b'S' => false,
-            b'A' => self.owes_everything() || request.ends_listening && request.hides_reply(),
+            PARAMETER_STATUS_TAG => false,
+            NOTIFICATION_RESPONSE_TAG => {
+                self.owes_everything() || request.ends_listening && request.hides_reply()
+            }
             _ => request.hides_reply(),
         }
     }
 
+    /// Follows the messages that these bytes, on their way to the server, complete.
+    #[inline]
+    pub fn observe_sent(&mut self, framer: &mut Framer, bytes: &[u8]) {
+        let report = |tag, body: &[u8]| self.on_request(tag, body);
+        framer.feed(bytes, Self::request_prefix, report);
+    }
+
+    /// Follows the messages that these bytes from the server complete.
+    #[inline]
+    pub fn observe_received(&mut self, framer: &mut Framer, bytes: &[u8]) {
+        let report = |tag, body: &[u8]| self.on_reply(tag, body);
+        framer.feed(bytes, Self::reply_prefix, report);
+    }
+
     /// How much of a client's message [`on_request`](Self::on_request) reads.
-    pub fn request_prefix(tag: u8) -> usize {
+    fn request_prefix(tag: u8) -> usize {
         match tag {
             b'Q' | b'P' => usize::MAX,
             b'B' | b'C' => NAMES,
@@ -214,7 +227,7 @@ impl SessionState {
         }
     }
 
-    pub fn on_request(&mut self, tag: u8, body: &[u8]) {
+    fn on_request(&mut self, tag: u8, body: &[u8]) {
         let (first, second) = two_strings(body);
         match tag {
             // Query
@@ -228,8 +241,8 @@ impl SessionState {
             // Parse
             b'P' => {
                 self.unsynced.has_work = true;
-                // The driver names its statements `s0`, `s1` and so on, and prepares one at a time.
-                let ((found, statement), is_unused) = (self.read(second), first.starts_with(b"s"));
+                let (found, statement) = self.read(second);
+                let is_unused = !first.is_empty() && !first.starts_with(b"pool_");
                 self.unsynced.parses = is_unused.then(|| first.into());
                 self.unused_statements += usize::from(is_unused);
                 let prepared = Prepared {
@@ -241,26 +254,18 @@ impl SessionState {
             }
             // Bind
             b'B' => {
-                let note = |it: &mut Prepared| {
-                    self.unused_statements -= usize::from(std::mem::take(&mut it.is_unused));
-                    (
-                        it.found,
-                        self.tracker.stored_code.look_up(&mut it.statement),
-                    )
+                let Some(it) = self.statements.get_mut(second) else {
+                    return self.start(Classified::default(), Footprint::default());
                 };
-                let (found, stored) = self
-                    .statements
-                    .get_mut(second)
-                    .map(note)
-                    .unwrap_or_default();
+                self.unused_statements -= usize::from(std::mem::take(&mut it.is_unused));
+                let stored = self.tracker.stored_code.look_up(&mut it.statement);
+                let found = it.found;
                 self.start(found, stored);
             }
             // Close
-            b'C' => {
-                if let [b'S', name @ ..] = first {
-                    self.forget(name);
-                }
-            }
+            b'C' if let [b'S', name @ ..] = first => self.forget(name),
+            b'C' => {}
+            // Sync
             b'S' => self.sync(),
             // CopyDone and CopyFail
             b'c' | b'f' => (self.copying_in, self.unsynced.has_work) = (false, true),
@@ -271,64 +276,68 @@ impl SessionState {
     }
 
     /// How much of a server's message [`on_reply`](Self::on_reply) reads.
-    pub fn reply_prefix(tag: u8) -> usize {
+    fn reply_prefix(tag: u8) -> usize {
         match tag {
-            b'Z' | b'E' | b'S' | b'K' => 64 * 1024,
-            b'C' => b"ROLLBACK".len(),
+            READY_FOR_QUERY_TAG | BACKEND_KEY_DATA_TAG => 64,
+            ERROR_RESPONSE_TAG | PARAMETER_STATUS_TAG => 64 * 1024,
+            COMMAND_COMPLETE_TAG => b"ROLLBACK".len(),
             _ => 0,
         }
     }
 
-    pub fn on_reply(&mut self, tag: u8, body: &[u8]) {
+    fn on_reply(&mut self, tag: u8, body: &[u8]) {
         match tag {
             _ if self.hides(tag) => self.on_hidden_reply(tag, body),
-            // ReadyForQuery
-            b'Z' => {
-                let request = self.unanswered.pop_front().unwrap_or_default();
-                request
-                    .parses
-                    .iter()
-                    .for_each(|refused| self.forget(refused));
-                let had_transaction = self.in_transaction() || request.may_begin;
-                self.transaction = match body {
-                    b"I" => TransactionState::Idle,
-                    b"T" => TransactionState::Open,
-                    _ => TransactionState::Failed,
-                };
-                self.copying_in = false;
-                if !self.in_transaction() {
-                    self.endings.rolled_back |= request.has_failed && had_transaction;
-                    self.scope.leave_transaction();
-                    if !self.is_running() {
-                        self.tracker.stored_code.note_idle();
-                    }
-                }
-            }
-            // ParseComplete
-            b'1' => (self.unanswered.front_mut().unwrap_or(&mut self.unsynced)).parses = None,
-            b'C' => self.on_completion(body),
-            // CopyInResponse. The server ignores the Sync that was sent with the COPY.
-            b'G' => {
+            READY_FOR_QUERY_TAG => self.on_ready(body),
+            PARSE_COMPLETE_TAG => self.oldest_request().parses = None,
+            COMMAND_COMPLETE_TAG => self.on_completion(body),
+            // The server ignores the Sync that was sent with the COPY.
+            COPY_IN_RESPONSE_TAG => {
                 self.unanswered.pop_front_if(|request| !request.is_simple);
                 self.copying_in = self.unanswered.is_empty();
                 self.unsynced.has_work |= self.copying_in;
             }
-            // BackendKeyData
-            b'K' => self.process = body.first_chunk().copied().map(u32::from_be_bytes),
-            b'E' => self.on_error(body),
-            b'S' => self.on_setting(two_strings(body)),
+            BACKEND_KEY_DATA_TAG => {
+                self.process = body.first_chunk().copied().map(u32::from_be_bytes)
+            }
+            ERROR_RESPONSE_TAG => self.on_error(body),
+            PARAMETER_STATUS_TAG => self.on_setting(two_strings(body)),
             _ => {}
         }
     }
 
+    fn oldest_request(&mut self) -> &mut Request {
+        self.unanswered.front_mut().unwrap_or(&mut self.unsynced)
+    }
+
+    fn on_ready(&mut self, status: &[u8]) {
+        let request = self.unanswered.pop_front().unwrap_or_default();
+        if let Some(refused) = &request.parses {
+            self.forget(refused);
+        }
+        let had_transaction = self.in_transaction() || request.may_begin;
+        self.transaction = match status {
+            b"I" => TransactionState::Idle,
+            b"T" => TransactionState::Open,
+            _ => TransactionState::Failed,
+        };
+        self.copying_in = false;
+        if !self.in_transaction() {
+            self.endings.rolled_back |= request.has_failed && had_transaction;
+            self.scope.leave_transaction();
+            if !self.is_running() {
+                self.tracker.stored_code.note_idle();
+            }
+        }
+    }
+
     fn on_hidden_reply(&mut self, tag: u8, body: &[u8]) {
-        let request = self.unanswered.front_mut().unwrap_or(&mut self.unsynced);
         match tag {
-            b'C' => request.hidden_statements -= 1,
-            b'Z' => _ = self.unanswered.pop_front(),
+            COMMAND_COMPLETE_TAG => self.oldest_request().hidden_statements -= 1,
+            READY_FOR_QUERY_TAG => _ = self.unanswered.pop_front(),
             // A row names a statement that dynamic SQL has prepared.
-            b'D' => self.note_hidden_prepare(),
-            b'E' => self.fatal = Some(body.into()),
+            DATA_ROW_TAG => self.note_hidden_prepare(),
+            ERROR_RESPONSE_TAG => self.fatal = Some(body.into()),
             _ => {}
         }
     }
@@ -361,12 +370,8 @@ impl SessionState {
         self.limits_time |= found.may_limit_time;
         self.may_outlast_limit |= found.may_outlast_limit || self.dirt.touches_session();
         self.cleanup.has_new_sequences |= found.uses_sequence || stored.generates_id;
-        if let Some(code) = self
-            .tracker
-            .stored_code
-            .catalog
-            .as_ref()
-            .filter(|_| stored.reads_last_id)
+        if stored.reads_last_id
+            && let Some(code) = &self.tracker.stored_code.catalog
         {
             code.note_last_id_reader();
         }

@@ -1,12 +1,12 @@
 //! The stream under the driver: `Tap`, then the `Channel`, then TLS if any, then `Wire`.
 
 use std::cell::Cell;
-use std::future::{Ready, ready};
+use std::future::{self, Ready};
 use std::io::{self, Read};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 use pool_net::socket::SocketHandle;
@@ -14,6 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
 use super::channel::{Channel, Stream};
+use super::require_auth::AllowedMethods;
 
 /// The driver's end of a [`Channel`].
 pub struct Tap {
@@ -21,6 +22,8 @@ pub struct Tap {
     binding: Cell<Option<ChannelBinding>>,
     /// Names and values to add to the start-up message, each ended by a NUL.
     pub startup_parameters: Option<String>,
+    /// Reading fails at a request for any other method, before tokio-postgres can answer it.
+    pub allowed_methods: Option<AllowedMethods>,
     /// Shutting down waits for the server to close first.
     pub lingers: bool,
 }
@@ -31,6 +34,7 @@ impl Tap {
             channel: Arc::new(Mutex::new(Channel::new(stream))),
             binding: Cell::new(binding),
             startup_parameters: None,
+            allowed_methods: None,
             lingers: false,
         }
     }
@@ -38,11 +42,17 @@ impl Tap {
 
 impl AsyncRead for Tap {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.channel.lock().poll_read_for_driver(context, buffer)
+        let start = buffer.filled().len();
+        ready!(self.channel.lock().poll_read_for_driver(context, buffer))?;
+        if let Some(allowed) = &mut self.allowed_methods {
+            let received = &buffer.filled()[start..];
+            allowed.check(received).map_err(io::Error::other)?;
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -100,7 +110,7 @@ impl TlsConnect<Tap> for Negotiated {
     type Future = Ready<io::Result<Tap>>;
 
     fn connect(self, tap: Tap) -> Self::Future {
-        ready(Ok(tap))
+        future::ready(Ok(tap))
     }
 }
 

@@ -15,8 +15,16 @@ use super::tls::{SslMode, TlsOptions, minor_version};
 use crate::drivers::url::Url;
 use crate::session::{Result, Settings};
 
-/// `Tls` is the URL's options until their files have been read.
-pub struct Target<Tls = MakeRustlsConnect> {
+/// What all connections of one factory share.
+pub struct Target {
+    pub options: ConnectOptions,
+    pub tls: MakeRustlsConnect,
+    pub flusher: Arc<Flusher>,
+}
+
+/// What the URL says.
+#[derive(Default)]
+pub struct ConnectOptions {
     pub hosts: Vec<Host>,
     pub shuffle_hosts: bool,
     pub wanted: Wanted,
@@ -25,9 +33,12 @@ pub struct Target<Tls = MakeRustlsConnect> {
     pub allowed_methods: Option<AllowedMethods>,
     pub ssl_mode: SslMode,
     pub direct_tls: bool,
-    pub tls: Tls,
-    /// Shared by the connections of this factory.
-    pub flusher: Arc<Flusher>,
+    tls: TlsOptions,
+    /// The lists that `hosts` is made from, once every parameter has been read.
+    names: Vec<String>,
+    addresses: Vec<IpAddr>,
+    ports: Vec<u16>,
+    no_keepalive: bool,
 }
 
 #[derive(Clone)]
@@ -40,8 +51,9 @@ pub struct Host {
 }
 
 /// `target_session_attrs`.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Wanted {
+    #[default]
     Any,
     ReadWrite,
     ReadOnly,
@@ -53,22 +65,16 @@ pub enum Wanted {
 
 impl Target {
     pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
-        let target = Self::check(text, settings)?;
+        let options = Self::check(text, settings)?;
         Ok(Self {
-            tls: target.tls.load(target.ssl_mode)?,
-            flusher: target.flusher,
-            hosts: target.hosts,
-            shuffle_hosts: target.shuffle_hosts,
-            wanted: target.wanted,
-            login: target.login,
-            allowed_methods: target.allowed_methods,
-            ssl_mode: target.ssl_mode,
-            direct_tls: target.direct_tls,
+            tls: options.tls.load(options.ssl_mode)?,
+            options,
+            flusher: Arc::default(),
         })
     }
 
     /// Does all that needs no file.
-    pub fn check(text: &str, settings: &mut Settings) -> Result<Target<TlsOptions>> {
+    pub fn check(text: &str, settings: &mut Settings) -> Result<ConnectOptions> {
         let mut url = match text.split_once(':') {
             // An unset variable must not lead to the local server.
             _ if text.trim().is_empty() => return Err(Url::invalid("it is empty")),
@@ -79,35 +85,21 @@ impl Target {
         };
         super::jdbc::translate(&mut url, settings)?;
         url.move_login(settings);
-        let mut draft = Draft::new(&url, settings);
+        let mut options = ConnectOptions::new(&url, settings);
         for parameter in &url.parameters {
-            let is_known = draft.apply(&parameter.name, &parameter.value, settings);
+            let is_known = options.apply(&parameter.name, &parameter.value, settings);
             if !is_known.ok_or_else(|| parameter.bad_value())? {
                 return Err(parameter.unknown());
             }
         }
-        draft.finish(settings)
+        options.finish(settings)
     }
 
     /// Whether the URL's `options` give this setting a value.
     pub fn sets(&self, name: &str) -> bool {
-        let options = self.login.get_options().unwrap_or_default();
+        let options = self.options.login.get_options().unwrap_or_default();
         (options.to_ascii_lowercase()).contains(&format!("{}=", name.to_ascii_lowercase()))
     }
-}
-
-#[derive(Default)]
-struct Draft {
-    names: Vec<String>,
-    addresses: Vec<IpAddr>,
-    ports: Vec<u16>,
-    shuffle_hosts: bool,
-    wanted: Option<Wanted>,
-    login: Config,
-    allowed_methods: Option<AllowedMethods>,
-    tls: TlsOptions,
-    direct_tls: bool,
-    no_keepalive: bool,
 }
 
 const DEFAULT_PORT: u16 = 5432;
@@ -121,18 +113,18 @@ const DEFAULT_HOST: &str = if cfg!(target_os = "linux") {
     "localhost"
 };
 
-impl Draft {
+impl ConnectOptions {
     fn new(url: &Url, settings: &Settings) -> Self {
-        let mut draft = Self::default();
+        let mut options = Self::default();
         for (name, port) in &url.hosts {
-            draft.names.push(name.clone());
-            draft.ports.push(port.unwrap_or(DEFAULT_PORT));
+            options.names.push(name.clone());
+            options.ports.push(port.unwrap_or(DEFAULT_PORT));
         }
-        let login = &mut draft.login;
+        let login = &mut options.login;
         settings.username.as_ref().map(|user| login.user(user));
         (settings.password.as_ref()).map(|secret| login.password(secret.expose()));
         url.database.as_ref().map(|name| login.dbname(name));
-        draft
+        options
     }
 
     /// Says whether the name is known. `None` for a bad value.
@@ -158,7 +150,7 @@ impl Draft {
             "port" => self.ports = list(value)?,
             "load_balance_hosts" => self.shuffle_hosts = either("disable", "random")?,
             "target_session_attrs" => {
-                self.wanted = Some(match value {
+                self.wanted = match value {
                     "any" => Wanted::Any,
                     "read-write" => Wanted::ReadWrite,
                     "read-only" => Wanted::ReadOnly,
@@ -167,7 +159,7 @@ impl Draft {
                     "prefer-standby" => Wanted::PreferStandby,
                     "prefer-primary" => Wanted::PreferPrimary,
                     _ => return None,
-                });
+                };
             }
             "sslmode" => self.tls.mode = Some(SslMode::parse(value)?),
             "sslrootcert" => self.tls.root = Some(value.into()),
@@ -199,7 +191,7 @@ impl Draft {
         Some(true)
     }
 
-    fn finish(mut self, settings: &mut Settings) -> Result<Target<TlsOptions>> {
+    fn finish(mut self, settings: &mut Settings) -> Result<Self> {
         if self.names.is_empty() {
             self.names = vec![String::new(); self.addresses.len().max(1)];
         }
@@ -208,7 +200,7 @@ impl Draft {
         {
             return Err(Url::invalid("host, hostaddr and port differ in length"));
         }
-        let hosts = self.names.into_iter().enumerate().map(|(at, name)| Host {
+        let hosts = self.names.drain(..).enumerate().map(|(at, name)| Host {
             name: match self.addresses.get(at) {
                 _ if !name.is_empty() => name,
                 Some(address) => address.to_string(),
@@ -217,8 +209,9 @@ impl Draft {
             address: self.addresses.get(at).copied(),
             port: *(self.ports.get(at).or(self.ports.first())).unwrap_or(&DEFAULT_PORT),
         });
-        let ssl_mode = self.tls.check()?;
-        if self.direct_tls && ssl_mode < SslMode::Require {
+        self.hosts = hosts.collect();
+        self.ssl_mode = self.tls.check()?;
+        if self.direct_tls && self.ssl_mode < SslMode::Require {
             return Err(Url::invalid("sslnegotiation=direct needs sslmode=require"));
         }
         if self.no_keepalive {
@@ -227,17 +220,7 @@ impl Draft {
         // With these the driver hands the stream to `Negotiated` before it writes a byte.
         self.login.ssl_mode(config::SslMode::Require);
         self.login.ssl_negotiation(SslNegotiation::Direct);
-        Ok(Target {
-            hosts: hosts.collect(),
-            shuffle_hosts: self.shuffle_hosts,
-            wanted: self.wanted.unwrap_or(Wanted::Any),
-            login: self.login,
-            allowed_methods: self.allowed_methods,
-            ssl_mode,
-            direct_tls: self.direct_tls,
-            flusher: Arc::default(),
-            tls: self.tls,
-        })
+        Ok(self)
     }
 }
 
@@ -288,7 +271,7 @@ impl fmt::Display for Host {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
+        let hosts: Vec<_> = self.options.hosts.iter().map(Host::to_string).collect();
         write!(f, "PostgreSQL at {}", hosts.join(", "))
     }
 }

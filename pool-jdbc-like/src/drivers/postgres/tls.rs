@@ -16,10 +16,11 @@ use super::verifier::{Verifier, public_key};
 use crate::drivers::url::Url;
 use crate::session::{FactoryError, Result};
 
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub enum SslMode {
     Disable,
     Allow,
+    #[default]
     Prefer,
     Require,
     VerifyCa,
@@ -81,7 +82,7 @@ impl TlsOptions {
             (Some(SslMode::VerifyCa), None) => {
                 Err(Url::invalid("sslmode=verify-ca needs sslrootcert"))
             }
-            (mode, _) => Ok(mode.unwrap_or(SslMode::Prefer)),
+            (mode, _) => Ok(mode.unwrap_or_default()),
         }
     }
 
@@ -118,9 +119,8 @@ impl TlsOptions {
     fn versions(&self) -> Vec<&'static SupportedProtocolVersion> {
         let allowed = self.min_version.unwrap_or(2)..=self.max_version.unwrap_or(3);
         let known = [(3, &TLS13), (2, &TLS12)].into_iter();
-        known
-            .filter_map(|(minor, version)| allowed.contains(&minor).then_some(version))
-            .collect()
+        let versions = known.filter(|(minor, _)| allowed.contains(minor));
+        versions.map(|(_, version)| version).collect()
     }
 }
 
@@ -148,10 +148,8 @@ fn load_identity(certificate: &str, key: &str, provider: &CryptoProvider) -> Res
     let certified = public_key(first.map_err(unusable("sslcert"))?).map_err(unusable("sslcert"))?;
     let pem = std::fs::read(key).map_err(unusable("sslkey"))?;
     let key = private_key(&pem).map_err(unusable("sslkey"))?;
-    let key = provider
-        .key_provider
-        .load_private_key(key)
-        .map_err(unusable("sslkey"))?;
+    let key = provider.key_provider.load_private_key(key);
+    let key = key.map_err(unusable("sslkey"))?;
     if key.public_key().is_some_and(|public| public != certified) {
         return Err(unusable("sslkey")("it is not the key of sslcert"));
     }

@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use postgres_protocol::Oid;
+use postgres_protocol::message::backend::DATA_ROW_TAG;
 use tokio_postgres::types::Type;
 
 use super::connection::AsyncPostgresConnection;
-use super::exchange::DATA_ROW;
 use super::request::Request;
 use super::values::Param;
 use crate::backend::row::postgres::texts;
@@ -80,22 +80,16 @@ impl AsyncPostgresConnection {
         let (mut request, list) = (Request::new(), format!("{{{}}}", missing.join(",")));
         request.run(LOOK_UP, &[Param::Text(&Value::Text(list.into()))])?;
         let mut reply = self.send(request).await?;
-        while let Some(message) = reply.next().await? {
-            if message[0] == DATA_ROW
-                && let [oid, name, base, has_binary] = texts(&message)
-                && let Ok(oid) = oid.parse()
-            {
-                let info = TypeInfo {
-                    name: name.into(),
-                    base: base
-                        .parse()
-                        .ok()
-                        .and_then(Type::from_oid)
-                        .unwrap_or(Type::ANY),
-                    has_binary: has_binary == "t",
-                };
-                types.lock().0.insert(oid, info);
-            }
+        while let Some(message) = reply.find(DATA_ROW_TAG).await? {
+            let [oid, name, base, has_binary] = texts(&message);
+            let Ok(oid) = oid.parse() else { continue };
+            let base = base.parse().ok().and_then(Type::from_oid);
+            let info = TypeInfo {
+                name: name.into(),
+                base: base.unwrap_or(Type::ANY),
+                has_binary: has_binary == "t",
+            };
+            types.lock().0.insert(oid, info);
         }
         Ok(())
     }

@@ -84,23 +84,14 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         };
         let certificate = Certificate::from_der(der);
-        match &certificate {
-            Ok(it)
-                if it.tbs_certificate.version == Version::V1
-                    || roots.certificates.contains(der) =>
-            {
-                self.check_signed_by_root(it, roots, now)?;
-            }
-            _ => {
-                let (parsed, all) = (ParsedCertificate::try_from(der)?, self.algorithms.all);
-                verify_server_cert_signed_by_trust_anchor(
-                    &parsed,
-                    &roots.store,
-                    intermediates,
-                    now,
-                    all,
-                )?;
-            }
+        if let Ok(it) = &certificate
+            && (it.tbs_certificate.version == Version::V1 || roots.certificates.contains(der))
+        {
+            self.check_signed_by_root(it, roots, now)?;
+        } else {
+            let parsed = ParsedCertificate::try_from(der)?;
+            let (store, all) = (&roots.store, self.algorithms.all);
+            verify_server_cert_signed_by_trust_anchor(&parsed, store, intermediates, now, all)?;
         }
         match &certificate {
             _ if !self.checks_name => {}
