@@ -65,7 +65,8 @@ impl AsyncPostgresConnection {
         let scope = self.pump.state().scope.current();
         let is_found = cached.plan.find(params, scope);
         if is_found && !self.settings.transaction_pooler {
-            cached.count(cached.plan.latest_is_named());
+            let is_prepared = cached.plan.latest().name.is_some();
+            cached.count(is_prepared);
         }
         is_found
     }
@@ -299,8 +300,8 @@ impl Backend for AsyncPostgresConnection {
     }
 
     async fn execute(&mut self, cached: &mut Cached, params: &[Value<'_>]) -> Result<u64> {
-        self.timed(async { count_changes(self.start(cached, params).await?).await })
-            .await
+        let work = async { count_changes(self.start(cached, params).await?).await };
+        self.timed(work).await
     }
 
     /// The sets go in one request. In a transaction a stale plan cannot be tried again, so it starts

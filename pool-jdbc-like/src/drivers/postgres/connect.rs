@@ -4,7 +4,6 @@ use std::error::Error as _;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU8;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -16,13 +15,12 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres::{CancelToken, Config};
 
-use super::channel::Stream;
 use super::connection::AsyncPostgresConnection;
 use super::error::{db_error, grade};
 use super::prepare::Preparer;
 use super::pump::Pump;
 use super::require_auth::ForbiddenMethod;
-use super::tap::{Negotiated, Tap, Wire};
+use super::tap::{Negotiated, SocketControl, Tap, Wire, wrap_socket};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
 use crate::backend::lru::Cache;
@@ -215,14 +213,8 @@ impl Route {
         })
     }
 
-    async fn open(&mut self) -> Result<(Tap, (SocketGuard, Arc<AtomicU8>))> {
-        let (stream, socket) = self.dial().await.map_err(grade_io)?;
-        let direct_reads = Arc::default();
-        let mut wire = Wire {
-            stream,
-            socket: socket.clone(),
-            direct_reads: Arc::clone(&direct_reads),
-        };
+    async fn open(&mut self) -> Result<(Tap, SocketControl)> {
+        let (mut wire, socket) = self.dial().await.map_err(grade_io)?;
         if self.encrypt && !self.target.options.direct_tls {
             wire.write_all(&SSL_REQUEST).await.map_err(grade_io)?;
             self.encrypt = match wire.read_u8().await.map_err(grade_io)? {
@@ -233,28 +225,28 @@ impl Route {
             };
         }
         if !self.encrypt {
-            return Ok((Tap::new(Box::new(wire), None), (socket, direct_reads)));
+            return Ok((Tap::new(Box::new(wire), None), socket));
         }
         let mut tls = self.target.tls.clone();
         let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
         let stream = tls.connect(wire).await.map_err(grade_handshake)?;
         let binding = Some(stream.channel_binding());
-        Ok((Tap::new(Box::new(stream), binding), (socket, direct_reads)))
+        Ok((Tap::new(Box::new(stream), binding), socket))
     }
 
-    async fn dial(&mut self) -> io::Result<(Box<dyn Stream>, SocketGuard)> {
+    async fn dial(&mut self) -> io::Result<(Wire, SocketControl)> {
         #[cfg(unix)]
         if self.host.is_unix() {
             let path = format!("{}/.s.PGSQL.{}", self.host.name, self.host.port);
             let stream = tokio::net::UnixStream::connect(path).await?;
             let socket = SocketGuard::new(&SockRef::from(&stream), &self.settings)?;
-            return Ok((Box::new(stream), socket));
+            return Ok(wrap_socket(stream.into_split(), socket));
         }
         let stream = self.dial_tcp().await?;
         stream.set_nodelay(true)?;
         self.addresses = vec![stream.peer_addr()?];
         let socket = SocketGuard::new(&SockRef::from(&stream), &self.settings)?;
-        Ok((Box::new(stream), socket))
+        Ok(wrap_socket(stream.into_split(), socket))
     }
 
     /// A name's addresses share the timeout, so that a silent one leaves time for the others.

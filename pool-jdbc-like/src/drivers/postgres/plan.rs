@@ -117,10 +117,6 @@ impl Plans {
         self.list.last_mut().expect("a plan was found or added")
     }
 
-    pub fn latest_is_named(&self) -> bool {
-        self.list.last().is_some_and(|plan| plan.name.is_some())
-    }
-
     /// The heavier its text, the fewer plans a statement keeps.
     pub fn add(&mut self, plan: Plan, weight: usize) {
         if !self.is_trusted() {

@@ -15,7 +15,7 @@ use super::channel::{Channel, Traffic};
 use super::error::refusal;
 use super::silence::{Silence, Verdict};
 use super::state::SessionState;
-use super::tap::Tap;
+use super::tap::{SocketControl, Tap};
 use crate::backend::{Error, ErrorKind};
 use crate::drivers::socket::SocketGuard;
 use crate::session::{FactoryError, Result, SILENT, Watchdog};
@@ -49,7 +49,7 @@ impl Pump {
     pub fn start(
         connection: Connection<Tap, Tap>,
         channel: Arc<Mutex<Channel>>,
-        (socket, direct_reads): (SocketGuard, Arc<AtomicU8>),
+        (socket, direct_reads): SocketControl,
         max_silence: Option<Duration>,
     ) -> Self {
         // The server's own error always crosses a Unix socket.

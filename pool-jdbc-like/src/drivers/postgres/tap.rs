@@ -10,11 +10,12 @@ use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 use pool_net::socket::SocketHandle;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Join, ReadBuf, join};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
 use super::channel::{Channel, Stream};
 use super::require_auth::AllowedMethods;
+use crate::drivers::socket::SocketGuard;
 
 /// The driver's end of a [`Channel`].
 pub struct Tap {
@@ -114,16 +115,36 @@ impl TlsConnect<Tap> for Negotiated {
     }
 }
 
+/// The two halves of a socket. The writing half has to be vectored, so that TLS records leave together:
+/// a server that refuses the first hangs up, and a later write would fail before its reason is read.
+pub type Wire = Join<SocketReader, Box<dyn AsyncWrite + Send + Unpin>>;
+
 /// A socket that can be read on demand. Tokio reads only what its reactor has noticed, and a
 /// blocking connection's reactor does not run between calls.
-pub struct Wire {
-    pub stream: Box<dyn Stream>,
-    pub socket: SocketHandle,
-    /// How many of the next reads go straight to the socket.
-    pub direct_reads: Arc<AtomicU8>,
+pub struct SocketReader {
+    stream: Box<dyn AsyncRead + Send + Unpin>,
+    socket: SocketHandle,
+    direct_reads: Arc<AtomicU8>,
 }
 
-impl AsyncRead for Wire {
+/// The socket's guard, and how many of the next reads go straight to the socket.
+pub type SocketControl = (SocketGuard, Arc<AtomicU8>);
+
+pub fn wrap_socket<R, W>((reader, writer): (R, W), guard: SocketGuard) -> (Wire, SocketControl)
+where
+    R: AsyncRead + Send + Unpin + 'static,
+    W: AsyncWrite + Send + Unpin + 'static,
+{
+    let direct_reads = Arc::default();
+    let reader = SocketReader {
+        stream: Box::new(reader),
+        socket: guard.clone(),
+        direct_reads: Arc::clone(&direct_reads),
+    };
+    (join(reader, Box::new(writer) as _), (guard, direct_reads))
+}
+
+impl AsyncRead for SocketReader {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -138,37 +159,5 @@ impl AsyncRead for Wire {
             }
         }
         Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Wire {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    /// TLS records must leave together. A server that refuses the first hangs up, and a later write
-    /// would then fail before its reason is read.
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

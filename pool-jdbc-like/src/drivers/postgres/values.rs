@@ -44,18 +44,19 @@ pub fn encode<'a>(
         (Value::Bytes(_), _) | (_, &Type::BYTEA) => None,
         (Value::Uuid(bytes), &Type::UUID) => Some(Param::Binary(bytes)),
         (Value::TimestampUtc(..), &Type::TIMESTAMP | &Type::DATE) if !is_in_utc() => None,
-        (
-            Value::Timestamp(_, time)
-            | Value::TimestampUtc(_, time)
-            | Value::TimestampLocal(_, time),
-            _,
-        ) if matches!(*ty, Type::TIME | Type::TIMETZ)
-            || *ty == Type::DATE && *time != Time::default() =>
-        {
-            None
-        }
+        _ if loses_a_part(value, ty) => None,
         _ => Some(Param::Text(value)),
     }
+}
+
+/// Whether this type would drop a timestamp's date or its time of day.
+#[inline]
+fn loses_a_part(value: &Value<'_>, ty: &Type) -> bool {
+    use Value::{Timestamp, TimestampLocal, TimestampUtc};
+    let (Timestamp(_, time) | TimestampUtc(_, time) | TimestampLocal(_, time)) = value else {
+        return false;
+    };
+    matches!(*ty, Type::TIME | Type::TIMETZ) || *ty == Type::DATE && *time != Time::default()
 }
 
 #[inline]
