@@ -7,7 +7,7 @@ use tokio_postgres::{Error, Row, SimpleQueryMessage, Statement, ToStatement};
 
 use super::connection::{AsyncPostgresConnection, AsyncPostgresTransaction};
 use super::pump::Pump;
-use crate::session::{Blocking, CancelToken, PrivateRuntime, blocking_methods};
+use crate::session::{Blocking, CancelToken, PrivateRuntime};
 
 type Result<T> = std::result::Result<T, Error>;
 type Params<'a> = &'a [&'a (dyn ToSql + Sync)];
@@ -16,43 +16,73 @@ type TypedParams<'a> = &'a [(&'a (dyn ToSql + Sync), Type)];
 /// What a `PostgresFactory` lends.
 pub type PostgresConnection = Blocking<AsyncPostgresConnection>;
 
-/// The methods that connections and transactions share.
-macro_rules! statement_methods {
-    () => {
-        blocking_methods! { "tokio_postgres::Client":
-            fn batch_execute(sql: &str) -> Result<()>;
-            fn simple_query(sql: &str) -> Result<Vec<SimpleQueryMessage>>;
-            fn prepare(sql: &str) -> Result<Statement>;
-            fn prepare_typed(sql: &str, types: &[Type]) -> Result<Statement>;
-            fn execute[S: ?Sized + ToStatement](statement: &S, params: Params<'_>) -> Result<u64>;
-            fn query[S: ?Sized + ToStatement](statement: &S, params: Params<'_>) -> Result<Vec<Row>>;
-            fn query_one[S: ?Sized + ToStatement](statement: &S, params: Params<'_>) -> Result<Row>;
-            fn query_opt[S: ?Sized + ToStatement](statement: &S, params: Params<'_>)
-                -> Result<Option<Row>>;
-            fn execute_typed(sql: &str, params: TypedParams<'_>) -> Result<u64>;
-            fn query_typed(sql: &str, params: TypedParams<'_>) -> Result<Vec<Row>>;
-        }
-        blocking_methods! { "AsyncPostgresConnection":
-            fn prepare_cached(sql: &str) -> Result<Statement>;
-        }
-
-        /// Starts a transaction or, inside one, a savepoint.
-        pub fn transaction(&mut self) -> Result<PostgresTransaction<'_>> {
-            let inner = self.runtime.block_on(self.inner.transaction())?;
-            Ok(PostgresTransaction {
-                _flush: Flush(&inner.pump),
-                inner,
-                runtime: &self.runtime,
-            })
-        }
-    };
-}
-
 impl PostgresConnection {
-    statement_methods!();
+    /// Blocking [`tokio_postgres::Client::batch_execute`].
+    pub fn batch_execute(&mut self, sql: &str) -> Result<()> {
+        self.runtime.block_on(self.inner.batch_execute(sql))
+    }
 
-    blocking_methods! { "AsyncPostgresConnection":
-        fn query_cached(sql: &str, params: Params<'_>) -> Result<Vec<Row>>;
+    /// Blocking [`tokio_postgres::Client::simple_query`].
+    pub fn simple_query(&mut self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
+        self.runtime.block_on(self.inner.simple_query(sql))
+    }
+
+    /// Blocking [`tokio_postgres::Client::prepare`].
+    pub fn prepare(&mut self, sql: &str) -> Result<Statement> {
+        self.runtime.block_on(self.inner.prepare(sql))
+    }
+
+    /// Blocking [`tokio_postgres::Client::prepare_typed`].
+    pub fn prepare_typed(&mut self, sql: &str, types: &[Type]) -> Result<Statement> {
+        self.runtime.block_on(self.inner.prepare_typed(sql, types))
+    }
+
+    /// Blocking [`tokio_postgres::Client::execute`].
+    pub fn execute<S: ?Sized + ToStatement>(&mut self, sql: &S, params: Params) -> Result<u64> {
+        self.runtime.block_on(self.inner.execute(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query`].
+    pub fn query<S: ?Sized + ToStatement>(&mut self, sql: &S, params: Params) -> Result<Vec<Row>> {
+        self.runtime.block_on(self.inner.query(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query_one`].
+    pub fn query_one<S: ?Sized + ToStatement>(&mut self, sql: &S, params: Params) -> Result<Row> {
+        self.runtime.block_on(self.inner.query_one(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query_opt`].
+    pub fn query_opt<S>(&mut self, sql: &S, params: Params) -> Result<Option<Row>>
+    where
+        S: ?Sized + ToStatement,
+    {
+        self.runtime.block_on(self.inner.query_opt(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::execute_typed`].
+    pub fn execute_typed(&mut self, sql: &str, params: TypedParams) -> Result<u64> {
+        self.runtime.block_on(self.inner.execute_typed(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query_typed`].
+    pub fn query_typed(&mut self, sql: &str, params: TypedParams) -> Result<Vec<Row>> {
+        self.runtime.block_on(self.inner.query_typed(sql, params))
+    }
+
+    /// Blocking [`AsyncPostgresConnection::prepare_cached`].
+    pub fn prepare_cached(&mut self, sql: &str) -> Result<Statement> {
+        self.runtime.block_on(self.inner.prepare_cached(sql))
+    }
+
+    /// Blocking [`AsyncPostgresConnection::query_cached`].
+    pub fn query_cached(&mut self, sql: &str, params: Params) -> Result<Vec<Row>> {
+        self.runtime.block_on(self.inner.query_cached(sql, params))
+    }
+
+    /// Starts a transaction.
+    pub fn transaction(&mut self) -> Result<PostgresTransaction<'_>> {
+        PostgresTransaction::begin(&self.runtime, self.inner.transaction())
     }
 
     /// [`AsyncPostgresConnection::cancel_token`].
@@ -75,7 +105,80 @@ pub struct PostgresTransaction<'a> {
 }
 
 impl<'a> PostgresTransaction<'a> {
-    statement_methods!();
+    fn begin(
+        runtime: &'a PrivateRuntime,
+        start: impl Future<Output = Result<AsyncPostgresTransaction<'a>>>,
+    ) -> Result<Self> {
+        let inner = runtime.block_on(start)?;
+        Ok(Self {
+            _flush: Flush(inner.pump),
+            inner,
+            runtime,
+        })
+    }
+
+    /// Blocking [`tokio_postgres::Client::batch_execute`].
+    pub fn batch_execute(&mut self, sql: &str) -> Result<()> {
+        self.runtime.block_on(self.inner.batch_execute(sql))
+    }
+
+    /// Blocking [`tokio_postgres::Client::simple_query`].
+    pub fn simple_query(&mut self, sql: &str) -> Result<Vec<SimpleQueryMessage>> {
+        self.runtime.block_on(self.inner.simple_query(sql))
+    }
+
+    /// Blocking [`tokio_postgres::Client::prepare`].
+    pub fn prepare(&mut self, sql: &str) -> Result<Statement> {
+        self.runtime.block_on(self.inner.prepare(sql))
+    }
+
+    /// Blocking [`tokio_postgres::Client::prepare_typed`].
+    pub fn prepare_typed(&mut self, sql: &str, types: &[Type]) -> Result<Statement> {
+        self.runtime.block_on(self.inner.prepare_typed(sql, types))
+    }
+
+    /// Blocking [`tokio_postgres::Client::execute`].
+    pub fn execute<S: ?Sized + ToStatement>(&mut self, sql: &S, params: Params) -> Result<u64> {
+        self.runtime.block_on(self.inner.execute(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query`].
+    pub fn query<S: ?Sized + ToStatement>(&mut self, sql: &S, params: Params) -> Result<Vec<Row>> {
+        self.runtime.block_on(self.inner.query(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query_one`].
+    pub fn query_one<S: ?Sized + ToStatement>(&mut self, sql: &S, params: Params) -> Result<Row> {
+        self.runtime.block_on(self.inner.query_one(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query_opt`].
+    pub fn query_opt<S>(&mut self, sql: &S, params: Params) -> Result<Option<Row>>
+    where
+        S: ?Sized + ToStatement,
+    {
+        self.runtime.block_on(self.inner.query_opt(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::execute_typed`].
+    pub fn execute_typed(&mut self, sql: &str, params: TypedParams) -> Result<u64> {
+        self.runtime.block_on(self.inner.execute_typed(sql, params))
+    }
+
+    /// Blocking [`tokio_postgres::Client::query_typed`].
+    pub fn query_typed(&mut self, sql: &str, params: TypedParams) -> Result<Vec<Row>> {
+        self.runtime.block_on(self.inner.query_typed(sql, params))
+    }
+
+    /// Blocking [`AsyncPostgresConnection::prepare_cached`].
+    pub fn prepare_cached(&mut self, sql: &str) -> Result<Statement> {
+        self.runtime.block_on(self.inner.prepare_cached(sql))
+    }
+
+    /// Starts a savepoint.
+    pub fn transaction(&mut self) -> Result<PostgresTransaction<'_>> {
+        PostgresTransaction::begin(self.runtime, self.inner.transaction())
+    }
 
     /// Commits, or releases the savepoint.
     pub fn commit(self) -> Result<()> {
