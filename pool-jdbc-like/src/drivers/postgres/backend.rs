@@ -12,12 +12,12 @@ use tokio::time::timeout;
 
 use super::connection::AsyncPostgresConnection;
 use super::error::{lost, translate};
-use super::exchange::Exchange;
-use super::framing::HEADER;
-use super::plan::{Plan, Plans, Shape};
-use super::request::Request;
-use super::row::{Fields, Layout};
-use super::schema_check::SchemaCheck;
+use super::protocol::exchange::Exchange;
+use super::protocol::framing::HEADER;
+use super::protocol::request::Request;
+use super::statement::columns::{Fields, Layout};
+use super::statement::plan::{Plan, Plans, Shape};
+use super::statement::schema_check::SchemaCheck;
 use crate::backend::lru::weight;
 use crate::backend::refusals::check_parameters;
 use crate::backend::row::postgres::PostgresRow;

@@ -6,7 +6,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Error, Row, SimpleQueryMessage, Statement, ToStatement};
 
 use super::connection::{AsyncPostgresConnection, AsyncPostgresTransaction};
-use super::pump::Pump;
+use super::protocol::io_task::Pump;
 use crate::session::{Blocking, CancelToken, PrivateRuntime};
 
 type Result<T> = std::result::Result<T, Error>;

@@ -10,12 +10,12 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Notification, Row, Statement, Transaction};
 
-use super::flusher::Flusher;
-use super::prepare::Preparer;
-use super::pump::Pump;
+use super::protocol::io_task::Pump;
+use super::statement::prepare::Preparer;
+use super::wipe::timer::Flusher;
 use crate::backend::lru::Cache;
 use crate::session::{CancelToken, Settings};
-use crate::sql::postgres::scope::{Scope, reads_the_clock};
+use crate::sql::postgres::plan_context::{Scope, reads_the_clock};
 
 /// What an `AsyncPostgresFactory` lends. It dereferences to tokio-postgres's [`Client`], and
 /// observes everything that is done through it.

@@ -8,7 +8,7 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::{Config, NoTls};
 
-use super::framing::frame;
+use super::protocol::framing::frame;
 use crate::backend::row::postgres::malformed;
 use crate::backend::{Error, ErrorKind};
 use crate::session::FactoryError;

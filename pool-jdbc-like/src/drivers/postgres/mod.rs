@@ -9,36 +9,46 @@
 
 mod backend;
 mod blocking;
-mod channel;
-mod cleanup;
-mod connect;
 mod connection;
 mod error;
-mod exchange;
-mod flusher;
-mod framing;
-mod jdbc;
-mod parameters;
-mod plan;
-mod prepare;
-mod pump;
-mod request;
-mod require_auth;
-mod row;
-mod schema_check;
 mod session;
-mod silence;
-mod state;
-mod tap;
-mod target;
-mod tls;
-mod types;
-mod values;
-mod verifier;
+
+mod connect {
+    pub mod hosts;
+    mod jdbc;
+    pub mod require_auth;
+    pub mod target;
+    pub mod tls;
+    mod verifier;
+}
+mod protocol {
+    pub mod channel;
+    pub mod exchange;
+    pub mod framing;
+    pub mod io_task;
+    mod reply_timer;
+    pub mod request;
+    pub mod state;
+    pub mod streams;
+}
+mod statement {
+    pub mod columns;
+    pub mod encode;
+    pub mod param_types;
+    pub mod plan;
+    pub mod prepare;
+    pub mod schema_check;
+    pub mod types;
+}
+mod wipe {
+    pub mod deferred;
+    pub mod pipeline;
+    pub mod timer;
+}
 
 pub use self::blocking::{PostgresConnection, PostgresTransaction};
+pub use self::connect::target::Target;
 pub use self::connection::{AsyncPostgresConnection, AsyncPostgresTransaction};
-pub use self::target::Target;
 use crate::session::ServerFactory;
 
 /// Lends blocking PostgreSQL connections.

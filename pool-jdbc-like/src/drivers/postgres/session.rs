@@ -8,12 +8,12 @@ use parking_lot::{MappedMutexGuard, Mutex};
 use pool_core::Interrupter;
 use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 
-use super::channel::Channel;
-use super::cleanup::Cleanup;
-use super::connect::connect;
+use super::connect::hosts::connect;
+use super::connect::target::Target;
 use super::connection::AsyncPostgresConnection;
 use super::error::grade;
-use super::target::Target;
+use super::protocol::channel::Channel;
+use super::wipe::deferred::Cleanup;
 use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, wipe_postgres};
 use crate::sql::{Database, Dirt, ResetCause};
 

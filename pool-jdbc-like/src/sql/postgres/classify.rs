@@ -1,6 +1,6 @@
 //! What a PostgreSQL statement may leave in its session.
 
-use super::scope::Change;
+use super::plan_context::Change;
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Text, Word};
 use crate::sql::{Database, Dirt, Footprint, statements};

@@ -2,7 +2,7 @@
 
 mod classify;
 mod errors;
-pub mod scope;
+pub mod plan_context;
 pub mod wipe;
 
 pub use classify::{Classified, classify, footprint_of_body};

@@ -12,10 +12,10 @@ use smallvec::SmallVec;
 use tokio_postgres::error::ErrorPosition;
 use tokio_postgres::types::Type;
 
-use super::error::db_error;
+use super::encode::{Param, encode};
 use super::types::{TypeInfo, Types};
-use super::values::{Param, encode};
 use crate::backend::{Error, Result, Value};
+use crate::drivers::postgres::error::db_error;
 use crate::sql::{Lexemes, Placeholder, Placeholders, Role, Syntax, Token};
 
 /// Leaves a parameter's type to the server.

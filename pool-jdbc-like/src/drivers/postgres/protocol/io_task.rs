@@ -12,11 +12,11 @@ use tokio::task::AbortHandle;
 use tokio_postgres::{AsyncMessage, Connection, Notification};
 
 use super::channel::{Channel, Traffic};
-use super::error::refusal;
-use super::silence::{Silence, Verdict};
+use super::reply_timer::{Silence, Verdict};
 use super::state::SessionState;
-use super::tap::{SocketControl, Tap};
+use super::streams::{SocketControl, Tap};
 use crate::backend::{Error, ErrorKind};
+use crate::drivers::postgres::error::refusal;
 use crate::drivers::socket::SocketGuard;
 use crate::session::{FactoryError, Result, SILENT, Watchdog};
 use crate::sql::Grade;

@@ -2,14 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use bytes::BytesMut;
 use postgres_protocol::message::backend::*;
 
-use super::cleanup::{Cleanup, Sequences, Wipe};
-use super::framing::{Framer, frame};
+use super::framing::Framer;
 use crate::backend::{TransactionEnds, TransactionState};
+use crate::drivers::postgres::wipe::deferred::Cleanup;
 use crate::session::{StatementNames, Tracker};
-use crate::sql::postgres::scope::ScopeTracker;
+use crate::sql::postgres::plan_context::ScopeTracker;
 use crate::sql::postgres::{Classified, classify};
 use crate::sql::{Database, Dirt, Footprint, ResetCause, Syntax};
 
@@ -19,11 +18,11 @@ const NAMES: usize = 256;
 #[derive(Default)]
 pub struct SessionState {
     /// What the server has yet to answer with ReadyForQuery, oldest first.
-    unanswered: VecDeque<Request>,
+    pub unanswered: VecDeque<Request>,
     /// The messages since the last Sync.
-    unsynced: Request,
+    pub unsynced: Request,
     pub transaction: TransactionState,
-    dirt: Dirt,
+    pub dirt: Dirt,
     /// The prepared statements, each classified once, when it was parsed.
     statements: HashMap<Vec<u8>, Prepared>,
     /// How many of the driver's statements have never been bound.
@@ -31,11 +30,11 @@ pub struct SessionState {
     pub tracker: Tracker,
     pub cleanup: Cleanup,
     /// The session may have a time limit that is too short for a wipe.
-    limits_time: bool,
+    pub limits_time: bool,
     /// In this loan, a request may rightly take longer than the query timeout.
     pub may_outlast_limit: bool,
     /// The settings that the server has reported as changed, each with its clean value.
-    changed: HashMap<Vec<u8>, Option<Vec<u8>>>,
+    pub changed: HashMap<Vec<u8>, Option<Vec<u8>>>,
     settings: HashMap<Vec<u8>, Vec<u8>>,
     /// The server waits for the client's COPY data.
     pub copying_in: bool,
@@ -54,29 +53,23 @@ struct Prepared {
 }
 
 #[derive(Default)]
-struct Request {
+pub struct Request {
     /// The driver's statement that it prepares, until the server has accepted that.
     parses: Option<Vec<u8>>,
     /// False for a lone Close or Sync, which the driver sends whenever a statement is dropped.
-    has_work: bool,
+    pub has_work: bool,
     may_begin: bool,
     may_end: bool,
     has_failed: bool,
     is_simple: bool,
     /// It is not all queries and writes. `VACUUM` and `BEGIN` mind what has run in their transaction.
-    needs_own_transaction: bool,
+    pub needs_own_transaction: bool,
     /// How many statements of a wipe go ahead of it and are still unanswered.
-    hidden_statements: usize,
+    pub hidden_statements: usize,
     /// It is nothing but a wipe, so its ReadyForQuery is hidden too.
-    is_hidden: bool,
+    pub is_hidden: bool,
     /// Its wipe ends a `LISTEN`, so until then any notification is an earlier borrower's.
-    ends_listening: bool,
-}
-
-impl Request {
-    fn hides_reply(&self) -> bool {
-        self.hidden_statements > 0 || self.is_hidden
-    }
+    pub ends_listening: bool,
 }
 
 impl SessionState {
@@ -108,100 +101,13 @@ impl SessionState {
         matches!(self.setting("TimeZone"), b"UTC" | b"Etc/UTC" | b"GMT")
     }
 
-    fn in_transaction(&self) -> bool {
+    pub fn in_transaction(&self) -> bool {
         self.transaction != TransactionState::Idle
     }
 
     pub fn accept_state(&mut self) {
         (self.dirt, self.limits_time) = (Dirt::NONE, false);
         self.changed.clear();
-    }
-
-    /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
-    pub fn wipe_ahead(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
-        let code = self.tracker.stored_code.catalog.as_ref();
-        let may_have_prepared =
-            dirt.has(ResetCause::Unclassified) && code.is_some_and(|it| it.hides_prepares());
-        if self.limits_time || may_have_prepared || !self.cleanup.plan(dirt) {
-            return false;
-        }
-        // The server reports a setting only if it differs from the last report, so a wipe and a
-        // statement that undoes it must not share their ReadyForQuery.
-        if !self.changed.is_empty() {
-            self.wipe_now(out);
-        }
-        // The next borrower's statements are prepared for the settings that they will meet.
-        for (name, clean) in std::mem::take(&mut self.changed) {
-            self.on_setting((&name, &clean.unwrap_or_default()));
-        }
-        self.accept_state();
-        self.scope.accept();
-        true
-    }
-
-    /// Appends the wipe that is owed, as a request of its own.
-    pub fn wipe_now(&mut self, out: &mut BytesMut) {
-        self.unsynced.ends_listening = self.owes_everything();
-        self.unsynced.hidden_statements = self.cleanup.write(Sequences::Keep, out);
-        self.unsynced.is_hidden = true;
-        out.extend_from_slice(&frame(b'S', &[]));
-        self.sync();
-    }
-
-    pub fn owes_everything(&self) -> bool {
-        self.cleanup.owed == Some(Wipe::Everything)
-    }
-
-    /// Whether a clean-up may have to go ahead of the next request.
-    #[inline]
-    pub fn owes_cleanup(&self) -> bool {
-        self.cleanup.owed.is_some() || self.owes_sequences()
-    }
-
-    fn owes_sequences(&self) -> bool {
-        self.cleanup.owes_sequences()
-            && self.transaction != TransactionState::Failed
-            && !self.is_running()
-    }
-
-    /// Appends to `out` what has to go ahead of the requests that `observe` shows to the session.
-    pub fn clean_ahead(&mut self, out: &mut BytesMut, observe: impl FnOnce(&mut Self)) {
-        let (first, owes_sequences) = (self.unanswered.len(), self.owes_sequences());
-        observe(self);
-        let is_spared =
-            (self.tracker.stored_code.catalog.as_ref()).is_none_or(|code| code.spares_sequences());
-        let sequences = match self.unanswered.get(first) {
-            _ if !owes_sequences || is_spared => Sequences::Keep,
-            _ if self.in_transaction() => Sequences::Discard,
-            Some(request) if !request.needs_own_transaction => Sequences::Discard,
-            _ => Sequences::DiscardApart,
-        };
-        let ends_listening = self.owes_everything();
-        let statements = self.cleanup.write(sequences, out);
-        let request = self.unanswered.get_mut(first).unwrap_or(&mut self.unsynced);
-        request.hidden_statements += statements;
-        request.ends_listening |= ends_listening;
-    }
-
-    /// Whether a wipe's reply, or a notification for the last borrower, may still come.
-    #[inline]
-    pub fn has_hidden_replies(&self) -> bool {
-        // No wipe is sent behind work, so a long pipeline need not be looked through.
-        let mut requests = self.unanswered.iter().chain([&self.unsynced]);
-        let first = requests.find(|it| it.hides_reply() || it.has_work);
-        self.owes_everything() || first.is_some_and(Request::hides_reply)
-    }
-
-    /// Whether the server's next message, which has this tag, is one of those.
-    pub fn hides(&self, tag: u8) -> bool {
-        let request = self.unanswered.front().unwrap_or(&self.unsynced);
-        match tag {
-            PARAMETER_STATUS_TAG => false,
-            NOTIFICATION_RESPONSE_TAG => {
-                self.owes_everything() || request.ends_listening && request.hides_reply()
-            }
-            _ => request.hides_reply(),
-        }
     }
 
     /// Follows the messages that these bytes, on their way to the server, complete.
@@ -306,7 +212,7 @@ impl SessionState {
         }
     }
 
-    fn oldest_request(&mut self) -> &mut Request {
+    pub fn oldest_request(&mut self) -> &mut Request {
         self.unanswered.front_mut().unwrap_or(&mut self.unsynced)
     }
 
@@ -328,24 +234,6 @@ impl SessionState {
             if !self.is_running() {
                 self.tracker.stored_code.note_idle();
             }
-        }
-    }
-
-    fn on_hidden_reply(&mut self, tag: u8, body: &[u8]) {
-        match tag {
-            COMMAND_COMPLETE_TAG => self.oldest_request().hidden_statements -= 1,
-            READY_FOR_QUERY_TAG => _ = self.unanswered.pop_front(),
-            // A row names a statement that dynamic SQL has prepared.
-            DATA_ROW_TAG => self.note_hidden_prepare(),
-            ERROR_RESPONSE_TAG => self.fatal = Some(body.into()),
-            _ => {}
-        }
-    }
-
-    pub fn note_hidden_prepare(&mut self) {
-        self.dirt |= ResetCause::PreparedStatement;
-        if let Some(code) = &self.tracker.stored_code.catalog {
-            code.note_hidden_prepare();
         }
     }
 
@@ -382,7 +270,7 @@ impl SessionState {
         self.unsynced.may_begin |= found.may_begin;
     }
 
-    fn sync(&mut self) {
+    pub fn sync(&mut self) {
         let request = std::mem::take(&mut self.unsynced);
         self.unanswered.push_back(request);
     }
@@ -432,7 +320,7 @@ impl SessionState {
     }
 
     /// The server reports some settings whoever changes them. `SET LOCAL` reports twice.
-    fn on_setting(&mut self, (name, value): (&[u8], &[u8])) {
+    pub fn on_setting(&mut self, (name, value): (&[u8], &[u8])) {
         let previous = self.settings.insert(name.into(), value.into());
         self.scope.report(name, previous.as_deref(), value);
         let clean = self.changed.entry(name.into()).or_insert(previous);

@@ -9,16 +9,16 @@ use parking_lot::Mutex;
 use postgres_protocol::Oid;
 use postgres_protocol::message::{backend::*, frontend};
 
-use super::connection::AsyncPostgresConnection;
-use super::framing::HEADER;
-use super::parameters::Slots;
+use super::columns::{Fields, Layout};
+use super::param_types::Slots;
 use super::plan::{Plan, Reuse, Shape};
-use super::request::{BINARY, Request};
-use super::row::{Fields, Layout};
 use super::schema_check::{LOOK_UP, SchemaCheck, Subjects};
 use super::types::Types;
 use crate::backend::{Error, ErrorKind, Result, TransactionState, Value};
-use crate::sql::postgres::scope::Scope;
+use crate::drivers::postgres::connection::AsyncPostgresConnection;
+use crate::drivers::postgres::protocol::framing::HEADER;
+use crate::drivers::postgres::protocol::request::{BINARY, Request};
+use crate::sql::postgres::plan_context::Scope;
 
 /// One connection's prepared statements.
 #[derive(Default)]
@@ -72,14 +72,14 @@ struct Description {
 
 impl AsyncPostgresConnection {
     /// `None` behind a pooler, where the next transaction may get another session.
-    pub(super) fn new_name(&self) -> Option<Named> {
+    pub(crate) fn new_name(&self) -> Option<Named> {
         let Preparer { names, dropped, .. } = &self.preparer;
         let name = || format!("pool_{}", names.fetch_add(1, Relaxed)).into();
         (!self.settings.transaction_pooler).then(|| Named(name(), Arc::clone(dropped)))
     }
 
     /// If it fails in a transaction, that is left failed, as it would be by the statement itself.
-    pub(super) async fn plan(
+    pub(crate) async fn plan(
         &self,
         sql: &str,
         shape: &Shape,
@@ -162,7 +162,7 @@ impl AsyncPostgresConnection {
 
     /// Waits for the server, and undoes a refused attempt that nobody followed up.
     #[inline]
-    pub(super) async fn catch_up(&self) -> Result<()> {
+    pub(crate) async fn catch_up(&self) -> Result<()> {
         self.quiesce().await?;
         if self.preparer.is_at_savepoint.load(Relaxed) {
             let undo = "ROLLBACK TO SAVEPOINT pool_prepare; RELEASE SAVEPOINT pool_prepare";

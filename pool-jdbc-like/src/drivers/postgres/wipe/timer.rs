@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::channel::Channel;
+use crate::drivers::postgres::protocol::channel::Channel;
 
 /// How long a wipe waits for a request.
 const DELAY: Duration = Duration::from_millis(1);

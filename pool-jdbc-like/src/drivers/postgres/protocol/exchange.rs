@@ -7,12 +7,12 @@ use bytes::{Bytes, BytesMut};
 use postgres_protocol::message::backend::*;
 
 use super::channel::next_message;
-use super::connection::AsyncPostgresConnection;
-use super::error::{lost, refusal, translate};
 use super::framing::HEADER;
-use super::pump::Pump;
+use super::io_task::Pump;
 use super::request::Request;
 use crate::backend::{Error, ErrorKind, Result};
+use crate::drivers::postgres::connection::AsyncPostgresConnection;
+use crate::drivers::postgres::error::{lost, refusal, translate};
 
 /// The caller's own task does the I/O. If it is dropped early, the driver's task finishes it.
 pub struct Exchange<'c> {
@@ -27,7 +27,7 @@ pub struct Exchange<'c> {
 impl AsyncPostgresConnection {
     /// Waits until the server has answered everything, so that the session's state is known.
     #[inline]
-    pub(super) async fn quiesce(&self) -> Result<()> {
+    pub(crate) async fn quiesce(&self) -> Result<()> {
         let pump = &self.pump;
         pump.flush().map_err(lost)?;
         while !pump.channel.lock().is_quiet() {
@@ -39,7 +39,7 @@ impl AsyncPostgresConnection {
     }
 
     /// Starts an exchange, once the driver is done with the channel.
-    pub(super) async fn send(&self, request: Request) -> Result<Exchange<'_>> {
+    pub(crate) async fn send(&self, request: Request) -> Result<Exchange<'_>> {
         loop {
             if let channel = &mut *self.pump.channel.lock()
                 && channel.is_quiet()

@@ -6,8 +6,8 @@ use bytes::BytesMut;
 use postgres_protocol::message::frontend::{self, BindError};
 use postgres_protocol::{IsNull, Oid};
 
-use super::values::Param;
 use crate::backend::{Error, ErrorKind, Result};
+use crate::drivers::postgres::statement::encode::Param;
 
 /// The statement and the portal that each new one replaces.
 const UNNAMED: &str = "";

@@ -15,15 +15,17 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres::{CancelToken, Config};
 
-use super::connection::AsyncPostgresConnection;
-use super::error::{db_error, grade};
-use super::prepare::Preparer;
-use super::pump::Pump;
 use super::require_auth::ForbiddenMethod;
-use super::tap::{Negotiated, SocketControl, Tap, Wire, wrap_socket};
 use super::target::{Host, Target, Wanted};
 use super::tls::SslMode;
 use crate::backend::lru::Cache;
+use crate::drivers::postgres::connection::AsyncPostgresConnection;
+use crate::drivers::postgres::error::{db_error, grade};
+use crate::drivers::postgres::protocol::io_task::Pump;
+use crate::drivers::postgres::protocol::streams::{
+    Negotiated, SocketControl, Tap, Wire, wrap_socket,
+};
+use crate::drivers::postgres::statement::prepare::Preparer;
 use crate::drivers::socket::{SocketGuard, explain_tls, grade_io};
 use crate::session::{BoxFuture, Cancel, FactoryError, Result, Settings, ask, is_replica};
 use crate::sql::Grade;

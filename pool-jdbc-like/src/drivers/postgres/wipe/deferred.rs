@@ -8,7 +8,7 @@
 
 use bytes::{Bytes, BytesMut};
 
-use super::request::{Request, TEXT};
+use crate::drivers::postgres::protocol::request::{Request, TEXT};
 use crate::sql::ResetCause::{self, *};
 use crate::sql::postgres::classify;
 use crate::sql::postgres::wipe::{OBJECTS, SEQUENCES, SETTINGS};

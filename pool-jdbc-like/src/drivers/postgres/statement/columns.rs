@@ -8,10 +8,10 @@ use postgres_protocol::message::backend::{Field, Message};
 use tokio_postgres::fallible_iterator::FallibleIterator;
 use tokio_postgres::types::Type;
 
-use super::request::BINARY;
 use super::types::Types;
 use crate::backend::row::postgres::{RowFormat, malformed};
 use crate::backend::{Column, Result};
+use crate::drivers::postgres::protocol::request::BINARY;
 
 /// The name and the type of each column of a result.
 #[derive(Default, PartialEq)]

@@ -6,11 +6,11 @@ use postgres_protocol::Oid;
 use postgres_protocol::message::backend::DATA_ROW_TAG;
 use tokio_postgres::types::Type;
 
-use super::connection::AsyncPostgresConnection;
-use super::request::Request;
-use super::values::Param;
+use super::encode::Param;
 use crate::backend::row::postgres::texts;
 use crate::backend::{Result, Value};
+use crate::drivers::postgres::connection::AsyncPostgresConnection;
+use crate::drivers::postgres::protocol::request::Request;
 
 /// For each type its name, what it is under any domains, and whether every part of it has a binary
 /// form. An enum and `citext` travel as text does.
@@ -70,7 +70,7 @@ impl Types {
 
 impl AsyncPostgresConnection {
     /// Makes sure that the connection knows these types.
-    pub(super) async fn look_up_types(&self, oids: Vec<Oid>) -> Result<()> {
+    pub(crate) async fn look_up_types(&self, oids: Vec<Oid>) -> Result<()> {
         let types = &self.preparer.types;
         let missing = oids.into_iter().filter(|&oid| types.lock().lacks(oid));
         let missing: Vec<_> = missing.map(|oid| oid.to_string()).collect();

@@ -14,7 +14,7 @@ use tokio::io::{AsyncRead, AsyncWrite, Join, ReadBuf, join};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
 use super::channel::{Channel, Stream};
-use super::require_auth::AllowedMethods;
+use crate::drivers::postgres::connect::require_auth::AllowedMethods;
 use crate::drivers::socket::SocketGuard;
 
 /// The driver's end of a [`Channel`].

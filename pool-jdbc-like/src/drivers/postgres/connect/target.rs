@@ -9,9 +9,9 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::flusher::Flusher;
 use super::require_auth::AllowedMethods;
 use super::tls::{SslMode, TlsOptions, minor_version};
+use crate::drivers::postgres::wipe::timer::Flusher;
 use crate::drivers::url::Url;
 use crate::session::{Result, Settings};
 

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::parameters::Slots;
+use super::columns::Layout;
+use super::param_types::Slots;
 use super::prepare::Named;
-use super::request::Request;
-use super::row::Layout;
 use super::schema_check::SchemaCheck;
 use crate::backend::lru::LARGE;
 use crate::backend::{Result, Value};
-use crate::sql::postgres::scope::{Scope, reads_the_clock};
+use crate::drivers::postgres::protocol::request::Request;
+use crate::sql::postgres::plan_context::{Scope, reads_the_clock};
 use crate::sql::{Lexeme, Lexemes, Placeholders, Syntax};
 
 /// The most plans of one text. One with six optional values can have as many.

@@ -11,11 +11,11 @@ use bytes::BytesMut;
 use postgres_protocol::message::backend::{COMMAND_COMPLETE_TAG, ROW_DESCRIPTION_TAG};
 use tokio_postgres::types::{ToSql, Type};
 
+use super::encode::Param;
 use super::prepare::Named;
-use super::request::{Request, TEXT};
-use super::values::Param;
 use crate::backend::row::postgres::{malformed, texts};
 use crate::backend::{Error, ErrorKind, Result};
+use crate::drivers::postgres::protocol::request::{Request, TEXT};
 use crate::sql::{Insert, Lexeme, Lexemes, Names, Syntax, Token};
 
 pub const LOOK_UP: &str = include_str!("schema_check.sql");

@@ -1,0 +1,123 @@
+//! Where a deferred wipe goes among a session's requests, and which replies answer it.
+
+use bytes::BytesMut;
+use postgres_protocol::message::backend::*;
+
+use super::deferred::{Sequences, Wipe};
+use crate::backend::TransactionState;
+use crate::drivers::postgres::protocol::framing::frame;
+use crate::drivers::postgres::protocol::state::{Request, SessionState};
+use crate::sql::{Dirt, ResetCause};
+
+impl Request {
+    fn hides_reply(&self) -> bool {
+        self.hidden_statements > 0 || self.is_hidden
+    }
+}
+
+impl SessionState {
+    /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
+    pub fn wipe_ahead(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
+        let code = self.tracker.stored_code.catalog.as_ref();
+        let may_have_prepared =
+            dirt.has(ResetCause::Unclassified) && code.is_some_and(|it| it.hides_prepares());
+        if self.limits_time || may_have_prepared || !self.cleanup.plan(dirt) {
+            return false;
+        }
+        // The server reports a setting only if it differs from the last report, so a wipe and a
+        // statement that undoes it must not share their ReadyForQuery.
+        if !self.changed.is_empty() {
+            self.wipe_now(out);
+        }
+        // The next borrower's statements are prepared for the settings that they will meet.
+        for (name, clean) in std::mem::take(&mut self.changed) {
+            self.on_setting((&name, &clean.unwrap_or_default()));
+        }
+        self.accept_state();
+        self.scope.accept();
+        true
+    }
+
+    /// Appends the wipe that is owed, as a request of its own.
+    pub fn wipe_now(&mut self, out: &mut BytesMut) {
+        self.unsynced.ends_listening = self.owes_everything();
+        self.unsynced.hidden_statements = self.cleanup.write(Sequences::Keep, out);
+        self.unsynced.is_hidden = true;
+        out.extend_from_slice(&frame(b'S', &[]));
+        self.sync();
+    }
+
+    pub fn owes_everything(&self) -> bool {
+        self.cleanup.owed == Some(Wipe::Everything)
+    }
+
+    /// Whether a clean-up may have to go ahead of the next request.
+    #[inline]
+    pub fn owes_cleanup(&self) -> bool {
+        self.cleanup.owed.is_some() || self.owes_sequences()
+    }
+
+    fn owes_sequences(&self) -> bool {
+        self.cleanup.owes_sequences()
+            && self.transaction != TransactionState::Failed
+            && !self.is_running()
+    }
+
+    /// Appends to `out` what has to go ahead of the requests that `observe` shows to the session.
+    pub fn clean_ahead(&mut self, out: &mut BytesMut, observe: impl FnOnce(&mut Self)) {
+        let (first, owes_sequences) = (self.unanswered.len(), self.owes_sequences());
+        observe(self);
+        let is_spared =
+            (self.tracker.stored_code.catalog.as_ref()).is_none_or(|code| code.spares_sequences());
+        let sequences = match self.unanswered.get(first) {
+            _ if !owes_sequences || is_spared => Sequences::Keep,
+            _ if self.in_transaction() => Sequences::Discard,
+            Some(request) if !request.needs_own_transaction => Sequences::Discard,
+            _ => Sequences::DiscardApart,
+        };
+        let ends_listening = self.owes_everything();
+        let statements = self.cleanup.write(sequences, out);
+        let request = self.unanswered.get_mut(first).unwrap_or(&mut self.unsynced);
+        request.hidden_statements += statements;
+        request.ends_listening |= ends_listening;
+    }
+
+    /// Whether a wipe's reply, or a notification for the last borrower, may still come.
+    #[inline]
+    pub fn has_hidden_replies(&self) -> bool {
+        // No wipe is sent behind work, so a long pipeline need not be looked through.
+        let mut requests = self.unanswered.iter().chain([&self.unsynced]);
+        let first = requests.find(|it| it.hides_reply() || it.has_work);
+        self.owes_everything() || first.is_some_and(Request::hides_reply)
+    }
+
+    /// Whether the server's next message, which has this tag, is one of those.
+    pub fn hides(&self, tag: u8) -> bool {
+        let request = self.unanswered.front().unwrap_or(&self.unsynced);
+        match tag {
+            PARAMETER_STATUS_TAG => false,
+            NOTIFICATION_RESPONSE_TAG => {
+                self.owes_everything() || request.ends_listening && request.hides_reply()
+            }
+            _ => request.hides_reply(),
+        }
+    }
+
+    pub fn on_hidden_reply(&mut self, tag: u8, body: &[u8]) {
+        match tag {
+            COMMAND_COMPLETE_TAG => self.oldest_request().hidden_statements -= 1,
+            READY_FOR_QUERY_TAG => _ = self.unanswered.pop_front(),
+            // A row names a statement that dynamic SQL has prepared.
+            DATA_ROW_TAG => self.note_hidden_prepare(),
+            ERROR_RESPONSE_TAG => self.fatal = Some(body.into()),
+            _ => {}
+        }
+    }
+
+    pub fn note_hidden_prepare(&mut self) {
+        self.dirt |= ResetCause::PreparedStatement;
+        if let Some(code) = &self.tracker.stored_code.catalog {
+            code.note_hidden_prepare();
+        }
+    }
+}
