@@ -11,12 +11,12 @@ use postgres_protocol::message::backend::{BIND_COMPLETE_TAG, COMMAND_COMPLETE_TA
 use tokio::time::timeout;
 
 use super::connection::AsyncPostgresConnection;
-use super::error::{lost, translate};
+use super::error::{connection_lost, translate};
 use super::protocol::exchange::Exchange;
 use super::protocol::framing::HEADER;
 use super::protocol::request::Request;
-use super::statement::columns::{Fields, Layout};
-use super::statement::plan::{Plan, Plans, Shape};
+use super::statement::columns::{ResultColumns, ResultLayout};
+use super::statement::plan::{ParsedSql, Plan, Plans};
 use super::statement::schema_check::SchemaCheck;
 use crate::backend::lru::weight;
 use crate::backend::refusals::check_parameters;
@@ -29,7 +29,7 @@ use crate::sql::postgres::classify;
 use crate::sql::{Database, ResetCause, Token, statements};
 
 /// What would stay on a session that the pooler gives to somebody else next.
-const OF_THE_SESSION: [ResetCause; 9] = [
+const SESSION_STATE: [ResetCause; 9] = [
     ResetCause::Irreversible,
     ResetCause::Role,
     ResetCause::Schema,
@@ -43,12 +43,12 @@ const OF_THE_SESSION: [ResetCause; 9] = [
 
 type Cached = CachedStatement<Plans>;
 
-struct Rows<'c> {
+struct RowReader<'c> {
     reply: Exchange<'c>,
-    layout: Arc<Layout>,
+    layout: Arc<ResultLayout>,
 }
 
-impl Stream for Rows<'_> {
+impl Stream for RowReader<'_> {
     type Item = Result<Row>;
 
     #[inline]
@@ -62,8 +62,8 @@ impl AsyncPostgresConnection {
     /// Makes the plan for these values the latest, if there is one.
     #[inline]
     fn find_plan(&self, cached: &mut Cached, params: &[Value<'_>]) -> bool {
-        let scope = self.pump.state().scope.current();
-        let is_found = cached.plan.find(params, scope);
+        let plan_context = self.io.state().plan_context.current();
+        let is_found = cached.plan.find(params, plan_context);
         if is_found && !self.settings.transaction_pooler {
             let is_prepared = cached.plan.latest().name.is_some();
             cached.count(is_prepared);
@@ -72,26 +72,26 @@ impl AsyncPostgresConnection {
     }
 
     async fn add_plan(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<()> {
-        self.admit(&cached.sql)?;
-        let syntax = self.pump.state().syntax();
-        let shape = Shape::new(&cached.sql, syntax, !params.is_empty());
-        check_parameters(&shape.placeholders, params)?;
+        self.check_supported(&cached.sql)?;
+        let syntax = self.io.state().syntax();
+        let parsed = ParsedSql::new(&cached.sql, syntax, !params.is_empty());
+        check_parameters(&parsed.placeholders, params)?;
         if !self.settings.transaction_pooler {
             cached.count(false);
         }
-        let is_trusted = cached.plan.is_trusted();
-        let plan = self.plan(&cached.sql, &shape, params, is_trusted).await?;
+        let (sql, is_trusted) = (&cached.sql, cached.plan.is_trusted());
+        let plan = self.prepare_plan(sql, &parsed, params, is_trusted).await?;
         cached.plan.add(plan, weight(&cached.sql));
         Ok(())
     }
 
-    fn admit(&self, sql: &str) -> Result<()> {
+    fn check_supported(&self, sql: &str) -> Result<()> {
         refuse_copy_in(sql)?;
         if !self.settings.transaction_pooler {
             return Ok(());
         }
         let dirt = classify(sql.as_bytes()).dirt;
-        let Some(cause) = OF_THE_SESSION.into_iter().find(|&cause| dirt.has(cause)) else {
+        let Some(cause) = SESSION_STATE.into_iter().find(|&cause| dirt.has(cause)) else {
             return Ok(());
         };
         let message = format_args!(
@@ -104,8 +104,8 @@ impl AsyncPostgresConnection {
     /// Adds one run, whose text is in the request already if the plan has no name.
     #[inline]
     fn bind(&self, request: &mut Request, plan: &Plan, params: &[Value<'_>]) -> Result<()> {
-        let is_in_utc = || self.pump.state().is_in_utc();
-        let params = plan.slots.encode(params, is_in_utc)?;
+        let is_in_utc = || self.io.state().is_in_utc();
+        let params = plan.param_types.encode(params, is_in_utc)?;
         request.bind(plan.name.as_deref(), &params, &plan.layout.formats)
     }
 
@@ -115,11 +115,11 @@ impl AsyncPostgresConnection {
         &self,
         plan: &mut Plan,
         params: &[Value<'_>],
-        is_old: bool,
+        is_cached: bool,
     ) -> Result<Exchange<'_>> {
         let mut request = Request::new();
         let check_end = match &mut plan.check {
-            Some(check) if is_old => Some(check.write(&mut request, || self.new_name())?),
+            Some(check) if is_cached => Some(check.write(&mut request, || self.new_name())?),
             _ => None,
         };
         plan.write_text(&mut request)?;
@@ -140,7 +140,7 @@ impl AsyncPostgresConnection {
     /// old one, which may be stale, it is safe to prepare and send it again.
     #[inline]
     async fn start(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Exchange<'_>> {
-        self.catch_up().await?;
+        self.wait_until_ready().await?;
         if self.find_plan(cached, params) {
             let error = match self.send_run(cached.plan.latest(), params, true).await {
                 Ok(reply) => return Ok(reply),
@@ -156,13 +156,13 @@ impl AsyncPostgresConnection {
     }
 
     #[inline]
-    async fn start_rows(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Rows<'_>> {
+    async fn start_rows(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<RowReader<'_>> {
         let mut reply = self.start(cached, params).await?;
         let plan = cached.plan.latest();
         let mut layout = Arc::clone(&plan.layout);
         // A text that was sent again may have met a new schema.
         if plan.name.is_none()
-            && let fields = Fields::read(&reply.next().await?.unwrap_or_default())?
+            && let fields = ResultColumns::read(&reply.next().await?.unwrap_or_default())?
             && fields != layout.fields
         {
             cached.plan.clear();
@@ -171,20 +171,20 @@ impl AsyncPostgresConnection {
                 reply.read_ahead().await?;
                 Box::pin(self.look_up_types(fields.types().collect())).await?;
             }
-            layout = Layout::new(fields, &types.lock());
+            layout = ResultLayout::new(fields, &types.lock());
         }
-        Ok(Rows { reply, layout })
+        Ok(RowReader { reply, layout })
     }
 
     /// After an old plan has failed. Gives the error back unless a new plan can be tried.
     #[cold]
     fn forget_plans(&self, plans: &mut Plans, error: Error) -> Result<()> {
         plans.clear();
-        let session = &mut self.pump.state();
-        let has_failed = session.transaction == TransactionState::Failed;
+        let state = &mut self.io.state();
+        let has_failed = state.transaction == TransactionState::Failed;
         let is_about_a_value = error.sql_state().is_none_or(|it| it.starts_with("22"));
         if error.kind() == ErrorKind::Database && !is_about_a_value {
-            session.scope.invalidate();
+            state.plan_context.invalidate();
             if has_failed {
                 plans.distrust();
             }
@@ -215,7 +215,7 @@ impl AsyncPostgresConnection {
             while let Some(params) = next {
                 self.bind(&mut request, plan, params)?;
                 request.execute()?;
-                next = sets.next_if(|params| plan.slots.fit(params));
+                next = sets.next_if(|params| plan.param_types.fit(params));
             }
             is_empty = false;
         }
@@ -223,7 +223,7 @@ impl AsyncPostgresConnection {
     }
 
     /// Behind a pooler the server cannot be told the query timeout, so the client keeps the time.
-    async fn timed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn with_timeout<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut work = pin!(work);
         if self.settings.transaction_pooler
             && let Some(limit) = self.settings.query_timeout
@@ -233,7 +233,7 @@ impl AsyncPostgresConnection {
             }
             Box::pin(self.cancel_token().cancel()).await.ok();
         }
-        work.await.map_err(|error| self.pump.explain(error))
+        work.await.map_err(|error| self.io.explain(error))
     }
 }
 
@@ -274,22 +274,22 @@ impl Backend for AsyncPostgresConnection {
     }
 
     async fn execute_batch(&mut self, sql: &str) -> Result<()> {
-        self.admit(sql)?;
+        self.check_supported(sql)?;
         let work = async {
             if self.preparer.is_at_savepoint.load(Relaxed) {
-                self.catch_up().await?;
+                self.wait_until_ready().await?;
             }
             self.client.batch_execute(sql).await.map_err(translate)
         };
-        self.timed(work).await
+        self.with_timeout(work).await
     }
 
     /// Without values, each parameter counts as text. Nothing says yet whether a `?` is a
     /// placeholder either, so the likelier reading goes first.
     async fn describe(&mut self, cached: &mut Cached) -> Result<Arc<Columns>> {
-        self.catch_up().await?;
-        let syntax = self.pump.state().syntax();
-        let count = Shape::new(&cached.sql, syntax, true).placeholders.count;
+        self.wait_until_ready().await?;
+        let syntax = self.io.state().syntax();
+        let count = ParsedSql::new(&cached.sql, syntax, true).placeholders.count;
         let texts = vec![Value::Text("".into()); count.min(u16::MAX.into())];
         if let Err(error) = self.add_plan(cached, &texts).await
             && (count == 0 || self.add_plan(cached, &[]).await.is_err())
@@ -301,7 +301,7 @@ impl Backend for AsyncPostgresConnection {
 
     async fn execute(&mut self, cached: &mut Cached, params: &[Value<'_>]) -> Result<u64> {
         let work = async { count_changes(self.start(cached, params).await?).await };
-        self.timed(work).await
+        self.with_timeout(work).await
     }
 
     /// The sets go in one request. In a transaction a stale plan cannot be tried again, so it starts
@@ -311,14 +311,14 @@ impl Backend for AsyncPostgresConnection {
             cached.plan.clear();
         }
         let work = async {
-            self.catch_up().await?;
+            self.wait_until_ready().await?;
             let (mut sets, mut changed) = (sets.iter().peekable(), 0);
             while sets.peek().is_some() {
                 changed += self.run_sets(cached, &mut sets).await?;
             }
             Ok(changed)
         };
-        self.timed(work).await
+        self.with_timeout(work).await
     }
 
     async fn query(
@@ -327,8 +327,8 @@ impl Backend for AsyncPostgresConnection {
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
-        self.timed(async {
-            let Rows { mut reply, layout } = self.start_rows(cached, params).await?;
+        self.with_timeout(async {
+            let RowReader { mut reply, layout } = self.start_rows(cached, params).await?;
             let mut found = QueryResult::default();
             while let Some(message) = reply.find(DATA_ROW_TAG).await? {
                 found.count += 1;
@@ -347,35 +347,36 @@ impl Backend for AsyncPostgresConnection {
         cached: &mut Cached,
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
-        Ok(Box::pin(self.timed(self.start_rows(cached, params)).await?))
+        let rows = self.with_timeout(self.start_rows(cached, params)).await?;
+        Ok(Box::pin(rows))
     }
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {
-        let pump = &self.pump;
-        pump.flush().map_err(|error| pump.explain(lost(error)))?;
-        if pump.traffic().is_running() || self.preparer.is_at_savepoint.load(Relaxed) {
-            self.catch_up().await?;
+        let io = &self.io;
+        io.flush().map_err(|it| io.explain(connection_lost(it)))?;
+        if io.traffic().is_running() || self.preparer.is_at_savepoint.load(Relaxed) {
+            self.wait_until_ready().await?;
         }
-        let session = &mut pump.state();
+        let state = &mut io.state();
         Ok(TransactionStatus {
-            state: session.transaction,
-            ends: std::mem::take(&mut session.endings),
+            state: state.transaction,
+            ends: std::mem::take(&mut state.transaction_ends),
         })
     }
 
     fn is_in_same_transaction(&mut self) -> bool {
         // The native connection may have queued a statement.
-        let is_open = self.pump.flush().is_ok();
-        let traffic = self.pump.traffic();
+        let is_open = self.io.flush().is_ok();
+        let traffic = self.io.traffic();
         is_open
             && !traffic.is_running()
             && !self.preparer.is_at_savepoint.load(Relaxed)
-            && traffic.session.transaction != TransactionState::Idle
-            && traffic.session.endings == TransactionEnds::default()
+            && traffic.state.transaction != TransactionState::Idle
+            && traffic.state.transaction_ends == TransactionEnds::default()
     }
 
     fn has_backslash_escapes(&self) -> bool {
-        self.pump.state().syntax().backslash_escapes
+        self.io.state().syntax().backslash_escapes
     }
 
     fn streams_need_runtime(&self) -> bool {

@@ -6,7 +6,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Error, Row, SimpleQueryMessage, Statement, ToStatement};
 
 use super::connection::{AsyncPostgresConnection, AsyncPostgresTransaction};
-use super::protocol::io_task::Pump;
+use super::protocol::io_task::IoTask;
 use crate::session::{Blocking, CancelToken, PrivateRuntime};
 
 type Result<T> = std::result::Result<T, Error>;
@@ -111,7 +111,7 @@ impl<'a> PostgresTransaction<'a> {
     ) -> Result<Self> {
         let inner = runtime.block_on(start)?;
         Ok(Self {
-            _flush: Flush(inner.pump),
+            _flush: Flush(inner.io),
             inner,
             runtime,
         })
@@ -206,7 +206,7 @@ impl fmt::Debug for PostgresTransaction<'_> {
 }
 
 /// A dropped transaction only queues its `ROLLBACK`, and no task would send it before the next call.
-struct Flush<'a>(&'a Pump);
+struct Flush<'a>(&'a IoTask);
 
 impl Drop for Flush<'_> {
     fn drop(&mut self) {

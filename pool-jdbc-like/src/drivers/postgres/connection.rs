@@ -10,27 +10,27 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Error, Notification, Row, Statement, Transaction};
 
-use super::protocol::io_task::Pump;
+use super::protocol::io_task::IoTask;
 use super::statement::prepare::Preparer;
-use super::wipe::timer::Flusher;
+use super::wipe::timer::WipeTimer;
 use crate::backend::lru::Cache;
 use crate::session::{CancelToken, Settings};
-use crate::sql::postgres::plan_context::{Scope, reads_the_clock};
+use crate::sql::postgres::plan_context::{PlanContext, reads_the_clock};
 
 /// What an `AsyncPostgresFactory` lends. It dereferences to tokio-postgres's [`Client`], and
 /// observes everything that is done through it.
 pub struct AsyncPostgresConnection {
     /// Dropped before the pump, which then says goodbye to the server.
     pub(super) client: Client,
-    pub(super) pump: Pump,
+    pub(super) io: IoTask,
     pub(super) cache: NativeStatements,
     pub(super) settings: Arc<Settings>,
     pub(super) preparer: Preparer,
-    pub(super) flusher: Arc<Flusher>,
+    pub(super) wipe_timer: Arc<WipeTimer>,
 }
 
 /// Each with the scope that it was prepared in.
-type NativeStatements = Mutex<Cache<(Statement, Scope)>>;
+type NativeStatements = Mutex<Cache<(Statement, PlanContext)>>;
 
 impl AsyncPostgresConnection {
     /// Prepares a statement, unless it is among this connection's most recently used. The cache
@@ -41,7 +41,7 @@ impl AsyncPostgresConnection {
     ///
     /// The driver's, here and in the other methods.
     pub async fn prepare_cached(&self, sql: &str) -> Result<Statement, Error> {
-        prepare_cached(&self.client, &self.pump, &self.cache, sql).await
+        prepare_cached(&self.client, &self.io, &self.cache, sql).await
     }
 
     /// [`Client::query`] on a cached statement. Outside a transaction, a statement that a schema
@@ -65,7 +65,7 @@ impl AsyncPostgresConnection {
     pub async fn transaction(&mut self) -> Result<AsyncPostgresTransaction<'_>, Error> {
         Ok(AsyncPostgresTransaction {
             native: self.client.transaction().await?,
-            pump: &self.pump,
+            io: &self.io,
             cache: &self.cache,
         })
     }
@@ -74,19 +74,19 @@ impl AsyncPostgresConnection {
     /// ends the first receiver.
     pub fn notifications(&self) -> UnboundedReceiver<Notification> {
         let (sender, receiver) = unbounded_channel();
-        self.pump.set_listener(Some(sender));
+        self.io.set_listener(Some(sender));
         receiver
     }
 
     /// A way to cancel this loan's queries. Use it instead of the driver's own token, which does
     /// not know the way to the server.
     pub fn cancel_token(&self) -> CancelToken {
-        self.pump.state().tracker.cancel_token()
+        self.io.state().tracker.cancel_token()
     }
 
     /// Has the session reset when this loan ends.
     pub fn mark_dirty(&self) {
-        self.pump.state().tracker.mark_dirty();
+        self.io.state().tracker.mark_dirty();
     }
 }
 
@@ -101,20 +101,21 @@ fn is_stale_plan(error: &Error) -> bool {
 
 async fn prepare_cached(
     client: &Client,
-    pump: &Pump,
+    io: &IoTask,
     cache: &NativeStatements,
     sql: &str,
 ) -> Result<Statement, Error> {
-    let scope = pump.state().scope.current();
+    let context = io.state().plan_context.current();
     if let cache = &mut *cache.lock()
         && cache.touch(sql)
-        && cache.latest().1 == scope
+        && cache.latest().1 == context
     {
         return Ok(cache.latest().0.clone());
     }
     let statement = client.prepare(sql).await?;
     if !reads_the_clock(sql) {
-        cache.lock().insert(sql.into(), (statement.clone(), scope));
+        let entry = (statement.clone(), context);
+        cache.lock().insert(sql.into(), entry);
     }
     Ok(statement)
 }
@@ -142,21 +143,21 @@ impl fmt::Debug for AsyncPostgresConnection {
 /// A transaction, rolled back if it is dropped. It dereferences to tokio-postgres's [`Transaction`].
 pub struct AsyncPostgresTransaction<'a> {
     native: Transaction<'a>,
-    pub(super) pump: &'a Pump,
+    pub(super) io: &'a IoTask,
     cache: &'a NativeStatements,
 }
 
 impl AsyncPostgresTransaction<'_> {
     /// [`AsyncPostgresConnection::prepare_cached`].
     pub async fn prepare_cached(&self, sql: &str) -> Result<Statement, Error> {
-        prepare_cached(self.native.client(), self.pump, self.cache, sql).await
+        prepare_cached(self.native.client(), self.io, self.cache, sql).await
     }
 
     /// [`Transaction::transaction`]: a savepoint.
     pub async fn transaction(&mut self) -> Result<AsyncPostgresTransaction<'_>, Error> {
         Ok(AsyncPostgresTransaction {
             native: self.native.transaction().await?,
-            pump: self.pump,
+            io: self.io,
             cache: self.cache,
         })
     }

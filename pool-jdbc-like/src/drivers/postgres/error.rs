@@ -15,14 +15,14 @@ use crate::session::FactoryError;
 use crate::sql::{Grade, postgres};
 
 #[cold]
-pub fn lost(reason: impl Into<BoxError>) -> Error {
+pub fn connection_lost(reason: impl Into<BoxError>) -> Error {
     Error::wrap(ErrorKind::ConnectionLost, reason)
 }
 
 /// From the body of an ErrorResponse. An error's source is the driver's own, which only the driver can make: so
 /// it gets the message as the answer to a login in memory.
 #[cold]
-pub fn refusal(body: &[u8]) -> Error {
+pub fn server_error(body: &[u8]) -> Error {
     let message = frame(b'E', body);
     let mut config = Config::new();
     config.user("").ssl_mode(SslMode::Disable);

@@ -1,6 +1,6 @@
 //! PostgreSQL, through tokio-postgres.
 //!
-//! Borrowers use the driver's own `Client`. The driver hides the session's state, so a `tap` between
+//! Borrowers use the driver's own `Client`. The driver hides the session's state, so a `stream` between
 //! it and the socket shows every message to its `state`, which keeps track.
 //!
 //! A data source needs more than the driver's API has: typed parameters, a format for each column,

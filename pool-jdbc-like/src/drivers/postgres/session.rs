@@ -13,16 +13,16 @@ use super::connect::target::Target;
 use super::connection::AsyncPostgresConnection;
 use super::error::grade;
 use super::protocol::channel::Channel;
-use super::wipe::deferred::Cleanup;
+use super::wipe::deferred::DeferredWipes;
 use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, wipe_postgres};
 use crate::sql::{Database, Dirt, ResetCause};
 
 /// How many statements that have never run a connection may have, beyond those of its cache.
-const MAX_LOST_STATEMENTS: usize = 32;
+const MAX_UNUSED_STATEMENTS: usize = 32;
 
 /// News of a close takes longer than this to cross any network, so a reply this recent says as much
 /// as a look at the socket would. It saves a busy pool a system call for each loan.
-const JUST_NOW: Duration = Duration::from_micros(20);
+const RECENT_REPLY: Duration = Duration::from_micros(20);
 
 impl Session for AsyncPostgresConnection {
     type Target = Target;
@@ -39,7 +39,7 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn tracker(&mut self) -> impl DerefMut<Target = Tracker> {
-        MappedMutexGuard::map(self.pump.state(), |state| &mut state.tracker)
+        MappedMutexGuard::map(self.io.state(), |state| &mut state.tracker)
     }
 
     fn native(&mut self) -> Result<&mut Client> {
@@ -47,15 +47,15 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn inspect(&mut self) -> Result<Dirt> {
-        self.pump.flush()?;
-        if self.pump.traffic().is_running() {
-            self.pump.catch_up()?;
+        self.io.flush()?;
+        if self.io.traffic().is_running() {
+            self.io.flush_and_read()?;
         }
-        let traffic = self.pump.traffic();
+        let traffic = self.io.traffic();
         // The driver never closes a statement whose `prepare` was dropped, and never shrinks a buffer.
-        let max_unused = MAX_LOST_STATEMENTS.saturating_add(self.settings.statement_cache_size);
-        let has_leaks = traffic.session.unused_statements > max_unused || traffic.has_grown_buffers;
-        let dirt = traffic.session.dirt();
+        let max_unused = MAX_UNUSED_STATEMENTS.saturating_add(self.settings.statement_cache_size);
+        let has_leaks = traffic.state.unused_statements > max_unused || traffic.has_grown_buffers;
+        let dirt = traffic.state.dirt();
         let dirt = dirt.with(ResetCause::Irreversible, has_leaks);
         Ok(dirt.with(ResetCause::RunningQuery, traffic.is_running()))
     }
@@ -73,8 +73,8 @@ impl Session for AsyncPostgresConnection {
 
     async fn wipe(&mut self, dirt: Dirt) -> Result<bool> {
         let found_statements = wipe_postgres(self, dirt).await?;
-        let state = &mut self.pump.state();
-        state.cleanup.forget_sequences();
+        let state = &mut self.io.state();
+        state.wipes.forget_last_ids();
         if found_statements && !dirt.has(ResetCause::PreparedStatement) {
             state.note_hidden_prepare();
         }
@@ -82,18 +82,18 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn defer_wipe(&mut self, dirt: Dirt) -> bool {
-        let mut channel = self.pump.channel.lock();
-        let is_arranged = channel.wipe_ahead(dirt);
-        if is_arranged && channel.wants_flusher() {
+        let mut channel = self.io.channel.lock();
+        let is_arranged = channel.defer_wipe(dirt);
+        if is_arranged && channel.needs_wipe_timer() {
             drop(channel);
-            self.flusher.schedule(&self.pump.channel);
+            self.wipe_timer.schedule(&self.io.channel);
         }
         is_arranged
     }
 
     fn prepare_deferred_wipes(&mut self, set_up: Option<&[String]>) {
-        let session = &mut self.pump.state();
-        session.cleanup = Cleanup::new(set_up, session.syntax());
+        let state = &mut self.io.state();
+        state.wipes = DeferredWipes::new(set_up, state.syntax());
     }
 
     /// Poolers refuse `IntervalStyle` in a login, so it is set afterwards.
@@ -101,35 +101,35 @@ impl Session for AsyncPostgresConnection {
         let sets_intervals = settings.for_data_source
             && !settings.transaction_pooler
             && !target.sets("IntervalStyle")
-            && self.pump.state().setting("IntervalStyle") != b"postgres";
+            && self.io.state().setting("IntervalStyle") != b"postgres";
         Vec::from_iter(sets_intervals.then(|| "SET IntervalStyle = postgres".into()))
     }
 
     async fn after_set_up(&mut self) -> Result<()> {
-        self.pump.state().scope.accept();
+        self.io.state().plan_context.mark_clean();
         Ok(())
     }
 
     fn mark_clean(&mut self) {
-        self.pump.state().accept_state();
+        self.io.state().mark_clean();
     }
 
     fn begin_loan(&mut self, may_have_ids: bool) -> Result<()> {
-        let pump = &self.pump;
-        let heard_at = pump.traffic().heard_at;
-        let has_just_answered = heard_at.is_some_and(|at| at.elapsed() < JUST_NOW);
-        if !(has_just_answered || pump.socket.is_silent()) || self.client.is_closed() {
+        let io = &self.io;
+        let last_received_at = io.traffic().last_received_at;
+        let has_just_answered = last_received_at.is_some_and(|at| at.elapsed() < RECENT_REPLY);
+        if !(has_just_answered || io.socket.is_silent()) || self.client.is_closed() {
             // What has arrived may be only a notice, or the reply to a dropped statement.
-            pump.catch_up()?;
+            io.flush_and_read()?;
         }
-        let state = &mut pump.state();
-        state.cleanup.begin_loan(may_have_ids);
+        let state = &mut io.state();
+        state.wipes.begin_loan(may_have_ids);
         state.may_outlast_limit = false;
         Ok(())
     }
 
     fn end_loan(&mut self) -> Result<()> {
-        self.pump.set_listener(None);
+        self.io.set_listener(None);
         self.cache.get_mut().remove_oversized();
         *self.preparer.is_at_savepoint.get_mut() = false;
         Ok(())
@@ -140,19 +140,19 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn is_running(&mut self) -> bool {
-        self.pump.flush().ok();
-        let state = self.pump.state();
+        self.io.flush().ok();
+        let state = self.io.state();
         state.is_running() && state.fatal.is_none()
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        let channel = Arc::downgrade(&self.pump.channel);
+        let channel = Arc::downgrade(&self.io.channel);
         let awaits_server = |channel: Arc<Mutex<Channel>>| channel.lock().traffic.awaits_server();
         let is_waiting = move || channel.upgrade().is_some_and(awaits_server);
-        Some(self.pump.socket.interrupter(is_waiting))
+        Some(self.io.socket.interrupter(is_waiting))
     }
 
     fn watch(&mut self, watchdog: Watchdog) {
-        self.pump.watch(watchdog);
+        self.io.watch(watchdog);
     }
 }

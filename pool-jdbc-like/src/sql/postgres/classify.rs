@@ -1,6 +1,6 @@
 //! What a PostgreSQL statement may leave in its session.
 
-use super::plan_context::Change;
+use super::plan_context::ContextChange;
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Text, Word};
 use crate::sql::{Database, Dirt, Footprint, statements};
@@ -28,13 +28,13 @@ pub struct Classified {
     pub dirt: Dirt,
     /// It may open a transaction. The server says whether it did, except after an error.
     pub may_begin: bool,
-    pub change: Change,
+    pub change: ContextChange,
     /// It may end its transaction, as `ROLLBACK TO` does not.
     pub may_end: bool,
     pub is_query_or_write: bool,
     /// It may leave or ask for the value that a sequence has last given this session.
     pub uses_sequence: bool,
-    pub reads_sequence: bool,
+    pub reads_last_id: bool,
     /// It may leave a time limit that a wipe would not keep to.
     pub may_limit_time: bool,
     /// It may raise that limit, or is a script, in which each statement has all of it.
@@ -49,13 +49,13 @@ pub fn classify(sql: &[u8]) -> Classified {
             && !tokens.iter().take(3).any(|token| token.is("to"));
         let dirt = dirt_of(tokens);
         found.dirt |= dirt;
-        found.change = found.change.max(Change::of(tokens, dirt, sql));
+        found.change = found.change.max(ContextChange::of(tokens, dirt, sql));
         found.is_query_or_write = tokens[0].is("select insert update delete merge with");
         if tokens[0].is("do") {
-            found.dirt |= hard_dirt_in_texts(tokens, |body| footprint_of_body(body).dirt);
+            found.dirt |= undeferrable_dirt(tokens, |body| footprint_of_body(body).dirt);
         }
         found.uses_sequence |= uses_sequence(tokens);
-        found.reads_sequence |= has(tokens, "lastval currval");
+        found.reads_last_id |= has(tokens, "lastval currval");
         let names_limit = tokens.iter().any(names_time_limit);
         found.may_limit_time |= names_limit && dirt.has(Variable);
         found.may_outlast_limit |= names_limit || !std::mem::take(&mut is_first);
@@ -88,7 +88,7 @@ pub fn footprint_of_body(body: &[u8]) -> Footprint {
     // Of dynamic SQL, the literal parts can still show what an ordinary wipe would miss.
     if footprint.dirt.has(Unclassified) {
         statements(body, Database::Postgres, |tokens| {
-            footprint.dirt |= hard_dirt_in_texts(tokens, dirt_of_text);
+            footprint.dirt |= undeferrable_dirt(tokens, dirt_of_text);
         });
     }
     footprint
@@ -108,7 +108,7 @@ fn dirt_of(tokens: &[Token<'_>]) -> Dirt {
 }
 
 /// What the code in these strings leaves that needs more than a wipe which is not waited for.
-fn hard_dirt_in_texts(tokens: &[Token<'_>], read: fn(&[u8]) -> Dirt) -> Dirt {
+fn undeferrable_dirt(tokens: &[Token<'_>], read: fn(&[u8]) -> Dirt) -> Dirt {
     let mut found = Dirt::NONE;
     for token in tokens {
         let Text(text) = token else { continue };

@@ -9,31 +9,32 @@ use crate::sql::Token::{self, Symbol, Text, Word};
 use crate::sql::{Database, Dirt, ResetCause, statements};
 
 /// Settings that are often changed for one transaction, and that no statement's meaning depends on.
-const WITHOUT_MEANING: &str = "transaction constraints statement_timeout lock_timeout \
+const IRRELEVANT_SETTINGS: &str = "transaction constraints statement_timeout lock_timeout \
     idle_in_transaction_session_timeout transaction_timeout synchronous_commit application_name";
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Scope {
+pub struct PlanContext {
     /// Grows whenever the schema is known to have changed.
     schema: u64,
     /// Grows whenever the server has dropped prepared statements.
-    pub losses: u64,
+    pub deallocations: u64,
     /// A digest of the settings that the server reports.
     reported: u64,
     /// Stands for what statements have changed since the session was set up. Zero is nothing.
     changes: u64,
 }
 
-impl Scope {
+impl PlanContext {
     /// Whether a session that is in `now` is likely to be in this scope again.
-    pub fn may_return(self, now: Self) -> bool {
-        self == now || (self.schema, self.losses, self.changes) == (now.schema, now.losses, 0)
+    pub fn may_recur(self, now: Self) -> bool {
+        self == now
+            || (self.schema, self.deallocations, self.changes) == (now.schema, now.deallocations, 0)
     }
 }
 
 /// What a text may do to the scope, from the least to the most.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Change {
+pub enum ContextChange {
     #[default]
     None,
     /// It sets constants, so it always has the same effect. With a digest of the text.
@@ -42,14 +43,14 @@ pub enum Change {
     Schema,
 }
 
-impl Change {
+impl ContextChange {
     /// For one statement of this text, which leaves this dirt.
     pub fn of(tokens: &[Token<'_>], dirt: Dirt, text: &[u8]) -> Self {
         let has = |words| tokens.iter().any(|token| token.is(words));
         let is_custom = |name: &[u8]| name.contains(&b'.');
         let calls_set_config = (0..tokens.len()).any(|at| match tokens[at..] {
             [_, _, Text(name), Symbol(b','), ..]
-                if is_custom(name) || Word(name).is(WITHOUT_MEANING) =>
+                if is_custom(name) || Word(name).is(IRRELEVANT_SETTINGS) =>
             {
                 false
             }
@@ -65,7 +66,7 @@ impl Change {
                 let skipped = usize::from(rest.first().is_some_and(|it| it.is("local session")));
                 match rest[skipped..] {
                     [Symbol(b'.'), ..] | [_, Symbol(b'.'), ..] => Self::None,
-                    [name, ..] if name.is(WITHOUT_MEANING) => Self::None,
+                    [name, ..] if name.is(IRRELEVANT_SETTINGS) => Self::None,
                     _ => Self::Settings(digest(text)),
                 }
             }
@@ -83,72 +84,73 @@ impl Change {
 
 /// Follows one session's scope.
 #[derive(Default)]
-pub struct ScopeTracker {
-    scope: Scope,
+pub struct ContextTracker {
+    current: PlanContext,
     /// Some change outlasts its transaction.
     is_lasting: bool,
     unknowns: u64,
 }
 
-impl ScopeTracker {
+impl ContextTracker {
     #[inline]
-    pub fn current(&self) -> Scope {
-        self.scope
+    pub fn current(&self) -> PlanContext {
+        self.current
     }
 
     /// A statement is about to run.
     #[inline]
-    pub fn apply(&mut self, change: Change, dirt: Dirt) {
+    pub fn apply(&mut self, change: ContextChange, dirt: Dirt) {
         if dirt.has(ResetCause::Irreversible) {
-            self.lose_statements();
+            self.note_deallocation();
         }
+        let changes = &mut self.current.changes;
         match change {
-            Change::None => return,
-            Change::Settings(text) => self.scope.changes = digest((self.scope.changes, text)),
-            Change::Unknown | Change::Schema => self.forget(),
+            ContextChange::None => return,
+            ContextChange::Settings(text) => *changes = digest((*changes, text)),
+            ContextChange::Unknown | ContextChange::Schema => self.enter_unique_context(),
         }
-        self.scope.schema += u64::from(change == Change::Schema);
+        self.current.schema += u64::from(change == ContextChange::Schema);
         self.is_lasting |= dirt.touches_session();
     }
 
     /// Some changes may have been undone, as by a rollback.
-    pub fn revert(&mut self) {
-        if self.scope.changes != 0 {
-            self.forget();
+    pub fn note_rollback(&mut self) {
+        if self.current.changes != 0 {
+            self.enter_unique_context();
         }
     }
 
     #[inline]
     pub fn leave_transaction(&mut self) {
         if !self.is_lasting {
-            self.scope.changes = 0;
+            self.current.changes = 0;
         }
     }
 
     /// The session has just been set up, as it is after each reset.
-    pub fn accept(&mut self) {
-        (self.scope.changes, self.is_lasting) = (0, false);
+    pub fn mark_clean(&mut self) {
+        (self.current.changes, self.is_lasting) = (0, false);
     }
 
-    pub fn report(&mut self, name: &[u8], old: Option<&[u8]>, new: &[u8]) {
-        if !Word(name).is(WITHOUT_MEANING) {
-            self.scope.reported ^= old.map_or(0, |old| digest((name, old))) ^ digest((name, new));
+    pub fn note_setting(&mut self, name: &[u8], old: Option<&[u8]>, new: &[u8]) {
+        if !Word(name).is(IRRELEVANT_SETTINGS) {
+            self.current.reported ^= old.map_or(0, |old| digest((name, old))) ^ digest((name, new));
         }
     }
 
     /// A statement has turned out to be stale, so the others may be.
     pub fn invalidate(&mut self) {
-        self.scope.schema += 1;
+        self.current.schema += 1;
     }
 
-    pub fn lose_statements(&mut self) {
-        self.scope.losses += 1;
+    pub fn note_deallocation(&mut self) {
+        self.current.deallocations += 1;
     }
 
     /// Enters a scope that is like no other.
-    fn forget(&mut self) {
+    fn enter_unique_context(&mut self) {
         self.unknowns += 1;
-        self.scope.changes = self.unknowns;
+        self.current.changes = self.unknowns;
     }
 }
 

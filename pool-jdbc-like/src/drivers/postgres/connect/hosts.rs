@@ -16,14 +16,14 @@ use tokio_postgres::tls::{MakeTlsConnect, TlsConnect, TlsStream};
 use tokio_postgres::{CancelToken, Config};
 
 use super::require_auth::ForbiddenMethod;
-use super::target::{Host, Target, Wanted};
+use super::target::{Host, SessionAttrs, Target};
 use super::tls::SslMode;
 use crate::backend::lru::Cache;
 use crate::drivers::postgres::connection::AsyncPostgresConnection;
 use crate::drivers::postgres::error::{db_error, grade};
-use crate::drivers::postgres::protocol::io_task::Pump;
+use crate::drivers::postgres::protocol::io_task::IoTask;
 use crate::drivers::postgres::protocol::streams::{
-    Negotiated, SocketControl, Tap, Wire, wrap_socket,
+    ClientStream, SocketControl, SocketStream, TlsDone, wrap_socket,
 };
 use crate::drivers::postgres::statement::prepare::Preparer;
 use crate::drivers::socket::{SocketGuard, explain_tls, grade_io};
@@ -32,7 +32,7 @@ use crate::sql::Grade;
 use crate::sql::postgres::SSL_REQUEST;
 
 /// How long after the query timeout the server's own error may take to arrive.
-const VERDICT_ALLOWANCE: Duration = Duration::from_secs(1);
+const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 
 /// What a data source's results would otherwise take from the server's defaults. Sent with the login,
 /// they outlast any reset, and a pooler keeps them for each client.
@@ -64,16 +64,16 @@ pub async fn connect(
         fastrand::shuffle(&mut hosts);
     }
     let rounds: &[_] = match target.options.wanted {
-        Wanted::PreferStandby => &[Wanted::Standby, Wanted::Any],
-        Wanted::PreferPrimary => &[Wanted::ReadWrite, Wanted::Any],
+        SessionAttrs::PreferStandby => &[SessionAttrs::Standby, SessionAttrs::Any],
+        SessionAttrs::PreferPrimary => &[SessionAttrs::ReadWrite, SessionAttrs::Any],
         wanted => &[wanted],
     };
     let mut failure: Option<FactoryError> = None;
-    for turn in 0..rounds.len() * hosts.len() {
-        let (wanted, host) = (rounds[turn / hosts.len()], &hosts[turn % hosts.len()]);
+    for at in 0..rounds.len() * hosts.len() {
+        let (wanted, host) = (rounds[at / hosts.len()], &hosts[at % hosts.len()]);
         let attempt = async {
-            let route = Route::find(target, settings, host).await?;
-            let mut connection = route.log_in(&login).await?;
+            let endpoint = Endpoint::find(target, settings, host).await?;
+            let mut connection = endpoint.log_in(&login).await?;
             check_role(&mut connection, wanted).await?;
             Ok(connection)
         };
@@ -92,14 +92,14 @@ pub async fn connect(
     Err(failure.expect("a target has a host"))
 }
 
-async fn check_role(connection: &mut AsyncPostgresConnection, wanted: Wanted) -> Result<()> {
+async fn check_role(connection: &mut AsyncPostgresConnection, wanted: SessionAttrs) -> Result<()> {
     let is_wanted = match wanted {
-        Wanted::Any | Wanted::PreferStandby | Wanted::PreferPrimary => true,
-        Wanted::ReadWrite => !is_replica(connection).await?,
-        Wanted::ReadOnly => is_replica(connection).await?,
-        Wanted::Primary | Wanted::Standby => {
+        SessionAttrs::Any | SessionAttrs::PreferStandby | SessionAttrs::PreferPrimary => true,
+        SessionAttrs::ReadWrite => !is_replica(connection).await?,
+        SessionAttrs::ReadOnly => is_replica(connection).await?,
+        SessionAttrs::Primary | SessionAttrs::Standby => {
             let is_standby = ask(connection, "SELECT pg_catalog.pg_is_in_recovery()").await?;
-            is_standby == (wanted == Wanted::Standby)
+            is_standby == (wanted == SessionAttrs::Standby)
         }
     };
     let unwanted = || FactoryError::transient("the server does not match target_session_attrs");
@@ -133,7 +133,7 @@ fn grade_handshake(error: io::Error) -> FactoryError {
 
 /// The way to one server, kept so that a cancel request reaches the same one.
 #[derive(Clone)]
-struct Route {
+struct Endpoint {
     target: Arc<Target>,
     settings: Arc<Settings>,
     host: Host,
@@ -142,7 +142,7 @@ struct Route {
     encrypt: bool,
 }
 
-impl Route {
+impl Endpoint {
     async fn find(target: &Arc<Target>, settings: &Arc<Settings>, host: &Host) -> Result<Self> {
         let mut addresses: Vec<_> = match host.address {
             Some(address) => vec![(address, host.port).into()],
@@ -188,38 +188,38 @@ impl Route {
     }
 
     async fn try_log_in(&mut self, login: &Config) -> Result<AsyncPostgresConnection> {
-        let (mut tap, socket) = self.open().await?;
+        let (mut stream, socket) = self.open().await?;
         let (target, settings) = (&self.target, &self.settings);
-        tap.allowed_methods = target.options.allowed_methods.clone();
+        stream.allowed_methods = target.options.allowed_methods.clone();
         let unset = PORTABLE_SETTINGS.iter().filter(|it| !target.sets(it.0));
         let pairs = unset.map(|(name, value)| format!("{name}\0{value}\0"));
-        tap.startup_parameters = settings.for_data_source.then(|| pairs.collect());
-        let channel = Arc::clone(&tap.channel);
-        let logged_in = login.connect_raw(tap, Negotiated).await;
+        stream.startup_parameters = settings.for_data_source.then(|| pairs.collect());
+        let channel = Arc::clone(&stream.channel);
+        let logged_in = login.connect_raw(stream, TlsDone).await;
         let (client, connection) = logged_in.map_err(grade_login)?;
-        let max_silence = (settings.query_timeout).map(|it| it.saturating_add(VERDICT_ALLOWANCE));
-        let pump = Pump::start(connection, channel, socket, max_silence);
-        let cancel = CancelLine(self.clone(), client.cancel_token());
-        pump.state().tracker.set_cancel(Arc::new(cancel));
-        if let Some(address) = pump.socket.peer() {
-            let process = pump.state().process.unwrap_or(0);
-            pump.state().tracker.set_peer(address, process.into());
+        let reply_timeout = (settings.query_timeout).map(|it| it.saturating_add(TIMEOUT_GRACE));
+        let io = IoTask::start(connection, channel, socket, reply_timeout);
+        let cancel = CancelRequest(self.clone(), client.cancel_token());
+        io.state().tracker.set_cancel(Arc::new(cancel));
+        if let Some(address) = io.socket.peer() {
+            let process = io.state().process.unwrap_or(0);
+            io.state().tracker.set_peer(address, process.into());
         }
         Ok(AsyncPostgresConnection {
             client,
-            pump,
+            io,
             cache: Mutex::new(Cache::new(settings.statement_cache_size)),
             settings: Arc::clone(settings),
             preparer: Preparer::default(),
-            flusher: Arc::clone(&target.flusher),
+            wipe_timer: Arc::clone(&target.wipe_timer),
         })
     }
 
-    async fn open(&mut self) -> Result<(Tap, SocketControl)> {
-        let (mut wire, socket) = self.dial().await.map_err(grade_io)?;
+    async fn open(&mut self) -> Result<(ClientStream, SocketControl)> {
+        let (mut plain, socket) = self.dial().await.map_err(grade_io)?;
         if self.encrypt && !self.target.options.direct_tls {
-            wire.write_all(&SSL_REQUEST).await.map_err(grade_io)?;
-            self.encrypt = match wire.read_u8().await.map_err(grade_io)? {
+            plain.write_all(&SSL_REQUEST).await.map_err(grade_io)?;
+            self.encrypt = match plain.read_u8().await.map_err(grade_io)? {
                 b'S' => true,
                 b'N' if self.target.options.ssl_mode < SslMode::Require => false,
                 b'N' => return Err(FactoryError::permanent("the server does not offer TLS")),
@@ -227,16 +227,16 @@ impl Route {
             };
         }
         if !self.encrypt {
-            return Ok((Tap::new(Box::new(wire), None), socket));
+            return Ok((ClientStream::new(Box::new(plain), None), socket));
         }
         let mut tls = self.target.tls.clone();
-        let Ok(tls) = MakeTlsConnect::<Wire>::make_tls_connect(&mut tls, &self.host.name);
-        let stream = tls.connect(wire).await.map_err(grade_handshake)?;
+        let Ok(tls) = MakeTlsConnect::<SocketStream>::make_tls_connect(&mut tls, &self.host.name);
+        let stream = tls.connect(plain).await.map_err(grade_handshake)?;
         let binding = Some(stream.channel_binding());
-        Ok((Tap::new(Box::new(stream), binding), socket))
+        Ok((ClientStream::new(Box::new(stream), binding), socket))
     }
 
-    async fn dial(&mut self) -> io::Result<(Wire, SocketControl)> {
+    async fn dial(&mut self) -> io::Result<(SocketStream, SocketControl)> {
         #[cfg(unix)]
         if self.host.is_unix() {
             let path = format!("{}/.s.PGSQL.{}", self.host.name, self.host.port);
@@ -266,16 +266,16 @@ impl Route {
     }
 }
 
-struct CancelLine(Route, CancelToken);
+struct CancelRequest(Endpoint, CancelToken);
 
-impl Cancel for CancelLine {
+impl Cancel for CancelRequest {
     fn cancel(&self) -> BoxFuture<'_, Result<()>> {
-        let Self(route, token) = self;
-        Box::pin(route.settings.within_connect_timeout(async move {
-            let (mut tap, _socket) = route.clone().open().await?;
+        let Self(endpoint, token) = self;
+        Box::pin(endpoint.settings.within_connect_timeout(async move {
+            let (mut stream, _socket) = endpoint.clone().open().await?;
             // As libpq does. PgBouncer drops a request whose sender has left, and 1.18 crashes.
-            tap.lingers = true;
-            token.cancel_query_raw(tap, Negotiated).await.map_err(grade)
+            stream.waits_for_close = true;
+            token.cancel_query_raw(stream, TlsDone).await.map_err(grade)
         }))
     }
 }

@@ -11,7 +11,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::require_auth::AllowedMethods;
 use super::tls::{SslMode, TlsOptions, minor_version};
-use crate::drivers::postgres::wipe::timer::Flusher;
+use crate::drivers::postgres::wipe::timer::WipeTimer;
 use crate::drivers::url::Url;
 use crate::session::{Result, Settings};
 
@@ -19,7 +19,7 @@ use crate::session::{Result, Settings};
 pub struct Target {
     pub options: ConnectOptions,
     pub tls: MakeRustlsConnect,
-    pub flusher: Arc<Flusher>,
+    pub wipe_timer: Arc<WipeTimer>,
 }
 
 /// What the URL says.
@@ -27,7 +27,7 @@ pub struct Target {
 pub struct ConnectOptions {
     pub hosts: Vec<Host>,
     pub shuffle_hosts: bool,
-    pub wanted: Wanted,
+    pub wanted: SessionAttrs,
     /// Only what the login needs: the adapter makes the socket and does the TLS.
     pub login: Config,
     pub allowed_methods: Option<AllowedMethods>,
@@ -52,7 +52,7 @@ pub struct Host {
 
 /// `target_session_attrs`.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Wanted {
+pub enum SessionAttrs {
     #[default]
     Any,
     ReadWrite,
@@ -69,7 +69,7 @@ impl Target {
         Ok(Self {
             tls: options.tls.load(options.ssl_mode)?,
             options,
-            flusher: Arc::default(),
+            wipe_timer: Arc::default(),
         })
     }
 
@@ -151,13 +151,13 @@ impl ConnectOptions {
             "load_balance_hosts" => self.shuffle_hosts = either("disable", "random")?,
             "target_session_attrs" => {
                 self.wanted = match value {
-                    "any" => Wanted::Any,
-                    "read-write" => Wanted::ReadWrite,
-                    "read-only" => Wanted::ReadOnly,
-                    "primary" => Wanted::Primary,
-                    "standby" => Wanted::Standby,
-                    "prefer-standby" => Wanted::PreferStandby,
-                    "prefer-primary" => Wanted::PreferPrimary,
+                    "any" => SessionAttrs::Any,
+                    "read-write" => SessionAttrs::ReadWrite,
+                    "read-only" => SessionAttrs::ReadOnly,
+                    "primary" => SessionAttrs::Primary,
+                    "standby" => SessionAttrs::Standby,
+                    "prefer-standby" => SessionAttrs::PreferStandby,
+                    "prefer-primary" => SessionAttrs::PreferPrimary,
                     _ => return None,
                 };
             }
@@ -217,7 +217,7 @@ impl ConnectOptions {
         if self.no_keepalive {
             settings.tcp_keepalive = None;
         }
-        // With these the driver hands the stream to `Negotiated` before it writes a byte.
+        // With these the driver hands the stream to `TlsDone` before it writes a byte.
         self.login.ssl_mode(config::SslMode::Require);
         self.login.ssl_negotiation(SslNegotiation::Direct);
         Ok(self)

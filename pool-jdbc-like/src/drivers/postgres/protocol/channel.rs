@@ -18,9 +18,9 @@ use crate::sql::Dirt;
 const MIN_READ: usize = 2 * 1024;
 const MAX_READ: usize = 64 * 1024;
 /// The most of a request that is copied, to be written together with a wipe.
-const MAX_AFTER_CLEANUP: usize = 8 * 1024;
+const MAX_AFTER_WIPE: usize = 8 * 1024;
 /// How many reads of an abandoned reply one turn of the driver makes.
-const READS_PER_TURN: usize = 8;
+const READS_PER_POLL: usize = 8;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -28,8 +28,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 /// What has passed through the channel.
 #[derive(Default)]
 pub struct Traffic {
-    pub session: SessionState,
-    turn: Turn,
+    pub state: SessionState,
+    owner: Owner,
     /// There are bytes that could not be written yet.
     write_backlog: bool,
     /// Somebody has read from the socket and not come back for more: it waits for a consumer.
@@ -41,13 +41,13 @@ pub struct Traffic {
     /// The driver has had a message so large that its buffers should not be kept.
     pub has_grown_buffers: bool,
     /// When the server last sent something.
-    pub heard_at: Option<Instant>,
+    pub last_received_at: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Turn {
+enum Owner {
     #[default]
-    Driver,
+    Client,
     Exchange,
     /// The driver's task sends the rest of the request and discards the reply.
     Abandoned,
@@ -55,14 +55,14 @@ enum Turn {
 
 impl Traffic {
     pub fn is_running(&self) -> bool {
-        self.session.is_running()
+        self.state.is_running()
             || self.write_backlog
             || self.read_backlog
-            || self.turn != Turn::Driver
+            || self.owner != Owner::Client
     }
 
     pub fn awaits_server(&self) -> bool {
-        (self.session.awaits_reply() || self.write_backlog) && !self.read_backlog
+        (self.state.awaits_reply() || self.write_backlog) && !self.read_backlog
     }
 }
 
@@ -85,8 +85,8 @@ pub struct Channel {
     /// An exchange's buffer, while no caller has it.
     incoming: BytesMut,
     /// What an exchange has read that belongs to the driver.
-    for_driver: BytesMut,
-    driver_waker: Waker,
+    for_client: BytesMut,
+    client_waker: Waker,
     exchange_waker: Waker,
     is_closed: bool,
 }
@@ -104,17 +104,17 @@ impl Channel {
             is_hiding: false,
             is_scheduled: false,
             incoming: BytesMut::new(),
-            for_driver: BytesMut::new(),
-            driver_waker: Waker::noop().clone(),
+            for_client: BytesMut::new(),
+            client_waker: Waker::noop().clone(),
             exchange_waker: Waker::noop().clone(),
             is_closed: false,
         }
     }
 
     /// Whether the next message in either direction would be the first of an exchange.
-    pub fn is_quiet(&self) -> bool {
+    pub fn is_idle(&self) -> bool {
         !self.traffic.is_running()
-            && !self.traffic.session.awaits_reply()
+            && !self.traffic.state.awaits_reply()
             && self.replies.is_between_messages()
     }
 
@@ -123,22 +123,23 @@ impl Channel {
     }
 
     /// Arranges a wipe. False if this dirt needs one that is waited for.
-    pub fn wipe_ahead(&mut self, dirt: Dirt) -> bool {
-        let is_arranged = self.traffic.session.wipe_ahead(dirt, &mut self.wipe);
+    pub fn defer_wipe(&mut self, dirt: Dirt) -> bool {
+        let is_arranged = self.traffic.state.defer_wipe(dirt, &mut self.wipe);
         self.send_wipe();
         is_arranged
     }
 
     /// Whether [`flush_wipe`](Self::flush_wipe) has to be called soon, and is not yet going to be.
-    pub fn wants_flusher(&mut self) -> bool {
-        self.traffic.session.owes_everything() && !std::mem::replace(&mut self.is_scheduled, true)
+    pub fn needs_wipe_timer(&mut self) -> bool {
+        self.traffic.state.has_full_wipe_pending()
+            && !std::mem::replace(&mut self.is_scheduled, true)
     }
 
     /// Sends a wipe that frees what other sessions may want, unless a request has taken it along.
     pub fn flush_wipe(&mut self) {
         self.is_scheduled = false;
-        if self.traffic.session.owes_everything() && self.traffic.turn == Turn::Driver {
-            self.traffic.session.wipe_now(&mut self.wipe);
+        if self.traffic.state.has_full_wipe_pending() && self.traffic.owner == Owner::Client {
+            self.traffic.state.write_wipe_alone(&mut self.wipe);
             self.send_wipe();
         }
     }
@@ -146,14 +147,14 @@ impl Channel {
     /// The driver sends what the socket does not take now, and meets any error again.
     fn send_wipe(&mut self) {
         if !self.wipe.is_empty() && !self.is_closed {
-            let waker = self.driver_waker.clone();
+            let waker = self.client_waker.clone();
             let _ = self.poll_flush(&mut Context::from_waker(&waker));
         }
     }
 
     /// Takes the turn for a request that ends with its only Sync, and gives a buffer for the reply.
     pub fn start_exchange(&mut self, request: BytesMut) -> BytesMut {
-        self.traffic.turn = Turn::Exchange;
+        self.traffic.owner = Owner::Exchange;
         self.queue(request);
         std::mem::take(&mut self.incoming)
     }
@@ -171,7 +172,7 @@ impl Channel {
         if polled.is_pending() {
             self.exchange_waker.clone_from(context.waker());
             if self.has_timeout {
-                self.driver_waker.wake_by_ref();
+                self.client_waker.wake_by_ref();
             }
         }
         polled
@@ -179,16 +180,16 @@ impl Channel {
 
     /// The driver logs notices and delivers notifications.
     pub fn forward(&mut self, message: &[u8]) {
-        self.for_driver.extend_from_slice(message);
-        self.driver_waker.wake_by_ref();
+        self.for_client.extend_from_slice(message);
+        self.client_waker.wake_by_ref();
     }
 
     /// Gives the turn back. The driver has to be polled next, to listen to the socket again.
     pub fn end_exchange(&mut self, mut incoming: BytesMut, is_answered: bool) {
-        self.traffic.turn = Turn::Abandoned;
+        self.traffic.owner = Owner::Abandoned;
         if is_answered {
-            self.traffic.turn = Turn::Driver;
-            self.for_driver.extend_from_slice(&incoming);
+            self.traffic.owner = Owner::Client;
+            self.for_client.extend_from_slice(&incoming);
             incoming.clear();
         }
         if !is_answered || !incoming.try_reclaim(2 * MAX_READ + 1) {
@@ -199,10 +200,10 @@ impl Channel {
     /// Ends the session as the server would, so that whoever waits is told why.
     pub fn fail(&mut self, reason: &str) {
         let body = format!("SFATAL\0VFATAL\0C08006\0M{reason}\0\0");
-        if self.traffic.turn != Turn::Driver || self.replies.is_between_messages() {
+        if self.traffic.owner != Owner::Client || self.replies.is_between_messages() {
             self.forward(&frame(ERROR_RESPONSE_TAG, body.as_bytes()));
         }
-        self.traffic.session.fatal = Some(body.as_bytes().into());
+        self.traffic.state.fatal = Some(body.as_bytes().into());
     }
 
     /// The driver has ended, and so must an exchange.
@@ -211,22 +212,22 @@ impl Channel {
         self.exchange_waker.wake_by_ref();
     }
 
-    pub fn poll_read_for_driver(
+    pub fn poll_read_for_client(
         &mut self,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.driver_waker.clone_from(context.waker());
-        if self.traffic.turn == Turn::Abandoned && self.for_driver.is_empty() {
+        self.client_waker.clone_from(context.waker());
+        if self.traffic.owner == Owner::Abandoned && self.for_client.is_empty() {
             ready!(self.poll_discard(context))?;
         }
-        if !self.for_driver.is_empty() {
-            let length = self.for_driver.len().min(buffer.remaining());
-            buffer.put_slice(&self.for_driver.split_to(length));
+        if !self.for_client.is_empty() {
+            let length = self.for_client.len().min(buffer.remaining());
+            buffer.put_slice(&self.for_client.split_to(length));
             return Poll::Ready(Ok(()));
         }
-        match self.traffic.turn {
-            Turn::Driver => {
+        match self.traffic.owner {
+            Owner::Client => {
                 let polled = Pin::new(&mut *self).poll_read(context, buffer);
                 self.traffic.has_grown_buffers |= self.replies.room() > MAX_KEPT_BUFFER;
                 polled
@@ -235,21 +236,21 @@ impl Channel {
         }
     }
 
-    pub fn poll_write_for_driver(
+    pub fn poll_write_for_client(
         &mut self,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         self.traffic.has_grown_buffers |= bytes.len() > MAX_KEPT_BUFFER;
-        match self.traffic.turn {
-            Turn::Driver => self.poll_write(context, bytes),
+        match self.traffic.owner {
+            Owner::Client => self.poll_write(context, bytes),
             _ => Poll::Pending,
         }
     }
 
-    pub fn poll_flush_for_driver(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        match self.traffic.turn {
-            Turn::Driver => self.poll_flush(context),
+    pub fn poll_flush_for_client(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match self.traffic.owner {
+            Owner::Client => self.poll_flush(context),
             _ => Poll::Ready(Ok(())),
         }
     }
@@ -257,7 +258,7 @@ impl Channel {
     /// Ready when the abandoned reply has ended, or has something for the driver.
     fn poll_discard(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut incoming = std::mem::take(&mut self.incoming);
-        let mut reads = 0..READS_PER_TURN;
+        let mut reads = 0..READS_PER_POLL;
         let polled = loop {
             match next_message(&mut incoming).as_deref() {
                 Some([READY_FOR_QUERY_TAG, ..]) => {
@@ -332,10 +333,11 @@ impl Channel {
     }
 
     /// Takes the start of a request, to leave in one write with the clean-up that is owed.
-    fn write_after_cleanup(&mut self, bytes: &[u8]) -> usize {
-        let bytes = &bytes[..bytes.len().min(MAX_AFTER_CLEANUP)];
+    fn write_after_wipe(&mut self, bytes: &[u8]) -> usize {
+        let bytes = &bytes[..bytes.len().min(MAX_AFTER_WIPE)];
         let observe = |state: &mut SessionState| state.observe_sent(&mut self.requests, bytes);
-        self.traffic.session.clean_ahead(&mut self.wipe, observe);
+        let state = &mut self.traffic.state;
+        state.write_wipe_before(&mut self.wipe, observe);
         self.wipe.extend_from_slice(bytes);
         self.traffic.progress += bytes.len() as u64;
         self.traffic.write_backlog = true;
@@ -343,18 +345,18 @@ impl Channel {
     }
 
     /// Shows the session these bytes, and moves those that are not hidden to their front.
-    fn keep_visible(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
-        let (mut at, mut kept, session) = (0, 0, &mut self.traffic.session);
+    fn remove_hidden_replies(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let (mut at, mut kept, state) = (0, 0, &mut self.traffic.state);
         while at < bytes.len() {
             if self.replies.is_between_messages() {
-                self.is_hiding = session.hides(bytes[at]);
+                self.is_hiding = state.hides(bytes[at]);
             }
             let end = bytes.len().min(at + self.replies.room());
-            session.observe_received(&mut self.replies, &bytes[at..end]);
+            state.observe_received(&mut self.replies, &bytes[at..end]);
             if !self.is_hiding {
                 bytes.copy_within(at..end, kept);
                 kept += end - at;
-            } else if session.fatal.is_some() {
+            } else if state.fatal.is_some() {
                 return Err(io::Error::other("the session could not be reset"));
             }
             at = end;
@@ -365,8 +367,8 @@ impl Channel {
 
     fn poll_write(&mut self, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         ready!(self.poll_send_wipe(context))?;
-        if self.traffic.session.owes_cleanup() && self.requests.is_between_messages() {
-            return Poll::Ready(Ok(self.write_after_cleanup(bytes)));
+        if self.traffic.state.has_pending_wipe() && self.requests.is_between_messages() {
+            return Poll::Ready(Ok(self.write_after_wipe(bytes)));
         }
         let poll = Pin::new(&mut self.stream).poll_write(context, bytes);
         let written = match poll {
@@ -376,7 +378,7 @@ impl Channel {
         let traffic = &mut self.traffic;
         traffic.progress += written.len() as u64;
         traffic.unanswered_bytes += written.len() as u64;
-        traffic.session.observe_sent(&mut self.requests, written);
+        traffic.state.observe_sent(&mut self.requests, written);
         traffic.write_backlog = written.len() < bytes.len() || !self.requests.is_between_messages();
         poll
     }
@@ -399,12 +401,12 @@ impl AsyncRead for Channel {
                 return poll;
             }
             traffic.progress += bytes.len() as u64;
-            (traffic.heard_at, traffic.unanswered_bytes) = (Some(Instant::now()), 0);
-            if !channel.is_hiding && !traffic.session.has_hidden_replies() {
-                (traffic.session).observe_received(&mut channel.replies, bytes);
+            (traffic.last_received_at, traffic.unanswered_bytes) = (Some(Instant::now()), 0);
+            if !channel.is_hiding && !traffic.state.has_hidden_replies() {
+                (traffic.state).observe_received(&mut channel.replies, bytes);
                 return poll;
             }
-            let kept = channel.keep_visible(bytes)?;
+            let kept = channel.remove_hidden_replies(bytes)?;
             buffer.set_filled(start + kept);
             // A read that gives nothing would mean the end of the stream.
             if kept > 0 {

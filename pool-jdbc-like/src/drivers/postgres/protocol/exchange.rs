@@ -8,32 +8,32 @@ use postgres_protocol::message::backend::*;
 
 use super::channel::next_message;
 use super::framing::HEADER;
-use super::io_task::Pump;
+use super::io_task::IoTask;
 use super::request::Request;
 use crate::backend::{Error, ErrorKind, Result};
 use crate::drivers::postgres::connection::AsyncPostgresConnection;
-use crate::drivers::postgres::error::{lost, refusal, translate};
+use crate::drivers::postgres::error::{connection_lost, server_error, translate};
 
 /// The caller's own task does the I/O. If it is dropped early, the driver's task finishes it.
 pub struct Exchange<'c> {
     /// `None` after its end.
-    pump: Option<&'c Pump>,
+    io: Option<&'c IoTask>,
     incoming: BytesMut,
     /// What has been read ahead.
-    held: std::vec::IntoIter<Bytes>,
+    buffered: std::vec::IntoIter<Bytes>,
     failure: Option<Error>,
 }
 
 impl AsyncPostgresConnection {
     /// Waits until the server has answered everything, so that the session's state is known.
     #[inline]
-    pub(crate) async fn quiesce(&self) -> Result<()> {
-        let pump = &self.pump;
-        pump.flush().map_err(lost)?;
-        while !pump.channel.lock().is_quiet() {
+    pub(crate) async fn wait_until_idle(&self) -> Result<()> {
+        let io = &self.io;
+        io.flush().map_err(connection_lost)?;
+        while !io.channel.lock().is_idle() {
             let ping = Box::pin(self.client.check_connection());
             ping.await.map_err(translate)?;
-            pump.flush().map_err(lost)?;
+            io.flush().map_err(connection_lost)?;
         }
         Ok(())
     }
@@ -41,17 +41,17 @@ impl AsyncPostgresConnection {
     /// Starts an exchange, once the driver is done with the channel.
     pub(crate) async fn send(&self, request: Request) -> Result<Exchange<'_>> {
         loop {
-            if let channel = &mut *self.pump.channel.lock()
-                && channel.is_quiet()
+            if let channel = &mut *self.io.channel.lock()
+                && channel.is_idle()
             {
                 return Ok(Exchange {
-                    pump: Some(&self.pump),
+                    io: Some(&self.io),
                     incoming: channel.start_exchange(self.preparer.with_closes(request.finish())),
-                    held: Default::default(),
+                    buffered: Default::default(),
                     failure: None,
                 });
             }
-            self.quiesce().await?;
+            self.wait_until_idle().await?;
         }
     }
 }
@@ -64,21 +64,22 @@ impl Exchange<'_> {
 
     #[inline]
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Bytes>>> {
-        while let Some(pump) = self.pump {
+        while let Some(io) = self.io {
             let Some(message) = next_message(&mut self.incoming) else {
                 let incoming = &mut self.incoming;
-                let polled = pump.channel.lock().poll_exchange(context, incoming);
+                let polled = io.channel.lock().poll_exchange(context, incoming);
                 if let Err(error) = ready!(polled) {
-                    let reason = self.end(false).map_or_else(lost, |()| lost(error));
+                    let ended = self.end(false);
+                    let reason = ended.map_or_else(connection_lost, |()| connection_lost(error));
                     self.failure.get_or_insert(reason);
                 }
                 continue;
             };
             match message[0] {
                 READY_FOR_QUERY_TAG => _ = self.end(true),
-                ERROR_RESPONSE_TAG => self.failure = Some(refusal(&message[HEADER..])),
+                ERROR_RESPONSE_TAG => self.failure = Some(server_error(&message[HEADER..])),
                 NOTIFICATION_RESPONSE_TAG | NOTICE_RESPONSE_TAG => {
-                    pump.channel.lock().forward(&message)
+                    io.channel.lock().forward(&message)
                 }
                 // The channel has already shown it to the session's state.
                 PARAMETER_STATUS_TAG => {}
@@ -90,7 +91,7 @@ impl Exchange<'_> {
                 _ => return Poll::Ready(Ok(Some(message))),
             }
         }
-        Poll::Ready(self.failure.take().map_or(Ok(self.held.next()), Err))
+        Poll::Ready(self.failure.take().map_or(Ok(self.buffered.next()), Err))
     }
 
     /// Takes the rest of the reply into memory, which frees the connection for another request.
@@ -99,7 +100,7 @@ impl Exchange<'_> {
         while let Some(message) = self.next().await? {
             messages.push(message);
         }
-        self.held = messages.into_iter();
+        self.buffered = messages.into_iter();
         Ok(())
     }
 
@@ -120,12 +121,12 @@ impl Exchange<'_> {
 
     /// Fails if the connection has ended.
     fn end(&mut self, is_answered: bool) -> crate::session::Result<()> {
-        let Some(pump) = self.pump.take() else {
+        let Some(io) = self.io.take() else {
             return Ok(());
         };
         let incoming = std::mem::take(&mut self.incoming);
-        pump.channel.lock().end_exchange(incoming, is_answered);
-        pump.flush()
+        io.channel.lock().end_exchange(incoming, is_answered);
+        io.flush()
     }
 }
 

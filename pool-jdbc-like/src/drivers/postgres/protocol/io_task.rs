@@ -12,11 +12,11 @@ use tokio::task::AbortHandle;
 use tokio_postgres::{AsyncMessage, Connection, Notification};
 
 use super::channel::{Channel, Traffic};
-use super::reply_timer::{Silence, Verdict};
+use super::reply_timer::{Expiry, ReplyTimer};
 use super::state::SessionState;
-use super::streams::{SocketControl, Tap};
+use super::streams::{ClientStream, SocketControl};
 use crate::backend::{Error, ErrorKind};
-use crate::drivers::postgres::error::refusal;
+use crate::drivers::postgres::error::server_error;
 use crate::drivers::socket::SocketGuard;
 use crate::session::{FactoryError, Result, SILENT, Watchdog};
 use crate::sql::Grade;
@@ -26,46 +26,46 @@ const DIRECT_READS: u8 = 8;
 
 /// A task moves the bytes, as usual. But a request may still be in the driver's queue, where the tap
 /// cannot see it, so the pool can also take a turn itself.
-pub struct Pump {
-    engine: Arc<Mutex<Engine>>,
+pub struct IoTask {
+    poller: Arc<Mutex<Poller>>,
     pub channel: Arc<Mutex<Channel>>,
     direct_reads: Arc<AtomicU8>,
     task: AbortHandle,
     pub socket: SocketGuard,
 }
 
-struct Engine {
+struct Poller {
     /// `None` once it has ended.
-    connection: Option<Connection<Tap, Tap>>,
+    connection: Option<Connection<ClientStream, ClientStream>>,
     /// The task's, so that a turn taken for it leaves it subscribed to the socket.
     waker: Waker,
     listener: Option<UnboundedSender<Notification>>,
     failure: Option<FactoryError>,
-    silence: Silence,
+    reply_timer: ReplyTimer,
 }
 
-impl Pump {
-    /// `max_silence` is how long a reply can take under the query timeout.
+impl IoTask {
+    /// `reply_timeout` is how long a reply can take under the query timeout.
     pub fn start(
-        connection: Connection<Tap, Tap>,
+        connection: Connection<ClientStream, ClientStream>,
         channel: Arc<Mutex<Channel>>,
         (socket, direct_reads): SocketControl,
-        max_silence: Option<Duration>,
+        reply_timeout: Option<Duration>,
     ) -> Self {
         // The server's own error always crosses a Unix socket.
-        let max_silence = max_silence.filter(|_| socket.peer().is_some());
-        let engine = Arc::new(Mutex::new(Engine {
+        let reply_timeout = reply_timeout.filter(|_| socket.peer().is_some());
+        let poller = Arc::new(Mutex::new(Poller {
             connection: Some(connection),
             waker: Waker::noop().clone(),
             listener: None,
             failure: None,
-            silence: Silence::new(&socket, max_silence),
+            reply_timer: ReplyTimer::new(&socket, reply_timeout),
         }));
-        channel.lock().has_timeout = max_silence.is_some();
-        let (running, task_channel) = (Running(Arc::clone(&engine)), Arc::clone(&channel));
-        let task = poll_fn(move |context| running.0.lock().poll_task(context, &task_channel));
+        channel.lock().has_timeout = reply_timeout.is_some();
+        let (guard, task_channel) = (EndOnDrop(Arc::clone(&poller)), Arc::clone(&channel));
+        let task = poll_fn(move |context| guard.0.lock().poll_task(context, &task_channel));
         Self {
-            engine,
+            poller,
             channel,
             direct_reads,
             task: tokio::spawn(task).abort_handle(),
@@ -74,9 +74,9 @@ impl Pump {
     }
 
     pub fn watch(&self, watchdog: Watchdog) {
-        let mut engine = self.engine.lock();
-        engine.silence.watchdog = Some(watchdog);
-        engine.waker.wake_by_ref();
+        let mut poller = self.poller.lock();
+        poller.reply_timer.watchdog = Some(watchdog);
+        poller.waker.wake_by_ref();
     }
 
     pub fn traffic(&self) -> MappedMutexGuard<'_, Traffic> {
@@ -84,69 +84,69 @@ impl Pump {
     }
 
     pub fn state(&self) -> MappedMutexGuard<'_, SessionState> {
-        MappedMutexGuard::map(self.traffic(), |traffic| &mut traffic.session)
+        MappedMutexGuard::map(self.traffic(), |traffic| &mut traffic.state)
     }
 
     /// Sends what is queued, and fails if the connection has ended. Does not wait.
     pub fn flush(&self) -> Result<()> {
-        self.take_turn(0)
+        self.poll_now(0)
     }
 
     /// The same, and also reads whatever has reached the socket.
-    pub fn catch_up(&self) -> Result<()> {
-        self.take_turn(DIRECT_READS)
+    pub fn flush_and_read(&self) -> Result<()> {
+        self.poll_now(DIRECT_READS)
     }
 
     /// The server's own error, if it ended the connection with one while no request was there to get it.
     #[cold]
     pub fn explain(&self, error: Error) -> Error {
         match &self.state().fatal {
-            Some(body) if error.kind() == ErrorKind::ConnectionLost => refusal(body),
+            Some(body) if error.kind() == ErrorKind::ConnectionLost => server_error(body),
             _ => error,
         }
     }
 
     pub fn set_listener(&self, listener: Option<UnboundedSender<Notification>>) {
-        self.engine.lock().listener = listener;
+        self.poller.lock().listener = listener;
     }
 
-    fn take_turn(&self, direct_reads: u8) -> Result<()> {
-        let mut engine = self.engine.lock();
+    fn poll_now(&self, direct_reads: u8) -> Result<()> {
+        let mut poller = self.poller.lock();
         self.direct_reads.store(direct_reads, Relaxed);
-        engine.turn();
+        poller.poll_connection();
         self.direct_reads.store(0, Relaxed);
         if let Some(body) = &self.state().fatal {
-            return Err(FactoryError::closed().caused_by(refusal(body).to_string()));
+            return Err(FactoryError::closed().caused_by(server_error(body).to_string()));
         }
-        match engine.connection {
+        match poller.connection {
             Some(_) => Ok(()),
-            None => Err(engine.failure.take().unwrap_or_else(FactoryError::closed)),
+            None => Err(poller.failure.take().unwrap_or_else(FactoryError::closed)),
         }
     }
 }
 
-impl Drop for Pump {
+impl Drop for IoTask {
     fn drop(&mut self) {
         // With the client gone, this says goodbye.
-        self.engine.lock().turn();
+        self.poller.lock().poll_connection();
         self.task.abort();
     }
 }
 
-impl Engine {
+impl Poller {
     /// The body of the task, which is ready once the connection has ended.
     fn poll_task(&mut self, context: &mut Context<'_>, channel: &Mutex<Channel>) -> Poll<()> {
         self.waker.clone_from(context.waker());
-        self.turn();
-        let verdict = self.silence.poll(context, &channel.lock().traffic);
-        match verdict {
+        self.poll_connection();
+        let expiry = self.reply_timer.poll(context, &channel.lock().traffic);
+        match expiry {
             None => {}
-            Some(Verdict::TimedOut) => {
+            Some(Expiry::TimedOut) => {
                 self.end(FactoryError::fatal("no answer within query_timeout"))
             }
-            Some(Verdict::Silent) => {
+            Some(Expiry::Silent) => {
                 channel.lock().fail(SILENT);
-                self.turn();
+                self.poll_connection();
                 self.end(FactoryError::fatal(SILENT));
             }
         }
@@ -156,7 +156,7 @@ impl Engine {
         }
     }
 
-    fn turn(&mut self) {
+    fn poll_connection(&mut self) {
         while let Some(connection) = &mut self.connection {
             match connection.poll_message(&mut Context::from_waker(&self.waker)) {
                 Poll::Pending => return,
@@ -190,9 +190,9 @@ impl Engine {
 }
 
 /// Ends the connection with its task, as when the runtime shuts down.
-struct Running(Arc<Mutex<Engine>>);
+struct EndOnDrop(Arc<Mutex<Poller>>);
 
-impl Drop for Running {
+impl Drop for EndOnDrop {
     fn drop(&mut self) {
         let failure = FactoryError::transient("the connection's runtime has shut down");
         self.0.lock().end(failure);

@@ -12,12 +12,12 @@ use crate::session::{Activity, BoxFuture, Monitored, Watchdog};
 /// The slowest that a request is taken to travel, in bytes a second. The server waits for all of it.
 const MIN_UPLOAD_RATE: u64 = 64 * 1024;
 
-pub enum Verdict {
+pub enum Expiry {
     TimedOut,
     Silent,
 }
 
-pub struct Silence {
+pub struct ReplyTimer {
     socket: SocketHandle,
     pub watchdog: Option<Watchdog>,
     /// The server enforces the query timeout, but its error cannot cross a dead network.
@@ -26,7 +26,7 @@ pub struct Silence {
     alarm: Option<(u64, BoxFuture<'static, ()>)>,
 }
 
-impl Silence {
+impl ReplyTimer {
     pub fn new(socket: &SocketHandle, limit: Option<Duration>) -> Self {
         Self {
             socket: socket.clone(),
@@ -37,23 +37,23 @@ impl Silence {
     }
 
     /// `None` means that the wait goes on, and that the task is woken when that may change.
-    pub fn poll(&mut self, context: &mut Context<'_>, traffic: &Traffic) -> Option<Verdict> {
+    pub fn poll(&mut self, context: &mut Context<'_>, traffic: &Traffic) -> Option<Expiry> {
         let progress = traffic.awaits_server().then_some(traffic.progress);
         self.alarm.take_if(|(since, _)| Some(*since) != progress);
         if let (Some(limit), Some(progress)) = (self.limit, progress) {
             let (_, alarm) = self.alarm.get_or_insert_with(|| {
                 let monitored = self.watchdog.as_ref().map(|it| it.connection.clone());
-                let may_outlast = traffic.session.may_outlast_limit;
+                let may_outlast = traffic.state.may_outlast_limit;
                 (progress, Box::pin(overdue(limit, monitored, may_outlast)))
             });
             if alarm.as_mut().poll(context).is_ready() {
-                return Some(Verdict::TimedOut);
+                return Some(Expiry::TimedOut);
             }
         }
         let allowance = Duration::from_secs(traffic.unanswered_bytes / MIN_UPLOAD_RATE);
         let has_given_up = self.watchdog.as_mut()?.poll(context, progress, allowance);
         // The reply may be there, for a caller that is busy elsewhere.
-        (has_given_up.is_ready() && self.socket.is_silent()).then_some(Verdict::Silent)
+        (has_given_up.is_ready() && self.socket.is_silent()).then_some(Expiry::Silent)
     }
 }
 

@@ -6,9 +6,9 @@ use postgres_protocol::message::backend::*;
 
 use super::framing::Framer;
 use crate::backend::{TransactionEnds, TransactionState};
-use crate::drivers::postgres::wipe::deferred::Cleanup;
+use crate::drivers::postgres::wipe::deferred::DeferredWipes;
 use crate::session::{StatementNames, Tracker};
-use crate::sql::postgres::plan_context::ScopeTracker;
+use crate::sql::postgres::plan_context::ContextTracker;
 use crate::sql::postgres::{Classified, classify};
 use crate::sql::{Database, Dirt, Footprint, ResetCause, Syntax};
 
@@ -18,19 +18,19 @@ const NAMES: usize = 256;
 #[derive(Default)]
 pub struct SessionState {
     /// What the server has yet to answer with ReadyForQuery, oldest first.
-    pub unanswered: VecDeque<Request>,
+    pub unanswered: VecDeque<PendingRequest>,
     /// The messages since the last Sync.
-    pub unsynced: Request,
+    pub unsynced: PendingRequest,
     pub transaction: TransactionState,
     pub dirt: Dirt,
     /// The prepared statements, each classified once, when it was parsed.
-    statements: HashMap<Vec<u8>, Prepared>,
+    statements: HashMap<Vec<u8>, ParsedStatement>,
     /// How many of the driver's statements have never been bound.
     pub unused_statements: usize,
     pub tracker: Tracker,
-    pub cleanup: Cleanup,
+    pub wipes: DeferredWipes,
     /// The session may have a time limit that is too short for a wipe.
-    pub limits_time: bool,
+    pub may_limit_time: bool,
     /// In this loan, a request may rightly take longer than the query timeout.
     pub may_outlast_limit: bool,
     /// The settings that the server has reported as changed, each with its clean value.
@@ -40,20 +40,20 @@ pub struct SessionState {
     pub copying_in: bool,
     /// The process that a cancel request would name.
     pub process: Option<u32>,
-    pub scope: ScopeTracker,
-    pub endings: TransactionEnds,
+    pub plan_context: ContextTracker,
+    pub transaction_ends: TransactionEnds,
     /// The body of an error that ends the connection.
     pub fatal: Option<Box<[u8]>>,
 }
 
-struct Prepared {
+struct ParsedStatement {
     found: Classified,
     statement: StatementNames,
     is_unused: bool,
 }
 
 #[derive(Default)]
-pub struct Request {
+pub struct PendingRequest {
     /// The driver's statement that it prepares, until the server has accepted that.
     parses: Option<Vec<u8>>,
     /// False for a lone Close or Sync, which the driver sends whenever a statement is dropped.
@@ -105,8 +105,8 @@ impl SessionState {
         self.transaction != TransactionState::Idle
     }
 
-    pub fn accept_state(&mut self) {
-        (self.dirt, self.limits_time) = (Dirt::NONE, false);
+    pub fn mark_clean(&mut self) {
+        (self.dirt, self.may_limit_time) = (Dirt::NONE, false);
         self.changed.clear();
     }
 
@@ -138,20 +138,20 @@ impl SessionState {
         match tag {
             // Query
             b'Q' => {
-                let (found, mut statement) = self.read(first);
+                let (found, mut statement) = self.classify_statement(first);
                 let stored = self.tracker.stored_code.look_up(&mut statement);
-                self.start(found, stored);
+                self.note_run(found, stored);
                 (self.unsynced.is_simple, self.unsynced.needs_own_transaction) = (true, true);
                 self.sync();
             }
             // Parse
             b'P' => {
                 self.unsynced.has_work = true;
-                let (found, statement) = self.read(second);
+                let (found, statement) = self.classify_statement(second);
                 let is_unused = !first.is_empty() && !first.starts_with(b"pool_");
                 self.unsynced.parses = is_unused.then(|| first.into());
                 self.unused_statements += usize::from(is_unused);
-                let prepared = Prepared {
+                let prepared = ParsedStatement {
                     found,
                     statement,
                     is_unused,
@@ -161,15 +161,15 @@ impl SessionState {
             // Bind
             b'B' => {
                 let Some(it) = self.statements.get_mut(second) else {
-                    return self.start(Classified::default(), Footprint::default());
+                    return self.note_run(Classified::default(), Footprint::default());
                 };
                 self.unused_statements -= usize::from(std::mem::take(&mut it.is_unused));
                 let stored = self.tracker.stored_code.look_up(&mut it.statement);
                 let found = it.found;
-                self.start(found, stored);
+                self.note_run(found, stored);
             }
             // Close
-            b'C' if let [b'S', name @ ..] = first => self.forget(name),
+            b'C' if let [b'S', name @ ..] = first => self.forget_statement(name),
             b'C' => {}
             // Sync
             b'S' => self.sync(),
@@ -212,14 +212,14 @@ impl SessionState {
         }
     }
 
-    pub fn oldest_request(&mut self) -> &mut Request {
+    pub fn oldest_request(&mut self) -> &mut PendingRequest {
         self.unanswered.front_mut().unwrap_or(&mut self.unsynced)
     }
 
     fn on_ready(&mut self, status: &[u8]) {
         let request = self.unanswered.pop_front().unwrap_or_default();
         if let Some(refused) = &request.parses {
-            self.forget(refused);
+            self.forget_statement(refused);
         }
         let had_transaction = self.in_transaction() || request.may_begin;
         self.transaction = match status {
@@ -229,41 +229,41 @@ impl SessionState {
         };
         self.copying_in = false;
         if !self.in_transaction() {
-            self.endings.rolled_back |= request.has_failed && had_transaction;
-            self.scope.leave_transaction();
+            self.transaction_ends.rolled_back |= request.has_failed && had_transaction;
+            self.plan_context.leave_transaction();
             if !self.is_running() {
                 self.tracker.stored_code.note_idle();
             }
         }
     }
 
-    fn forget(&mut self, name: &[u8]) {
+    fn forget_statement(&mut self, name: &[u8]) {
         let was_unused = self.statements.remove(name).is_some_and(|it| it.is_unused);
         self.unused_statements -= usize::from(was_unused);
     }
 
-    fn read(&self, sql: &[u8]) -> (Classified, StatementNames) {
+    fn classify_statement(&self, sql: &[u8]) -> (Classified, StatementNames) {
         let found = classify(sql);
         let Some(code) = &self.tracker.stored_code.catalog else {
             return (found, StatementNames::default());
         };
-        if found.reads_sequence {
+        if found.reads_last_id {
             code.note_last_id_reader();
         }
         (found, StatementNames::new(sql, Database::Postgres))
     }
 
-    fn start(&mut self, found: Classified, stored: Footprint) {
+    fn note_run(&mut self, found: Classified, stored: Footprint) {
         self.dirt |= found.dirt | stored.dirt;
-        self.limits_time |= found.may_limit_time;
+        self.may_limit_time |= found.may_limit_time;
         self.may_outlast_limit |= found.may_outlast_limit || self.dirt.touches_session();
-        self.cleanup.has_new_sequences |= found.uses_sequence || stored.generates_id;
+        self.wipes.has_own_ids |= found.uses_sequence || stored.generates_id;
         if stored.reads_last_id
             && let Some(code) = &self.tracker.stored_code.catalog
         {
             code.note_last_id_reader();
         }
-        self.scope.apply(found.change, found.dirt);
+        self.plan_context.apply(found.change, found.dirt);
         self.unsynced.may_end |= found.may_end;
         self.unsynced.needs_own_transaction |= !found.is_query_or_write;
         self.unsynced.has_work = true;
@@ -278,15 +278,16 @@ impl SessionState {
     /// Reads the start of a CommandComplete's tag.
     fn on_completion(&mut self, tag: &[u8]) {
         let may_end = self.unanswered.front().is_some_and(|it| it.may_end);
+        let ends = &mut self.transaction_ends;
         match tag {
-            b"COMMIT\0" => self.endings.committed = true,
+            b"COMMIT\0" => ends.committed = true,
             // It is also the tag of `ROLLBACK TO`, and of a failed transaction's `COMMIT`.
-            b"ROLLBACK" => self.endings.rolled_back |= may_end,
+            b"ROLLBACK" => ends.rolled_back |= may_end,
             // `PREPARE TRANSACTION` leaves the outcome to somebody else.
-            b"PREPARE " => (self.endings.committed, self.endings.rolled_back) = (true, true),
+            b"PREPARE " => (ends.committed, ends.rolled_back) = (true, true),
             _ => return,
         }
-        self.scope.revert();
+        self.plan_context.note_rollback();
     }
 
     fn on_error(&mut self, body: &[u8]) {
@@ -301,15 +302,15 @@ impl SessionState {
             }
             (b"25006", _) => self.dirt |= ResetCause::RefusedWrite,
             // "cached plan must not change result type"
-            (b"0A000", _) => self.scope.invalidate(),
+            (b"0A000", _) => self.plan_context.invalidate(),
             // A statement was deallocated behind the driver's back.
             (b"26000", _) => {
-                self.scope.lose_statements();
+                self.plan_context.note_deallocation();
                 self.dirt |= ResetCause::Irreversible;
             }
             _ => {}
         }
-        self.scope.revert();
+        self.plan_context.note_rollback();
         // The caller hears of an error before ReadyForQuery arrives. Outside a transaction that
         // message can bring no news, so a return need not wait for it.
         let in_transaction = self.in_transaction();
@@ -321,9 +322,9 @@ impl SessionState {
 
     /// The server reports some settings whoever changes them. `SET LOCAL` reports twice.
     pub fn on_setting(&mut self, (name, value): (&[u8], &[u8])) {
-        let previous = self.settings.insert(name.into(), value.into());
-        self.scope.report(name, previous.as_deref(), value);
-        let clean = self.changed.entry(name.into()).or_insert(previous);
+        let old = self.settings.insert(name.into(), value.into());
+        self.plan_context.note_setting(name, old.as_deref(), value);
+        let clean = self.changed.entry(name.into()).or_insert(old);
         if clean.as_deref() == Some(value) {
             self.changed.remove(name);
         }

@@ -1,4 +1,4 @@
-//! The stream under the driver: `Tap`, then the `Channel`, then TLS if any, then `Wire`.
+//! The stream under the driver: `ClientStream`, then the `Channel`, then TLS if any, then `SocketStream`.
 
 use std::cell::Cell;
 use std::future::{self, Ready};
@@ -18,7 +18,7 @@ use crate::drivers::postgres::connect::require_auth::AllowedMethods;
 use crate::drivers::socket::SocketGuard;
 
 /// The driver's end of a [`Channel`].
-pub struct Tap {
+pub struct ClientStream {
     pub channel: Arc<Mutex<Channel>>,
     binding: Cell<Option<ChannelBinding>>,
     /// Names and values to add to the start-up message, each ended by a NUL.
@@ -26,29 +26,29 @@ pub struct Tap {
     /// Reading fails at a request for any other method, before tokio-postgres can answer it.
     pub allowed_methods: Option<AllowedMethods>,
     /// Shutting down waits for the server to close first.
-    pub lingers: bool,
+    pub waits_for_close: bool,
 }
 
-impl Tap {
+impl ClientStream {
     pub fn new(stream: Box<dyn Stream>, binding: Option<ChannelBinding>) -> Self {
         Self {
             channel: Arc::new(Mutex::new(Channel::new(stream))),
             binding: Cell::new(binding),
             startup_parameters: None,
             allowed_methods: None,
-            lingers: false,
+            waits_for_close: false,
         }
     }
 }
 
-impl AsyncRead for Tap {
+impl AsyncRead for ClientStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         let start = buffer.filled().len();
-        ready!(self.channel.lock().poll_read_for_driver(context, buffer))?;
+        ready!(self.channel.lock().poll_read_for_client(context, buffer))?;
         if let Some(allowed) = &mut self.allowed_methods {
             let received = &buffer.filled()[start..];
             allowed.check(received).map_err(io::Error::other)?;
@@ -57,14 +57,14 @@ impl AsyncRead for Tap {
     }
 }
 
-impl AsyncWrite for Tap {
+impl AsyncWrite for ClientStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let Some(more) = self.startup_parameters.take() else {
-            return self.channel.lock().poll_write_for_driver(context, bytes);
+            return self.channel.lock().poll_write_for_client(context, bytes);
         };
         // The driver offers the whole message at once: its length, its body and a last NUL.
         let length = (bytes.len() + more.len()) as u32;
@@ -75,12 +75,12 @@ impl AsyncWrite for Tap {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.channel.lock().poll_flush_for_driver(context)
+        self.channel.lock().poll_flush_for_client(context)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let stream = &mut self.channel.lock().stream;
-        if self.lingers {
+        if self.waits_for_close {
             // It may close without ending its TLS session, which reads as an error.
             let closed = Pin::new(stream).poll_read(context, &mut ReadBuf::new(&mut [0]));
             return closed.map(|_| Ok(()));
@@ -89,13 +89,13 @@ impl AsyncWrite for Tap {
     }
 }
 
-impl Drop for Tap {
+impl Drop for ClientStream {
     fn drop(&mut self) {
         self.channel.lock().close();
     }
 }
 
-impl TlsStream for Tap {
+impl TlsStream for ClientStream {
     /// The driver asks once, during the login.
     fn channel_binding(&self) -> ChannelBinding {
         self.binding.take().unwrap_or_else(ChannelBinding::none)
@@ -103,21 +103,21 @@ impl TlsStream for Tap {
 }
 
 /// Tells the driver that TLS is already seen to, so that the tap can sit above it.
-pub struct Negotiated;
+pub struct TlsDone;
 
-impl TlsConnect<Tap> for Negotiated {
-    type Stream = Tap;
+impl TlsConnect<ClientStream> for TlsDone {
+    type Stream = ClientStream;
     type Error = io::Error;
-    type Future = Ready<io::Result<Tap>>;
+    type Future = Ready<io::Result<ClientStream>>;
 
-    fn connect(self, tap: Tap) -> Self::Future {
-        future::ready(Ok(tap))
+    fn connect(self, stream: ClientStream) -> Self::Future {
+        future::ready(Ok(stream))
     }
 }
 
 /// The two halves of a socket. The writing half has to be vectored, so that TLS records leave together:
 /// a server that refuses the first hangs up, and a later write would fail before its reason is read.
-pub type Wire = Join<SocketReader, Box<dyn AsyncWrite + Send + Unpin>>;
+pub type SocketStream = Join<SocketReader, Box<dyn AsyncWrite + Send + Unpin>>;
 
 /// A socket that can be read on demand. Tokio reads only what its reactor has noticed, and a
 /// blocking connection's reactor does not run between calls.
@@ -130,18 +130,18 @@ pub struct SocketReader {
 /// The socket's guard, and how many of the next reads go straight to the socket.
 pub type SocketControl = (SocketGuard, Arc<AtomicU8>);
 
-pub fn wrap_socket<R, W>((reader, writer): (R, W), guard: SocketGuard) -> (Wire, SocketControl)
+pub fn wrap_socket<R, W>(halves: (R, W), guard: SocketGuard) -> (SocketStream, SocketControl)
 where
     R: AsyncRead + Send + Unpin + 'static,
     W: AsyncWrite + Send + Unpin + 'static,
 {
     let direct_reads = Arc::default();
     let reader = SocketReader {
-        stream: Box::new(reader),
+        stream: Box::new(halves.0),
         socket: guard.clone(),
         direct_reads: Arc::clone(&direct_reads),
     };
-    (join(reader, Box::new(writer) as _), (guard, direct_reads))
+    (join(reader, Box::new(halves.1) as _), (guard, direct_reads))
 }
 
 impl AsyncRead for SocketReader {

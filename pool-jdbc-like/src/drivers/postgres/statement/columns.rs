@@ -15,9 +15,9 @@ use crate::drivers::postgres::protocol::request::BINARY;
 
 /// The name and the type of each column of a result.
 #[derive(Default, PartialEq)]
-pub struct Fields(pub Vec<(String, Oid)>);
+pub struct ResultColumns(pub Vec<(String, Oid)>);
 
-impl Fields {
+impl ResultColumns {
     /// From a RowDescription, or from NoData.
     pub fn read(message: &[u8]) -> Result<Self> {
         let Ok(Some(Message::RowDescription(body))) = Message::parse(&mut message.into()) else {
@@ -34,14 +34,14 @@ impl Fields {
 }
 
 /// How to ask for a result's columns, and how to read them.
-pub struct Layout {
-    pub fields: Fields,
+pub struct ResultLayout {
+    pub fields: ResultColumns,
     pub formats: Box<[i16]>,
     pub row: Arc<RowFormat>,
 }
 
-impl Layout {
-    pub fn new(fields: Fields, known: &Types) -> Arc<Self> {
+impl ResultLayout {
+    pub fn new(fields: ResultColumns, known: &Types) -> Arc<Self> {
         let infos: Vec<_> = fields.types().map(|oid| known.get(oid)).collect();
         let columns = zip(&fields.0, &infos).map(|((name, _), ty)| Column::new(name, &ty.name));
         let read_as = infos.iter().map(|ty| match ty.has_binary {

@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use tokio_postgres::error::ErrorPosition;
 use tokio_postgres::types::Type;
 
+use self::ParamPlace::*;
 use super::encode::{Param, encode};
 use super::types::{TypeInfo, Types};
 use crate::backend::{Error, Result, Value};
@@ -22,12 +23,12 @@ use crate::sql::{Lexemes, Placeholder, Placeholders, Role, Syntax, Token};
 const INFER: Oid = 0;
 
 /// Their arguments have any type, so the server infers none. This only saves it saying so.
-const TAKE_ANYTHING: &str = "concat concat_ws format num_nulls num_nonnulls json_build_object \
+const UNTYPED_FUNCTIONS: &str = "concat concat_ws format num_nulls num_nonnulls json_build_object \
     json_build_array jsonb_build_object jsonb_build_array";
 
 /// Where a parameter stands, as far as its type depends on that.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum ParamPlace {
     Stored,
     Compared,
     Operand,
@@ -37,7 +38,7 @@ enum Place {
     Other,
 }
 
-impl Place {
+impl ParamPlace {
     fn of(sql: &str, placeholder: &Placeholder) -> Self {
         let function = Token::Word(sql[placeholder.partner.clone()].as_bytes());
         match placeholder.role {
@@ -45,7 +46,7 @@ impl Place {
             Role::Equated | Role::Compared | Role::Listed => Self::Compared,
             Role::Operand => Self::Operand,
             Role::NullTest => Self::NullTest,
-            Role::Argument if function.is(TAKE_ANYTHING) => Self::Untyped,
+            Role::Argument if function.is(UNTYPED_FUNCTIONS) => Self::Untyped,
             _ => Self::Other,
         }
     }
@@ -95,7 +96,7 @@ fn is_string(ty: &Type) -> bool {
 }
 
 /// Whether a value means the same as this type, where the server refuses its literal's type.
-fn may_become(literal: &Type, ty: &Type) -> bool {
+fn keeps_meaning_as(literal: &Type, ty: &Type) -> bool {
     match *literal {
         _ if literal == ty => true,
         Type::INT4 | Type::INT8 => matches!(*ty, Type::INT2 | Type::INT4 | Type::BOOL),
@@ -124,10 +125,10 @@ const FALLBACKS: &[Fallback] = &[
 const MAX_REFUSALS: usize = 16;
 
 /// One parameter of a prepared statement.
-struct Slot {
+struct ParamType {
     /// Which of the borrower's values it takes.
     index: usize,
-    place: Place,
+    place: ParamPlace,
     literal: Type,
     declared: Oid,
     /// What the server has made of that.
@@ -137,14 +138,14 @@ struct Slot {
     fallbacks: usize,
 }
 
-impl Slot {
+impl ParamType {
     #[inline]
     fn fits(&self, value: &Value<'_>) -> bool {
         match (self.place, &self.ty) {
             // There its type could change nothing, so one plan serves with and without NULLs.
-            (Place::Stored | Place::Compared | Place::NullTest, _) if *value == Value::Null => true,
+            (Stored | Compared | NullTest, _) if *value == Value::Null => true,
             _ if *value == Value::Null && self.is_inferred() && !self.is_typed() => true,
-            (Place::Stored, Some(column)) if self.is_inferred() => !needs_cast(value, &column.base),
+            (Stored, Some(column)) if self.is_inferred() => !needs_cast(value, &column.base),
             _ => self.place.literal_type(value) == self.literal,
         }
     }
@@ -167,44 +168,42 @@ impl Slot {
 
     /// The literal `NULL` is written in its place.
     fn is_null(&self) -> bool {
-        self.literal == Type::VOID && self.place != Place::Stored
+        self.literal == Type::VOID && self.place != Stored
     }
 
     /// Whether its value has a type of its own, which it may give up if the server refuses that.
     fn is_typed(&self) -> bool {
-        self.place != Place::Stored && !matches!(self.literal, Type::VOID | Type::UNKNOWN)
+        self.place != Stored && !matches!(self.literal, Type::VOID | Type::UNKNOWN)
     }
 }
 
 /// A statement's parameters, while their types are agreed with the server and afterwards.
 #[derive(Default)]
-pub struct Slots {
-    list: Vec<Slot>,
+pub struct ParamTypes {
+    list: Vec<ParamType>,
     /// How many values the borrower gives.
     count: usize,
     refusals: usize,
 }
 
-impl Slots {
+impl ParamTypes {
     /// With the statement in the server's spelling.
     ///
     /// A `$1` that stands in several places becomes several parameters, since each literal would get
     /// a type of its own. Like places share one, so that `GROUP BY` finds its expression again.
     pub fn new(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> (Self, String) {
-        let (mut slots, mut numbers) = (Self::default(), HashMap::new());
-        slots.count = params.len();
+        let (mut all, mut numbers) = (Self::default(), HashMap::new());
+        all.count = params.len();
         let text = placeholders.rewrite(sql, |text, it| {
-            let place = Place::of(sql, it);
+            let place = ParamPlace::of(sql, it);
             let literal = place.literal_type(&params[it.index]);
             let declared = match (place, &literal) {
-                (Place::Stored, _) => INFER,
-                (_, &Type::VOID) | (Place::NullTest | Place::Untyped, &Type::UNKNOWN) => {
-                    Type::TEXT.oid()
-                }
+                (Stored, _) => INFER,
+                (_, &Type::VOID) | (NullTest | Untyped, &Type::UNKNOWN) => Type::TEXT.oid(),
                 (_, &Type::UNKNOWN) => INFER,
                 _ => literal.oid(),
             };
-            let slot = Slot {
+            let param = ParamType {
                 index: it.index,
                 place,
                 literal,
@@ -213,38 +212,38 @@ impl Slots {
                 ty: None,
                 fallbacks: 0,
             };
-            let is_null = slot.is_null();
+            let is_null = param.is_null();
             let partner = sql[it.partner.clone()].to_ascii_lowercase();
-            let own_column = (place == Place::Stored).then_some(it.span.start);
+            let own_column = (place == Stored).then_some(it.span.start);
             let key = (it.index, place, partner, own_column);
             let number = *numbers.entry(key).or_insert_with(|| {
-                slots.list.push(slot);
-                slots.list.len()
+                all.list.push(param);
+                all.list.len()
             });
             match is_null {
                 true => text.push_str("(NULL)"),
                 false => _ = write!(text, "${number}"),
             }
         });
-        (slots, text)
+        (all, text)
     }
 
     pub fn declared(&self) -> impl Iterator<Item = Oid> {
-        self.list.iter().map(|slot| slot.declared)
+        self.list.iter().map(|param| param.declared)
     }
 
     pub fn described(&self) -> impl Iterator<Item = Oid> {
-        self.list.iter().map(|slot| slot.oid)
+        self.list.iter().map(|param| param.oid)
     }
 
     /// Whether the server chose any of the types, from the schema as it was then.
     pub fn has_inferred(&self) -> bool {
-        self.list.iter().any(Slot::is_inferred)
+        self.list.iter().any(ParamType::is_inferred)
     }
 
     #[inline]
     pub fn fit(&self, params: &[Value<'_>]) -> bool {
-        self.count == params.len() && self.list.iter().all(|slot| slot.fits(&params[slot.index]))
+        self.count == params.len() && self.list.iter().all(|it| it.fits(&params[it.index]))
     }
 
     /// After the server has refused the types. Says whether there are others to try.
@@ -262,9 +261,9 @@ impl Slots {
     fn declare_uninferred(&mut self, error: &Error) -> Option<()> {
         let mut words = db_error(error)?.message().split(['$', ' ']);
         let number: usize = words.find_map(|word| word.parse().ok())?;
-        let slot = self.list.get_mut(number.checked_sub(1)?);
-        let slot = slot.filter(|slot| slot.is_inferred())?;
-        slot.declared = match slot.literal {
+        let param = self.list.get_mut(number.checked_sub(1)?);
+        let param = param.filter(|param| param.is_inferred())?;
+        param.declared = match param.literal {
             Type::VOID | Type::UNKNOWN => Type::TEXT.oid(),
             ref literal => literal.oid(),
         };
@@ -282,10 +281,10 @@ impl Slots {
             is_inside[it.index] |= expression.contains(&it.span.start);
         }
         // The expression's operands may come from elsewhere, as from a subquery.
-        let has_typed = zip(&self.list, &is_inside).any(|(slot, &it)| it && slot.is_typed());
+        let has_typed = zip(&self.list, &is_inside).any(|(param, &it)| it && param.is_typed());
         let mut has_changed = false;
-        for (slot, is_inside) in zip(&mut self.list, is_inside) {
-            has_changed |= (is_inside || !has_typed) && slot.fall_back();
+        for (param, is_inside) in zip(&mut self.list, is_inside) {
+            has_changed |= (is_inside || !has_typed) && param.fall_back();
         }
         has_changed
     }
@@ -293,17 +292,17 @@ impl Slots {
     /// Takes the types that the server describes. Says whether they will do, or else declares others.
     pub fn accept(&mut self, described: &[Oid], types: &Types, params: &[Value<'_>]) -> bool {
         let mut will_do = true;
-        for (slot, &oid) in zip(&mut self.list, described) {
+        for (param, &oid) in zip(&mut self.list, described) {
             let ty = types.get(oid);
-            let is_wrong = match slot.place {
-                _ if !slot.is_inferred() => false,
-                Place::Stored => needs_cast(&params[slot.index], &ty.base),
-                _ => slot.is_typed() && !may_become(&slot.literal, &ty.base),
+            let is_wrong = match param.place {
+                _ if !param.is_inferred() => false,
+                Stored => needs_cast(&params[param.index], &ty.base),
+                _ => param.is_typed() && !keeps_meaning_as(&param.literal, &ty.base),
             };
             if is_wrong {
-                (slot.declared, will_do) = (slot.literal.oid(), false);
+                (param.declared, will_do) = (param.literal.oid(), false);
             }
-            (slot.oid, slot.ty) = (oid, Some(ty));
+            (param.oid, param.ty) = (oid, Some(ty));
         }
         will_do
     }
@@ -315,13 +314,13 @@ impl Slots {
         is_in_utc: impl Fn() -> bool,
     ) -> Result<SmallVec<[Param<'a>; 8]>> {
         let mut encoded = SmallVec::with_capacity(params.len());
-        for slot in &self.list {
-            let Some(ty) = &slot.ty else { continue };
-            let value = &params[slot.index];
-            let Some(param) = encode(value, &ty.base, &is_in_utc) else {
-                return Err(misfit(slot.index, value, ty, is_in_utc()));
+        for param in &self.list {
+            let Some(ty) = &param.ty else { continue };
+            let value = &params[param.index];
+            let Some(wire_value) = encode(value, &ty.base, &is_in_utc) else {
+                return Err(conversion_error(param.index, value, ty, is_in_utc()));
             };
-            encoded.push(param);
+            encoded.push(wire_value);
         }
         Ok(encoded)
     }
@@ -337,7 +336,7 @@ fn position(error: &Error, text: &str) -> Option<usize> {
 }
 
 #[cold]
-fn misfit(at: usize, value: &Value<'_>, ty: &TypeInfo, is_in_utc: bool) -> Error {
+fn conversion_error(at: usize, value: &Value<'_>, ty: &TypeInfo, is_in_utc: bool) -> Error {
     let advice = match value {
         Value::TimestampUtc(..) if !is_in_utc => {
             " in a session whose time zone is not UTC: bind a type without a zone"

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::columns::Layout;
-use super::param_types::Slots;
-use super::prepare::Named;
+use super::columns::ResultLayout;
+use super::param_types::ParamTypes;
+use super::prepare::PreparedName;
 use super::schema_check::SchemaCheck;
 use crate::backend::lru::LARGE;
 use crate::backend::{Result, Value};
 use crate::drivers::postgres::protocol::request::Request;
-use crate::sql::postgres::plan_context::{Scope, reads_the_clock};
+use crate::sql::postgres::plan_context::{PlanContext, reads_the_clock};
 use crate::sql::{Lexeme, Lexemes, Placeholders, Syntax};
 
 /// The most plans of one text. One with six optional values can have as many.
@@ -19,7 +19,7 @@ const MAX_PLANS: usize = 64;
 const RUNS_TO_TRUST: u32 = 100;
 
 /// What follows from a text alone.
-pub struct Shape {
+pub struct ParsedSql {
     pub syntax: Syntax,
     pub placeholders: Placeholders,
     pub reuse: Reuse,
@@ -37,7 +37,7 @@ pub enum Reuse {
     Never,
 }
 
-impl Shape {
+impl ParsedSql {
     /// Without parameters, a `?` is an operator.
     pub fn new(sql: &str, syntax: Syntax, has_params: bool) -> Self {
         const QUERIES: &str = "select insert update delete merge with values table";
@@ -66,12 +66,12 @@ impl Shape {
 
 pub struct Plan {
     /// `None` if `text` goes with each run.
-    pub name: Option<Named>,
+    pub name: Option<PreparedName>,
     pub text: String,
-    pub slots: Slots,
-    pub layout: Arc<Layout>,
+    pub param_types: ParamTypes,
+    pub layout: Arc<ResultLayout>,
     pub check: Option<SchemaCheck>,
-    pub scope: Scope,
+    pub context: PlanContext,
     pub is_reusable: bool,
 }
 
@@ -81,7 +81,7 @@ impl Plan {
     pub fn write_text(&self, request: &mut Request) -> Result<()> {
         match self.name {
             Some(_) => Ok(()),
-            None => request.parse(None, &self.text, self.slots.described()),
+            None => request.parse(None, &self.text, self.param_types.described()),
         }
     }
 
@@ -105,9 +105,10 @@ impl Plans {
 
     /// Makes the plan for these values the latest, if there is one.
     #[inline]
-    pub fn find(&mut self, params: &[Value<'_>], scope: Scope) -> bool {
-        let serves =
-            |plan: &Plan| plan.is_reusable && plan.scope == scope && plan.slots.fit(params);
+    pub fn find(&mut self, params: &[Value<'_>], context: PlanContext) -> bool {
+        let serves = |plan: &Plan| {
+            plan.is_reusable && plan.context == context && plan.param_types.fit(params)
+        };
         let found = self.list.iter().rposition(serves);
         found.map(|at| self.list[at..].rotate_left(1)).is_some()
     }
@@ -127,7 +128,7 @@ impl Plans {
             };
         }
         self.list
-            .retain(|old| old.is_reusable && old.scope.may_return(plan.scope));
+            .retain(|old| old.is_reusable && old.context.may_recur(plan.context));
         if self.list.len() >= (LARGE / weight.max(1)).clamp(1, MAX_PLANS) {
             self.list.remove(0);
         }

@@ -9,16 +9,16 @@ use parking_lot::Mutex;
 use postgres_protocol::Oid;
 use postgres_protocol::message::{backend::*, frontend};
 
-use super::columns::{Fields, Layout};
-use super::param_types::Slots;
-use super::plan::{Plan, Reuse, Shape};
-use super::schema_check::{LOOK_UP, SchemaCheck, Subjects};
+use super::columns::{ResultColumns, ResultLayout};
+use super::param_types::ParamTypes;
+use super::plan::{ParsedSql, Plan, Reuse};
+use super::schema_check::{LOOK_UP, ReferencedNames, SchemaCheck};
 use super::types::Types;
 use crate::backend::{Error, ErrorKind, Result, TransactionState, Value};
 use crate::drivers::postgres::connection::AsyncPostgresConnection;
 use crate::drivers::postgres::protocol::framing::HEADER;
 use crate::drivers::postgres::protocol::request::{BINARY, Request};
-use crate::sql::postgres::plan_context::Scope;
+use crate::sql::postgres::plan_context::PlanContext;
 
 /// One connection's prepared statements.
 #[derive(Default)]
@@ -29,13 +29,13 @@ pub struct Preparer {
     names: AtomicU64,
     dropped: Arc<Mutex<Vec<Box<str>>>>,
     /// [`LOOK_UP`], with the session's losses when it was prepared.
-    look_up: Mutex<Option<(Named, u64)>>,
+    look_up: Mutex<Option<(PreparedName, u64)>>,
 }
 
 /// The name of a prepared statement, which is closed with the next request after this is dropped.
-pub struct Named(Box<str>, Arc<Mutex<Vec<Box<str>>>>);
+pub struct PreparedName(Box<str>, Arc<Mutex<Vec<Box<str>>>>);
 
-impl Deref for Named {
+impl Deref for PreparedName {
     type Target = str;
 
     fn deref(&self) -> &str {
@@ -43,7 +43,7 @@ impl Deref for Named {
     }
 }
 
-impl Drop for Named {
+impl Drop for PreparedName {
     fn drop(&mut self) {
         self.1.lock().push(std::mem::take(&mut self.0));
     }
@@ -66,52 +66,53 @@ impl Preparer {
 #[derive(Default)]
 struct Description {
     parameters: Vec<Oid>,
-    fields: Option<Fields>,
+    fields: Option<ResultColumns>,
     check: Option<SchemaCheck>,
 }
 
 impl AsyncPostgresConnection {
     /// `None` behind a pooler, where the next transaction may get another session.
-    pub(crate) fn new_name(&self) -> Option<Named> {
+    pub(crate) fn new_name(&self) -> Option<PreparedName> {
         let Preparer { names, dropped, .. } = &self.preparer;
         let name = || format!("pool_{}", names.fetch_add(1, Relaxed)).into();
-        (!self.settings.transaction_pooler).then(|| Named(name(), Arc::clone(dropped)))
+        (!self.settings.transaction_pooler).then(|| PreparedName(name(), Arc::clone(dropped)))
     }
 
     /// If it fails in a transaction, that is left failed, as it would be by the statement itself.
-    pub(crate) async fn plan(
+    pub(crate) async fn prepare_plan(
         &self,
         sql: &str,
-        shape: &Shape,
+        parsed: &ParsedSql,
         params: &[Value<'_>],
         is_trusted: bool,
     ) -> Result<Plan> {
-        let scope = self.pump.state().scope.current();
-        let is_in_transaction = self.pump.state().transaction == TransactionState::Open;
-        let (mut slots, text) = Slots::new(sql, &shape.placeholders, params);
-        let mut subjects = match shape.reuse {
-            Reuse::Checked | Reuse::Reparsed => Subjects::of(sql, shape.syntax),
+        let context = self.io.state().plan_context.current();
+        let is_in_transaction = self.io.state().transaction == TransactionState::Open;
+        let (mut param_types, text) = ParamTypes::new(sql, &parsed.placeholders, params);
+        let mut referenced = match parsed.reuse {
+            Reuse::Checked | Reuse::Reparsed => ReferencedNames::of(sql, parsed.syntax),
             Reuse::Always | Reuse::Never => None,
         };
-        let mut is_reusable = is_trusted && shape.reuse != Reuse::Never;
+        let mut is_reusable = is_trusted && parsed.reuse != Reuse::Never;
         // A refused attempt fails an open transaction, so another one needs a savepoint.
-        let uses_savepoint = is_in_transaction && (subjects.is_some() || !params.is_empty());
+        let uses_savepoint = is_in_transaction && (referenced.is_some() || !params.is_empty());
         let is_at_savepoint = &self.preparer.is_at_savepoint;
         let (mut was_refused, mut first_error) = (false, None::<Error>);
         loop {
-            let name = self.new_name().filter(|_| shape.reuse != Reuse::Reparsed);
+            let name = self.new_name().filter(|_| parsed.reuse != Reuse::Reparsed);
             let mut request = Request::new();
             if uses_savepoint && was_refused {
                 request.run("ROLLBACK TO SAVEPOINT pool_prepare", &[])?;
             } else if uses_savepoint {
                 request.run("SAVEPOINT pool_prepare", &[])?;
             }
-            request.parse(name.as_deref(), &text, slots.declared())?;
+            request.parse(name.as_deref(), &text, param_types.declared())?;
             request.describe_statement(name.as_deref())?;
             let mut look_up = None;
-            if let Some(subjects) = &subjects {
-                look_up = self.prepare_look_up(&mut request, scope)?;
-                subjects.ask(&mut request, look_up.as_deref(), slots.has_inferred())?;
+            if let Some(referenced) = &referenced {
+                look_up = self.prepare_look_up(&mut request, context)?;
+                let has_inferred = param_types.has_inferred();
+                referenced.look_up(&mut request, look_up.as_deref(), has_inferred)?;
             }
             if uses_savepoint {
                 request.run("RELEASE SAVEPOINT pool_prepare", &[])?;
@@ -123,10 +124,10 @@ impl AsyncPostgresConnection {
             was_refused = outcome.is_err();
             if let Err(error) = outcome {
                 let is_refusal = error.kind() == ErrorKind::Database;
-                if is_refusal && described.fields.is_some() && subjects.take().is_some() {
+                if is_refusal && described.fields.is_some() && referenced.take().is_some() {
                     // This server's catalog cannot be asked, so the plan serves one run.
                     is_reusable = false;
-                } else if !slots.adjust(&error, &text, shape.syntax) {
+                } else if !param_types.adjust(&error, &text, parsed.syntax) {
                     is_at_savepoint.store(false, Relaxed);
                     return Err(first_error.filter(|_| is_refusal).unwrap_or(error));
                 } else if !matches!(error.sql_state(), Some("42P18" | "42P08")) {
@@ -136,25 +137,25 @@ impl AsyncPostgresConnection {
             }
             is_at_savepoint.store(false, Relaxed);
             if let Some(name) = look_up {
-                *self.preparer.look_up.lock() = Some((name, scope.losses));
+                *self.preparer.look_up.lock() = Some((name, context.deallocations));
             }
 
             let (oids, fields) = (described.parameters, described.fields.unwrap_or_default());
-            Error::check_parameter_count(oids.len(), slots.declared().count())?;
+            Error::check_parameter_count(oids.len(), param_types.declared().count())?;
             let all_oids = fields.types().chain(oids.iter().copied()).collect();
             self.look_up_types(all_oids).await?;
             let types = self.preparer.types.lock();
-            if slots.accept(&oids, &types, params) {
-                let layout = Layout::new(fields, &types);
+            if param_types.accept(&oids, &types, params) {
+                let layout = ResultLayout::new(fields, &types);
                 return Ok(Plan {
                     // A text that is sent again may have other columns than these formats are for.
                     is_reusable: is_reusable && (name.is_some() || *layout.formats == *BINARY),
                     text: if name.is_some() { String::new() } else { text },
                     name,
-                    slots,
+                    param_types,
                     layout,
                     check: described.check,
-                    scope,
+                    context,
                 });
             }
         }
@@ -162,11 +163,11 @@ impl AsyncPostgresConnection {
 
     /// Waits for the server, and undoes a refused attempt that nobody followed up.
     #[inline]
-    pub(crate) async fn catch_up(&self) -> Result<()> {
-        self.quiesce().await?;
+    pub(crate) async fn wait_until_ready(&self) -> Result<()> {
+        self.wait_until_idle().await?;
         if self.preparer.is_at_savepoint.load(Relaxed) {
             let undo = "ROLLBACK TO SAVEPOINT pool_prepare; RELEASE SAVEPOINT pool_prepare";
-            if self.pump.state().transaction == TransactionState::Failed {
+            if self.io.state().transaction == TransactionState::Failed {
                 Box::pin(self.client.batch_execute(undo)).await.ok();
             }
             self.preparer.is_at_savepoint.store(false, Relaxed);
@@ -175,9 +176,13 @@ impl AsyncPostgresConnection {
     }
 
     /// Takes the prepared [`LOOK_UP`], to be put back once the request has shown that it exists.
-    fn prepare_look_up(&self, request: &mut Request, scope: Scope) -> Result<Option<Named>> {
-        if let Some((name, losses)) = self.preparer.look_up.lock().take()
-            && losses == scope.losses
+    fn prepare_look_up(
+        &self,
+        request: &mut Request,
+        context: PlanContext,
+    ) -> Result<Option<PreparedName>> {
+        if let Some((name, deallocations)) = self.preparer.look_up.lock().take()
+            && deallocations == context.deallocations
         {
             return Ok(Some(name));
         }
@@ -196,7 +201,7 @@ impl AsyncPostgresConnection {
                     described.parameters = oids.map(Oid::from_be_bytes).collect();
                 }
                 ROW_DESCRIPTION_TAG | NO_DATA_TAG => {
-                    described.fields = Some(Fields::read(&message)?)
+                    described.fields = Some(ResultColumns::read(&message)?)
                 }
                 DATA_ROW_TAG => described.check.get_or_insert_default().add(&message),
                 _ => {}

@@ -12,7 +12,7 @@ use postgres_protocol::message::backend::{COMMAND_COMPLETE_TAG, ROW_DESCRIPTION_
 use tokio_postgres::types::{ToSql, Type};
 
 use super::encode::Param;
-use super::prepare::Named;
+use super::prepare::PreparedName;
 use crate::backend::row::postgres::{malformed, texts};
 use crate::backend::{Error, ErrorKind, Result};
 use crate::drivers::postgres::protocol::request::{Request, TEXT};
@@ -22,7 +22,7 @@ pub const LOOK_UP: &str = include_str!("schema_check.sql");
 
 /// What a statement's check has to be looked up for: the arguments of [`LOOK_UP`].
 #[derive(Default)]
-pub struct Subjects {
+pub struct ReferencedNames {
     paths: Vec<String>,
     schemas: Vec<Option<String>>,
     kinds: Vec<&'static str>,
@@ -31,7 +31,7 @@ pub struct Subjects {
     literals: String,
 }
 
-impl Subjects {
+impl ReferencedNames {
     pub fn of(sql: &str, syntax: Syntax) -> Option<Self> {
         let lexemes = Lexemes::new(sql, syntax);
         let names = Names::find(sql, &lexemes);
@@ -40,7 +40,7 @@ impl Subjects {
             matches!(it.token, Token::Text(_)).then(|| &sql[it.start + 1..it.end])
         };
         let literals: Vec<_> = lexemes.iter().filter_map(literal).collect();
-        let mut subjects = Self {
+        let mut referenced = Self {
             words: names.words.into_iter().collect(),
             is_positional: lexemes.has("insert") && !names_columns,
             literals: literals.join(" ").replace("''", "'"),
@@ -52,16 +52,16 @@ impl Subjects {
             ("type", names.types),
         ] {
             for name in names {
-                subjects.paths.push(name.path());
-                subjects.schemas.push(name.schema.map(Into::into));
-                subjects.kinds.push(kind);
+                referenced.paths.push(name.path());
+                referenced.schemas.push(name.schema.map(Into::into));
+                referenced.kinds.push(kind);
             }
         }
-        (!subjects.paths.is_empty()).then_some(subjects)
+        (!referenced.paths.is_empty()).then_some(referenced)
     }
 
     /// Runs [`LOOK_UP`], which has this name.
-    pub fn ask(&self, request: &mut Request, name: Option<&str>, has_inferred: bool) -> Result<()> {
+    pub fn look_up(&self, out: &mut Request, name: Option<&str>, has_inferred: bool) -> Result<()> {
         let arguments: [(&dyn ToSql, _); 7] = [
             (&self.paths, Type::TEXT_ARRAY),
             (&self.schemas, Type::TEXT_ARRAY),
@@ -72,11 +72,13 @@ impl Subjects {
             (&self.literals, Type::TEXT),
         ];
         let mut encoded = [(); 7].map(|()| BytesMut::new());
-        for ((argument, ty), out) in arguments.into_iter().zip(&mut encoded) {
-            argument.to_sql_checked(&ty, out).map_err(|_| malformed())?;
+        for ((argument, ty), bytes) in arguments.into_iter().zip(&mut encoded) {
+            argument
+                .to_sql_checked(&ty, bytes)
+                .map_err(|_| malformed())?;
         }
-        request.bind(name, &encoded.each_ref().map(|it| Param::Binary(it)), TEXT)?;
-        request.execute()
+        out.bind(name, &encoded.each_ref().map(|it| Param::Binary(it)), TEXT)?;
+        out.execute()
     }
 }
 
@@ -86,7 +88,7 @@ pub struct SchemaCheck {
     types: String,
     /// Conditions that stop being true once a name means something else.
     names: String,
-    prepared: Option<Named>,
+    prepared: Option<PreparedName>,
 }
 
 impl PartialEq for SchemaCheck {
@@ -109,7 +111,7 @@ impl SchemaCheck {
     pub fn write(
         &mut self,
         request: &mut Request,
-        name: impl FnOnce() -> Option<Named>,
+        name: impl FnOnce() -> Option<PreparedName>,
     ) -> Result<u8> {
         if self.prepared.is_none() {
             // The planner drops what follows `true OR`, so that needs no privileges and takes no time.

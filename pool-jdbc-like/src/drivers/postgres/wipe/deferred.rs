@@ -15,9 +15,9 @@ use crate::sql::postgres::wipe::{OBJECTS, SEQUENCES, SETTINGS};
 use crate::sql::{Dirt, Script, Syntax};
 
 /// What no other session can see, and so can wait for as long as the connection is idle.
-const PRIVATE: [ResetCause; 4] = [Role, Schema, Variable, StoredCode];
+const INVISIBLE_TO_OTHERS: [ResetCause; 4] = [Role, Schema, Variable, StoredCode];
 /// What the flusher sends if no request comes. Anything else may take long, fail or need a second step.
-const PROMPT: [ResetCause; 6] = [Cursor, Lock, Listen, Unclassified, Marked, Always];
+const VISIBLE_TO_OTHERS: [ResetCause; 6] = [Cursor, Lock, Listen, Unclassified, Marked, Always];
 
 /// Statements that are ready to send, without a Sync. They stay prepared after their first run.
 struct Batch {
@@ -58,37 +58,37 @@ impl Batch {
 
 /// How much a wipe does.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wipe {
+pub enum WipeLevel {
     Settings,
-    Everything,
+    Full,
 }
 
 /// Whether to discard what the session knows of its sequences.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Sequences {
+pub enum LastIds {
     Keep,
     /// In the open transaction, or in that of the query or write which follows.
     Discard,
-    DiscardApart,
+    DiscardInOwnTransaction,
 }
 
 /// One connection's batches, and which are still to be sent.
 #[derive(Default)]
-pub struct Cleanup {
-    /// For each [`Wipe`]. `None` if the session's set-up cannot be part of them.
-    wipes: Option<(Batch, Batch)>,
+pub struct DeferredWipes {
+    /// For each [`WipeLevel`]. `None` if the session's set-up cannot be part of them.
+    wipe_batches: Option<(Batch, Batch)>,
     /// Without and with a transaction. `None` until the server has shown that it is PostgreSQL.
-    sequences: Option<(Batch, Batch)>,
-    pub owed: Option<Wipe>,
+    id_batches: Option<(Batch, Batch)>,
+    pub pending: Option<WipeLevel>,
     /// An earlier loan, or this one, may have used a sequence.
-    has_old_sequences: bool,
-    pub has_new_sequences: bool,
+    has_earlier_ids: bool,
+    pub has_own_ids: bool,
 }
 
-impl Cleanup {
+impl DeferredWipes {
     /// `set_up` has to be run again after each wipe.
     pub fn new(set_up: Option<&[String]>, syntax: Syntax) -> Self {
-        let wipes = set_up.and_then(|scripts| {
+        let wipe_batches = set_up.and_then(|scripts| {
             let set_up = only_settings(scripts, syntax)?;
             let settings = Batch::in_transaction("settings", &[&SETTINGS, &set_up]);
             let full = Batch::in_transaction("wipe", &[&SETTINGS, &OBJECTS, &set_up]);
@@ -96,52 +96,52 @@ impl Cleanup {
         });
         let apart = Batch::in_transaction("sequences_apart", &[&[SEQUENCES]]);
         Self {
-            wipes,
-            sequences: Batch::new("sequences", &[SEQUENCES]).zip(apart),
+            wipe_batches,
+            id_batches: Batch::new("sequences", &[SEQUENCES]).zip(apart),
             ..Self::default()
         }
     }
 
     /// Notes the wipe that this dirt needs. False if that is one which has to be waited for.
-    pub fn plan(&mut self, dirt: Dirt) -> bool {
-        let public = dirt.without(&PRIVATE);
-        if self.wipes.is_none() || !public.without(&PROMPT).is_empty() {
+    pub fn schedule(&mut self, dirt: Dirt) -> bool {
+        let visible = dirt.without(&INVISIBLE_TO_OTHERS);
+        if self.wipe_batches.is_none() || !visible.without(&VISIBLE_TO_OTHERS).is_empty() {
             return false;
         }
-        if public.is_empty() {
-            self.owed = self.owed.max(Some(Wipe::Settings));
+        if visible.is_empty() {
+            self.pending = self.pending.max(Some(WipeLevel::Settings));
         } else {
-            self.owed = Some(Wipe::Everything);
-            self.forget_sequences();
+            self.pending = Some(WipeLevel::Full);
+            self.forget_last_ids();
         }
         true
     }
 
-    pub fn begin_loan(&mut self, doubt: bool) {
-        self.has_old_sequences |= std::mem::take(&mut self.has_new_sequences) || doubt;
+    pub fn begin_loan(&mut self, may_have_ids: bool) {
+        self.has_earlier_ids |= std::mem::take(&mut self.has_own_ids) || may_have_ids;
     }
 
     /// For a wipe that discards them.
-    pub fn forget_sequences(&mut self) {
-        (self.has_old_sequences, self.has_new_sequences) = (false, false);
+    pub fn forget_last_ids(&mut self) {
+        (self.has_earlier_ids, self.has_own_ids) = (false, false);
     }
 
     /// Once the borrower has used a sequence, discarding would take that value too.
-    pub fn owes_sequences(&self) -> bool {
-        self.has_old_sequences && !self.has_new_sequences && self.sequences.is_some()
+    pub fn must_discard_last_ids(&self) -> bool {
+        self.has_earlier_ids && !self.has_own_ids && self.id_batches.is_some()
     }
 
     /// Appends what is owed, and returns its number of statements.
-    pub fn write(&mut self, sequences: Sequences, out: &mut BytesMut) -> usize {
-        let wipe = match (self.owed.take(), &mut self.wipes) {
-            (Some(Wipe::Settings), Some((batch, _)))
-            | (Some(Wipe::Everything), Some((_, batch))) => batch.write(out),
+    pub fn write(&mut self, last_ids: LastIds, out: &mut BytesMut) -> usize {
+        let wipe = match (self.pending.take(), &mut self.wipe_batches) {
+            (Some(WipeLevel::Settings), Some((batch, _)))
+            | (Some(WipeLevel::Full), Some((_, batch))) => batch.write(out),
             _ => 0,
         };
-        self.has_old_sequences &= sequences == Sequences::Keep;
-        wipe + match (sequences, &mut self.sequences) {
-            (Sequences::Discard, Some((batch, _)))
-            | (Sequences::DiscardApart, Some((_, batch))) => batch.write(out),
+        self.has_earlier_ids &= last_ids == LastIds::Keep;
+        wipe + match (last_ids, &mut self.id_batches) {
+            (LastIds::Discard, Some((batch, _)))
+            | (LastIds::DiscardInOwnTransaction, Some((_, batch))) => batch.write(out),
             _ => 0,
         }
     }

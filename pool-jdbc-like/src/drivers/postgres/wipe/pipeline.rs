@@ -3,13 +3,13 @@
 use bytes::BytesMut;
 use postgres_protocol::message::backend::*;
 
-use super::deferred::{Sequences, Wipe};
+use super::deferred::{LastIds, WipeLevel};
 use crate::backend::TransactionState;
 use crate::drivers::postgres::protocol::framing::frame;
-use crate::drivers::postgres::protocol::state::{Request, SessionState};
+use crate::drivers::postgres::protocol::state::{PendingRequest, SessionState};
 use crate::sql::{Dirt, ResetCause};
 
-impl Request {
+impl PendingRequest {
     fn hides_reply(&self) -> bool {
         self.hidden_statements > 0 || self.is_hidden
     }
@@ -17,66 +17,66 @@ impl Request {
 
 impl SessionState {
     /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
-    pub fn wipe_ahead(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
+    pub fn defer_wipe(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
         let code = self.tracker.stored_code.catalog.as_ref();
         let may_have_prepared =
             dirt.has(ResetCause::Unclassified) && code.is_some_and(|it| it.hides_prepares());
-        if self.limits_time || may_have_prepared || !self.cleanup.plan(dirt) {
+        if self.may_limit_time || may_have_prepared || !self.wipes.schedule(dirt) {
             return false;
         }
         // The server reports a setting only if it differs from the last report, so a wipe and a
         // statement that undoes it must not share their ReadyForQuery.
         if !self.changed.is_empty() {
-            self.wipe_now(out);
+            self.write_wipe_alone(out);
         }
         // The next borrower's statements are prepared for the settings that they will meet.
         for (name, clean) in std::mem::take(&mut self.changed) {
             self.on_setting((&name, &clean.unwrap_or_default()));
         }
-        self.accept_state();
-        self.scope.accept();
+        self.mark_clean();
+        self.plan_context.mark_clean();
         true
     }
 
     /// Appends the wipe that is owed, as a request of its own.
-    pub fn wipe_now(&mut self, out: &mut BytesMut) {
-        self.unsynced.ends_listening = self.owes_everything();
-        self.unsynced.hidden_statements = self.cleanup.write(Sequences::Keep, out);
+    pub fn write_wipe_alone(&mut self, out: &mut BytesMut) {
+        self.unsynced.ends_listening = self.has_full_wipe_pending();
+        self.unsynced.hidden_statements = self.wipes.write(LastIds::Keep, out);
         self.unsynced.is_hidden = true;
         out.extend_from_slice(&frame(b'S', &[]));
         self.sync();
     }
 
-    pub fn owes_everything(&self) -> bool {
-        self.cleanup.owed == Some(Wipe::Everything)
+    pub fn has_full_wipe_pending(&self) -> bool {
+        self.wipes.pending == Some(WipeLevel::Full)
     }
 
     /// Whether a clean-up may have to go ahead of the next request.
     #[inline]
-    pub fn owes_cleanup(&self) -> bool {
-        self.cleanup.owed.is_some() || self.owes_sequences()
+    pub fn has_pending_wipe(&self) -> bool {
+        self.wipes.pending.is_some() || self.must_discard_last_ids()
     }
 
-    fn owes_sequences(&self) -> bool {
-        self.cleanup.owes_sequences()
+    fn must_discard_last_ids(&self) -> bool {
+        self.wipes.must_discard_last_ids()
             && self.transaction != TransactionState::Failed
             && !self.is_running()
     }
 
     /// Appends to `out` what has to go ahead of the requests that `observe` shows to the session.
-    pub fn clean_ahead(&mut self, out: &mut BytesMut, observe: impl FnOnce(&mut Self)) {
-        let (first, owes_sequences) = (self.unanswered.len(), self.owes_sequences());
+    pub fn write_wipe_before(&mut self, out: &mut BytesMut, observe: impl FnOnce(&mut Self)) {
+        let (first, must_discard_last_ids) = (self.unanswered.len(), self.must_discard_last_ids());
         observe(self);
         let is_spared =
             (self.tracker.stored_code.catalog.as_ref()).is_none_or(|code| code.spares_sequences());
-        let sequences = match self.unanswered.get(first) {
-            _ if !owes_sequences || is_spared => Sequences::Keep,
-            _ if self.in_transaction() => Sequences::Discard,
-            Some(request) if !request.needs_own_transaction => Sequences::Discard,
-            _ => Sequences::DiscardApart,
+        let last_ids = match self.unanswered.get(first) {
+            _ if !must_discard_last_ids || is_spared => LastIds::Keep,
+            _ if self.in_transaction() => LastIds::Discard,
+            Some(request) if !request.needs_own_transaction => LastIds::Discard,
+            _ => LastIds::DiscardInOwnTransaction,
         };
-        let ends_listening = self.owes_everything();
-        let statements = self.cleanup.write(sequences, out);
+        let ends_listening = self.has_full_wipe_pending();
+        let statements = self.wipes.write(last_ids, out);
         let request = self.unanswered.get_mut(first).unwrap_or(&mut self.unsynced);
         request.hidden_statements += statements;
         request.ends_listening |= ends_listening;
@@ -88,7 +88,7 @@ impl SessionState {
         // No wipe is sent behind work, so a long pipeline need not be looked through.
         let mut requests = self.unanswered.iter().chain([&self.unsynced]);
         let first = requests.find(|it| it.hides_reply() || it.has_work);
-        self.owes_everything() || first.is_some_and(Request::hides_reply)
+        self.has_full_wipe_pending() || first.is_some_and(PendingRequest::hides_reply)
     }
 
     /// Whether the server's next message, which has this tag, is one of those.
@@ -97,7 +97,7 @@ impl SessionState {
         match tag {
             PARAMETER_STATUS_TAG => false,
             NOTIFICATION_RESPONSE_TAG => {
-                self.owes_everything() || request.ends_listening && request.hides_reply()
+                self.has_full_wipe_pending() || request.ends_listening && request.hides_reply()
             }
             _ => request.hides_reply(),
         }

@@ -17,13 +17,13 @@ const DELAY: Duration = Duration::from_millis(1);
 const LINGER: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub struct Flusher {
+pub struct WipeTimer {
     /// `None` while there is no thread.
     queue: Mutex<Option<Vec<Weak<Mutex<Channel>>>>>,
     has_work: Condvar,
 }
 
-impl Flusher {
+impl WipeTimer {
     pub fn schedule(self: &Arc<Self>, channel: &Arc<Mutex<Channel>>) {
         let mut queue = self.queue.lock();
         if queue.is_none() {
