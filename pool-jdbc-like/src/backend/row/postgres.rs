@@ -30,7 +30,7 @@ pub fn malformed() -> Error {
 pub struct PostgresRow {
     format: Arc<RowFormat>,
     message: Bytes,
-    /// Where each cell starts, with its length.
+    /// The offset of each cell's length prefix.
     cells: SmallVec<[u32; 4]>,
 }
 
@@ -66,7 +66,7 @@ impl PostgresRow {
     }
 }
 
-/// The bytes of the cell that starts here unless it is NULL, and where it ends.
+/// Returns the bytes of the cell that starts here, or `None` for NULL, and the offset of its end.
 #[inline(always)]
 fn cell(message: &[u8], start: usize) -> Option<(Option<&[u8]>, usize)> {
     let (length, rest) = message.get(start..)?.split_first_chunk()?;
@@ -155,7 +155,8 @@ fn time(micros: i64) -> Time {
     }
 }
 
-/// After a header come digits in base 10,000, the first of which has the header's weight.
+/// Formats a binary `numeric`: a header, then digits in base 10,000, starting at the header's
+/// weight.
 fn numeric(bytes: &[u8]) -> Option<String> {
     let ([_, weight, sign, scale], digits) = bytes.as_chunks::<2>().0.split_first_chunk()?;
     let mut text = String::from(match u16::from_be_bytes(*sign) {

@@ -28,7 +28,7 @@ use crate::backend::{
 use crate::sql::postgres::classify;
 use crate::sql::{Database, ResetCause, Token, statements};
 
-/// What would stay on a session that the pooler gives to somebody else next.
+/// This dirt outlasts a transaction, so behind a pooler it would reach the session's next client.
 const SESSION_STATE: [ResetCause; 9] = [
     ResetCause::Irreversible,
     ResetCause::Role,
@@ -59,7 +59,7 @@ impl Stream for RowReader<'_> {
 }
 
 impl AsyncPostgresConnection {
-    /// Makes the plan for these values the latest, if there is one.
+    /// Makes the plan that fits these values the latest. False means that there is none.
     #[inline]
     fn find_plan(&self, cached: &mut Cached, params: &[Value<'_>]) -> bool {
         let plan_context = self.io.state().plan_context.current();
@@ -101,7 +101,7 @@ impl AsyncPostgresConnection {
         Err(Error::new(ErrorKind::Refused, message))
     }
 
-    /// Adds one run, whose text is in the request already if the plan has no name.
+    /// Adds a Bind to the request, which must already hold the Parse of an unnamed plan.
     #[inline]
     fn bind(&self, request: &mut Request, plan: &Plan, params: &[Value<'_>]) -> Result<()> {
         let is_in_utc = || self.io.state().is_in_utc();
@@ -109,7 +109,8 @@ impl AsyncPostgresConnection {
         request.bind(plan.name.as_deref(), &params, &plan.layout.formats)
     }
 
-    /// Sends one run, and waits until the server has accepted its parameters.
+    /// Sends the statement, and waits until the server has accepted its parameters. A plan from the
+    /// cache has its schema check sent first.
     #[inline]
     async fn send_run(
         &self,
@@ -136,8 +137,8 @@ impl AsyncPostgresConnection {
         Ok(reply)
     }
 
-    /// A statement that fails before its parameters are accepted has not run. So if its plan is an
-    /// old one, which may be stale, it is safe to prepare and send it again.
+    /// A statement that fails before its parameters are accepted has not run. So if its plan came
+    /// from the cache, and may be stale, it is safe to prepare and send it again.
     #[inline]
     async fn start(&self, cached: &mut Cached, params: &[Value<'_>]) -> Result<Exchange<'_>> {
         self.wait_until_ready().await?;
@@ -160,7 +161,7 @@ impl AsyncPostgresConnection {
         let mut reply = self.start(cached, params).await?;
         let plan = cached.plan.latest();
         let mut layout = Arc::clone(&plan.layout);
-        // A text that was sent again may have met a new schema.
+        // An unnamed statement is parsed again for each run, so its columns may have changed.
         if plan.name.is_none()
             && let fields = ResultColumns::read(&reply.next().await?.unwrap_or_default())?
             && fields != layout.fields
@@ -176,7 +177,7 @@ impl AsyncPostgresConnection {
         Ok(RowReader { reply, layout })
     }
 
-    /// After an old plan has failed. Gives the error back unless a new plan can be tried.
+    /// Drops the plans after a cached one has failed. Returns the error unless a retry is possible.
     #[cold]
     fn forget_plans(&self, plans: &mut Plans, error: Error) -> Result<()> {
         plans.clear();
@@ -237,7 +238,7 @@ impl AsyncPostgresConnection {
     }
 }
 
-/// The server would wait for its data for ever, and ignore what follows.
+/// After `COPY FROM STDIN` the server would wait for data for ever, and ignore later requests.
 fn refuse_copy_in(sql: &str) -> Result<()> {
     let (sql, mut copies) = (sql.as_bytes(), false);
     if sql.windows(4).any(|it| it.eq_ignore_ascii_case(b"copy")) {
@@ -253,7 +254,7 @@ fn refuse_copy_in(sql: &str) -> Result<()> {
     }
 }
 
-/// The sum of the numbers that end the tags, such as `INSERT 0 5`.
+/// Adds up the row counts that end the command tags, such as the 5 of `INSERT 0 5`.
 async fn count_changes(mut reply: Exchange<'_>) -> Result<u64> {
     let mut changed = 0;
     while let Some(message) = reply.find(COMMAND_COMPLETE_TAG).await? {
@@ -284,8 +285,8 @@ impl Backend for AsyncPostgresConnection {
         self.with_timeout(work).await
     }
 
-    /// Without values, each parameter counts as text. Nothing says yet whether a `?` is a
-    /// placeholder either, so the likelier reading goes first.
+    /// There are no values yet, so each parameter counts as text. A `?` is first read as a
+    /// placeholder and, if the server refuses that, as an operator.
     async fn describe(&mut self, cached: &mut Cached) -> Result<Arc<Columns>> {
         self.wait_until_ready().await?;
         let syntax = self.io.state().syntax();
@@ -304,8 +305,8 @@ impl Backend for AsyncPostgresConnection {
         self.with_timeout(work).await
     }
 
-    /// The sets go in one request. In a transaction a stale plan cannot be tried again, so it starts
-    /// with new ones, whose locks then keep the tables as they are.
+    /// The sets go in one request. A stale plan would fail the transaction, so the first call
+    /// prepares new plans, whose locks then keep the tables as they are.
     async fn execute_many(&mut self, cached: &mut Cached, sets: ParamSets<'_>) -> Result<u64> {
         if sets.is_first {
             cached.plan.clear();
@@ -341,7 +342,7 @@ impl Backend for AsyncPostgresConnection {
         .await
     }
 
-    /// The socket is not read while the rows are not taken.
+    /// The socket is read only as rows are taken, so a large result does not fill memory.
     async fn query_stream<'a>(
         &'a mut self,
         cached: &mut Cached,

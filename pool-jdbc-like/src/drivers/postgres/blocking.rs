@@ -99,7 +99,7 @@ impl PostgresConnection {
 /// A blocking transaction, rolled back if it is dropped.
 pub struct PostgresTransaction<'a> {
     inner: AsyncPostgresTransaction<'a>,
-    /// Dropped after `inner`.
+    /// This must be dropped after `inner`, to send the `ROLLBACK` that `inner` queues.
     _flush: Flush<'a>,
     runtime: &'a PrivateRuntime,
 }

@@ -20,7 +20,7 @@ use crate::sql::postgres::plan_context::{PlanContext, reads_the_clock};
 /// What an `AsyncPostgresFactory` lends. It dereferences to tokio-postgres's [`Client`], and
 /// observes everything that is done through it.
 pub struct AsyncPostgresConnection {
-    /// Dropped before the pump, which then says goodbye to the server.
+    /// This must be dropped before `io`, which sends Terminate only once the client is gone.
     pub(super) client: Client,
     pub(super) io: IoTask,
     pub(super) cache: NativeStatements,
@@ -29,7 +29,7 @@ pub struct AsyncPostgresConnection {
     pub(super) wipe_timer: Arc<WipeTimer>,
 }
 
-/// Each with the scope that it was prepared in.
+/// The statements of `prepare_cached`, each with the context that it is valid in.
 type NativeStatements = Mutex<Cache<(Statement, PlanContext)>>;
 
 impl AsyncPostgresConnection {
@@ -90,7 +90,8 @@ impl AsyncPostgresConnection {
     }
 }
 
-/// A statement's own body can raise the same error, but then it comes with a context.
+/// No code means only "stale plan", so this goes by the server's routine. A function that the
+/// statement calls can raise the same error after doing work, but then the error has a context.
 fn is_stale_plan(error: &Error) -> bool {
     error.as_db_error().is_some_and(|error| {
         *error.code() == SqlState::FEATURE_NOT_SUPPORTED

@@ -19,8 +19,8 @@ pub fn connection_lost(reason: impl Into<BoxError>) -> Error {
     Error::wrap(ErrorKind::ConnectionLost, reason)
 }
 
-/// From the body of an ErrorResponse. An error's source is the driver's own, which only the driver can make: so
-/// it gets the message as the answer to a login in memory.
+/// Builds an error from the body of an ErrorResponse. Its source has to be tokio-postgres's error,
+/// which has no public constructor, so the message is replayed as the answer to a login in memory.
 #[cold]
 pub fn server_error(body: &[u8]) -> Error {
     let message = frame(b'E', body);
@@ -31,8 +31,8 @@ pub fn server_error(body: &[u8]) -> Error {
     error.map_or_else(malformed, translate)
 }
 
-/// Only the severity tells: class 08 may be about another connection, such as a foreign table's. A
-/// pooler sends the translated severity alone, and calls a lost server a violation of the protocol.
+/// The severity decides, because class 08 may be about another connection, such as a foreign
+/// table's. PgBouncer omits the untranslated severity, and reports a lost server as 08P01.
 fn ends_session(error: &DbError) -> bool {
     match error.parsed_severity() {
         Some(severity) => matches!(severity, Severity::Fatal | Severity::Panic),
@@ -56,7 +56,7 @@ pub fn translate(error: tokio_postgres::Error) -> Error {
         ErrorKind::Database if ends_session(reply) => ErrorKind::ConnectionLost,
         kind => kind,
     };
-    // Without the detail, which quotes the row.
+    // The detail is left out, because it quotes the row's values.
     let translated = Error::new(kind, reply.message()).with_sql_state(state);
     translated.caused_by(error)
 }

@@ -1,11 +1,22 @@
 //! PostgreSQL, through tokio-postgres.
 //!
-//! Borrowers use the driver's own `Client`. The driver hides the session's state, so a `stream` between
-//! it and the socket shows every message to its `state`, which keeps track.
+//! Native borrowers use tokio-postgres's `Client`, which hides the session's state. So a channel
+//! between it and the socket observes every message. A data source needs more than `Client` offers
+//! (typed parameters, a format for each column, a check in the same request as a statement), so it
+//! writes its own requests to that channel.
 //!
-//! A data source needs more than the driver's API has: typed parameters, a format for each column,
-//! and a check in the same request as a statement. So it writes its own `request`s, and takes turns
-//! with the driver on their common `channel`.
+//! | Files | Job |
+//! |---|---|
+//! | `session.rs` | Implements `Session`. A dirty session is wiped by its `wipe` or `defer_wipe`. |
+//! | `wipe/` | Sends a deferred wipe with the next request, or on a timer, and hides its replies. |
+//! | `backend.rs` | Implements `Backend`, which runs a data source's statements. |
+//! | `statement/` | Prepares and caches those statements, and chooses their parameters' types. |
+//! | `protocol/` | Moves the bytes, and deduces the session's state from them in `state.rs`. |
+//! | `connect/` | Reads the URL, picks a host, sets TLS up and logs in. |
+//! | `connection.rs`, `blocking.rs` | Define the connections that native borrowers get. |
+//! | `error.rs` | Turns tokio-postgres's errors into ours. |
+//!
+//! The wipe's SQL is in `sql/postgres/wipe.rs`, and `classify.rs` beside it says what is dirty.
 
 mod backend;
 mod blocking;

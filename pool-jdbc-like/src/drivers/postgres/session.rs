@@ -20,8 +20,8 @@ use crate::sql::{Database, Dirt, ResetCause};
 /// How many statements that have never run a connection may have, beyond those of its cache.
 const MAX_UNUSED_STATEMENTS: usize = 32;
 
-/// News of a close takes longer than this to cross any network, so a reply this recent says as much
-/// as a look at the socket would. It saves a busy pool a system call for each loan.
+/// After a reply this recent, a loan skips the system call that checks the socket. A close would
+/// take longer than this to cross any network.
 const RECENT_REPLY: Duration = Duration::from_micros(20);
 
 impl Session for AsyncPostgresConnection {
@@ -52,7 +52,8 @@ impl Session for AsyncPostgresConnection {
             self.io.flush_and_read()?;
         }
         let traffic = self.io.traffic();
-        // The driver never closes a statement whose `prepare` was dropped, and never shrinks a buffer.
+        // tokio-postgres never closes a statement whose `prepare` was dropped, and never shrinks a
+        // buffer. Only a new connection frees that memory.
         let max_unused = MAX_UNUSED_STATEMENTS.saturating_add(self.settings.statement_cache_size);
         let has_leaks = traffic.state.unused_statements > max_unused || traffic.has_grown_buffers;
         let dirt = traffic.state.dirt();
@@ -60,7 +61,7 @@ impl Session for AsyncPostgresConnection {
         Ok(dirt.with(ResetCause::RunningQuery, traffic.is_running()))
     }
 
-    /// It prepares nothing, so it works through any pooler.
+    /// The simple protocol prepares nothing, so this works through any pooler.
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let messages = self.client.simple_query(sql).await.map_err(grade)?;
         let text = |row: &SimpleQueryRow, at: usize| Some(row.try_get(at).ok()??.into());

@@ -20,7 +20,7 @@ const RUNS_QUERIES: &str = "query_to_xml query_to_xml_and_xmlschema table_to_xml
 
 /// In PL/pgSQL a statement may also start after one of these.
 const BLOCK_WORDS: &str = "begin then else loop atomic";
-/// The statements of SQL that leave something. Any other word there starts one of PL/pgSQL's own.
+/// These SQL statements leave dirt. Any other first word in a block is one of PL/pgSQL's own.
 const SESSION_VERBS: &str = "set reset listen unlisten prepare deallocate discard load do";
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -37,7 +37,7 @@ pub struct Classified {
     pub reads_last_id: bool,
     /// It may leave a time limit that a wipe would not keep to.
     pub may_limit_time: bool,
-    /// It may raise that limit, or is a script, in which each statement has all of it.
+    /// It may raise the time limit, or is a script, whose statements each get the whole limit.
     pub may_outlast_limit: bool,
 }
 
@@ -63,7 +63,7 @@ pub fn classify(sql: &[u8]) -> Classified {
     found
 }
 
-/// For the body of a routine in SQL or PL/pgSQL.
+/// Classifies the body of a routine in SQL or PL/pgSQL.
 pub fn footprint_of_body(body: &[u8]) -> Footprint {
     let mut footprint = Footprint::default();
     statements(body, Database::Postgres, |tokens| {
@@ -94,7 +94,7 @@ pub fn footprint_of_body(body: &[u8]) -> Footprint {
     footprint
 }
 
-/// It does not look into a block's body, so nested blocks cannot make it recurse.
+/// This does not look into a block's body, so nested blocks cannot make it recurse.
 fn dirt_of_text(sql: &[u8]) -> Dirt {
     let mut dirt = Dirt::NONE;
     statements(sql, Database::Postgres, |tokens| dirt |= dirt_of(tokens));
@@ -107,7 +107,7 @@ fn dirt_of(tokens: &[Token<'_>]) -> Dirt {
     causes.fold(Dirt::NONE, |dirt, cause| dirt | cause)
 }
 
-/// What the code in these strings leaves that needs more than a wipe which is not waited for.
+/// Finds the dirt that a deferred wipe would miss in the code inside these string literals.
 fn undeferrable_dirt(tokens: &[Token<'_>], read: fn(&[u8]) -> Dirt) -> Dirt {
     let mut found = Dirt::NONE;
     for token in tokens {
@@ -154,7 +154,7 @@ fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
         }
         [verb, ..] if verb.is("declare") => has_pair(tokens, "with", "hold").then_some(Cursor),
         [verb, ..] if verb.is("listen unlisten") => Some(Listen),
-        // These two also drop the statements that the driver keeps for itself.
+        // These two also drop the statements that the driver has prepared for itself.
         [verb, .., all] if verb.is("deallocate discard") && all.is("all") => Some(Irreversible),
         [verb, ..] if verb.is("load") => Some(Irreversible),
         [verb, ..] if verb.is("prepare execute deallocate") => Some(PreparedStatement),

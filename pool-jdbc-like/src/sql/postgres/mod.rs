@@ -8,7 +8,7 @@ pub mod wipe;
 pub use classify::{Classified, classify, footprint_of_body};
 pub use errors::grade;
 
-/// Makes a server send its first byte: the protocol's SSLRequest.
+/// The protocol's SSLRequest, which a server answers with one byte before any login.
 pub const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 0x04, 0xd2, 0x16, 0x2f];
 
 /// `reset_val` is what the server has set, whatever this session has set since.

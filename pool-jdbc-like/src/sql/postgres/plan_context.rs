@@ -1,7 +1,7 @@
 //! What a statement's meaning depends on, besides its text.
 //!
 //! The server reads literals and chooses parameter types once, when it prepares a statement. So a
-//! prepared statement is good only in the scope that it was prepared in.
+//! prepared statement is good only in the context (schema and settings) that it was prepared in.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -20,31 +20,31 @@ pub struct PlanContext {
     pub deallocations: u64,
     /// A digest of the settings that the server reports.
     reported: u64,
-    /// Stands for what statements have changed since the session was set up. Zero is nothing.
+    /// Identifies what statements have changed since the session was set up. Zero means nothing.
     changes: u64,
 }
 
 impl PlanContext {
-    /// Whether a session that is in `now` is likely to be in this scope again.
+    /// Whether a session whose context is `now` is likely to return to this one.
     pub fn may_recur(self, now: Self) -> bool {
         self == now
             || (self.schema, self.deallocations, self.changes) == (now.schema, now.deallocations, 0)
     }
 }
 
-/// What a text may do to the scope, from the least to the most.
+/// What a text may do to the context, from the least to the most.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ContextChange {
     #[default]
     None,
-    /// It sets constants, so it always has the same effect. With a digest of the text.
+    /// The text sets constants, so its digest identifies the effect.
     Settings(u64),
     Unknown,
     Schema,
 }
 
 impl ContextChange {
-    /// For one statement of this text, which leaves this dirt.
+    /// Classifies one statement of `text`, which leaves this dirt.
     pub fn of(tokens: &[Token<'_>], dirt: Dirt, text: &[u8]) -> Self {
         let has = |words| tokens.iter().any(|token| token.is(words));
         let is_custom = |name: &[u8]| name.contains(&b'.');
@@ -82,7 +82,7 @@ impl ContextChange {
     }
 }
 
-/// Follows one session's scope.
+/// Follows one session's context.
 #[derive(Default)]
 pub struct ContextTracker {
     current: PlanContext,
@@ -97,7 +97,7 @@ impl ContextTracker {
         self.current
     }
 
-    /// A statement is about to run.
+    /// Notes a statement that is about to run.
     #[inline]
     pub fn apply(&mut self, change: ContextChange, dirt: Dirt) {
         if dirt.has(ResetCause::Irreversible) {
@@ -113,7 +113,7 @@ impl ContextTracker {
         self.is_lasting |= dirt.touches_session();
     }
 
-    /// Some changes may have been undone, as by a rollback.
+    /// Notes that some changes may have been undone.
     pub fn note_rollback(&mut self) {
         if self.current.changes != 0 {
             self.enter_unique_context();
@@ -127,7 +127,7 @@ impl ContextTracker {
         }
     }
 
-    /// The session has just been set up, as it is after each reset.
+    /// Notes that the session has just been set up, as it is after each wipe.
     pub fn mark_clean(&mut self) {
         (self.current.changes, self.is_lasting) = (0, false);
     }
@@ -138,7 +138,7 @@ impl ContextTracker {
         }
     }
 
-    /// A statement has turned out to be stale, so the others may be.
+    /// Makes every plan stale, because one has turned out to be.
     pub fn invalidate(&mut self) {
         self.current.schema += 1;
     }
@@ -147,7 +147,7 @@ impl ContextTracker {
         self.current.deallocations += 1;
     }
 
-    /// Enters a scope that is like no other.
+    /// Enters a context that no earlier plan matches.
     fn enter_unique_context(&mut self) {
         self.unknowns += 1;
         self.current.changes = self.unknowns;
@@ -160,7 +160,8 @@ fn digest(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// Whether it has a literal such as `'now'`, which would keep the time at which it was prepared.
+/// Whether the SQL has a literal such as `'now'`, which would keep the time at which it was
+/// prepared.
 pub fn reads_the_clock(sql: &str) -> bool {
     let names_a_time = |token: &Token<'_>| match token {
         Text(text) => (text.split(|byte| !byte.is_ascii_alphabetic()))

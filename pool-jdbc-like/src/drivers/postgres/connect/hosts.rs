@@ -34,12 +34,12 @@ use crate::sql::postgres::SSL_REQUEST;
 /// How long after the query timeout the server's own error may take to arrive.
 const TIMEOUT_GRACE: Duration = Duration::from_secs(1);
 
-/// What a data source's results would otherwise take from the server's defaults. Sent with the login,
-/// they outlast any reset, and a pooler keeps them for each client.
+/// A data source fixes these, so that its results do not depend on the server's defaults. They are
+/// sent with the login, so a wipe keeps them and a pooler restores them for each client.
 const PORTABLE_SETTINGS: [(&str, &str); 2] = [("TimeZone", "UTC"), ("DateStyle", "ISO, MDY")];
 
 /// PgBouncer gives every error the code 08P01, also when it is only full or its server is down, so
-/// only the words tell a refusal.
+/// only the message shows a refusal. One that is not listed here is retried.
 const POOLER_REFUSALS: [&str; 6] = [
     "login rejected",
     "no such database",
@@ -106,7 +106,7 @@ async fn check_role(connection: &mut AsyncPostgresConnection, wanted: SessionAtt
     is_wanted.then_some(()).ok_or_else(unwanted)
 }
 
-/// Finds the failures of a login that would only recur, although they look like a lost connection.
+/// Grades a failed login. Some failures look like a lost connection, but would only recur.
 fn grade_login(error: tokio_postgres::Error) -> FactoryError {
     let is_refused_by_pooler = error.as_db_error().is_some_and(|refusal| {
         let words = refusal.message();
@@ -131,13 +131,13 @@ fn grade_handshake(error: io::Error) -> FactoryError {
     }
 }
 
-/// The way to one server, kept so that a cancel request reaches the same one.
+/// One server's address and settings. A cancel request reuses them, to reach the same server.
 #[derive(Clone)]
 struct Endpoint {
     target: Arc<Target>,
     settings: Arc<Settings>,
     host: Host,
-    /// Empty for a Unix socket. After the first connection, only the address that answered.
+    /// This is empty for a Unix socket. Once connected, it holds only the address that answered.
     addresses: Vec<SocketAddr>,
     encrypt: bool,
 }
@@ -164,8 +164,9 @@ impl Endpoint {
         })
     }
 
-    /// `prefer` and `allow` try the other way if the server's rules refuse the first. A failure of
-    /// TLS is no such reason, because libpq may well encrypt where rustls cannot.
+    /// `prefer` and `allow` retry with TLS switched if the server's rules refuse the first attempt.
+    /// A failed handshake never falls back to clear text, since libpq may encrypt where rustls
+    /// cannot.
     async fn log_in(mut self, login: &Config) -> Result<AsyncPostgresConnection> {
         let first = self.try_log_in(login).await;
         let Err(error) = &first else { return first };
@@ -273,7 +274,8 @@ impl Cancel for CancelRequest {
         let Self(endpoint, token) = self;
         Box::pin(endpoint.settings.within_connect_timeout(async move {
             let (mut stream, _socket) = endpoint.clone().open().await?;
-            // As libpq does. PgBouncer drops a request whose sender has left, and 1.18 crashes.
+            // PgBouncer drops a cancel request whose sender has left, and 1.18 crashes. libpq waits
+            // too.
             stream.waits_for_close = true;
             token.cancel_query_raw(stream, TlsDone).await.map_err(grade)
         }))

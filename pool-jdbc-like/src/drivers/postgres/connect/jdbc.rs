@@ -7,7 +7,7 @@ use crate::session::{Result, Settings};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// They tune the Java driver's buffers, logs, metadata or types.
+/// These are ignored, because they tune the Java driver's buffers, logs, metadata or types.
 const WITHOUT_EFFECT: &str = "adaptiveFetch adaptiveFetchMaximum adaptiveFetchMinimum \
     allowEncodingChanges assumeMinServerVersion binaryTransfer binaryTransferDisable \
     binaryTransferEnable cancelSignalTimeout charSet classLoaderStrategy cleanupSavepoints \
@@ -25,7 +25,7 @@ const WITHOUT_EFFECT: &str = "adaptiveFetch adaptiveFetchMaximum adaptiveFetchMi
 const OTHERS_WITHOUT_EFFECT: &str =
     "supa workaround sslcompression max_protocol_version uselibpqcompat encoding";
 
-/// MySQL's, which stay in a URL when a project changes database. The Java driver ignores them.
+/// MySQL's parameters stay in a URL when a project changes database. The Java driver ignores them.
 const LEFT_OVER: &str = "allowMultiQueries allowPublicKeyRetrieval autoReconnect characterEncoding \
     characterSetResults failOverReadOnly maxReconnects nullCatalogMeansCurrent \
     rewriteBatchedStatements serverTimezone tinyInt1isBit useJDBCCompliantTimezoneShift \

@@ -1,9 +1,9 @@
-//! libpq's `require_auth`, which the driver lacks.
+//! libpq's `require_auth`, which tokio-postgres lacks.
 
 use std::fmt;
 
-/// libpq's name for each method, and the code with which a server asks for it. The driver's only
-/// SASL mechanism is SCRAM, so it fails by itself at `oauth`.
+/// libpq's name for each method, and the code with which a server asks for it. `oauth` needs no
+/// code, because tokio-postgres refuses any SASL mechanism but SCRAM.
 const METHODS: [(&str, Option<u32>); 7] = [
     ("none", Some(0)),
     ("password", Some(3)),
@@ -17,7 +17,7 @@ const METHODS: [(&str, Option<u32>); 7] = [
 /// A request's tag, length and code.
 const HEAD_LENGTH: usize = 9;
 
-/// Each login has a clone of its own.
+/// Checks the method that a server asks for. Each login needs a fresh clone.
 #[derive(Clone)]
 pub struct AllowedMethods {
     /// The methods that a server may ask for.
@@ -27,7 +27,7 @@ pub struct AllowedMethods {
 }
 
 impl AllowedMethods {
-    /// A list of the allowed methods, or of the forbidden ones with `!` before each.
+    /// Parses a list of the allowed methods, or of the forbidden ones with `!` before each.
     pub fn parse(list: &str) -> Option<Self> {
         let prefix = if list.starts_with('!') { "!" } else { "" };
         let listed = list.split(',').map(|item| item.trim().strip_prefix(prefix));

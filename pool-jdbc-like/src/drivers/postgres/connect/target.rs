@@ -28,7 +28,7 @@ pub struct ConnectOptions {
     pub hosts: Vec<Host>,
     pub shuffle_hosts: bool,
     pub wanted: SessionAttrs,
-    /// Only what the login needs: the adapter makes the socket and does the TLS.
+    /// tokio-postgres gets only the login's settings, because we make the socket and do the TLS.
     pub login: Config,
     pub allowed_methods: Option<AllowedMethods>,
     pub ssl_mode: SslMode,
@@ -45,12 +45,12 @@ pub struct ConnectOptions {
 pub struct Host {
     /// A name, an address, or the folder of a Unix socket.
     pub name: String,
-    /// Stands in for a lookup of the name.
+    /// If `hostaddr` gives this, the name is not looked up.
     pub address: Option<IpAddr>,
     pub port: u16,
 }
 
-/// `target_session_attrs`.
+/// The kind of server that `target_session_attrs` asks for.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum SessionAttrs {
     #[default]
@@ -73,7 +73,7 @@ impl Target {
         })
     }
 
-    /// Does all that needs no file.
+    /// Parses and validates the URL without reading the certificate files that it names.
     pub fn check(text: &str, settings: &mut Settings) -> Result<ConnectOptions> {
         let mut url = match text.split_once(':') {
             // An unset variable must not lead to the local server.
@@ -127,7 +127,7 @@ impl ConnectOptions {
         options
     }
 
-    /// Says whether the name is known. `None` for a bad value.
+    /// Applies one parameter, and says whether its name is known. `None` means a bad value.
     fn apply(&mut self, name: &str, value: &str, settings: &mut Settings) -> Option<bool> {
         // To libpq, zero means no limit or the system's default.
         let positive = || value.parse::<u32>().ok().map(|n| (n > 0).then_some(n));
@@ -217,7 +217,7 @@ impl ConnectOptions {
         if self.no_keepalive {
             settings.tcp_keepalive = None;
         }
-        // With these the driver hands the stream to `TlsDone` before it writes a byte.
+        // These make tokio-postgres skip its SSLRequest and hand the stream straight to `TlsDone`.
         self.login.ssl_mode(config::SslMode::Require);
         self.login.ssl_negotiation(SslNegotiation::Direct);
         Ok(self)
@@ -228,7 +228,7 @@ fn list<T: std::str::FromStr>(value: &str) -> Option<Vec<T>> {
     value.split(',').map(|item| item.parse().ok()).collect()
 }
 
-/// `host=db password='two words'`. A backslash escapes the next character.
+/// Parses libpq's form, as in `host=db password='two words'`. A backslash escapes a character.
 fn parse_pairs(text: &str) -> Result<Url> {
     let mut url = Url::default();
     let mut rest = text.trim_start();

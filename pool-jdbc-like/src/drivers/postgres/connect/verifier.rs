@@ -31,8 +31,8 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// Only a chain of one link counts, under a root without name constraints, so that none of the
-    /// rules that an authority can impose is left unchecked.
+    /// Accepts only a certificate that a root without name constraints has signed directly, because
+    /// this code checks neither constraints nor intermediates.
     fn check_signed_by_root(
         &self,
         certificate: &Certificate,
@@ -134,7 +134,7 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// Each parser reads some certificates that the other refuses.
+/// Tries webpki and then x509-cert, because each reads some certificates that the other refuses.
 pub fn public_key(der: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
     if let Ok(parsed) = ParsedCertificate::try_from(der) {
         return Ok(parsed.subject_public_key_info());

@@ -1,4 +1,5 @@
-//! The clear-text stream to the server, on which the driver and a data source take turns.
+//! The clear-text stream to the server, which tokio-postgres (the client) and a data source's
+//! exchanges use one at a time. Every message that passes updates the session's state.
 
 use std::io;
 use std::pin::{Pin, pin};
@@ -19,7 +20,7 @@ const MIN_READ: usize = 2 * 1024;
 const MAX_READ: usize = 64 * 1024;
 /// The most of a request that is copied, to be written together with a wipe.
 const MAX_AFTER_WIPE: usize = 8 * 1024;
-/// How many reads of an abandoned reply one turn of the driver makes.
+/// The I/O task yields after this many reads of an abandoned reply, so that other tasks can run.
 const READS_PER_POLL: usize = 8;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -32,24 +33,26 @@ pub struct Traffic {
     owner: Owner,
     /// There are bytes that could not be written yet.
     write_backlog: bool,
-    /// Somebody has read from the socket and not come back for more: it waits for a consumer.
+    /// The last read got bytes and none has followed, so the reader is waiting for its consumer.
     read_backlog: bool,
-    /// Grows whenever bytes move.
+    /// The count of bytes moved, by which the reply timer tells a slow reply from none.
     pub progress: u64,
     /// The bytes that have been sent since the server last sent any.
     pub unanswered_bytes: u64,
-    /// The driver has had a message so large that its buffers should not be kept.
+    /// The client has handled a message so large that its buffers should not be kept.
     pub has_grown_buffers: bool,
     /// When the server last sent something.
     pub last_received_at: Option<Instant>,
 }
 
+/// Who may read and write now.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Owner {
     #[default]
     Client,
     Exchange,
-    /// The driver's task sends the rest of the request and discards the reply.
+    /// An exchange was dropped, so the I/O task sends the rest of its request and discards the
+    /// reply.
     Abandoned,
 }
 
@@ -66,25 +69,26 @@ impl Traffic {
     }
 }
 
-/// Shows the session every message that passes.
+/// One connection's stream, with the buffers of whoever is not using it now.
 pub struct Channel {
     pub stream: Box<dyn Stream>,
     pub traffic: Traffic,
-    /// The driver's task keeps the time, so it has to hear whenever an exchange starts to wait.
+    /// The I/O task runs the reply timer, so it has to be woken whenever an exchange starts to
+    /// wait.
     pub has_timeout: bool,
     requests: Framer,
     replies: Framer,
-    /// What is left to send of a request that is not the driver's.
+    /// The unsent part of an exchange's request, or of the start-up message.
     outgoing: BytesMut,
-    /// What is left to send of a wipe, and of the bytes that it was put ahead of. The session has seen it.
+    /// The unsent part of a wipe and of the request behind it. The state has already observed both.
     wipe: BytesMut,
     /// The message that is being read answers a wipe.
     is_hiding: bool,
-    /// The flusher has it in its queue.
+    /// The wipe timer has this channel in its queue.
     is_scheduled: bool,
-    /// An exchange's buffer, while no caller has it.
+    /// The read buffer of exchanges, which is kept here between them.
     incoming: BytesMut,
-    /// What an exchange has read that belongs to the driver.
+    /// Messages that an exchange has read and that belong to the client.
     for_client: BytesMut,
     client_waker: Waker,
     exchange_waker: Waker,
@@ -122,20 +126,21 @@ impl Channel {
         self.outgoing = request;
     }
 
-    /// Arranges a wipe. False if this dirt needs one that is waited for.
+    /// Defers a wipe. False means that this dirt needs a wipe that is waited for.
     pub fn defer_wipe(&mut self, dirt: Dirt) -> bool {
         let is_arranged = self.traffic.state.defer_wipe(dirt, &mut self.wipe);
         self.send_wipe();
         is_arranged
     }
 
-    /// Whether [`flush_wipe`](Self::flush_wipe) has to be called soon, and is not yet going to be.
+    /// True once for each time that the timer has to call [`flush_wipe`](Self::flush_wipe).
     pub fn needs_wipe_timer(&mut self) -> bool {
         self.traffic.state.has_full_wipe_pending()
             && !std::mem::replace(&mut self.is_scheduled, true)
     }
 
-    /// Sends a wipe that frees what other sessions may want, unless a request has taken it along.
+    /// Sends a full wipe that is still pending, because other sessions may be waiting for its
+    /// locks.
     pub fn flush_wipe(&mut self) {
         self.is_scheduled = false;
         if self.traffic.state.has_full_wipe_pending() && self.traffic.owner == Owner::Client {
@@ -144,7 +149,7 @@ impl Channel {
         }
     }
 
-    /// The driver sends what the socket does not take now, and meets any error again.
+    /// The I/O task sends what the socket does not take now, and any error recurs there.
     fn send_wipe(&mut self) {
         if !self.wipe.is_empty() && !self.is_closed {
             let waker = self.client_waker.clone();
@@ -152,7 +157,7 @@ impl Channel {
         }
     }
 
-    /// Takes the turn for a request that ends with its only Sync, and gives a buffer for the reply.
+    /// Gives the channel to a request that ends with its only Sync. Returns a buffer for the reply.
     pub fn start_exchange(&mut self, request: BytesMut) -> BytesMut {
         self.traffic.owner = Owner::Exchange;
         self.queue(request);
@@ -178,13 +183,15 @@ impl Channel {
         polled
     }
 
-    /// The driver logs notices and delivers notifications.
+    /// Passes a message to the client, through which notices are logged and notifications
+    /// delivered.
     pub fn forward(&mut self, message: &[u8]) {
         self.for_client.extend_from_slice(message);
         self.client_waker.wake_by_ref();
     }
 
-    /// Gives the turn back. The driver has to be polled next, to listen to the socket again.
+    /// Returns the channel to the client, which has to be polled next so that it watches the
+    /// socket.
     pub fn end_exchange(&mut self, mut incoming: BytesMut, is_answered: bool) {
         self.traffic.owner = Owner::Abandoned;
         if is_answered {
@@ -197,7 +204,7 @@ impl Channel {
         }
     }
 
-    /// Ends the session as the server would, so that whoever waits is told why.
+    /// Fakes a fatal error from the server, so that whoever waits is told the reason.
     pub fn fail(&mut self, reason: &str) {
         let body = format!("SFATAL\0VFATAL\0C08006\0M{reason}\0\0");
         if self.traffic.owner != Owner::Client || self.replies.is_between_messages() {
@@ -206,7 +213,7 @@ impl Channel {
         self.traffic.state.fatal = Some(body.as_bytes().into());
     }
 
-    /// The driver has ended, and so must an exchange.
+    /// Fails any exchange, because the client's connection has ended.
     pub fn close(&mut self) {
         self.is_closed = true;
         self.exchange_waker.wake_by_ref();
@@ -255,7 +262,7 @@ impl Channel {
         }
     }
 
-    /// Ready when the abandoned reply has ended, or has something for the driver.
+    /// Discards an abandoned reply up to its ReadyForQuery, and forwards the notices in it.
     fn poll_discard(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let mut incoming = std::mem::take(&mut self.incoming);
         let mut reads = 0..READS_PER_POLL;
@@ -283,7 +290,8 @@ impl Channel {
         polled
     }
 
-    /// Reads while it writes, as the server answers the start of a long request before it reads on.
+    /// Reads while it writes. Otherwise a long request would deadlock, because the server stops
+    /// reading while its answers go unread.
     fn poll_fill(
         &mut self,
         context: &mut Context<'_>,
@@ -332,7 +340,7 @@ impl Channel {
         Poll::Ready(Ok(()))
     }
 
-    /// Takes the start of a request, to leave in one write with the clean-up that is owed.
+    /// Queues the pending wipe and the start of a request, so that they leave in one write.
     fn write_after_wipe(&mut self, bytes: &[u8]) -> usize {
         let bytes = &bytes[..bytes.len().min(MAX_AFTER_WIPE)];
         let observe = |state: &mut SessionState| state.observe_sent(&mut self.requests, bytes);
@@ -344,7 +352,7 @@ impl Channel {
         bytes.len()
     }
 
-    /// Shows the session these bytes, and moves those that are not hidden to their front.
+    /// Observes these bytes and removes a wipe's replies from them. Returns how many are left.
     fn remove_hidden_replies(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let (mut at, mut kept, state) = (0, 0, &mut self.traffic.state);
         while at < bytes.len() {

@@ -14,12 +14,12 @@ use crate::backend::{Error, ErrorKind, Result};
 use crate::drivers::postgres::connection::AsyncPostgresConnection;
 use crate::drivers::postgres::error::{connection_lost, server_error, translate};
 
-/// The caller's own task does the I/O. If it is dropped early, the driver's task finishes it.
+/// The caller's own task does the I/O. If this is dropped early, the I/O task finishes the work.
 pub struct Exchange<'c> {
-    /// `None` after its end.
+    /// This is `None` once the exchange has ended.
     io: Option<&'c IoTask>,
     incoming: BytesMut,
-    /// What has been read ahead.
+    /// The messages that `read_ahead` has taken into memory.
     buffered: std::vec::IntoIter<Bytes>,
     failure: Option<Error>,
 }
@@ -38,7 +38,7 @@ impl AsyncPostgresConnection {
         Ok(())
     }
 
-    /// Starts an exchange, once the driver is done with the channel.
+    /// Starts an exchange, once tokio-postgres is done with the channel.
     pub(crate) async fn send(&self, request: Request) -> Result<Exchange<'_>> {
         loop {
             if let channel = &mut *self.io.channel.lock()
@@ -119,7 +119,7 @@ impl Exchange<'_> {
         }
     }
 
-    /// Fails if the connection has ended.
+    /// Gives the channel back, and fails if the connection has ended.
     fn end(&mut self, is_answered: bool) -> crate::session::Result<()> {
         let Some(io) = self.io.take() else {
             return Ok(());

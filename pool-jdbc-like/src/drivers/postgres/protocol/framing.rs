@@ -26,7 +26,7 @@ impl Framer {
         self.header_length == 0
     }
 
-    /// How many more bytes cannot go past the end of the present message.
+    /// How many bytes are left of the present header or body.
     pub fn room(&self) -> usize {
         match self.header_length {
             HEADER => self.body_missing,

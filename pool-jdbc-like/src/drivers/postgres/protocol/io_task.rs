@@ -1,4 +1,4 @@
-//! Driving the half of tokio-postgres that does the I/O.
+//! The task that polls tokio-postgres's `Connection`, which does the I/O for its `Client`.
 
 use std::future::poll_fn;
 use std::sync::Arc;
@@ -21,11 +21,11 @@ use crate::drivers::socket::SocketGuard;
 use crate::session::{FactoryError, Result, SILENT, Watchdog};
 use crate::sql::Grade;
 
-/// Enough to reach the end of the stream behind a goodbye, and too few to keep a borrower busy.
+/// This many reads find the end of the stream behind a fatal error, and cannot hold a borrower up.
 const DIRECT_READS: u8 = 8;
 
-/// A task moves the bytes, as usual. But a request may still be in the driver's queue, where the tap
-/// cannot see it, so the pool can also take a turn itself.
+/// A spawned task polls the connection, as usual. But the channel cannot see a request that is
+/// still in tokio-postgres's queue, so the pool can also poll the connection itself.
 pub struct IoTask {
     poller: Arc<Mutex<Poller>>,
     pub channel: Arc<Mutex<Channel>>,
@@ -35,9 +35,9 @@ pub struct IoTask {
 }
 
 struct Poller {
-    /// `None` once it has ended.
+    /// This is `None` once the connection has ended.
     connection: Option<Connection<ClientStream, ClientStream>>,
-    /// The task's, so that a turn taken for it leaves it subscribed to the socket.
+    /// Every poll uses the task's waker. With another, the socket would no longer wake the task.
     waker: Waker,
     listener: Option<UnboundedSender<Notification>>,
     failure: Option<FactoryError>,
@@ -52,7 +52,7 @@ impl IoTask {
         (socket, direct_reads): SocketControl,
         reply_timeout: Option<Duration>,
     ) -> Self {
-        // The server's own error always crosses a Unix socket.
+        // A Unix socket cannot lose the server's own timeout error, so it needs no timer.
         let reply_timeout = reply_timeout.filter(|_| socket.peer().is_some());
         let poller = Arc::new(Mutex::new(Poller {
             connection: Some(connection),
@@ -92,12 +92,12 @@ impl IoTask {
         self.poll_now(0)
     }
 
-    /// The same, and also reads whatever has reached the socket.
+    /// Flushes, and also reads whatever has reached the socket.
     pub fn flush_and_read(&self) -> Result<()> {
         self.poll_now(DIRECT_READS)
     }
 
-    /// The server's own error, if it ended the connection with one while no request was there to get it.
+    /// Replaces "connection lost" with the server's fatal error, if one came between requests.
     #[cold]
     pub fn explain(&self, error: Error) -> Error {
         match &self.state().fatal {
@@ -127,7 +127,7 @@ impl IoTask {
 
 impl Drop for IoTask {
     fn drop(&mut self) {
-        // With the client gone, this says goodbye.
+        // The client has been dropped, so this poll sends Terminate.
         self.poller.lock().poll_connection();
         self.task.abort();
     }

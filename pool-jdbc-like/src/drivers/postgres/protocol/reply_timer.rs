@@ -9,11 +9,14 @@ use tokio::time::sleep;
 use super::channel::Traffic;
 use crate::session::{Activity, BoxFuture, Monitored, Watchdog};
 
-/// The slowest that a request is taken to travel, in bytes a second. The server waits for all of it.
+/// A large request gets extra time at this rate, in bytes a second, because the server is silent
+/// until it has all of it.
 const MIN_UPLOAD_RATE: u64 = 64 * 1024;
 
 pub enum Expiry {
+    /// No byte has moved for longer than the query timeout.
     TimedOut,
+    /// The watchdog has given up on the server.
     Silent,
 }
 
@@ -22,7 +25,7 @@ pub struct ReplyTimer {
     pub watchdog: Option<Watchdog>,
     /// The server enforces the query timeout, but its error cannot cross a dead network.
     limit: Option<Duration>,
-    /// With the progress at which it was set.
+    /// The running timer, and the channel's progress when it started. Any progress restarts it.
     alarm: Option<(u64, BoxFuture<'static, ()>)>,
 }
 
@@ -57,7 +60,8 @@ impl ReplyTimer {
     }
 }
 
-/// The server may have been told another limit. If it cannot be asked, `may_outlast` decides.
+/// Ends when the reply is overdue. A borrower may have raised the server's limit, so the monitor is
+/// asked whether the session is working. If it cannot tell, `may_outlast` decides.
 async fn overdue(limit: Duration, monitored: Option<Monitored>, may_outlast: bool) {
     sleep(limit).await;
     let Some(connection) = monitored.filter(|it| it.session.is_some()) else {
@@ -65,7 +69,7 @@ async fn overdue(limit: Duration, monitored: Option<Monitored>, may_outlast: boo
     };
     let (activity, _) = connection.activity(Instant::now()).await;
     if activity == Activity::Working || activity == Activity::Unknown && may_outlast {
-        // From here on it is the watchdog's.
+        // From here on, only the watchdog ends the wait.
         std::future::pending().await
     }
 }

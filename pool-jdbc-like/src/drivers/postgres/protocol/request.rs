@@ -15,7 +15,8 @@ const UNNAMED: &str = "";
 pub const TEXT: &[i16] = &[0];
 pub const BINARY: &[i16] = &[1];
 
-/// After an error the server skips the rest of it, and rolls back what ran outside a transaction.
+/// The messages to send. After an error the server skips the rest of them, and rolls back what ran
+/// outside a transaction.
 pub struct Request(BytesMut);
 
 impl Request {
@@ -70,14 +71,14 @@ impl Request {
         frontend::execute(UNNAMED, 0, &mut self.0).map_err(unsendable)
     }
 
-    /// Runs a statement whose parameters and results are all the server's to type.
+    /// Adds a whole run of a statement. The server infers its parameters' types and returns text.
     pub fn run(&mut self, sql: &str, params: &[Param<'_>]) -> Result<()> {
         self.parse(None, sql, [])?;
         self.bind(None, params, TEXT)?;
         self.execute()
     }
 
-    /// Without its Sync, to go ahead of another request.
+    /// Returns the messages without a Sync, so that they can go ahead of another request.
     pub fn into_bytes(self) -> BytesMut {
         self.0
     }

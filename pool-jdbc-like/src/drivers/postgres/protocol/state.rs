@@ -12,7 +12,7 @@ use crate::sql::postgres::plan_context::ContextTracker;
 use crate::sql::postgres::{Classified, classify};
 use crate::sql::{Database, Dirt, Footprint, ResetCause, Syntax};
 
-/// Enough for two names of PostgreSQL's greatest length.
+/// This many bytes hold two names of PostgreSQL's greatest length.
 const NAMES: usize = 256;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct SessionState {
     pub dirt: Dirt,
     /// The prepared statements, each classified once, when it was parsed.
     statements: HashMap<Vec<u8>, ParsedStatement>,
-    /// How many of the driver's statements have never been bound.
+    /// How many of tokio-postgres's statements have never been bound.
     pub unused_statements: usize,
     pub tracker: Tracker,
     pub wipes: DeferredWipes,
@@ -52,17 +52,19 @@ struct ParsedStatement {
     is_unused: bool,
 }
 
+/// The messages up to one Sync, or one simple query.
 #[derive(Default)]
 pub struct PendingRequest {
-    /// The driver's statement that it prepares, until the server has accepted that.
+    /// The tokio-postgres statement that this request prepares, until the server has accepted it.
     parses: Option<Vec<u8>>,
-    /// False for a lone Close or Sync, which the driver sends whenever a statement is dropped.
+    /// This is false for the lone Close and Sync that tokio-postgres sends for a dropped statement.
     pub has_work: bool,
     may_begin: bool,
     may_end: bool,
     has_failed: bool,
     is_simple: bool,
-    /// It is not all queries and writes. `VACUUM` and `BEGIN` mind what has run in their transaction.
+    /// It has a statement other than a query or write. `VACUUM` and `BEGIN`, for example, can fail
+    /// if anything has run before them in their transaction.
     pub needs_own_transaction: bool,
     /// How many statements of a wipe go ahead of it and are still unanswered.
     pub hidden_statements: usize,
@@ -148,6 +150,7 @@ impl SessionState {
             b'P' => {
                 self.unsynced.has_work = true;
                 let (found, statement) = self.classify_statement(second);
+                // Our own names start with `pool_`, so any other is tokio-postgres's.
                 let is_unused = !first.is_empty() && !first.starts_with(b"pool_");
                 self.unsynced.parses = is_unused.then(|| first.into());
                 self.unused_statements += usize::from(is_unused);
@@ -275,7 +278,7 @@ impl SessionState {
         self.unanswered.push_back(request);
     }
 
-    /// Reads the start of a CommandComplete's tag.
+    /// Notes the end of a transaction, from the start of a CommandComplete's tag.
     fn on_completion(&mut self, tag: &[u8]) {
         let may_end = self.unanswered.front().is_some_and(|it| it.may_end);
         let ends = &mut self.transaction_ends;
@@ -303,7 +306,7 @@ impl SessionState {
             (b"25006", _) => self.dirt |= ResetCause::RefusedWrite,
             // "cached plan must not change result type"
             (b"0A000", _) => self.plan_context.invalidate(),
-            // A statement was deallocated behind the driver's back.
+            // A statement was deallocated without tokio-postgres knowing.
             (b"26000", _) => {
                 self.plan_context.note_deallocation();
                 self.dirt |= ResetCause::Irreversible;
@@ -320,7 +323,8 @@ impl SessionState {
         }
     }
 
-    /// The server reports some settings whoever changes them. `SET LOCAL` reports twice.
+    /// Notes a ParameterStatus, which the server sends whoever has changed the setting. `SET LOCAL`
+    /// is reported again when it ends, which makes the setting clean.
     pub fn on_setting(&mut self, (name, value): (&[u8], &[u8])) {
         let old = self.settings.insert(name.into(), value.into());
         self.plan_context.note_setting(name, old.as_deref(), value);

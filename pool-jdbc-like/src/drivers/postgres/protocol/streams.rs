@@ -1,4 +1,4 @@
-//! The stream under the driver: `ClientStream`, then the `Channel`, then TLS if any, then `SocketStream`.
+//! The streams under tokio-postgres: `ClientStream`, the `Channel`, any TLS, and `SocketStream`.
 
 use std::cell::Cell;
 use std::future::{self, Ready};
@@ -17,7 +17,7 @@ use super::channel::{Channel, Stream};
 use crate::drivers::postgres::connect::require_auth::AllowedMethods;
 use crate::drivers::socket::SocketGuard;
 
-/// The driver's end of a [`Channel`].
+/// tokio-postgres's end of a [`Channel`].
 pub struct ClientStream {
     pub channel: Arc<Mutex<Channel>>,
     binding: Cell<Option<ChannelBinding>>,
@@ -66,7 +66,7 @@ impl AsyncWrite for ClientStream {
         let Some(more) = self.startup_parameters.take() else {
             return self.channel.lock().poll_write_for_client(context, bytes);
         };
-        // The driver offers the whole message at once: its length, its body and a last NUL.
+        // tokio-postgres writes the whole message at once: its length, its body and a last NUL.
         let length = (bytes.len() + more.len()) as u32;
         let body = &bytes[4..bytes.len() - 1];
         let message = [&length.to_be_bytes(), body, more.as_bytes(), b"\0"].concat();
@@ -81,7 +81,7 @@ impl AsyncWrite for ClientStream {
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let stream = &mut self.channel.lock().stream;
         if self.waits_for_close {
-            // It may close without ending its TLS session, which reads as an error.
+            // The server may close without ending its TLS session, which reads as an error.
             let closed = Pin::new(stream).poll_read(context, &mut ReadBuf::new(&mut [0]));
             return closed.map(|_| Ok(()));
         }
@@ -96,13 +96,13 @@ impl Drop for ClientStream {
 }
 
 impl TlsStream for ClientStream {
-    /// The driver asks once, during the login.
+    /// tokio-postgres asks once, during the login.
     fn channel_binding(&self) -> ChannelBinding {
         self.binding.take().unwrap_or_else(ChannelBinding::none)
     }
 }
 
-/// Tells the driver that TLS is already seen to, so that the tap can sit above it.
+/// A TLS connector that does nothing. TLS is set up below the channel, which has to see clear text.
 pub struct TlsDone;
 
 impl TlsConnect<ClientStream> for TlsDone {

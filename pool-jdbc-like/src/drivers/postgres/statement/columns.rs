@@ -18,7 +18,7 @@ use crate::drivers::postgres::protocol::request::BINARY;
 pub struct ResultColumns(pub Vec<(String, Oid)>);
 
 impl ResultColumns {
-    /// From a RowDescription, or from NoData.
+    /// Reads a RowDescription, or NoData.
     pub fn read(message: &[u8]) -> Result<Self> {
         let Ok(Some(Message::RowDescription(body))) = Message::parse(&mut message.into()) else {
             return Ok(Self::default());

@@ -10,13 +10,14 @@ use crate::backend::{Date, FromValue, Time, Value};
 
 pub enum Param<'a> {
     Null,
-    /// The last so many bytes of a big-endian number.
+    /// A big-endian number, and how many of its last bytes to send.
     Number([u8; 8], usize),
     Binary(&'a [u8]),
     Text(&'a Value<'a>),
 }
 
-/// Fits a value to the type of its parameter. `None` if the server would change it without a word.
+/// Fits a value to the type of its parameter. `None` means that the server would silently change
+/// it.
 #[inline]
 pub fn encode<'a>(
     value: &'a Value<'a>,
@@ -87,7 +88,7 @@ impl Param<'_> {
 }
 
 fn write_text(value: &Value<'_>, out: &mut BytesMut) -> fmt::Result {
-    // The server would round, perhaps into the next day, where the others cut off.
+    // The server would round to microseconds, perhaps into the next day. Other databases truncate.
     let cut = |time: Time| Time {
         nanosecond: time.nanosecond / 1000 * 1000,
         ..time

@@ -22,7 +22,7 @@ use crate::sql::{Lexemes, Placeholder, Placeholders, Role, Syntax, Token};
 /// Leaves a parameter's type to the server.
 const INFER: Oid = 0;
 
-/// Their arguments have any type, so the server infers none. This only saves it saying so.
+/// These functions take any type, so the server can infer none. The list only saves a refusal.
 const UNTYPED_FUNCTIONS: &str = "concat concat_ws format num_nulls num_nonnulls json_build_object \
     json_build_array jsonb_build_object jsonb_build_array";
 
@@ -32,7 +32,7 @@ enum ParamPlace {
     Stored,
     Compared,
     Operand,
-    /// In these two, text is `text`.
+    /// Here and in `Untyped` the server can infer nothing, so a string is declared as `text`.
     NullTest,
     Untyped,
     Other,
@@ -75,7 +75,7 @@ impl ParamPlace {
     }
 }
 
-/// Whether a column of this type makes something else of the value's literal than of its text.
+/// Whether this column would store one thing for the typed value and another for its text.
 #[inline]
 fn needs_cast(value: &Value<'_>, column: &Type) -> bool {
     match value {
@@ -95,7 +95,7 @@ fn is_string(ty: &Type) -> bool {
     matches!(*ty, Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME)
 }
 
-/// Whether a value means the same as this type, where the server refuses its literal's type.
+/// Whether a value of the type `literal` means the same when it is sent as `ty`.
 fn keeps_meaning_as(literal: &Type, ty: &Type) -> bool {
     match *literal {
         _ if literal == ty => true,
@@ -111,12 +111,12 @@ fn keeps_meaning_as(literal: &Type, ty: &Type) -> bool {
 /// What to declare instead of each literal's type.
 type Fallback = fn(&Type) -> Option<Oid>;
 
-/// They are tried in turn, while the server refuses the types.
+/// A parameter tries these in turn, for as long as the server refuses its type.
 const FALLBACKS: &[Fallback] = &[
     |literal| (*literal == Type::JSON).then(|| Type::JSONB.oid()),
-    // An `i64` is no `smallint`, for one.
+    // An `i64` does not fit a function that takes `smallint`, for example.
     |_| Some(INFER),
-    // Nor is an array of small ones a `bigint[]`.
+    // An array of small integers does not fit a `bigint[]`.
     |literal| (*literal == Type::INT4).then(|| Type::INT8.oid()),
 ];
 
@@ -131,7 +131,7 @@ struct ParamType {
     place: ParamPlace,
     literal: Type,
     declared: Oid,
-    /// What the server has made of that.
+    /// The type that the server has described it as.
     oid: Oid,
     ty: Option<TypeInfo>,
     /// How many of the [`FALLBACKS`] it has had.
@@ -142,7 +142,8 @@ impl ParamType {
     #[inline]
     fn fits(&self, value: &Value<'_>) -> bool {
         match (self.place, &self.ty) {
-            // There its type could change nothing, so one plan serves with and without NULLs.
+            // A NULL's type changes nothing in these places, so one plan serves with and without
+            // it.
             (Stored | Compared | NullTest, _) if *value == Value::Null => true,
             _ if *value == Value::Null && self.is_inferred() && !self.is_typed() => true,
             (Stored, Some(column)) if self.is_inferred() => !needs_cast(value, &column.base),
@@ -166,7 +167,7 @@ impl ParamType {
         self.declared == INFER
     }
 
-    /// The literal `NULL` is written in its place.
+    /// Whether the literal `NULL` is written in its place.
     fn is_null(&self) -> bool {
         self.literal == Type::VOID && self.place != Stored
     }
@@ -187,10 +188,11 @@ pub struct ParamTypes {
 }
 
 impl ParamTypes {
-    /// With the statement in the server's spelling.
+    /// Returns the first types to try, and the SQL with PostgreSQL's placeholders.
     ///
-    /// A `$1` that stands in several places becomes several parameters, since each literal would get
-    /// a type of its own. Like places share one, so that `GROUP BY` finds its expression again.
+    /// A `$1` that stands in several places becomes several parameters, since each literal would
+    /// get a type of its own. Places of one kind share one, so that `GROUP BY` finds its expression
+    /// again.
     pub fn new(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> (Self, String) {
         let (mut all, mut numbers) = (Self::default(), HashMap::new());
         all.count = params.len();
@@ -246,7 +248,7 @@ impl ParamTypes {
         self.count == params.len() && self.list.iter().all(|it| it.fits(&params[it.index]))
     }
 
-    /// After the server has refused the types. Says whether there are others to try.
+    /// Chooses other types after the server has refused these. False means that none are left.
     pub fn adjust(&mut self, error: &Error, text: &str, syntax: Syntax) -> bool {
         match error.sql_state() {
             // The server could not infer a parameter's type.
@@ -289,7 +291,8 @@ impl ParamTypes {
         has_changed
     }
 
-    /// Takes the types that the server describes. Says whether they will do, or else declares others.
+    /// Takes the types that the server describes. False means that one would change its value, so
+    /// the statement has to be prepared again with the types that are now declared.
     pub fn accept(&mut self, described: &[Oid], types: &Types, params: &[Value<'_>]) -> bool {
         let mut will_do = true;
         for (param, &oid) in zip(&mut self.list, described) {

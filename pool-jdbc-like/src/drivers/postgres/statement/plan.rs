@@ -18,21 +18,22 @@ const MAX_PLANS: usize = 64;
 /// in a row have agreed. Its meaning may change out of sight, as when a function sets the search path.
 const RUNS_TO_TRUST: u32 = 100;
 
-/// What follows from a text alone.
+/// What the SQL alone says about a statement.
 pub struct ParsedSql {
     pub syntax: Syntax,
     pub placeholders: Placeholders,
     pub reuse: Reuse,
 }
 
-/// How far a plan is good for another run.
+/// When a plan may be used again.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reuse {
-    /// The server analyses it each time that it runs.
+    /// The server analyses such a command each time that it runs, so it cannot go stale.
     Always,
-    /// While its schema check holds.
+    /// The plan is good while its schema check passes.
     Checked,
-    /// The same, but its text is sent again each time.
+    /// The plan is checked too, and parsed for each run because a literal such as `'now'` would
+    /// freeze.
     Reparsed,
     Never,
 }
@@ -65,7 +66,7 @@ impl ParsedSql {
 }
 
 pub struct Plan {
-    /// `None` if `text` goes with each run.
+    /// This is `None` if `text` is parsed again for each run.
     pub name: Option<PreparedName>,
     pub text: String,
     pub param_types: ParamTypes,
@@ -76,7 +77,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Has the server parse it again, unless it has a name.
+    /// Adds a Parse to the request, unless the plan is prepared under a name.
     #[inline]
     pub fn write_text(&self, request: &mut Request) -> Result<()> {
         match self.name {
@@ -103,7 +104,7 @@ impl Plans {
         self.distrust == 0
     }
 
-    /// Makes the plan for these values the latest, if there is one.
+    /// Makes the plan that fits these values the latest. False means that there is none.
     #[inline]
     pub fn find(&mut self, params: &[Value<'_>], context: PlanContext) -> bool {
         let serves = |plan: &Plan| {
@@ -118,7 +119,7 @@ impl Plans {
         self.list.last_mut().expect("a plan was found or added")
     }
 
-    /// The heavier its text, the fewer plans a statement keeps.
+    /// Adds a plan as the latest. A long statement keeps fewer plans, to bound the server's memory.
     pub fn add(&mut self, plan: Plan, weight: usize) {
         if !self.is_trusted() {
             let agrees = self.list.last().is_some_and(|last| last.agrees_with(&plan));

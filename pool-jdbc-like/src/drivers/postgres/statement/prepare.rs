@@ -24,11 +24,11 @@ use crate::sql::postgres::plan_context::PlanContext;
 #[derive(Default)]
 pub struct Preparer {
     pub types: Mutex<Types>,
-    /// An attempt in a transaction is under way, or was when its future was dropped.
+    /// The savepoint around a prepare may still exist, as it does if the future was dropped.
     pub is_at_savepoint: AtomicBool,
     names: AtomicU64,
     dropped: Arc<Mutex<Vec<Box<str>>>>,
-    /// [`LOOK_UP`], with the session's losses when it was prepared.
+    /// The prepared [`LOOK_UP`], and the count of deallocations at which it was prepared.
     look_up: Mutex<Option<(PreparedName, u64)>>,
 }
 
@@ -71,14 +71,15 @@ struct Description {
 }
 
 impl AsyncPostgresConnection {
-    /// `None` behind a pooler, where the next transaction may get another session.
+    /// Returns `None` behind a pooler, where the next transaction may get another session.
     pub(crate) fn new_name(&self) -> Option<PreparedName> {
         let Preparer { names, dropped, .. } = &self.preparer;
         let name = || format!("pool_{}", names.fetch_add(1, Relaxed)).into();
         (!self.settings.transaction_pooler).then(|| PreparedName(name(), Arc::clone(dropped)))
     }
 
-    /// If it fails in a transaction, that is left failed, as it would be by the statement itself.
+    /// Prepares a statement, and tries other parameter types until the server accepts them. If none
+    /// will do, an open transaction is left failed, as it would be by the statement itself.
     pub(crate) async fn prepare_plan(
         &self,
         sql: &str,
@@ -161,7 +162,7 @@ impl AsyncPostgresConnection {
         }
     }
 
-    /// Waits for the server, and undoes a refused attempt that nobody followed up.
+    /// Waits for the server, and rolls back a refused prepare whose future was dropped.
     #[inline]
     pub(crate) async fn wait_until_ready(&self) -> Result<()> {
         self.wait_until_idle().await?;

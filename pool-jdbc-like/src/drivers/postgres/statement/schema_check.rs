@@ -20,7 +20,7 @@ use crate::sql::{Insert, Lexeme, Lexemes, Names, Syntax, Token};
 
 pub const LOOK_UP: &str = include_str!("schema_check.sql");
 
-/// What a statement's check has to be looked up for: the arguments of [`LOOK_UP`].
+/// The tables, functions and types that a statement names: the arguments of [`LOOK_UP`].
 #[derive(Default)]
 pub struct ReferencedNames {
     paths: Vec<String>,
@@ -60,7 +60,7 @@ impl ReferencedNames {
         (!referenced.paths.is_empty()).then_some(referenced)
     }
 
-    /// Runs [`LOOK_UP`], which has this name.
+    /// Adds a run of [`LOOK_UP`], which is prepared under this name.
     pub fn look_up(&self, out: &mut Request, name: Option<&str>, has_inferred: bool) -> Result<()> {
         let arguments: [(&dyn ToSql, _); 7] = [
             (&self.paths, Type::TEXT_ARRAY),
@@ -106,7 +106,8 @@ impl SchemaCheck {
         }
     }
 
-    /// Returns the tag of its reply's last message. It stays prepared if `name` gives it a name.
+    /// Adds the check to a request, and returns the tag of its last reply. It stays prepared if
+    /// `name` gives it a name.
     #[inline]
     pub fn write(
         &mut self,
@@ -122,7 +123,7 @@ impl SchemaCheck {
         }
         let name = self.prepared.as_deref();
         if self.names.is_empty() {
-            // That is enough to have it analysed again if one of its tables has changed.
+            // A Describe makes the server analyse the check again if one of its tables has changed.
             return request
                 .describe_statement(name)
                 .map(|()| ROW_DESCRIPTION_TAG);

@@ -12,8 +12,8 @@ use crate::backend::{Result, Value};
 use crate::drivers::postgres::connection::AsyncPostgresConnection;
 use crate::drivers::postgres::protocol::request::Request;
 
-/// For each type its name, what it is under any domains, and whether every part of it has a binary
-/// form. An enum and `citext` travel as text does.
+/// Returns each type's name, its base type under any domains, and whether every part of it has a
+/// binary form. An enum and `citext` are sent as text is.
 const LOOK_UP: &str = "\
     WITH RECURSIVE part (whole, oid, is_base) AS (
         SELECT oid, oid, true FROM pg_catalog.unnest($1::pg_catalog.oid[]) AS oid
@@ -54,7 +54,7 @@ impl Types {
                 base: ty,
             },
             (None, Some(known)) => known.clone(),
-            // It is newer than the transaction's snapshot. Every type has a text form.
+            // The type is newer than the transaction's snapshot. Every type has a text form.
             (None, None) => TypeInfo {
                 name: Type::UNKNOWN.name().into(),
                 base: Type::ANY,

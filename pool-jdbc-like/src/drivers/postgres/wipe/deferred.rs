@@ -1,10 +1,8 @@
-//! Cleaning a session without waiting for it.
+//! A deferred wipe, which cleans a session without a round trip of its own.
 //!
-//! A wipe goes ahead of the next borrower's first request, in the same write and under the same
-//! Sync. Its replies are hidden from the driver.
-//!
-//! A wipe is a transaction of its own. So the borrower's rollback cannot undo it and, if it fails,
-//! the server refuses what follows.
+//! It goes ahead of the next borrower's first request, in the same write and under the same Sync,
+//! and its replies are hidden. It is a transaction of its own, so the borrower's rollback cannot
+//! undo it and, if it fails, the server refuses what follows.
 
 use bytes::{Bytes, BytesMut};
 
@@ -14,9 +12,10 @@ use crate::sql::postgres::classify;
 use crate::sql::postgres::wipe::{OBJECTS, SEQUENCES, SETTINGS};
 use crate::sql::{Dirt, Script, Syntax};
 
-/// What no other session can see, and so can wait for as long as the connection is idle.
+/// No other session can see this dirt, so its wipe can wait for as long as the connection is idle.
 const INVISIBLE_TO_OTHERS: [ResetCause; 4] = [Role, Schema, Variable, StoredCode];
-/// What the flusher sends if no request comes. Anything else may take long, fail or need a second step.
+/// The timer wipes this dirt if no request comes. Dirt in neither list is never deferred, because
+/// its wipe may take long, fail or need a second step.
 const VISIBLE_TO_OTHERS: [ResetCause; 6] = [Cursor, Lock, Listen, Unclassified, Marked, Always];
 
 /// Statements that are ready to send, without a Sync. They stay prepared after their first run.
@@ -43,7 +42,7 @@ impl Batch {
     }
 
     fn in_transaction(name: &str, parts: &[&[&str]]) -> Option<Self> {
-        // A level that the last borrower has made the default could make it wait.
+        // The last borrower's default isolation level could make a plain `BEGIN` wait.
         let begin = ["BEGIN ISOLATION LEVEL READ COMMITTED"];
         Self::new(name, &[&begin, &*parts.concat(), &["COMMIT"]].concat())
     }
@@ -63,11 +62,11 @@ pub enum WipeLevel {
     Full,
 }
 
-/// Whether to discard what the session knows of its sequences.
+/// Whether to discard the values that `lastval` and `currval` would return.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LastIds {
     Keep,
-    /// In the open transaction, or in that of the query or write which follows.
+    /// The discard joins the open transaction, or that of the query or write which follows.
     Discard,
     DiscardInOwnTransaction,
 }
@@ -75,13 +74,14 @@ pub enum LastIds {
 /// One connection's batches, and which are still to be sent.
 #[derive(Default)]
 pub struct DeferredWipes {
-    /// For each [`WipeLevel`]. `None` if the session's set-up cannot be part of them.
+    /// One batch for each [`WipeLevel`], or `None` if the session's set-up cannot be part of them.
     wipe_batches: Option<(Batch, Batch)>,
-    /// Without and with a transaction. `None` until the server has shown that it is PostgreSQL.
+    /// `DISCARD SEQUENCES` without and with a transaction, or `None` if the server may not have it.
     id_batches: Option<(Batch, Batch)>,
     pub pending: Option<WipeLevel>,
-    /// An earlier loan, or this one, may have used a sequence.
+    /// An earlier loan may have used a sequence.
     has_earlier_ids: bool,
+    /// This loan may have used a sequence.
     pub has_own_ids: bool,
 }
 
@@ -102,7 +102,7 @@ impl DeferredWipes {
         }
     }
 
-    /// Notes the wipe that this dirt needs. False if that is one which has to be waited for.
+    /// Notes the wipe that this dirt needs. False means that it cannot be deferred.
     pub fn schedule(&mut self, dirt: Dirt) -> bool {
         let visible = dirt.without(&INVISIBLE_TO_OTHERS);
         if self.wipe_batches.is_none() || !visible.without(&VISIBLE_TO_OTHERS).is_empty() {
@@ -121,7 +121,7 @@ impl DeferredWipes {
         self.has_earlier_ids |= std::mem::take(&mut self.has_own_ids) || may_have_ids;
     }
 
-    /// For a wipe that discards them.
+    /// Notes that a full wipe discards the last ids anyway.
     pub fn forget_last_ids(&mut self) {
         (self.has_earlier_ids, self.has_own_ids) = (false, false);
     }
@@ -131,7 +131,7 @@ impl DeferredWipes {
         self.has_earlier_ids && !self.has_own_ids && self.id_batches.is_some()
     }
 
-    /// Appends what is owed, and returns its number of statements.
+    /// Appends what is pending, and returns its number of statements.
     pub fn write(&mut self, last_ids: LastIds, out: &mut BytesMut) -> usize {
         let wipe = match (self.pending.take(), &mut self.wipe_batches) {
             (Some(WipeLevel::Settings), Some((batch, _)))
@@ -147,8 +147,8 @@ impl DeferredWipes {
     }
 }
 
-/// The statements of these scripts, if each only changes a setting. Any other may fail or wait, and
-/// that must not befall a borrower.
+/// Returns the statements of these scripts, if each only changes a setting. Any other might fail or
+/// wait in front of a borrower's statement.
 fn only_settings(scripts: &[String], syntax: Syntax) -> Option<Vec<&str>> {
     let mut statements = Vec::new();
     for script in scripts {

@@ -16,7 +16,8 @@ impl PendingRequest {
 }
 
 impl SessionState {
-    /// Arranges a wipe, and appends to `out` what has to be sent now. False if it must be waited for.
+    /// Defers a wipe, and appends to `out` what has to be sent now. False means that it cannot be
+    /// deferred.
     pub fn defer_wipe(&mut self, dirt: Dirt, out: &mut BytesMut) -> bool {
         let code = self.tracker.stored_code.catalog.as_ref();
         let may_have_prepared =
@@ -38,7 +39,7 @@ impl SessionState {
         true
     }
 
-    /// Appends the wipe that is owed, as a request of its own.
+    /// Appends the pending wipe, as a request of its own.
     pub fn write_wipe_alone(&mut self, out: &mut BytesMut) {
         self.unsynced.ends_listening = self.has_full_wipe_pending();
         self.unsynced.hidden_statements = self.wipes.write(LastIds::Keep, out);
@@ -51,7 +52,7 @@ impl SessionState {
         self.wipes.pending == Some(WipeLevel::Full)
     }
 
-    /// Whether a clean-up may have to go ahead of the next request.
+    /// Whether a wipe, or a discard of the last ids, may have to go ahead of the next request.
     #[inline]
     pub fn has_pending_wipe(&self) -> bool {
         self.wipes.pending.is_some() || self.must_discard_last_ids()
@@ -63,7 +64,8 @@ impl SessionState {
             && !self.is_running()
     }
 
-    /// Appends to `out` what has to go ahead of the requests that `observe` shows to the session.
+    /// Appends to `out` the wipe that goes ahead of some requests. `observe` feeds those to the
+    /// state first, because what they run decides how the last ids are discarded.
     pub fn write_wipe_before(&mut self, out: &mut BytesMut, observe: impl FnOnce(&mut Self)) {
         let (first, must_discard_last_ids) = (self.unanswered.len(), self.must_discard_last_ids());
         observe(self);
@@ -91,7 +93,7 @@ impl SessionState {
         self.has_full_wipe_pending() || first.is_some_and(PendingRequest::hides_reply)
     }
 
-    /// Whether the server's next message, which has this tag, is one of those.
+    /// Whether the server's next message, which has this tag, must be kept from the borrower.
     pub fn hides(&self, tag: u8) -> bool {
         let request = self.unanswered.front().unwrap_or(&self.unsynced);
         match tag {

@@ -1,7 +1,7 @@
-//! Sending the wipes that no request has come to take along.
+//! Sends a deferred wipe when no request comes to carry it.
 //!
-//! A wipe may free locks that other sessions wait for, and nothing drives an idle blocking connection.
-//! So a pool has a thread for that, for as long as there are such wipes.
+//! A wipe may free locks that other sessions wait for, and nothing polls an idle blocking
+//! connection. So each pool runs a thread for as long as it has such wipes.
 
 use std::sync::{Arc, Weak};
 use std::thread;
@@ -18,7 +18,7 @@ const LINGER: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct WipeTimer {
-    /// `None` while there is no thread.
+    /// The channels to flush, or `None` while no thread runs.
     queue: Mutex<Option<Vec<Weak<Mutex<Channel>>>>>,
     has_work: Condvar,
 }
