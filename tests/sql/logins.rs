@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pool_core::{Pool, PoolConfig, PoolError, PooledObjectFactory};
 use pool_jdbc_like::{FactoryError, MysqlFactory, PostgresFactory};
-use pool_tests::{Mysql, PgBouncer, Postgres, Proxy, SqlServer};
+use pool_tests::{Mysql, PgBouncer, Postgres, Proxy, Server, SqlServer, find_program};
 
 use crate::jdbc::{ask, secure};
 use crate::{CERTIFICATES, report};
@@ -45,6 +45,39 @@ fn a_login_that_pgbouncer_refuses_is_tried_once() {
             assert!(error.to_string().contains(words), "{method}: {error}");
             assert_eq!(proxy.connections() - before, 1, "{method}: {error}");
         }
+    }
+}
+
+/// PgBouncer has one code for all errors, so this fails if it rewords a refusal.
+#[test]
+#[ignore = "needs a server"]
+fn pgbouncers_own_refusals_are_known_by_their_words() {
+    let mut pooler = Server::new();
+    let port = pooler.port();
+    pooler.write("users.txt", "\"admin\" \"admin-password\"\n");
+    let rules = "host closed all 127.0.0.1/32 reject\nhost all all 127.0.0.1/32 password\n";
+    pooler.write("hba.conf", rules);
+    let settings = [
+        "[databases]",
+        &format!("closed = host={}", pooler.folder().display()),
+        "[pgbouncer]",
+        "listen_addr = 127.0.0.1",
+        &format!("listen_port = {port}"),
+        "unix_socket_dir =",
+        "auth_type = hba",
+        "auth_hba_file = hba.conf",
+        "auth_file = users.txt",
+    ];
+    let settings = pooler.write("pgbouncer.ini", settings.join("\n"));
+    pooler.launch(find_program("pgbouncer", []), [settings], "TERM");
+    for (database, words) in [
+        ("closed", "login rejected"),
+        ("missing", "no such database"),
+        ("pgbouncer", "not allowed"),
+    ] {
+        let url = format!("postgres://admin:admin-password@127.0.0.1:{port}/{database}");
+        let error = permanent_error(&PostgresFactory::new(&url).unwrap());
+        assert!(error.contains(words), "{error}");
     }
 }
 

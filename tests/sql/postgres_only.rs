@@ -6,8 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use pool_core::AsyncPool;
-use pool_jdbc_like::ResetCause;
 use pool_jdbc_like::tokio_postgres::types::Type;
+use pool_jdbc_like::{DataSource, DataSourceConfig, ResetCause, params};
 use pool_tests::{Proxy, SqlServer};
 
 use crate::RUNTIME;
@@ -359,4 +359,16 @@ fn a_statement_that_dynamic_sql_prepares_is_dropped() {
         ask(&pool, "SELECT run('PREPARE x AS SELECT 1')");
         try_ask(&mut get(&pool), "EXECUTE x").unwrap_err();
     }
+}
+
+/// Only the server's message says which parameter it is, so this fails if that is reworded.
+#[test]
+#[ignore = "needs a server"]
+fn a_parameter_whose_type_the_server_cannot_infer_is_declared_as_text() {
+    let tenant = Tenant::new();
+    let source = DataSource::new(DataSourceConfig::new(tenant.url())).unwrap();
+    let mut connection = source.get_connection().unwrap();
+    let sql = "SELECT ? || ' ' || pg_typeof(?)::text";
+    let row = connection.query_one(sql, params!["a", "b"]).unwrap();
+    assert_eq!(row.get::<String>(0).unwrap(), "a text");
 }
