@@ -8,21 +8,21 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::error::{DbError, Severity};
 use tokio_postgres::{Config, NoTls};
 
-use super::framing::frame;
+use super::protocol::framing::frame;
 use crate::backend::row::postgres::malformed;
 use crate::backend::{Error, ErrorKind};
 use crate::session::FactoryError;
 use crate::sql::{Grade, postgres};
 
 #[cold]
-pub fn lost(reason: impl Into<BoxError>) -> Error {
+pub fn connection_lost(reason: impl Into<BoxError>) -> Error {
     Error::wrap(ErrorKind::ConnectionLost, reason)
 }
 
-/// From the body of an ErrorResponse. An error's source is the driver's own, which only the driver can make: so
-/// it gets the message as the answer to a login in memory.
+/// Builds an error from the body of an ErrorResponse. Its source has to be tokio-postgres's error,
+/// which has no public constructor, so the message is replayed as the answer to a login in memory.
 #[cold]
-pub fn refusal(body: &[u8]) -> Error {
+pub fn server_error(body: &[u8]) -> Error {
     let message = frame(b'E', body);
     let mut config = Config::new();
     config.user("").ssl_mode(SslMode::Disable);
@@ -31,9 +31,9 @@ pub fn refusal(body: &[u8]) -> Error {
     error.map_or_else(malformed, translate)
 }
 
-/// Only the severity tells: class 08 may be about another connection, such as a foreign table's. A
-/// pooler sends the translated severity alone, and calls a lost server a violation of the protocol.
-pub fn ends_session(error: &DbError) -> bool {
+/// The severity decides, because class 08 may be about another connection, such as a foreign
+/// table's. PgBouncer omits the untranslated severity, and reports a lost server as 08P01.
+fn ends_session(error: &DbError) -> bool {
     match error.parsed_severity() {
         Some(severity) => matches!(severity, Severity::Fatal | Severity::Panic),
         None => error.severity() == "FATAL" || error.code().code().starts_with("08"),
@@ -56,9 +56,19 @@ pub fn translate(error: tokio_postgres::Error) -> Error {
         ErrorKind::Database if ends_session(reply) => ErrorKind::ConnectionLost,
         kind => kind,
     };
-    // Without the detail, which quotes the row.
+    // The detail is left out, because it quotes the row's values.
     let translated = Error::new(kind, reply.message()).with_sql_state(state);
     translated.caused_by(error)
+}
+
+/// The server's own error, if that is why a statement failed.
+pub fn db_error(error: &Error) -> Option<&DbError> {
+    tokio_postgres::Error::as_db_error(error.source()?.downcast_ref()?)
+}
+
+/// The server's own error, if that is why a login failed.
+pub fn login_refusal(error: &FactoryError) -> Option<&DbError> {
+    tokio_postgres::Error::as_db_error(error.driver_error()?.downcast_ref()?)
 }
 
 /// Grades the failure of a login or of one of the pool's own statements.

@@ -4,24 +4,25 @@ use std::ops::DerefMut;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::MappedMutexGuard;
+use parking_lot::{MappedMutexGuard, Mutex};
 use pool_core::Interrupter;
-use tokio_postgres::{Client, SimpleQueryMessage};
+use tokio_postgres::{Client, SimpleQueryMessage, SimpleQueryRow};
 
-use super::cleanup::Cleanup;
-use super::connect::connect;
+use super::connect::hosts::connect;
+use super::connect::target::Target;
 use super::connection::AsyncPostgresConnection;
 use super::error::grade;
-use super::target::Target;
+use super::protocol::channel::Channel;
+use super::wipe::deferred::DeferredWipes;
 use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, wipe_postgres};
 use crate::sql::{Database, Dirt, ResetCause};
 
 /// How many statements that have never run a connection may have, beyond those of its cache.
-const MAX_LOST_STATEMENTS: usize = 32;
+const MAX_UNUSED_STATEMENTS: usize = 32;
 
-/// News of a close takes longer than this to cross any network, so a reply this recent says as much
-/// as a look at the socket would. It saves a busy pool a system call for each loan.
-const JUST_NOW: Duration = Duration::from_micros(20);
+/// After a reply this recent, a loan skips the system call that checks the socket. A close would
+/// take longer than this to cross any network.
+const RECENT_REPLY: Duration = Duration::from_micros(20);
 
 impl Session for AsyncPostgresConnection {
     type Target = Target;
@@ -38,7 +39,7 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn tracker(&mut self) -> impl DerefMut<Target = Tracker> {
-        MappedMutexGuard::map(self.shared.pump.traffic(), |it| &mut it.session.tracker)
+        MappedMutexGuard::map(self.io.state(), |state| &mut state.tracker)
     }
 
     fn native(&mut self) -> Result<&mut Client> {
@@ -46,32 +47,26 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn inspect(&mut self) -> Result<Dirt> {
-        let pump = &self.shared.pump;
-        pump.flush()?;
-        if pump.traffic().is_running() {
-            pump.catch_up()?;
+        self.io.flush()?;
+        if self.io.traffic().is_running() {
+            self.io.flush_and_read()?;
         }
-        let traffic = pump.traffic();
-        // The driver never closes a statement whose `prepare` was dropped, and never shrinks a buffer.
-        let lost =
-            (traffic.session.unused_statements).saturating_sub(self.settings.statement_cache_size);
-        let has_leaks = lost > MAX_LOST_STATEMENTS;
-        let dirt = (traffic.session.dirt()).with(
-            ResetCause::Irreversible,
-            has_leaks || traffic.has_grown_buffers,
-        );
+        let traffic = self.io.traffic();
+        // tokio-postgres never closes a statement whose `prepare` was dropped, and never shrinks a
+        // buffer. Only a new connection frees that memory.
+        let max_unused = MAX_UNUSED_STATEMENTS.saturating_add(self.settings.statement_cache_size);
+        let has_leaks = traffic.state.unused_statements > max_unused || traffic.has_grown_buffers;
+        let dirt = traffic.state.dirt();
+        let dirt = dirt.with(ResetCause::Irreversible, has_leaks);
         Ok(dirt.with(ResetCause::RunningQuery, traffic.is_running()))
     }
 
-    /// It prepares nothing, so it works through any pooler.
+    /// The simple protocol prepares nothing, so this works through any pooler.
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let messages = self.client.simple_query(sql).await.map_err(grade)?;
+        let text = |row: &SimpleQueryRow, at: usize| Some(row.try_get(at).ok()??.into());
         let rows = messages.iter().filter_map(|message| match message {
-            SimpleQueryMessage::Row(row) => Some(
-                (0..row.len())
-                    .map(|at| Some(row.try_get(at).ok()??.into()))
-                    .collect(),
-            ),
+            SimpleQueryMessage::Row(row) => Some((0..row.len()).map(|at| text(row, at)).collect()),
             _ => None,
         });
         Ok(rows.collect())
@@ -79,8 +74,8 @@ impl Session for AsyncPostgresConnection {
 
     async fn wipe(&mut self, dirt: Dirt) -> Result<bool> {
         let found_statements = wipe_postgres(self, dirt).await?;
-        let state = &mut self.shared.pump.traffic().session;
-        state.cleanup.forget_sequences();
+        let state = &mut self.io.state();
+        state.wipes.forget_last_ids();
         if found_statements && !dirt.has(ResetCause::PreparedStatement) {
             state.note_hidden_prepare();
         }
@@ -88,19 +83,18 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn defer_wipe(&mut self, dirt: Dirt) -> bool {
-        let shared = &self.shared.pump.channel;
-        let mut channel = shared.lock();
-        let is_arranged = channel.wipe_ahead(dirt);
-        if is_arranged && channel.wants_flusher() {
+        let mut channel = self.io.channel.lock();
+        let is_arranged = channel.defer_wipe(dirt);
+        if is_arranged && channel.needs_wipe_timer() {
             drop(channel);
-            self.flusher.schedule(shared);
+            self.wipe_timer.schedule(&self.io.channel);
         }
         is_arranged
     }
 
     fn prepare_deferred_wipes(&mut self, set_up: Option<&[String]>) {
-        let session = &mut self.shared.pump.traffic().session;
-        session.cleanup = Cleanup::new(set_up, session.syntax());
+        let state = &mut self.io.state();
+        state.wipes = DeferredWipes::new(set_up, state.syntax());
     }
 
     /// Poolers refuse `IntervalStyle` in a login, so it is set afterwards.
@@ -108,36 +102,36 @@ impl Session for AsyncPostgresConnection {
         let sets_intervals = settings.for_data_source
             && !settings.transaction_pooler
             && !target.sets("IntervalStyle")
-            && self.shared.pump.traffic().session.setting("IntervalStyle") != b"postgres";
+            && self.io.state().setting("IntervalStyle") != b"postgres";
         Vec::from_iter(sets_intervals.then(|| "SET IntervalStyle = postgres".into()))
     }
 
     async fn after_set_up(&mut self) -> Result<()> {
-        self.shared.pump.traffic().session.scope.accept();
+        self.io.state().plan_context.mark_clean();
         Ok(())
     }
 
     fn mark_clean(&mut self) {
-        self.shared.pump.traffic().session.accept_state();
+        self.io.state().mark_clean();
     }
 
     fn begin_loan(&mut self, may_have_ids: bool) -> Result<()> {
-        let pump = &self.shared.pump;
-        let heard_at = pump.traffic().heard_at;
-        let has_just_answered = heard_at.is_some_and(|at| at.elapsed() < JUST_NOW);
-        if !(has_just_answered || pump.socket.is_silent()) || self.client.is_closed() {
+        let io = &self.io;
+        let last_received_at = io.traffic().last_received_at;
+        let has_just_answered = last_received_at.is_some_and(|at| at.elapsed() < RECENT_REPLY);
+        if !(has_just_answered || io.socket.is_silent()) || self.client.is_closed() {
             // What has arrived may be only a notice, or the reply to a dropped statement.
-            pump.catch_up()?;
+            io.flush_and_read()?;
         }
-        let state = &mut pump.traffic().session;
-        state.cleanup.begin_loan(may_have_ids);
+        let state = &mut io.state();
+        state.wipes.begin_loan(may_have_ids);
         state.may_outlast_limit = false;
         Ok(())
     }
 
     fn end_loan(&mut self) -> Result<()> {
-        self.shared.pump.set_listener(None);
-        self.shared.cache.get_mut().remove_oversized();
+        self.io.set_listener(None);
+        self.cache.get_mut().remove_oversized();
         *self.preparer.is_at_savepoint.get_mut() = false;
         Ok(())
     }
@@ -147,22 +141,19 @@ impl Session for AsyncPostgresConnection {
     }
 
     fn is_running(&mut self) -> bool {
-        self.shared.pump.flush().ok();
-        let traffic = self.shared.pump.traffic();
-        traffic.session.is_running() && traffic.session.fatal.is_none()
+        self.io.flush().ok();
+        let state = self.io.state();
+        state.is_running() && state.fatal.is_none()
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        let channel = Arc::downgrade(&self.shared.pump.channel);
-        let is_waiting = move || {
-            channel
-                .upgrade()
-                .is_some_and(|it| it.lock().traffic.awaits_server())
-        };
-        Some(self.shared.pump.socket.interrupter(is_waiting))
+        let channel = Arc::downgrade(&self.io.channel);
+        let awaits_server = |channel: Arc<Mutex<Channel>>| channel.lock().traffic.awaits_server();
+        let is_waiting = move || channel.upgrade().is_some_and(awaits_server);
+        Some(self.io.socket.interrupter(is_waiting))
     }
 
     fn watch(&mut self, watchdog: Watchdog) {
-        self.shared.pump.watch(watchdog);
+        self.io.watch(watchdog);
     }
 }

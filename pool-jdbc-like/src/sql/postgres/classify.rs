@@ -1,6 +1,6 @@
 //! What a PostgreSQL statement may leave in its session.
 
-use super::scope::Change;
+use super::plan_context::ContextChange;
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Text, Word};
 use crate::sql::{Database, Dirt, Footprint, statements};
@@ -20,7 +20,7 @@ const RUNS_QUERIES: &str = "query_to_xml query_to_xml_and_xmlschema table_to_xml
 
 /// In PL/pgSQL a statement may also start after one of these.
 const BLOCK_WORDS: &str = "begin then else loop atomic";
-/// The statements of SQL that leave something. Any other word there starts one of PL/pgSQL's own.
+/// These SQL statements leave dirt. Any other first word in a block is one of PL/pgSQL's own.
 const SESSION_VERBS: &str = "set reset listen unlisten prepare deallocate discard load do";
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -28,16 +28,16 @@ pub struct Classified {
     pub dirt: Dirt,
     /// It may open a transaction. The server says whether it did, except after an error.
     pub may_begin: bool,
-    pub change: Change,
+    pub change: ContextChange,
     /// It may end its transaction, as `ROLLBACK TO` does not.
     pub may_end: bool,
     pub is_query_or_write: bool,
     /// It may leave or ask for the value that a sequence has last given this session.
     pub uses_sequence: bool,
-    pub reads_sequence: bool,
+    pub reads_last_id: bool,
     /// It may leave a time limit that a wipe would not keep to.
     pub may_limit_time: bool,
-    /// It may raise that limit, or is a script, in which each statement has all of it.
+    /// It may raise the time limit, or is a script, whose statements each get the whole limit.
     pub may_outlast_limit: bool,
 }
 
@@ -49,13 +49,13 @@ pub fn classify(sql: &[u8]) -> Classified {
             && !tokens.iter().take(3).any(|token| token.is("to"));
         let dirt = dirt_of(tokens);
         found.dirt |= dirt;
-        found.change = found.change.max(Change::of(tokens, dirt, sql));
+        found.change = found.change.max(ContextChange::of(tokens, dirt, sql));
         found.is_query_or_write = tokens[0].is("select insert update delete merge with");
         if tokens[0].is("do") {
-            found.dirt |= hard_dirt_in_texts(tokens, |body| footprint_of_body(body).dirt);
+            found.dirt |= undeferrable_dirt(tokens, |body| footprint_of_body(body).dirt);
         }
         found.uses_sequence |= uses_sequence(tokens);
-        found.reads_sequence |= has(tokens, "lastval currval");
+        found.reads_last_id |= has(tokens, "lastval currval");
         let names_limit = tokens.iter().any(names_time_limit);
         found.may_limit_time |= names_limit && dirt.has(Variable);
         found.may_outlast_limit |= names_limit || !std::mem::take(&mut is_first);
@@ -63,7 +63,7 @@ pub fn classify(sql: &[u8]) -> Classified {
     found
 }
 
-/// For the body of a routine in SQL or PL/pgSQL.
+/// Classifies the body of a routine in SQL or PL/pgSQL.
 pub fn footprint_of_body(body: &[u8]) -> Footprint {
     let mut footprint = Footprint::default();
     statements(body, Database::Postgres, |tokens| {
@@ -88,13 +88,13 @@ pub fn footprint_of_body(body: &[u8]) -> Footprint {
     // Of dynamic SQL, the literal parts can still show what an ordinary wipe would miss.
     if footprint.dirt.has(Unclassified) {
         statements(body, Database::Postgres, |tokens| {
-            footprint.dirt |= hard_dirt_in_texts(tokens, dirt_of_text);
+            footprint.dirt |= undeferrable_dirt(tokens, dirt_of_text);
         });
     }
     footprint
 }
 
-/// It does not look into a block's body, so nested blocks cannot make it recurse.
+/// This does not look into a block's body, so nested blocks cannot make it recurse.
 fn dirt_of_text(sql: &[u8]) -> Dirt {
     let mut dirt = Dirt::NONE;
     statements(sql, Database::Postgres, |tokens| dirt |= dirt_of(tokens));
@@ -107,8 +107,8 @@ fn dirt_of(tokens: &[Token<'_>]) -> Dirt {
     causes.fold(Dirt::NONE, |dirt, cause| dirt | cause)
 }
 
-/// What the code in these strings leaves that needs more than a wipe which is not waited for.
-fn hard_dirt_in_texts(tokens: &[Token<'_>], read: fn(&[u8]) -> Dirt) -> Dirt {
+/// Finds the dirt that a deferred wipe would miss in the code inside these string literals.
+fn undeferrable_dirt(tokens: &[Token<'_>], read: fn(&[u8]) -> Dirt) -> Dirt {
     let mut found = Dirt::NONE;
     for token in tokens {
         let Text(text) = token else { continue };
@@ -154,7 +154,7 @@ fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
         }
         [verb, ..] if verb.is("declare") => has_pair(tokens, "with", "hold").then_some(Cursor),
         [verb, ..] if verb.is("listen unlisten") => Some(Listen),
-        // These two also drop the statements that the driver keeps for itself.
+        // These two also drop the statements that the driver has prepared for itself.
         [verb, .., all] if verb.is("deallocate discard") && all.is("all") => Some(Irreversible),
         [verb, ..] if verb.is("load") => Some(Irreversible),
         [verb, ..] if verb.is("prepare execute deallocate") => Some(PreparedStatement),

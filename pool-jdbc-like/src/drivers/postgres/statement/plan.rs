@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use super::parameters::Slots;
-use super::prepare::Named;
-use super::request::{Request, UNNAMED};
-use super::row::Layout;
+use super::columns::ResultLayout;
+use super::param_types::ParamTypes;
+use super::prepare::PreparedName;
 use super::schema_check::SchemaCheck;
+use crate::backend::lru::LARGE;
 use crate::backend::{Result, Value};
-use crate::sql::postgres::scope::{Scope, reads_the_clock};
+use crate::drivers::postgres::protocol::request::Request;
+use crate::sql::postgres::plan_context::{PlanContext, reads_the_clock};
 use crate::sql::{Lexeme, Lexemes, Placeholders, Syntax};
 
 /// The most plans of one text. One with six optional values can have as many.
@@ -17,26 +18,27 @@ const MAX_PLANS: usize = 64;
 /// in a row have agreed. Its meaning may change out of sight, as when a function sets the search path.
 const RUNS_TO_TRUST: u32 = 100;
 
-/// What follows from a text alone.
-pub struct Shape {
+/// What the SQL alone says about a statement.
+pub struct ParsedSql {
     pub syntax: Syntax,
     pub placeholders: Placeholders,
     pub reuse: Reuse,
 }
 
-/// How far a plan is good for another run.
+/// When a plan may be used again.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reuse {
-    /// The server analyses it each time that it runs.
+    /// The server analyses such a command each time that it runs, so it cannot go stale.
     Always,
-    /// While its schema check holds.
+    /// The plan is good while its schema check passes.
     Checked,
-    /// The same, but its text is sent again each time.
+    /// The plan is checked too, and parsed for each run because a literal such as `'now'` would
+    /// freeze.
     Reparsed,
     Never,
 }
 
-impl Shape {
+impl ParsedSql {
     /// Without parameters, a `?` is an operator.
     pub fn new(sql: &str, syntax: Syntax, has_params: bool) -> Self {
         const QUERIES: &str = "select insert update delete merge with values table";
@@ -64,23 +66,23 @@ impl Shape {
 }
 
 pub struct Plan {
-    /// `None` if `text` goes with each run.
-    pub name: Option<Named>,
+    /// This is `None` if `text` is parsed again for each run.
+    pub name: Option<PreparedName>,
     pub text: String,
-    pub slots: Slots,
-    pub layout: Arc<Layout>,
+    pub param_types: ParamTypes,
+    pub layout: Arc<ResultLayout>,
     pub check: Option<SchemaCheck>,
-    pub scope: Scope,
+    pub context: PlanContext,
     pub is_reusable: bool,
 }
 
 impl Plan {
-    /// Has the server parse it again, unless it has a name.
+    /// Adds a Parse to the request, unless the plan is prepared under a name.
     #[inline]
     pub fn write_text(&self, request: &mut Request) -> Result<()> {
         match self.name {
             Some(_) => Ok(()),
-            None => request.parse(UNNAMED, &self.text, self.slots.described()),
+            None => request.parse(None, &self.text, self.param_types.described()),
         }
     }
 
@@ -102,11 +104,12 @@ impl Plans {
         self.distrust == 0
     }
 
-    /// Makes the plan for these values the latest, if there is one.
+    /// Makes the plan that fits these values the latest. False means that there is none.
     #[inline]
-    pub fn find(&mut self, params: &[Value<'_>], scope: Scope) -> bool {
-        let serves =
-            |plan: &Plan| plan.is_reusable && plan.scope == scope && plan.slots.fit(params);
+    pub fn find(&mut self, params: &[Value<'_>], context: PlanContext) -> bool {
+        let serves = |plan: &Plan| {
+            plan.is_reusable && plan.context == context && plan.param_types.fit(params)
+        };
         let found = self.list.iter().rposition(serves);
         found.map(|at| self.list[at..].rotate_left(1)).is_some()
     }
@@ -116,23 +119,18 @@ impl Plans {
         self.list.last_mut().expect("a plan was found or added")
     }
 
-    pub fn latest_is_named(&self) -> bool {
-        self.list.last().is_some_and(|plan| plan.name.is_some())
-    }
-
-    /// The heavier its text, the fewer plans a statement keeps.
+    /// Adds a plan as the latest. A long statement keeps fewer plans, to bound the server's memory.
     pub fn add(&mut self, plan: Plan, weight: usize) {
         if !self.is_trusted() {
             let agrees = self.list.last().is_some_and(|last| last.agrees_with(&plan));
-            self.distrust = if agrees {
-                self.distrust - 1
-            } else {
-                RUNS_TO_TRUST
+            self.distrust = match agrees {
+                true => self.distrust - 1,
+                false => RUNS_TO_TRUST,
             };
         }
         self.list
-            .retain(|old| old.is_reusable && old.scope.may_return(plan.scope));
-        if self.list.len() >= (crate::backend::lru::LARGE / weight.max(1)).clamp(1, MAX_PLANS) {
+            .retain(|old| old.is_reusable && old.context.may_recur(plan.context));
+        if self.list.len() >= (LARGE / weight.max(1)).clamp(1, MAX_PLANS) {
             self.list.remove(0);
         }
         self.list.push(plan);

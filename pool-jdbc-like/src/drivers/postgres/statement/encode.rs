@@ -10,13 +10,14 @@ use crate::backend::{Date, FromValue, Time, Value};
 
 pub enum Param<'a> {
     Null,
-    /// The last so many bytes of a big-endian number.
+    /// A big-endian number, and how many of its last bytes to send.
     Number([u8; 8], usize),
     Binary(&'a [u8]),
     Text(&'a Value<'a>),
 }
 
-/// Fits a value to the type of its parameter. `None` if the server would change it without a word.
+/// Fits a value to the type of its parameter. `None` means that the server would silently change
+/// it.
 #[inline]
 pub fn encode<'a>(
     value: &'a Value<'a>,
@@ -44,18 +45,19 @@ pub fn encode<'a>(
         (Value::Bytes(_), _) | (_, &Type::BYTEA) => None,
         (Value::Uuid(bytes), &Type::UUID) => Some(Param::Binary(bytes)),
         (Value::TimestampUtc(..), &Type::TIMESTAMP | &Type::DATE) if !is_in_utc() => None,
-        (
-            Value::Timestamp(_, time)
-            | Value::TimestampUtc(_, time)
-            | Value::TimestampLocal(_, time),
-            _,
-        ) if matches!(*ty, Type::TIME | Type::TIMETZ)
-            || *ty == Type::DATE && *time != Time::default() =>
-        {
-            None
-        }
+        _ if loses_a_part(value, ty) => None,
         _ => Some(Param::Text(value)),
     }
+}
+
+/// Whether this type would drop a timestamp's date or its time of day.
+#[inline]
+fn loses_a_part(value: &Value<'_>, ty: &Type) -> bool {
+    use Value::{Timestamp, TimestampLocal, TimestampUtc};
+    let (Timestamp(_, time) | TimestampUtc(_, time) | TimestampLocal(_, time)) = value else {
+        return false;
+    };
+    matches!(*ty, Type::TIME | Type::TIMETZ) || *ty == Type::DATE && *time != Time::default()
 }
 
 #[inline]
@@ -86,7 +88,7 @@ impl Param<'_> {
 }
 
 fn write_text(value: &Value<'_>, out: &mut BytesMut) -> fmt::Result {
-    // The server would round, perhaps into the next day, where the others cut off.
+    // The server would round to microseconds, perhaps into the next day. Other databases truncate.
     let cut = |time: Time| Time {
         nanosecond: time.nanosecond / 1000 * 1000,
         ..time

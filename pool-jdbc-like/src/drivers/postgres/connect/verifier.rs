@@ -31,8 +31,8 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    /// Only a chain of one link counts, under a root without name constraints, so that none of the
-    /// rules that an authority can impose is left unchecked.
+    /// Accepts only a certificate that a root without name constraints has signed directly, because
+    /// this code checks neither constraints nor intermediates.
     fn check_signed_by_root(
         &self,
         certificate: &Certificate,
@@ -84,23 +84,14 @@ impl ServerCertVerifier for Verifier {
             return Ok(ServerCertVerified::assertion());
         };
         let certificate = Certificate::from_der(der);
-        match &certificate {
-            Ok(it)
-                if it.tbs_certificate.version == Version::V1
-                    || roots.certificates.contains(der) =>
-            {
-                self.check_signed_by_root(it, roots, now)?;
-            }
-            _ => {
-                let (parsed, all) = (ParsedCertificate::try_from(der)?, self.algorithms.all);
-                verify_server_cert_signed_by_trust_anchor(
-                    &parsed,
-                    &roots.store,
-                    intermediates,
-                    now,
-                    all,
-                )?;
-            }
+        if let Ok(it) = &certificate
+            && (it.tbs_certificate.version == Version::V1 || roots.certificates.contains(der))
+        {
+            self.check_signed_by_root(it, roots, now)?;
+        } else {
+            let parsed = ParsedCertificate::try_from(der)?;
+            let (store, all) = (&roots.store, self.algorithms.all);
+            verify_server_cert_signed_by_trust_anchor(&parsed, store, intermediates, now, all)?;
         }
         match &certificate {
             _ if !self.checks_name => {}
@@ -143,7 +134,7 @@ impl ServerCertVerifier for Verifier {
     }
 }
 
-/// Each parser reads some certificates that the other refuses.
+/// Tries webpki and then x509-cert, because each reads some certificates that the other refuses.
 pub fn public_key(der: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, Error> {
     if let Ok(parsed) = ParsedCertificate::try_from(der) {
         return Ok(parsed.subject_public_key_info());

@@ -4,39 +4,41 @@
 //! column: one statement then serves every value, and one that the column would change is refused.
 
 use std::collections::HashMap;
-use std::error::Error as _;
 use std::fmt::Write;
+use std::iter::zip;
 
 use postgres_protocol::Oid;
 use smallvec::SmallVec;
 use tokio_postgres::error::ErrorPosition;
 use tokio_postgres::types::Type;
 
-use super::types::TypeInfo;
-use super::values::{Param, encode};
+use self::ParamPlace::*;
+use super::encode::{Param, encode};
+use super::types::{TypeInfo, Types};
 use crate::backend::{Error, Result, Value};
+use crate::drivers::postgres::error::db_error;
 use crate::sql::{Lexemes, Placeholder, Placeholders, Role, Syntax, Token};
 
 /// Leaves a parameter's type to the server.
 const INFER: Oid = 0;
 
-/// Their arguments have any type, so the server infers none. This only saves it saying so.
-const TAKE_ANYTHING: &str = "concat concat_ws format num_nulls num_nonnulls json_build_object \
+/// These functions take any type, so the server can infer none. The list only saves a refusal.
+const UNTYPED_FUNCTIONS: &str = "concat concat_ws format num_nulls num_nonnulls json_build_object \
     json_build_array jsonb_build_object jsonb_build_array";
 
 /// Where a parameter stands, as far as its type depends on that.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Place {
+enum ParamPlace {
     Stored,
     Compared,
     Operand,
-    /// In these two, text is `text`.
+    /// Here and in `Untyped` the server can infer nothing, so a string is declared as `text`.
     NullTest,
     Untyped,
     Other,
 }
 
-impl Place {
+impl ParamPlace {
     fn of(sql: &str, placeholder: &Placeholder) -> Self {
         let function = Token::Word(sql[placeholder.partner.clone()].as_bytes());
         match placeholder.role {
@@ -44,7 +46,7 @@ impl Place {
             Role::Equated | Role::Compared | Role::Listed => Self::Compared,
             Role::Operand => Self::Operand,
             Role::NullTest => Self::NullTest,
-            Role::Argument if function.is(TAKE_ANYTHING) => Self::Untyped,
+            Role::Argument if function.is(UNTYPED_FUNCTIONS) => Self::Untyped,
             _ => Self::Other,
         }
     }
@@ -73,7 +75,7 @@ impl Place {
     }
 }
 
-/// Whether a column of this type makes something else of the value's literal than of its text.
+/// Whether this column would store one thing for the typed value and another for its text.
 #[inline]
 fn needs_cast(value: &Value<'_>, column: &Type) -> bool {
     match value {
@@ -93,9 +95,10 @@ fn is_string(ty: &Type) -> bool {
     matches!(*ty, Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME)
 }
 
-/// Whether a value means the same as this type, where the server refuses its literal's type.
-fn may_become(literal: &Type, ty: &Type) -> bool {
+/// Whether a value of the type `literal` means the same when it is sent as `ty`.
+fn keeps_meaning_as(literal: &Type, ty: &Type) -> bool {
     match *literal {
+        _ if literal == ty => true,
         Type::INT4 | Type::INT8 => matches!(*ty, Type::INT2 | Type::INT4 | Type::BOOL),
         Type::FLOAT8 => matches!(*ty, Type::NUMERIC | Type::FLOAT4),
         Type::TIMESTAMP | Type::TIMESTAMPTZ => matches!(*ty, Type::DATE | Type::TIMESTAMP),
@@ -108,12 +111,12 @@ fn may_become(literal: &Type, ty: &Type) -> bool {
 /// What to declare instead of each literal's type.
 type Fallback = fn(&Type) -> Option<Oid>;
 
-/// They are tried in turn, while the server refuses the types.
+/// A parameter tries these in turn, for as long as the server refuses its type.
 const FALLBACKS: &[Fallback] = &[
     |literal| (*literal == Type::JSON).then(|| Type::JSONB.oid()),
-    // An `i64` is no `smallint`, for one.
+    // An `i64` does not fit a function that takes `smallint`, for example.
     |_| Some(INFER),
-    // Nor is an array of small ones a `bigint[]`.
+    // An array of small integers does not fit a `bigint[]`.
     |literal| (*literal == Type::INT4).then(|| Type::INT8.oid()),
 ];
 
@@ -122,27 +125,28 @@ const FALLBACKS: &[Fallback] = &[
 const MAX_REFUSALS: usize = 16;
 
 /// One parameter of a prepared statement.
-struct Slot {
+struct ParamType {
     /// Which of the borrower's values it takes.
     index: usize,
-    place: Place,
+    place: ParamPlace,
     literal: Type,
     declared: Oid,
-    /// What the server has made of that.
+    /// The type that the server has described it as.
     oid: Oid,
     ty: Option<TypeInfo>,
     /// How many of the [`FALLBACKS`] it has had.
     fallbacks: usize,
 }
 
-impl Slot {
+impl ParamType {
     #[inline]
     fn fits(&self, value: &Value<'_>) -> bool {
         match (self.place, &self.ty) {
-            // There its type could change nothing, so one plan serves with and without NULLs.
-            (Place::Stored | Place::Compared | Place::NullTest, _) if *value == Value::Null => true,
+            // A NULL's type changes nothing in these places, so one plan serves with and without
+            // it.
+            (Stored | Compared | NullTest, _) if *value == Value::Null => true,
             _ if *value == Value::Null && self.is_inferred() && !self.is_typed() => true,
-            (Place::Stored, Some(column)) if self.is_inferred() => !needs_cast(value, &column.base),
+            (Stored, Some(column)) if self.is_inferred() => !needs_cast(value, &column.base),
             _ => self.place.literal_type(value) == self.literal,
         }
     }
@@ -163,44 +167,45 @@ impl Slot {
         self.declared == INFER
     }
 
-    /// The literal `NULL` is written in its place.
+    /// Whether the literal `NULL` is written in its place.
     fn is_null(&self) -> bool {
-        self.literal == Type::VOID && self.place != Place::Stored
+        self.literal == Type::VOID && self.place != Stored
     }
 
     /// Whether its value has a type of its own, which it may give up if the server refuses that.
     fn is_typed(&self) -> bool {
-        self.place != Place::Stored && !matches!(self.literal, Type::VOID | Type::UNKNOWN)
+        self.place != Stored && !matches!(self.literal, Type::VOID | Type::UNKNOWN)
     }
 }
 
 /// A statement's parameters, while their types are agreed with the server and afterwards.
-pub struct Slots {
-    list: Vec<Slot>,
+#[derive(Default)]
+pub struct ParamTypes {
+    list: Vec<ParamType>,
     /// How many values the borrower gives.
     count: usize,
     refusals: usize,
 }
 
-impl Slots {
-    /// With the statement in the server's spelling.
+impl ParamTypes {
+    /// Returns the first types to try, and the SQL with PostgreSQL's placeholders.
     ///
-    /// A `$1` that stands in several places becomes several parameters, since each literal would get
-    /// a type of its own. Like places share one, so that `GROUP BY` finds its expression again.
+    /// A `$1` that stands in several places becomes several parameters, since each literal would
+    /// get a type of its own. Places of one kind share one, so that `GROUP BY` finds its expression
+    /// again.
     pub fn new(sql: &str, placeholders: &Placeholders, params: &[Value<'_>]) -> (Self, String) {
-        let (mut list, mut numbers) = (Vec::new(), HashMap::new());
+        let (mut all, mut numbers) = (Self::default(), HashMap::new());
+        all.count = params.len();
         let text = placeholders.rewrite(sql, |text, it| {
-            let place = Place::of(sql, it);
+            let place = ParamPlace::of(sql, it);
             let literal = place.literal_type(&params[it.index]);
             let declared = match (place, &literal) {
-                (Place::Stored, _) => INFER,
-                (_, &Type::VOID) | (Place::NullTest | Place::Untyped, &Type::UNKNOWN) => {
-                    Type::TEXT.oid()
-                }
+                (Stored, _) => INFER,
+                (_, &Type::VOID) | (NullTest | Untyped, &Type::UNKNOWN) => Type::TEXT.oid(),
                 (_, &Type::UNKNOWN) => INFER,
                 _ => literal.oid(),
             };
-            let slot = Slot {
+            let param = ParamType {
                 index: it.index,
                 place,
                 literal,
@@ -209,121 +214,98 @@ impl Slots {
                 ty: None,
                 fallbacks: 0,
             };
-            let is_null = slot.is_null();
+            let is_null = param.is_null();
             let partner = sql[it.partner.clone()].to_ascii_lowercase();
-            let key = (
-                it.index,
-                place,
-                partner,
-                (place == Place::Stored).then_some(it.span.start),
-            );
+            let own_column = (place == Stored).then_some(it.span.start);
+            let key = (it.index, place, partner, own_column);
             let number = *numbers.entry(key).or_insert_with(|| {
-                list.push(slot);
-                list.len()
+                all.list.push(param);
+                all.list.len()
             });
             match is_null {
                 true => text.push_str("(NULL)"),
                 false => _ = write!(text, "${number}"),
             }
         });
-        let (count, refusals) = (params.len(), 0);
-        (
-            Self {
-                list,
-                count,
-                refusals,
-            },
-            text,
-        )
+        (all, text)
     }
 
     pub fn declared(&self) -> impl Iterator<Item = Oid> {
-        self.list.iter().map(|slot| slot.declared)
+        self.list.iter().map(|param| param.declared)
     }
 
     pub fn described(&self) -> impl Iterator<Item = Oid> {
-        self.list.iter().map(|slot| slot.oid)
+        self.list.iter().map(|param| param.oid)
     }
 
     /// Whether the server chose any of the types, from the schema as it was then.
     pub fn has_inferred(&self) -> bool {
-        self.list.iter().any(Slot::is_inferred)
+        self.list.iter().any(ParamType::is_inferred)
     }
 
     #[inline]
     pub fn fit(&self, params: &[Value<'_>]) -> bool {
-        self.count == params.len() && self.list.iter().all(|slot| slot.fits(&params[slot.index]))
+        self.count == params.len() && self.list.iter().all(|it| it.fits(&params[it.index]))
     }
 
-    /// After the server has refused the types. Says whether there are others to try.
+    /// Chooses other types after the server has refused these. False means that none are left.
     pub fn adjust(&mut self, error: &Error, text: &str, syntax: Syntax) -> bool {
         match error.sql_state() {
-            // It could not infer a type for the parameter that it names.
-            Some("42P18" | "42P08") => {
-                let message = error.to_string();
-                let number = message
-                    .split(['$', ' '])
-                    .find_map(|word| word.parse::<usize>().ok());
-                let slot = number.and_then(|number| self.list.get_mut(number.checked_sub(1)?));
-                let Some(slot) = slot.filter(|slot| slot.is_inferred()) else {
-                    return false;
-                };
-                slot.declared = match slot.literal {
-                    Type::VOID | Type::UNKNOWN => Type::TEXT.oid(),
-                    ref literal => literal.oid(),
-                };
-                true
-            }
-            // No function, operator or cast takes them.
-            Some("42883" | "42725" | "42804" | "42846") => {
-                self.refusals += 1;
-                let lexemes = Lexemes::new(text, syntax);
-                let expression = position(error, text)
-                    .filter(|_| self.refusals <= MAX_REFUSALS)
-                    .map(|offset| lexemes.expression_at(offset));
-                let mut is_in_it = vec![false; self.list.len()];
-                for it in Placeholders::find(text, &lexemes, syntax.database).list {
-                    is_in_it[it.index] |= expression
-                        .as_ref()
-                        .is_none_or(|span| span.contains(&it.span.start));
-                }
-                // Its operands may come from elsewhere, as from a subquery.
-                let has_suspects = self
-                    .list
-                    .iter()
-                    .zip(&is_in_it)
-                    .any(|(slot, &it)| it && slot.is_typed());
-                let suspects = self
-                    .list
-                    .iter_mut()
-                    .zip(is_in_it)
-                    .filter(|it| it.1 || !has_suspects);
-                suspects
-                    .filter_map(|(slot, _)| slot.fall_back().then_some(()))
-                    .count()
-                    > 0
-            }
+            // The server could not infer a parameter's type.
+            Some("42P18" | "42P08") => self.declare_uninferred(error).is_some(),
+            // No function, operator or cast takes these types.
+            Some("42883" | "42725" | "42804" | "42846") => self.fall_back(error, text, syntax),
             _ => false,
         }
     }
 
-    /// Takes the types that the server describes. Says whether they will do, or else declares others.
-    pub fn accept(&mut self, described: Vec<(Oid, TypeInfo)>, params: &[Value<'_>]) -> bool {
+    /// Only the message says which parameter it is. If it names none, the borrower gets the error.
+    fn declare_uninferred(&mut self, error: &Error) -> Option<()> {
+        let mut words = db_error(error)?.message().split(['$', ' ']);
+        let number: usize = words.find_map(|word| word.parse().ok())?;
+        let param = self.list.get_mut(number.checked_sub(1)?);
+        let param = param.filter(|param| param.is_inferred())?;
+        param.declared = match param.literal {
+            Type::VOID | Type::UNKNOWN => Type::TEXT.oid(),
+            ref literal => literal.oid(),
+        };
+        Some(())
+    }
+
+    /// Moves the parameters of the refused expression on to their next types, if any has one.
+    fn fall_back(&mut self, error: &Error, text: &str, syntax: Syntax) -> bool {
+        self.refusals += 1;
+        let lexemes = Lexemes::new(text, syntax);
+        let offset = position(error, text).filter(|_| self.refusals <= MAX_REFUSALS);
+        let expression = offset.map_or(0..text.len(), |offset| lexemes.expression_at(offset));
+        let mut is_inside = vec![false; self.list.len()];
+        for it in Placeholders::find(text, &lexemes, syntax.database).list {
+            is_inside[it.index] |= expression.contains(&it.span.start);
+        }
+        // The expression's operands may come from elsewhere, as from a subquery.
+        let has_typed = zip(&self.list, &is_inside).any(|(param, &it)| it && param.is_typed());
+        let mut has_changed = false;
+        for (param, is_inside) in zip(&mut self.list, is_inside) {
+            has_changed |= (is_inside || !has_typed) && param.fall_back();
+        }
+        has_changed
+    }
+
+    /// Takes the types that the server describes. False means that one would change its value, so
+    /// the statement has to be prepared again with the types that are now declared.
+    pub fn accept(&mut self, described: &[Oid], types: &Types, params: &[Value<'_>]) -> bool {
         let mut will_do = true;
-        for (slot, (oid, ty)) in self.list.iter_mut().zip(described) {
-            let is_wrong = match slot.place {
-                _ if !slot.is_inferred() => false,
-                Place::Stored => needs_cast(&params[slot.index], &ty.base),
-                _ => {
-                    slot.is_typed()
-                        && ty.base != slot.literal
-                        && !may_become(&slot.literal, &ty.base)
-                }
+        for (param, &oid) in zip(&mut self.list, described) {
+            let ty = types.get(oid);
+            let is_wrong = match param.place {
+                _ if !param.is_inferred() => false,
+                Stored => needs_cast(&params[param.index], &ty.base),
+                _ => param.is_typed() && !keeps_meaning_as(&param.literal, &ty.base),
             };
             if is_wrong {
-                (slot.declared, will_do) = (slot.literal.oid(), false);
+                (param.declared, will_do) = (param.literal.oid(), false);
             }
-            (slot.oid, slot.ty) = (oid, Some(ty));
+            (param.oid, param.ty) = (oid, Some(ty));
         }
         will_do
     }
@@ -335,16 +317,13 @@ impl Slots {
         is_in_utc: impl Fn() -> bool,
     ) -> Result<SmallVec<[Param<'a>; 8]>> {
         let mut encoded = SmallVec::with_capacity(params.len());
-        for (at, ty) in self
-            .list
-            .iter()
-            .filter_map(|slot| Some((slot.index, slot.ty.as_ref()?)))
-        {
-            let value = &params[at];
-            let Some(param) = encode(value, &ty.base, &is_in_utc) else {
-                return Err(misfit(at, value, ty, is_in_utc()));
+        for param in &self.list {
+            let Some(ty) = &param.ty else { continue };
+            let value = &params[param.index];
+            let Some(wire_value) = encode(value, &ty.base, &is_in_utc) else {
+                return Err(conversion_error(param.index, value, ty, is_in_utc()));
             };
-            encoded.push(param);
+            encoded.push(wire_value);
         }
         Ok(encoded)
     }
@@ -352,19 +331,15 @@ impl Slots {
 
 /// The offset in the text at which the server's error points.
 fn position(error: &Error, text: &str) -> Option<usize> {
-    let source: &tokio_postgres::Error = error.source()?.downcast_ref()?;
-    let &ErrorPosition::Original(position) = source.as_db_error()?.position()? else {
+    let &ErrorPosition::Original(position) = db_error(error)?.position()? else {
         return None;
     };
-    Some(
-        text.char_indices()
-            .nth(position.checked_sub(1)? as usize)?
-            .0,
-    )
+    let (offset, _) = text.char_indices().nth(position.checked_sub(1)? as usize)?;
+    Some(offset)
 }
 
 #[cold]
-fn misfit(at: usize, value: &Value<'_>, ty: &TypeInfo, is_in_utc: bool) -> Error {
+fn conversion_error(at: usize, value: &Value<'_>, ty: &TypeInfo, is_in_utc: bool) -> Error {
     let advice = match value {
         Value::TimestampUtc(..) if !is_in_utc => {
             " in a session whose time zone is not UTC: bind a type without a zone"
@@ -372,8 +347,6 @@ fn misfit(at: usize, value: &Value<'_>, ty: &TypeInfo, is_in_utc: bool) -> Error
         _ => "",
     };
     let (noun, name) = (value.noun(), &ty.name);
-    Error::parameter(
-        at,
-        format_args!("the value is {noun} that does not fit {name}{advice}"),
-    )
+    let message = format_args!("the value is {noun} that does not fit {name}{advice}");
+    Error::parameter(at, message)
 }

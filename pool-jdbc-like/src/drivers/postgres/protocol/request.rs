@@ -6,16 +6,17 @@ use bytes::BytesMut;
 use postgres_protocol::message::frontend::{self, BindError};
 use postgres_protocol::{IsNull, Oid};
 
-use super::values::Param;
 use crate::backend::{Error, ErrorKind, Result};
+use crate::drivers::postgres::statement::encode::Param;
 
 /// The statement and the portal that each new one replaces.
-pub const UNNAMED: &str = "";
+const UNNAMED: &str = "";
 /// A result's formats: every column as text, or as binary.
 pub const TEXT: &[i16] = &[0];
 pub const BINARY: &[i16] = &[1];
 
-/// After an error the server skips the rest of it, and rolls back what ran outside a transaction.
+/// The messages to send. After an error the server skips the rest of them, and rolls back what ran
+/// outside a transaction.
 pub struct Request(BytesMut);
 
 impl Request {
@@ -23,22 +24,28 @@ impl Request {
         Self(BytesMut::with_capacity(256))
     }
 
+    /// Here and below, a statement without a name is the unnamed one.
     pub fn parse(
         &mut self,
-        name: &str,
+        name: Option<&str>,
         sql: &str,
         types: impl IntoIterator<Item = Oid>,
     ) -> Result<()> {
-        frontend::parse(name, sql, types, &mut self.0).map_err(unsendable)
+        frontend::parse(name.unwrap_or(UNNAMED), sql, types, &mut self.0).map_err(unsendable)
     }
 
     /// The server first checks the statement against the schema.
-    pub fn describe_statement(&mut self, name: &str) -> Result<()> {
-        frontend::describe(b'S', name, &mut self.0).map_err(unsendable)
+    pub fn describe_statement(&mut self, name: Option<&str>) -> Result<()> {
+        frontend::describe(b'S', name.unwrap_or(UNNAMED), &mut self.0).map_err(unsendable)
     }
 
     #[inline]
-    pub fn bind(&mut self, name: &str, params: &[Param<'_>], results: &[i16]) -> Result<()> {
+    pub fn bind(
+        &mut self,
+        name: Option<&str>,
+        params: &[Param<'_>],
+        results: &[i16],
+    ) -> Result<()> {
         let formats = params.iter().map(|param| param.is_binary().into());
         let write = |param: &Param<'_>, out: &mut BytesMut| {
             param.write(out)?;
@@ -47,7 +54,7 @@ impl Request {
                 _ => IsNull::No,
             })
         };
-        let results = results.iter().copied();
+        let (name, results) = (name.unwrap_or(UNNAMED), results.iter().copied());
         match frontend::bind(UNNAMED, name, formats, params, write, results, &mut self.0) {
             Ok(()) => Ok(()),
             Err(BindError::Conversion(reason)) => Err(Error::wrap(ErrorKind::Conversion, reason)),
@@ -64,14 +71,14 @@ impl Request {
         frontend::execute(UNNAMED, 0, &mut self.0).map_err(unsendable)
     }
 
-    /// Runs a statement whose parameters and results are all the server's to type.
+    /// Adds a whole run of a statement. The server infers its parameters' types and returns text.
     pub fn run(&mut self, sql: &str, params: &[Param<'_>]) -> Result<()> {
-        self.parse(UNNAMED, sql, [])?;
-        self.bind(UNNAMED, params, TEXT)?;
+        self.parse(None, sql, [])?;
+        self.bind(None, params, TEXT)?;
         self.execute()
     }
 
-    /// Without its Sync, to go ahead of another request.
+    /// Returns the messages without a Sync, so that they can go ahead of another request.
     pub fn into_bytes(self) -> BytesMut {
         self.0
     }

@@ -1,61 +1,72 @@
-//! The stream under the driver: `Tap`, then the `Channel`, then TLS if any, then `Wire`.
+//! The streams under tokio-postgres: `ClientStream`, the `Channel`, any TLS, and `SocketStream`.
 
 use std::cell::Cell;
-use std::future::{Ready, ready};
+use std::future::{self, Ready};
 use std::io::{self, Read};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 use pool_net::socket::SocketHandle;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Join, ReadBuf, join};
 use tokio_postgres::tls::{ChannelBinding, TlsConnect, TlsStream};
 
 use super::channel::{Channel, Stream};
+use crate::drivers::postgres::connect::require_auth::AllowedMethods;
+use crate::drivers::socket::SocketGuard;
 
-/// The driver's end of a [`Channel`].
-pub struct Tap {
+/// tokio-postgres's end of a [`Channel`].
+pub struct ClientStream {
     pub channel: Arc<Mutex<Channel>>,
     binding: Cell<Option<ChannelBinding>>,
     /// Names and values to add to the start-up message, each ended by a NUL.
     pub startup_parameters: Option<String>,
+    /// Reading fails at a request for any other method, before tokio-postgres can answer it.
+    pub allowed_methods: Option<AllowedMethods>,
     /// Shutting down waits for the server to close first.
-    pub lingers: bool,
+    pub waits_for_close: bool,
 }
 
-impl Tap {
+impl ClientStream {
     pub fn new(stream: Box<dyn Stream>, binding: Option<ChannelBinding>) -> Self {
         Self {
             channel: Arc::new(Mutex::new(Channel::new(stream))),
             binding: Cell::new(binding),
             startup_parameters: None,
-            lingers: false,
+            allowed_methods: None,
+            waits_for_close: false,
         }
     }
 }
 
-impl AsyncRead for Tap {
+impl AsyncRead for ClientStream {
     fn poll_read(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        self.channel.lock().poll_read_for_driver(context, buffer)
+        let start = buffer.filled().len();
+        ready!(self.channel.lock().poll_read_for_client(context, buffer))?;
+        if let Some(allowed) = &mut self.allowed_methods {
+            let received = &buffer.filled()[start..];
+            allowed.check(received).map_err(io::Error::other)?;
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Tap {
+impl AsyncWrite for ClientStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let Some(more) = self.startup_parameters.take() else {
-            return self.channel.lock().poll_write_for_driver(context, bytes);
+            return self.channel.lock().poll_write_for_client(context, bytes);
         };
-        // The driver offers the whole message at once: its length, its body and a last NUL.
+        // tokio-postgres writes the whole message at once: its length, its body and a last NUL.
         let length = (bytes.len() + more.len()) as u32;
         let body = &bytes[4..bytes.len() - 1];
         let message = [&length.to_be_bytes(), body, more.as_bytes(), b"\0"].concat();
@@ -64,13 +75,13 @@ impl AsyncWrite for Tap {
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.channel.lock().poll_flush_for_driver(context)
+        self.channel.lock().poll_flush_for_client(context)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let stream = &mut self.channel.lock().stream;
-        if self.lingers {
-            // It may close without ending its TLS session, which reads as an error.
+        if self.waits_for_close {
+            // The server may close without ending its TLS session, which reads as an error.
             let closed = Pin::new(stream).poll_read(context, &mut ReadBuf::new(&mut [0]));
             return closed.map(|_| Ok(()));
         }
@@ -78,42 +89,62 @@ impl AsyncWrite for Tap {
     }
 }
 
-impl Drop for Tap {
+impl Drop for ClientStream {
     fn drop(&mut self) {
         self.channel.lock().close();
     }
 }
 
-impl TlsStream for Tap {
-    /// The driver asks once, during the login.
+impl TlsStream for ClientStream {
+    /// tokio-postgres asks once, during the login.
     fn channel_binding(&self) -> ChannelBinding {
         self.binding.take().unwrap_or_else(ChannelBinding::none)
     }
 }
 
-/// Tells the driver that TLS is already seen to, so that the tap can sit above it.
-pub struct Negotiated;
+/// A TLS connector that does nothing. TLS is set up below the channel, which has to see clear text.
+pub struct TlsDone;
 
-impl TlsConnect<Tap> for Negotiated {
-    type Stream = Tap;
+impl TlsConnect<ClientStream> for TlsDone {
+    type Stream = ClientStream;
     type Error = io::Error;
-    type Future = Ready<io::Result<Tap>>;
+    type Future = Ready<io::Result<ClientStream>>;
 
-    fn connect(self, tap: Tap) -> Self::Future {
-        ready(Ok(tap))
+    fn connect(self, stream: ClientStream) -> Self::Future {
+        future::ready(Ok(stream))
     }
 }
 
+/// The two halves of a socket. The writing half has to be vectored, so that TLS records leave together:
+/// a server that refuses the first hangs up, and a later write would fail before its reason is read.
+pub type SocketStream = Join<SocketReader, Box<dyn AsyncWrite + Send + Unpin>>;
+
 /// A socket that can be read on demand. Tokio reads only what its reactor has noticed, and a
 /// blocking connection's reactor does not run between calls.
-pub struct Wire {
-    pub stream: Box<dyn Stream>,
-    pub socket: SocketHandle,
-    /// How many of the next reads go straight to the socket.
-    pub direct_reads: Arc<AtomicU8>,
+pub struct SocketReader {
+    stream: Box<dyn AsyncRead + Send + Unpin>,
+    socket: SocketHandle,
+    direct_reads: Arc<AtomicU8>,
 }
 
-impl AsyncRead for Wire {
+/// The socket's guard, and how many of the next reads go straight to the socket.
+pub type SocketControl = (SocketGuard, Arc<AtomicU8>);
+
+pub fn wrap_socket<R, W>(halves: (R, W), guard: SocketGuard) -> (SocketStream, SocketControl)
+where
+    R: AsyncRead + Send + Unpin + 'static,
+    W: AsyncWrite + Send + Unpin + 'static,
+{
+    let direct_reads = Arc::default();
+    let reader = SocketReader {
+        stream: Box::new(halves.0),
+        socket: guard.clone(),
+        direct_reads: Arc::clone(&direct_reads),
+    };
+    (join(reader, Box::new(halves.1) as _), (guard, direct_reads))
+}
+
+impl AsyncRead for SocketReader {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -128,37 +159,5 @@ impl AsyncRead for Wire {
             }
         }
         Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Wire {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(context, bytes)
-    }
-
-    /// TLS records must leave together. A server that refuses the first hangs up, and a later write
-    /// would then fail before its reason is read.
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        slices: &[io::IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
     }
 }

@@ -9,39 +9,51 @@ use tokio_postgres::Config;
 use tokio_postgres::config::{self, ChannelBinding, SslNegotiation};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::flusher::Flusher;
 use super::require_auth::AllowedMethods;
 use super::tls::{SslMode, TlsOptions, minor_version};
+use crate::drivers::postgres::wipe::timer::WipeTimer;
 use crate::drivers::url::Url;
 use crate::session::{Result, Settings};
 
-/// `Tls` is the URL's options until their files have been read.
-pub struct Target<Tls = MakeRustlsConnect> {
+/// What all connections of one factory share.
+pub struct Target {
+    pub options: ConnectOptions,
+    pub tls: MakeRustlsConnect,
+    pub wipe_timer: Arc<WipeTimer>,
+}
+
+/// What the URL says.
+#[derive(Default)]
+pub struct ConnectOptions {
     pub hosts: Vec<Host>,
     pub shuffle_hosts: bool,
-    pub wanted: Wanted,
-    /// Only what the login needs: the adapter makes the socket and does the TLS.
+    pub wanted: SessionAttrs,
+    /// tokio-postgres gets only the login's settings, because we make the socket and do the TLS.
     pub login: Config,
     pub allowed_methods: Option<AllowedMethods>,
     pub ssl_mode: SslMode,
     pub direct_tls: bool,
-    pub tls: Tls,
-    /// Shared by the connections of this factory.
-    pub flusher: Arc<Flusher>,
+    tls: TlsOptions,
+    /// The lists that `hosts` is made from, once every parameter has been read.
+    names: Vec<String>,
+    addresses: Vec<IpAddr>,
+    ports: Vec<u16>,
+    no_keepalive: bool,
 }
 
 #[derive(Clone)]
 pub struct Host {
     /// A name, an address, or the folder of a Unix socket.
     pub name: String,
-    /// Stands in for a lookup of the name.
+    /// If `hostaddr` gives this, the name is not looked up.
     pub address: Option<IpAddr>,
     pub port: u16,
 }
 
-/// `target_session_attrs`.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Wanted {
+/// The kind of server that `target_session_attrs` asks for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum SessionAttrs {
+    #[default]
     Any,
     ReadWrite,
     ReadOnly,
@@ -53,22 +65,16 @@ pub enum Wanted {
 
 impl Target {
     pub fn parse(text: &str, settings: &mut Settings) -> Result<Self> {
-        let target = Self::check(text, settings)?;
+        let options = Self::check(text, settings)?;
         Ok(Self {
-            tls: target.tls.load(target.ssl_mode)?,
-            flusher: target.flusher,
-            hosts: target.hosts,
-            shuffle_hosts: target.shuffle_hosts,
-            wanted: target.wanted,
-            login: target.login,
-            allowed_methods: target.allowed_methods,
-            ssl_mode: target.ssl_mode,
-            direct_tls: target.direct_tls,
+            tls: options.tls.load(options.ssl_mode)?,
+            options,
+            wipe_timer: Arc::default(),
         })
     }
 
-    /// Does all that needs no file.
-    pub fn check(text: &str, settings: &mut Settings) -> Result<Target<TlsOptions>> {
+    /// Parses and validates the URL without reading the certificate files that it names.
+    pub fn check(text: &str, settings: &mut Settings) -> Result<ConnectOptions> {
         let mut url = match text.split_once(':') {
             // An unset variable must not lead to the local server.
             _ if text.trim().is_empty() => return Err(Url::invalid("it is empty")),
@@ -79,35 +85,21 @@ impl Target {
         };
         super::jdbc::translate(&mut url, settings)?;
         url.move_login(settings);
-        let mut draft = Draft::new(&url, settings);
+        let mut options = ConnectOptions::new(&url, settings);
         for parameter in &url.parameters {
-            let is_known = draft.apply(&parameter.name, &parameter.value, settings);
+            let is_known = options.apply(&parameter.name, &parameter.value, settings);
             if !is_known.ok_or_else(|| parameter.bad_value())? {
                 return Err(parameter.unknown());
             }
         }
-        draft.finish(settings)
+        options.finish(settings)
     }
 
     /// Whether the URL's `options` give this setting a value.
     pub fn sets(&self, name: &str) -> bool {
-        let options = self.login.get_options().unwrap_or_default();
+        let options = self.options.login.get_options().unwrap_or_default();
         (options.to_ascii_lowercase()).contains(&format!("{}=", name.to_ascii_lowercase()))
     }
-}
-
-#[derive(Default)]
-struct Draft {
-    names: Vec<String>,
-    addresses: Vec<IpAddr>,
-    ports: Vec<u16>,
-    shuffle_hosts: bool,
-    wanted: Option<Wanted>,
-    login: Config,
-    allowed_methods: Option<AllowedMethods>,
-    tls: TlsOptions,
-    direct_tls: bool,
-    no_keepalive: bool,
 }
 
 const DEFAULT_PORT: u16 = 5432;
@@ -121,21 +113,21 @@ const DEFAULT_HOST: &str = if cfg!(target_os = "linux") {
     "localhost"
 };
 
-impl Draft {
+impl ConnectOptions {
     fn new(url: &Url, settings: &Settings) -> Self {
-        let mut draft = Self::default();
+        let mut options = Self::default();
         for (name, port) in &url.hosts {
-            draft.names.push(name.clone());
-            draft.ports.push(port.unwrap_or(DEFAULT_PORT));
+            options.names.push(name.clone());
+            options.ports.push(port.unwrap_or(DEFAULT_PORT));
         }
-        let login = &mut draft.login;
+        let login = &mut options.login;
         settings.username.as_ref().map(|user| login.user(user));
         (settings.password.as_ref()).map(|secret| login.password(secret.expose()));
         url.database.as_ref().map(|name| login.dbname(name));
-        draft
+        options
     }
 
-    /// Says whether the name is known. `None` for a bad value.
+    /// Applies one parameter, and says whether its name is known. `None` means a bad value.
     fn apply(&mut self, name: &str, value: &str, settings: &mut Settings) -> Option<bool> {
         // To libpq, zero means no limit or the system's default.
         let positive = || value.parse::<u32>().ok().map(|n| (n > 0).then_some(n));
@@ -158,16 +150,16 @@ impl Draft {
             "port" => self.ports = list(value)?,
             "load_balance_hosts" => self.shuffle_hosts = either("disable", "random")?,
             "target_session_attrs" => {
-                self.wanted = Some(match value {
-                    "any" => Wanted::Any,
-                    "read-write" => Wanted::ReadWrite,
-                    "read-only" => Wanted::ReadOnly,
-                    "primary" => Wanted::Primary,
-                    "standby" => Wanted::Standby,
-                    "prefer-standby" => Wanted::PreferStandby,
-                    "prefer-primary" => Wanted::PreferPrimary,
+                self.wanted = match value {
+                    "any" => SessionAttrs::Any,
+                    "read-write" => SessionAttrs::ReadWrite,
+                    "read-only" => SessionAttrs::ReadOnly,
+                    "primary" => SessionAttrs::Primary,
+                    "standby" => SessionAttrs::Standby,
+                    "prefer-standby" => SessionAttrs::PreferStandby,
+                    "prefer-primary" => SessionAttrs::PreferPrimary,
                     _ => return None,
-                });
+                };
             }
             "sslmode" => self.tls.mode = Some(SslMode::parse(value)?),
             "sslrootcert" => self.tls.root = Some(value.into()),
@@ -199,7 +191,7 @@ impl Draft {
         Some(true)
     }
 
-    fn finish(mut self, settings: &mut Settings) -> Result<Target<TlsOptions>> {
+    fn finish(mut self, settings: &mut Settings) -> Result<Self> {
         if self.names.is_empty() {
             self.names = vec![String::new(); self.addresses.len().max(1)];
         }
@@ -208,7 +200,7 @@ impl Draft {
         {
             return Err(Url::invalid("host, hostaddr and port differ in length"));
         }
-        let hosts = self.names.into_iter().enumerate().map(|(at, name)| Host {
+        let hosts = self.names.drain(..).enumerate().map(|(at, name)| Host {
             name: match self.addresses.get(at) {
                 _ if !name.is_empty() => name,
                 Some(address) => address.to_string(),
@@ -217,27 +209,18 @@ impl Draft {
             address: self.addresses.get(at).copied(),
             port: *(self.ports.get(at).or(self.ports.first())).unwrap_or(&DEFAULT_PORT),
         });
-        let ssl_mode = self.tls.check()?;
-        if self.direct_tls && ssl_mode < SslMode::Require {
+        self.hosts = hosts.collect();
+        self.ssl_mode = self.tls.check()?;
+        if self.direct_tls && self.ssl_mode < SslMode::Require {
             return Err(Url::invalid("sslnegotiation=direct needs sslmode=require"));
         }
         if self.no_keepalive {
             settings.tcp_keepalive = None;
         }
-        // With these the driver hands the stream to `Negotiated` before it writes a byte.
+        // These make tokio-postgres skip its SSLRequest and hand the stream straight to `TlsDone`.
         self.login.ssl_mode(config::SslMode::Require);
         self.login.ssl_negotiation(SslNegotiation::Direct);
-        Ok(Target {
-            hosts: hosts.collect(),
-            shuffle_hosts: self.shuffle_hosts,
-            wanted: self.wanted.unwrap_or(Wanted::Any),
-            login: self.login,
-            allowed_methods: self.allowed_methods,
-            ssl_mode,
-            direct_tls: self.direct_tls,
-            flusher: Arc::default(),
-            tls: self.tls,
-        })
+        Ok(self)
     }
 }
 
@@ -245,7 +228,7 @@ fn list<T: std::str::FromStr>(value: &str) -> Option<Vec<T>> {
     value.split(',').map(|item| item.parse().ok()).collect()
 }
 
-/// `host=db password='two words'`. A backslash escapes the next character.
+/// Parses libpq's form, as in `host=db password='two words'`. A backslash escapes a character.
 fn parse_pairs(text: &str) -> Result<Url> {
     let mut url = Url::default();
     let mut rest = text.trim_start();
@@ -288,7 +271,7 @@ impl fmt::Display for Host {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let hosts: Vec<_> = self.hosts.iter().map(Host::to_string).collect();
+        let hosts: Vec<_> = self.options.hosts.iter().map(Host::to_string).collect();
         write!(f, "PostgreSQL at {}", hosts.join(", "))
     }
 }

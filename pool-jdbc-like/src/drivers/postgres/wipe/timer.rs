@@ -1,7 +1,7 @@
-//! Sending the wipes that no request has come to take along.
+//! Sends a deferred wipe when no request comes to carry it.
 //!
-//! A wipe may free locks that other sessions wait for, and nothing drives an idle blocking connection.
-//! So a pool has a thread for that, for as long as there are such wipes.
+//! A wipe may free locks that other sessions wait for, and nothing polls an idle blocking
+//! connection. So each pool runs a thread for as long as it has such wipes.
 
 use std::sync::{Arc, Weak};
 use std::thread;
@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use super::channel::Channel;
+use crate::drivers::postgres::protocol::channel::Channel;
 
 /// How long a wipe waits for a request.
 const DELAY: Duration = Duration::from_millis(1);
@@ -17,13 +17,13 @@ const DELAY: Duration = Duration::from_millis(1);
 const LINGER: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub struct Flusher {
-    /// `None` while there is no thread.
+pub struct WipeTimer {
+    /// The channels to flush, or `None` while no thread runs.
     queue: Mutex<Option<Vec<Weak<Mutex<Channel>>>>>,
     has_work: Condvar,
 }
 
-impl Flusher {
+impl WipeTimer {
     pub fn schedule(self: &Arc<Self>, channel: &Arc<Mutex<Channel>>) {
         let mut queue = self.queue.lock();
         if queue.is_none() {

@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use postgres_protocol::Oid;
+use postgres_protocol::message::backend::DATA_ROW_TAG;
 use tokio_postgres::types::Type;
 
-use super::connection::AsyncPostgresConnection;
-use super::exchange::DATA_ROW;
-use super::request::Request;
-use super::values::Param;
+use super::encode::Param;
 use crate::backend::row::postgres::texts;
 use crate::backend::{Result, Value};
+use crate::drivers::postgres::connection::AsyncPostgresConnection;
+use crate::drivers::postgres::protocol::request::Request;
 
-/// For each type its name, what it is under any domains, and whether every part of it has a binary
-/// form. An enum and `citext` travel as text does.
+/// Returns each type's name, its base type under any domains, and whether every part of it has a
+/// binary form. An enum and `citext` are sent as text is.
 const LOOK_UP: &str = "\
     WITH RECURSIVE part (whole, oid, is_base) AS (
         SELECT oid, oid, true FROM pg_catalog.unnest($1::pg_catalog.oid[]) AS oid
@@ -54,7 +54,7 @@ impl Types {
                 base: ty,
             },
             (None, Some(known)) => known.clone(),
-            // It is newer than the transaction's snapshot. Every type has a text form.
+            // The type is newer than the transaction's snapshot. Every type has a text form.
             (None, None) => TypeInfo {
                 name: Type::UNKNOWN.name().into(),
                 base: Type::ANY,
@@ -70,7 +70,7 @@ impl Types {
 
 impl AsyncPostgresConnection {
     /// Makes sure that the connection knows these types.
-    pub(super) async fn look_up_types(&self, oids: Vec<Oid>) -> Result<()> {
+    pub(crate) async fn look_up_types(&self, oids: Vec<Oid>) -> Result<()> {
         let types = &self.preparer.types;
         let missing = oids.into_iter().filter(|&oid| types.lock().lacks(oid));
         let missing: Vec<_> = missing.map(|oid| oid.to_string()).collect();
@@ -80,22 +80,16 @@ impl AsyncPostgresConnection {
         let (mut request, list) = (Request::new(), format!("{{{}}}", missing.join(",")));
         request.run(LOOK_UP, &[Param::Text(&Value::Text(list.into()))])?;
         let mut reply = self.send(request).await?;
-        while let Some(message) = reply.next().await? {
-            if message[0] == DATA_ROW
-                && let [oid, name, base, has_binary] = texts(&message)
-                && let Ok(oid) = oid.parse()
-            {
-                let info = TypeInfo {
-                    name: name.into(),
-                    base: base
-                        .parse()
-                        .ok()
-                        .and_then(Type::from_oid)
-                        .unwrap_or(Type::ANY),
-                    has_binary: has_binary == "t",
-                };
-                types.lock().0.insert(oid, info);
-            }
+        while let Some(message) = reply.find(DATA_ROW_TAG).await? {
+            let [oid, name, base, has_binary] = texts(&message);
+            let Ok(oid) = oid.parse() else { continue };
+            let base = base.parse().ok().and_then(Type::from_oid);
+            let info = TypeInfo {
+                name: name.into(),
+                base: base.unwrap_or(Type::ANY),
+                has_binary: has_binary == "t",
+            };
+            types.lock().0.insert(oid, info);
         }
         Ok(())
     }

@@ -8,21 +8,21 @@
 //! keeps the statement from running, and where its locks last until the statement has run.
 
 use bytes::BytesMut;
+use postgres_protocol::message::backend::{COMMAND_COMPLETE_TAG, ROW_DESCRIPTION_TAG};
 use tokio_postgres::types::{ToSql, Type};
 
-use super::exchange::{COMMAND_COMPLETE, ROW_DESCRIPTION};
-use super::prepare::Named;
-use super::request::{Request, TEXT, UNNAMED};
-use super::values::Param;
+use super::encode::Param;
+use super::prepare::PreparedName;
 use crate::backend::row::postgres::{malformed, texts};
 use crate::backend::{Error, ErrorKind, Result};
+use crate::drivers::postgres::protocol::request::{Request, TEXT};
 use crate::sql::{Insert, Lexeme, Lexemes, Names, Syntax, Token};
 
 pub const LOOK_UP: &str = include_str!("schema_check.sql");
 
-/// What a statement's check has to be looked up for: the arguments of [`LOOK_UP`].
+/// The tables, functions and types that a statement names: the arguments of [`LOOK_UP`].
 #[derive(Default)]
-pub struct Subjects {
+pub struct ReferencedNames {
     paths: Vec<String>,
     schemas: Vec<Option<String>>,
     kinds: Vec<&'static str>,
@@ -31,7 +31,7 @@ pub struct Subjects {
     literals: String,
 }
 
-impl Subjects {
+impl ReferencedNames {
     pub fn of(sql: &str, syntax: Syntax) -> Option<Self> {
         let lexemes = Lexemes::new(sql, syntax);
         let names = Names::find(sql, &lexemes);
@@ -39,15 +39,11 @@ impl Subjects {
         let literal = |it: &Lexeme<'_>| {
             matches!(it.token, Token::Text(_)).then(|| &sql[it.start + 1..it.end])
         };
-        let mut subjects = Self {
+        let literals: Vec<_> = lexemes.iter().filter_map(literal).collect();
+        let mut referenced = Self {
             words: names.words.into_iter().collect(),
             is_positional: lexemes.has("insert") && !names_columns,
-            literals: lexemes
-                .iter()
-                .filter_map(literal)
-                .collect::<Vec<_>>()
-                .join(" ")
-                .replace("''", "'"),
+            literals: literals.join(" ").replace("''", "'"),
             ..Self::default()
         };
         for (kind, names) in [
@@ -56,16 +52,16 @@ impl Subjects {
             ("type", names.types),
         ] {
             for name in names {
-                subjects.paths.push(name.path());
-                subjects.schemas.push(name.schema.map(Into::into));
-                subjects.kinds.push(kind);
+                referenced.paths.push(name.path());
+                referenced.schemas.push(name.schema.map(Into::into));
+                referenced.kinds.push(kind);
             }
         }
-        (!subjects.paths.is_empty()).then_some(subjects)
+        (!referenced.paths.is_empty()).then_some(referenced)
     }
 
-    /// Runs [`LOOK_UP`], which has this name.
-    pub fn ask(&self, request: &mut Request, name: &str, has_inferred: bool) -> Result<()> {
+    /// Adds a run of [`LOOK_UP`], which is prepared under this name.
+    pub fn look_up(&self, out: &mut Request, name: Option<&str>, has_inferred: bool) -> Result<()> {
         let arguments: [(&dyn ToSql, _); 7] = [
             (&self.paths, Type::TEXT_ARRAY),
             (&self.schemas, Type::TEXT_ARRAY),
@@ -76,11 +72,13 @@ impl Subjects {
             (&self.literals, Type::TEXT),
         ];
         let mut encoded = [(); 7].map(|()| BytesMut::new());
-        for ((argument, ty), out) in arguments.into_iter().zip(&mut encoded) {
-            argument.to_sql_checked(&ty, out).map_err(|_| malformed())?;
+        for ((argument, ty), bytes) in arguments.into_iter().zip(&mut encoded) {
+            argument
+                .to_sql_checked(&ty, bytes)
+                .map_err(|_| malformed())?;
         }
-        request.bind(name, &encoded.each_ref().map(|it| Param::Binary(it)), TEXT)?;
-        request.execute()
+        out.bind(name, &encoded.each_ref().map(|it| Param::Binary(it)), TEXT)?;
+        out.execute()
     }
 }
 
@@ -90,7 +88,7 @@ pub struct SchemaCheck {
     types: String,
     /// Conditions that stop being true once a name means something else.
     names: String,
-    prepared: Option<Named>,
+    prepared: Option<PreparedName>,
 }
 
 impl PartialEq for SchemaCheck {
@@ -108,27 +106,30 @@ impl SchemaCheck {
         }
     }
 
-    /// Returns the tag of its reply's last message. It stays prepared if `name` gives it a name.
+    /// Adds the check to a request, and returns the tag of its last reply. It stays prepared if
+    /// `name` gives it a name.
     #[inline]
     pub fn write(
         &mut self,
         request: &mut Request,
-        name: impl FnOnce() -> Option<Named>,
+        name: impl FnOnce() -> Option<PreparedName>,
     ) -> Result<u8> {
         if self.prepared.is_none() {
             // The planner drops what follows `true OR`, so that needs no privileges and takes no time.
             let Self { types, names, .. } = &*self;
             let sql = format!("SELECT 1 / ((true{names}) IS TRUE)::int WHERE true{types}");
             self.prepared = name();
-            request.parse(self.prepared.as_deref().unwrap_or(UNNAMED), &sql, [])?;
+            request.parse(self.prepared.as_deref(), &sql, [])?;
         }
-        let name = self.prepared.as_deref().unwrap_or(UNNAMED);
+        let name = self.prepared.as_deref();
         if self.names.is_empty() {
-            // That is enough to have it analysed again if one of its tables has changed.
-            return request.describe_statement(name).map(|()| ROW_DESCRIPTION);
+            // A Describe makes the server analyse the check again if one of its tables has changed.
+            return request
+                .describe_statement(name)
+                .map(|()| ROW_DESCRIPTION_TAG);
         }
         request.bind(name, &[], TEXT)?;
-        request.execute().map(|()| COMMAND_COMPLETE)
+        request.execute().map(|()| COMMAND_COMPLETE_TAG)
     }
 
     /// The server's words for a failed check would be about SQL that the borrower never wrote.
