@@ -11,9 +11,9 @@ use rustls::CertificateError;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::grade;
-use super::link::Link;
 use super::socket::guard_socket;
 use super::target::{Learnt, SslMode, Target};
+use super::tracked::Link;
 use crate::drivers::socket::{explain_tls, grade_io};
 use crate::session::{BoxFuture, Cancel, Result, Settings};
 

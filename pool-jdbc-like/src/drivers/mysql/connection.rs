@@ -11,14 +11,14 @@ use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Stateme
 use tokio::time::timeout;
 
 use super::connect::Origin;
-use super::link::Link;
-use super::prepared::Prepared;
-use super::silence::{Overdue, Silence};
 use super::size;
-use super::texts::Texts;
+use super::statement_cache::Prepared;
+use super::text_cache::Texts;
+use super::timeout::{Overdue, Silence};
+use super::tracked::Link;
 use crate::session::{BoxFuture, CancelToken, SILENT, Settings, StatementNames};
 use crate::sql::Database;
-use crate::sql::mysql::traces::{Asks, Warned};
+use crate::sql::mysql::diagnostics::{Asks, Warned};
 use crate::sql::mysql::{Classified, MayEnd, classify};
 
 /// How long a statement that has timed out gets to be killed.

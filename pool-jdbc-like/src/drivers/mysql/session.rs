@@ -10,13 +10,13 @@ use pool_core::Interrupter;
 
 use super::connect::connect;
 use super::connection::{AsyncMysqlConnection, Guard, one};
-use super::endings::Watch;
 use super::error::grade;
 use super::target::Target;
+use super::transaction_end::Watch;
 use crate::backend::GuardKind;
 use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, ask};
 use crate::sql::mysql::Classified;
-use crate::sql::mysql::traces::Traces;
+use crate::sql::mysql::diagnostics::Traces;
 use crate::sql::{Database, Dirt};
 
 impl Session for AsyncMysqlConnection {

@@ -1,7 +1,7 @@
 //! What the body of a routine, a trigger or a view may leave in the session.
 
 use super::classify::by_token;
-use super::traces::Asks;
+use super::diagnostics::Asks;
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Word};
 use crate::sql::{Database, Footprint, is_write, statements};

@@ -1,6 +1,6 @@
 //! What a MySQL statement may leave in its session.
 
-use super::traces::Asks;
+use super::diagnostics::Asks;
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Word};
 use crate::sql::{Control, Database, Dirt, Lexeme, Script, Syntax, statements};

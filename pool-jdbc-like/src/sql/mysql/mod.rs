@@ -2,9 +2,9 @@
 
 mod body;
 mod classify;
+pub mod diagnostics;
 mod errors;
 mod grants;
-pub mod traces;
 
 pub use body::footprint_of_body;
 pub use classify::{Classified, MayEnd, classify};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::link::Link;
-use super::text::Reading;
+use super::rewrite::Reading;
+use super::tracked::Link;
 use crate::backend::lru::Cache;
 use crate::session::StatementNames;
 use crate::sql::Database;

@@ -8,7 +8,7 @@
 use mysql_async::Result;
 
 use super::error::code;
-use super::link::Link;
+use super::tracked::Link;
 use crate::backend::{GuardKind, TransactionEnds};
 use crate::sql::mysql::MayEnd;
 

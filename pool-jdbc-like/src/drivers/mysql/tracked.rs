@@ -7,14 +7,14 @@ use mysql_async::consts::StatusFlags;
 use mysql_async::prelude::{AsQuery, Queryable};
 use mysql_async::{BinaryProtocol, Conn, DriverError, Error, QueryResult, Result};
 
-use super::endings::Watch;
 use super::error::is_fatal;
-use super::text::Reading;
+use super::rewrite::Reading;
+use super::transaction_end::Watch;
 use crate::backend::lru::is_oversized;
 use crate::drivers::MAX_KEPT_BUFFER;
 use crate::drivers::socket::SocketGuard;
 use crate::session::{self, BoxFuture, FactoryError, StatementNames, Tracker};
-use crate::sql::mysql::traces::{Asks, Traces, Warned};
+use crate::sql::mysql::diagnostics::{Asks, Traces, Warned};
 use crate::sql::mysql::{Classified, REFUSED_WRITE};
 use crate::sql::{Dirt, ResetCause};
 
