@@ -58,7 +58,7 @@ impl Tracker {
             }
             Database::Mysql => {
                 let found = mysql::classify(sql, Syntax::default_for(database));
-                (found.dirt, found.inserts || found.primes_transaction)
+                (found.dirt, found.inserts || found.sets_next_transaction)
             }
         };
         let stored = match self.stored_code.catalog {

@@ -62,12 +62,12 @@ fn string<'a>(column: &mysql_async::Column, columns: &Columns, bytes: &'a [u8]) 
         MYSQL_TYPE_JSON => Value::Json(String::from_utf8_lossy(bytes)),
         MYSQL_TYPE_BIT => unsigned(bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte))),
         _ if column.character_set() != BINARY => Value::text_or_bytes(bytes),
-        ty => spelt(ty, columns, bytes).unwrap_or(Value::Bytes(bytes.into())),
+        ty => parse_text(ty, columns, bytes).unwrap_or(Value::Bytes(bytes.into())),
     }
 }
 
 /// A number or a time from a statement that could not be prepared, whose results are all text.
-fn spelt<'a>(ty: ColumnType, columns: &Columns, bytes: &'a [u8]) -> Option<Value<'a>> {
+fn parse_text<'a>(ty: ColumnType, columns: &Columns, bytes: &'a [u8]) -> Option<Value<'a>> {
     use ColumnType::*;
 
     let text = || str::from_utf8(bytes).ok();

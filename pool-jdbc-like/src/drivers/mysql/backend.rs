@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::translate;
-use super::plan::{Plan, Slot};
+use super::plan::{CachedPlan, Plan};
 use super::size;
 use crate::backend::{
     Backend, Columns, Error, ErrorKind, GuardKind, ParamSets, QueryResult, Result, RowStream,
@@ -23,12 +23,12 @@ use crate::sql::mysql::{Classified, MayEnd};
 use crate::sql::{Database, Syntax};
 
 /// One run of a statement.
-enum Run {
+enum Execution {
     Prepared(Statement, Params),
     Text(Arc<str>),
 }
 
-impl Run {
+impl Execution {
     /// Leaves the results to be read.
     #[inline]
     async fn start(self, conn: &mut Conn) -> mysql_async::Result<()> {
@@ -55,44 +55,44 @@ async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<
 
 impl AsyncMysqlConnection {
     pub(super) fn syntax(&self) -> Syntax {
-        self.link.reading.syntax()
+        self.tracked.context.syntax()
     }
 
     /// An error in rows that nobody wanted must not be blamed on the next statement.
     #[inline]
-    pub(super) async fn catch_up(&mut self) -> Result<()> {
-        if !self.link.is_running() {
+    pub(super) async fn drain(&mut self) -> Result<()> {
+        if !self.tracked.is_running() {
             return Ok(());
         }
         let settled = self
-            .silence
-            .watch(Box::pin(self.link.settle()).as_mut(), None)
+            .timer
+            .wait(Box::pin(self.tracked.finish_running()).as_mut(), None)
             .await;
         match settled {
             Ok(settled) => settled.map_err(|error| Error::wrap(ErrorKind::ConnectionLost, error)),
-            Err(overdue) => Err(translate(Box::pin(self.give_up(overdue)).await)),
+            Err(no_reply) => Err(translate(Box::pin(self.give_up(no_reply)).await)),
         }
     }
 
     pub(super) fn is_local(&self) -> bool {
-        self.link.is_utc != Some(true)
+        self.tracked.is_utc != Some(true)
     }
 
     #[inline]
-    async fn run_for<'s>(
+    async fn execution_for<'s>(
         &mut self,
-        cached: &'s mut Slot,
+        cached: &'s mut CachedPlan,
         params: &[Value<'_>],
-    ) -> Result<(Run, &'s mut Plan)> {
+    ) -> Result<(Execution, &'s mut Plan)> {
         let sql = Arc::clone(&cached.sql);
         let plan = self.plan_for(cached, params).await?;
         let run = match plan.statement() {
             Some(statement) => {
                 let params = plan.bind(params, self.is_local())?;
-                self.link.note_message(size::of_values(&params));
-                Run::Prepared(statement, params.into())
+                self.tracked.note_message(size::of_values(&params));
+                Execution::Prepared(statement, params.into())
             }
-            None => Run::Text(sql),
+            None => Execution::Text(sql),
         };
         Ok((run, plan))
     }
@@ -102,19 +102,19 @@ impl AsyncMysqlConnection {
     #[inline]
     async fn fetch(&mut self, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
         let next = {
-            let work = pin!(next_row(self.link.conn_mut()?, is_text));
-            self.silence.watch(work, self.query_timeout).await
+            let work = pin!(next_row(self.tracked.native_mut()?, is_text));
+            self.timer.wait(work, self.query_timeout).await
         };
         let next = match next {
             Ok(next) => next,
-            Err(overdue) => return Err(Box::pin(self.give_up(overdue)).await),
+            Err(no_reply) => return Err(Box::pin(self.give_up(no_reply)).await),
         };
         if let Ok(Some(row)) = &next {
-            self.link.note_message(size::of_row(row));
+            self.tracked.note_message(size::of_row(row));
             return next;
         }
         // The link has to see how it ended.
-        let end = self.call_watching(None, Some(Classified::default()), |_| {
+        let end = self.call_with(None, Some(Classified::default()), |_| {
             Box::pin(async { next })
         });
         Box::pin(end).await
@@ -131,18 +131,18 @@ impl Backend for AsyncMysqlConnection {
     }
 
     async fn execute_batch(&mut self, sql: &str) -> Result<()> {
-        self.catch_up().await?;
+        self.drain().await?;
         self.query_drop(sql).await.map_err(translate)
     }
 
-    async fn describe(&mut self, cached: &mut Slot) -> Result<Arc<Columns>> {
+    async fn describe(&mut self, cached: &mut CachedPlan) -> Result<Arc<Columns>> {
         self.plan(cached).await?;
-        let plan = self.prepared(cached).await?;
+        let plan = self.ensure_prepared(cached).await?;
         let native = plan.statement().map(|it| it.columns()).unwrap_or_default();
-        Ok(Arc::clone(plan.layout.of(native, self.is_local())))
+        Ok(Arc::clone(plan.columns.of(native, self.is_local())))
     }
 
-    async fn execute(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<u64> {
+    async fn execute(&mut self, cached: &mut CachedPlan, params: &[Value<'_>]) -> Result<u64> {
         let found = Backend::query(self, cached, params, 0).await?;
         // MariaDB sends the rows instead of their count.
         let has_returning = cached
@@ -154,20 +154,22 @@ impl Backend for AsyncMysqlConnection {
             .max(if has_returning { found.count } else { 0 }))
     }
 
-    async fn execute_many(&mut self, cached: &mut Slot, sets: ParamSets<'_>) -> Result<u64> {
+    async fn execute_many(&mut self, cached: &mut CachedPlan, sets: ParamSets<'_>) -> Result<u64> {
         self.run_many(cached, sets).await
     }
 
     #[inline]
     async fn query(
         &mut self,
-        cached: &mut Slot,
+        cached: &mut CachedPlan,
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
-        let (run, plan) = self.run_for(cached, params).await?;
+        let (run, plan) = self.execution_for(cached, params).await?;
         let is_text = plan.is_unprepared;
-        let found = self.link.expose(plan.classified, &mut plan.stored);
+        let found = self
+            .tracked
+            .before_statement(plan.classified, &mut plan.stored);
         let ran = self.call(Some(found), move |conn| {
             Box::pin(async move {
                 run.start(conn).await?;
@@ -183,20 +185,24 @@ impl Backend for AsyncMysqlConnection {
             })
         });
         let (rows, count, longest) = ran.await.map_err(translate)?;
-        self.link.note_message(longest);
+        self.tracked.note_message(longest);
         let key = self.last_insert_id().filter(|_| count == 0);
         let is_local = self.is_local();
         Ok(QueryResult {
             rows: rows
                 .into_iter()
-                .map(|row| plan.layout.wrap(row, is_local))
+                .map(|row| plan.columns.wrap(row, is_local))
                 .collect(),
             count,
             generated: key.map(|key| (key.into(), self.affected_rows())),
         })
     }
 
-    async fn insert(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<QueryResult> {
+    async fn insert(
+        &mut self,
+        cached: &mut CachedPlan,
+        params: &[Value<'_>],
+    ) -> Result<QueryResult> {
         let given = match self.plan(cached).await?.classified.has_returning {
             true => None,
             false => self.given_key(&cached.sql, params).await?,
@@ -210,19 +216,21 @@ impl Backend for AsyncMysqlConnection {
 
     async fn query_stream<'a>(
         &'a mut self,
-        cached: &mut Slot,
+        cached: &mut CachedPlan,
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
-        let (run, plan) = self.run_for(cached, params).await?;
-        let found = self.link.expose(plan.classified, &mut plan.stored);
+        let (run, plan) = self.execution_for(cached, params).await?;
+        let found = self
+            .tracked
+            .before_statement(plan.classified, &mut plan.stored);
         let started = self.call(Some(found), |conn| Box::pin(run.start(conn)));
         started.await.map_err(translate)?;
-        let (mut layout, is_text, is_local) =
-            (plan.layout.clone(), plan.is_unprepared, self.is_local());
+        let (mut columns, is_text, is_local) =
+            (plan.columns.clone(), plan.is_unprepared, self.is_local());
         let rows = stream::unfold(self, move |this| async move {
             Some((this.fetch(is_text).await.transpose()?, this))
         });
-        let wrap = move |row| layout.wrap(row, is_local);
+        let wrap = move |row| columns.wrap(row, is_local);
         Ok(rows.map_ok(wrap).map_err(translate).boxed())
     }
 
@@ -231,53 +239,53 @@ impl Backend for AsyncMysqlConnection {
     }
 
     async fn control(&mut self, sql: &str) -> Result<()> {
-        self.catch_up().await?;
+        self.drain().await?;
         let (text, found) = (sql.to_owned(), self.classify(sql));
-        let ran = self.call_watching(None, Some(found), |conn| conn.query_drop(text));
+        let ran = self.call_with(None, Some(found), |conn| conn.query_drop(text));
         ran.await.map_err(translate)?;
         if found.may_end != MayEnd::default() {
             // It is tried again before the next statement, and a commit has not failed for it.
-            self.link.restore_autocommit().await.ok();
+            self.tracked.restore_autocommit().await.ok();
         }
         Ok(())
     }
 
     #[inline]
     fn set_guard(&mut self, guard: GuardKind) {
-        self.link.watch.set_guard(guard);
+        self.tracked.detector.set_guard(guard);
     }
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {
-        self.catch_up().await?;
+        self.drain().await?;
         let learnt = self
-            .silence
-            .watch(pin!(self.link.learn_status()), None)
+            .timer
+            .wait(pin!(self.tracked.refresh_status()), None)
             .await;
         match learnt {
             Ok(learnt) => learnt.map_err(translate)?,
-            Err(overdue) => return Err(translate(Box::pin(self.give_up(overdue)).await)),
+            Err(no_reply) => return Err(translate(Box::pin(self.give_up(no_reply)).await)),
         }
         Ok(TransactionStatus {
-            state: match self.link.in_transaction {
+            state: match self.tracked.in_transaction {
                 true => TransactionState::Open,
                 false => TransactionState::Idle,
             },
-            ends: std::mem::take(&mut self.link.watch.endings),
+            ends: std::mem::take(&mut self.tracked.detector.ends),
         })
     }
 
     fn is_in_same_transaction(&mut self) -> bool {
-        let link = &mut self.link;
-        link.in_transaction
-            && !link.is_status_guessed
-            && !link.watch.has_news()
-            && !link.is_running()
+        let tracked = &mut self.tracked;
+        tracked.in_transaction
+            && !tracked.is_status_guessed
+            && !tracked.detector.may_have_ended()
+            && !tracked.is_running()
     }
 
     /// Asking would cost the round trip that a dropped guard cannot wait for.
     async fn needs_rollback(&mut self) -> Result<bool> {
-        self.catch_up().await?;
-        Ok(self.link.in_transaction || self.link.is_status_guessed)
+        self.drain().await?;
+        Ok(self.tracked.in_transaction || self.tracked.is_status_guessed)
     }
 
     fn has_backslash_escapes(&self) -> bool {

@@ -8,7 +8,7 @@ use mysql_async::prelude::Queryable;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::translate;
-use super::plan::Slot;
+use super::plan::CachedPlan;
 use crate::backend::{Backend, ParamSets, Result, Value};
 use crate::sql::{Insert, Lexeme, Lexemes, Name, Placeholders, Role, Token};
 
@@ -23,17 +23,17 @@ const HARMLESS_CALLS: &str = "values value in and or not where now current_times
     uuid concat coalesce ifnull if greatest least upper lower";
 
 #[derive(Clone)]
-pub enum Method {
+pub enum BatchMethod {
     OneByOne,
     /// MariaDB's command that runs an `UPDATE` or a `DELETE` for each set.
     Repeat,
     /// One `INSERT` of many rows.
-    Insert(Columns),
+    Insert(InsertColumns),
 }
 
 /// Which parameters go into the columns that a statement of many rows treats differently.
 #[derive(Clone, Default)]
-pub struct Columns {
+pub struct InsertColumns {
     /// A lax server refuses NULL there only in a single row.
     not_null: Vec<usize>,
     /// Given keys among generated ones would leave gaps.
@@ -43,7 +43,7 @@ pub struct Columns {
     needs_given_keys: bool,
 }
 
-impl Columns {
+impl InsertColumns {
     /// Whether this set's key is generated, which all sets of a command have in common. `None` for
     /// one that goes alone.
     fn generates_key(&self, set: &[Value<'_>]) -> Option<bool> {
@@ -55,12 +55,16 @@ impl Columns {
 }
 
 impl AsyncMysqlConnection {
-    pub(super) async fn run_many(&mut self, cached: &mut Slot, sets: ParamSets<'_>) -> Result<u64> {
+    pub(super) async fn run_many(
+        &mut self,
+        cached: &mut CachedPlan,
+        sets: ParamSets<'_>,
+    ) -> Result<u64> {
         if sets.is_first {
             let sql = cached.sql.clone();
             let plan = self.plan(cached).await?;
             plan.method = match sets.count < MIN_SETS && sets.is_last {
-                true => Method::OneByOne,
+                true => BatchMethod::OneByOne,
                 false => self.choose_method(&sql, &plan.placeholders).await?,
             };
         }
@@ -68,7 +72,7 @@ impl AsyncMysqlConnection {
         let (mut sets, mut changed) = (sets.iter().peekable(), 0);
         while let Some(first) = sets.next() {
             changed += match method {
-                Method::OneByOne => self.execute(cached, first).await?,
+                BatchMethod::OneByOne => self.execute(cached, first).await?,
                 _ => self.run_group(cached, &method, first, &mut sets).await?,
             };
         }
@@ -78,17 +82,17 @@ impl AsyncMysqlConnection {
     /// Runs the first set, and those after it that can go with it.
     async fn run_group<'v>(
         &mut self,
-        cached: &mut Slot,
-        method: &Method,
+        cached: &mut CachedPlan,
+        method: &BatchMethod,
         first: &[Value<'_>],
         rest: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
     ) -> Result<u64> {
         let sql = cached.sql.clone();
         // The first set does not show whether another has an instant.
-        self.link.is_utc.take_if(|_| self.link.doubts_zone);
+        self.tracked.is_utc.take_if(|_| self.tracked.is_zone_stale);
         let plan = self.plan_for(cached, first).await?;
         let group_of = |set: &[Value<'_>]| match method {
-            Method::Insert(columns) => columns.generates_key(set),
+            BatchMethod::Insert(columns) => columns.generates_key(set),
             _ => Some(false),
         };
         let size = |set: &[Value<'_>]| set.iter().map(Value::size).sum::<usize>();
@@ -101,13 +105,13 @@ impl AsyncMysqlConnection {
         }) {
             group.push(plan.bind(set, self.is_local())?);
         }
-        self.link.note_message(super::size::of_values(&group[0]));
+        self.tracked.note_message(super::size::of_values(&group[0]));
         let found = self
-            .link
-            .expose(plan.classified.repeated(), &mut plan.stored);
+            .tracked
+            .before_statement(plan.classified.repeated(), &mut plan.stored);
         let (classified, text) = (Some(found), plan.text(&sql));
         // MariaDB's command reserves keys ahead, and loses those that it does not use.
-        let repeats_row = !self.origin.is_mariadb || kind == Some(true);
+        let repeats_row = !self.login.is_mariadb || kind == Some(true);
 
         let (mut group, mut changed) = (group.into_iter(), 0);
         while group.len() > 0 {
@@ -120,16 +124,16 @@ impl AsyncMysqlConnection {
             };
             let part = group.by_ref().take(count);
             let ran = if count > 1 && repeats_row {
-                let text = self.link.reading.text(&self.repeat_row(&text, count))?;
+                let text = self.tracked.context.text(&self.repeat_row(&text, count))?;
                 let params: Vec<_> = part.flatten().collect();
-                self.link.epoch += 1;
+                self.tracked.generation += 1;
                 self.call_prepared(classified, text.into(), |conn, it| {
                     conn.exec_drop(it, params)
                 })
                 .await
             } else {
                 let statement = self
-                    .prepared(cached)
+                    .ensure_prepared(cached)
                     .await?
                     .statement()
                     .expect("it is prepared");
@@ -146,14 +150,18 @@ impl AsyncMysqlConnection {
         Ok(changed)
     }
 
-    async fn choose_method(&mut self, sql: &str, placeholders: &Placeholders) -> Result<Method> {
-        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+    async fn choose_method(
+        &mut self,
+        sql: &str,
+        placeholders: &Placeholders,
+    ) -> Result<BatchMethod> {
+        let lexemes = Lexemes::new(sql, self.tracked.context.syntax());
         let has_roles =
             |roles: &[Role]| placeholders.list.iter().all(|it| roles.contains(&it.role));
         let (verb, second) = (lexemes.near(0, 0), lexemes.near(1, 0));
         let Some(insert) = Insert::parse(&lexemes) else {
             // The command cannot delete from a join.
-            let is_repeatable = self.origin.is_mariadb
+            let is_repeatable = self.login.is_mariadb
                 && (verb.is("update")
                     || verb.is("delete") && second.is("from") && !lexemes.has("using"))
                 && is_self_contained(&lexemes)
@@ -165,13 +173,13 @@ impl AsyncMysqlConnection {
                     Role::Operand,
                 ]);
             return Ok(if is_repeatable {
-                Method::Repeat
+                BatchMethod::Repeat
             } else {
-                Method::OneByOne
+                BatchMethod::OneByOne
             });
         };
         let [row] = &insert.rows[..] else {
-            return Ok(Method::OneByOne);
+            return Ok(BatchMethod::OneByOne);
         };
         let is_mark = |lexeme: &&Lexeme<'_>| lexeme.is_symbol("?");
         let text = |at: usize| &sql[lexemes[at].start..lexemes[at].end];
@@ -184,13 +192,13 @@ impl AsyncMysqlConnection {
             && !lexemes.near(row.start, -2).is("row")
             && is_self_contained(&lexemes[row.start..]);
         if !is_plain || !self.has_transactions(table).await? {
-            return Ok(Method::OneByOne);
+            return Ok(BatchMethod::OneByOne);
         }
 
         let items: Vec<_> = Insert::items(&lexemes[row.clone()]).collect();
         let may_skip = verb.is("replace") || lexemes.has("ignore duplicate");
         let table_columns = self.insert_columns(sql, &lexemes, &insert).await?;
-        let mut columns = Columns::default();
+        let mut columns = InsertColumns::default();
         for (column, place) in &table_columns {
             let item = place
                 .and_then(|place| items.get(place))
@@ -206,20 +214,20 @@ impl AsyncMysqlConnection {
                 columns.has_auto_increment = true;
                 (columns.key, columns.needs_given_keys) = (parameter, may_skip);
             } else if !column.is_nullable && item.iter().any(|it| it.is("null")) {
-                return Ok(Method::OneByOne);
+                return Ok(BatchMethod::OneByOne);
             } else if !column.is_nullable {
                 columns.not_null.extend(parameter);
             }
         }
         Ok(if table_columns.is_empty() {
-            Method::OneByOne
+            BatchMethod::OneByOne
         } else {
-            Method::Insert(columns)
+            BatchMethod::Insert(columns)
         })
     }
 
     fn repeat_row(&self, sql: &str, count: usize) -> String {
-        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+        let lexemes = Lexemes::new(sql, self.tracked.context.syntax());
         let row = Insert::parse(&lexemes)
             .expect("it was chosen as one")
             .rows

@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-use super::connect::Origin;
+use super::connect::LoginState;
 use crate::backend::{Time, Value};
 use crate::sql::mysql::hex_literal;
 use crate::sql::{Lexemes, Placeholder, Role, Token};
@@ -20,7 +20,7 @@ const MAX_NARROW_BYTES: usize = 8 * 1024;
 
 /// What the server does with the parameters of one statement.
 #[derive(Clone, Copy)]
-pub struct Typing {
+pub struct ParameterTyping {
     is_mariadb: bool,
     /// It fixes their types before it has seen their values.
     infers: bool,
@@ -29,8 +29,8 @@ pub struct Typing {
     is_call: bool,
 }
 
-impl Typing {
-    pub fn of(lexemes: &Lexemes<'_>, server: &Origin) -> Self {
+impl ParameterTyping {
+    pub fn of(lexemes: &Lexemes<'_>, server: &LoginState) -> Self {
         let starts_table = |at| {
             let before = lexemes.near(at, -1);
             let is_query =
@@ -51,7 +51,7 @@ impl Typing {
 #[derive(Clone, PartialEq)]
 pub enum Cast {
     /// The placeholder alone. A bulk command has one type for all of its values.
-    None(Wire),
+    None(WireType),
     /// These four are written as literals, and take no parameter.
     Null,
     Integer(i64),
@@ -69,7 +69,7 @@ pub enum Cast {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wire {
+pub enum WireType {
     String,
     Signed,
     Unsigned,
@@ -84,7 +84,7 @@ impl Cast {
         sql: &str,
         placeholder: &Placeholder,
         value: &Value<'_>,
-        typing: Typing,
+        typing: ParameterTyping,
     ) -> Result<Self, &'static str> {
         let role = placeholder.role;
         let is_passed_to = |functions| {
@@ -107,7 +107,7 @@ impl Cast {
             if (is_binary || room.is_some()) && !is_called {
                 cast
             } else {
-                pin(Wire::String, cast)
+                pin(WireType::String, cast)
             }
         };
         let fraction = |time: &Time, whole, exact| {
@@ -128,11 +128,11 @@ impl Cast {
                 Self::Format(format.to_string())
             }
             &Value::Bool(flag) if !is_stored && role != Role::Count => Self::Bool(flag),
-            Value::Bool(_) | Value::Int(_) => pin(Wire::Signed, Self::To("SIGNED")),
+            Value::Bool(_) | Value::Int(_) => pin(WireType::Signed, Self::To("SIGNED")),
             Value::BigInt(digits) if digits.parse::<u64>().is_ok() => {
-                pin(Wire::Unsigned, Self::To("UNSIGNED"))
+                pin(WireType::Unsigned, Self::To("UNSIGNED"))
             }
-            Value::Float(_) => pin(Wire::Double, Self::To("DOUBLE")),
+            Value::Float(_) => pin(WireType::Double, Self::To("DOUBLE")),
             // A column takes a string as it would the literal, and one statement then serves any scale.
             Value::BigInt(_) | Value::Decimal(_) | Value::Date(_) if is_stored => string(false, 0),
             Value::BigInt(digits) | Value::Decimal(digits) => Self::Decimal(scale(digits, typing)?),
@@ -140,18 +140,19 @@ impl Cast {
             Value::Text(text)
                 if !is_stored && !typing.is_mariadb && needs_conversion(text, role) =>
             {
-                Self::None(Wire::String)
+                Self::None(WireType::String)
             }
             Value::Text(text) | Value::Json(text) => string(false, text.len()),
             Value::Uuid(_) => string(false, 0),
             Value::Bytes(bytes) | Value::Encoded(bytes) => string(true, bytes.len()),
             Value::Date(_) => Self::To("DATE"),
-            Value::Time(time) => pin(Wire::Time, fraction(time, "TIME", "TIME(6)")),
+            Value::Time(time) => pin(WireType::Time, fraction(time, "TIME", "TIME(6)")),
             Value::Timestamp(_, time)
             | Value::TimestampUtc(_, time)
-            | Value::TimestampLocal(_, time) => {
-                pin(Wire::Timestamp, fraction(time, "DATETIME", "DATETIME(6)"))
-            }
+            | Value::TimestampLocal(_, time) => pin(
+                WireType::Timestamp,
+                fraction(time, "DATETIME", "DATETIME(6)"),
+            ),
         })
     }
 
@@ -203,7 +204,7 @@ fn needs_conversion(text: &str, role: Role) -> bool {
     }
 }
 
-fn scale(digits: &str, typing: Typing) -> Result<usize, &'static str> {
+fn scale(digits: &str, typing: ParameterTyping) -> Result<usize, &'static str> {
     let digits = digits.strip_prefix('-').unwrap_or(digits);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());

@@ -12,8 +12,8 @@ use rustls::CertificateError;
 use super::connection::AsyncMysqlConnection;
 use super::error::grade;
 use super::socket::guard_socket;
-use super::target::{Learnt, SslMode, Target};
-use super::tracked::Link;
+use super::target::{SslMode, Target, TlsFallback};
+use super::tracked::TrackedConn;
 use crate::drivers::socket::{explain_tls, grade_io};
 use crate::session::{BoxFuture, Cancel, Result, Settings};
 
@@ -25,7 +25,7 @@ const NO_TLS_MEMORY: Duration = Duration::from_secs(60);
 const UNCHECKED_NAME: &str = "NotValidForName";
 
 /// The parts of a new session that `COM_RESET_CONNECTION` does not bring back.
-pub struct Origin {
+pub struct LoginState {
     pub user: Option<String>,
     /// The statements that restore the settings that are relied on, the role and the database.
     pub restore: String,
@@ -33,7 +33,7 @@ pub struct Origin {
     pub is_mariadb: bool,
     /// The server types a parameter by what stands around it, and not by its value.
     pub infers_types: bool,
-    pub is_portable: bool,
+    pub for_data_source: bool,
     /// The server ran its `init_connect`, which only a new connection repeats.
     pub has_init_connect: bool,
 }
@@ -46,21 +46,21 @@ pub async fn connect(
     let attempt = async {
         let mut conn = log_in(target, settings, credentials, None).await?;
         let socket = guard_socket(&conn, settings).map_err(grade_io)?;
-        let origin = set_origin(&mut conn, settings).await.map_err(grade)?;
+        let login = init_session(&mut conn, settings).await.map_err(grade)?;
         let (id, peer) = (conn.id(), socket.as_ref().and_then(|it| it.peer()));
-        let line = KillLine {
+        let killer = QueryKiller {
             target: Arc::clone(target),
             settings: Arc::clone(settings),
             address: peer.map(|peer| peer.ip()),
             id,
-            client: client_of(&mut conn, id).await.map_err(grade)?,
+            client: client_address(&mut conn, id).await.map_err(grade)?,
         };
-        let mut link = Link::new(conn, socket);
-        link.tracker.set_cancel(Arc::new(line));
+        let mut tracked = TrackedConn::new(conn, socket);
+        tracked.tracker.set_cancel(Arc::new(killer));
         if let Some(address) = peer {
-            link.tracker.set_peer(address, id.into());
+            tracked.tracker.set_peer(address, id.into());
         }
-        Ok(AsyncMysqlConnection::new(link, origin, settings))
+        Ok(AsyncMysqlConnection::new(tracked, login, settings))
     };
     let connected = settings.within_connect_timeout(attempt).await;
     connected.map_err(|error| error.context(format_args!("could not connect to {target}")))
@@ -83,23 +83,25 @@ async fn log_in(
         let password = credentials.password().expose();
         options = options.user(Some(credentials.user())).pass(Some(password));
     }
-    let attempt = |learnt: Learnt| {
-        let lacks_tls = learnt.no_tls.is_some_and(|at| at.elapsed() < NO_TLS_MEMORY);
+    let attempt = |fallback: TlsFallback| {
+        let lacks_tls = fallback
+            .no_tls_at
+            .is_some_and(|at| at.elapsed() < NO_TLS_MEMORY);
         let tls = (target.ssl_mode != SslMode::Disabled && !lacks_tls).then(|| {
             tls::ensure_default_provider();
-            let name = learnt.has_other_name.then_some(UNCHECKED_NAME);
+            let name = fallback.has_other_name.then_some(UNCHECKED_NAME);
             (target.tls.clone()).with_danger_tls_hostname_override(name)
         });
         Conn::new(options.clone().ssl_opts(tls))
     };
 
-    let known = target.learnt.lock().clone();
+    let known = target.fallback.lock().clone();
     let outcome = match attempt(known).await {
         Err(error) => {
-            let lesson = lesson(&error, target.ssl_mode);
-            *target.learnt.lock() = lesson.clone().unwrap_or_default();
-            match lesson {
-                Some(lesson) => attempt(lesson).await,
+            let fallback = tls_fallback(&error, target.ssl_mode);
+            *target.fallback.lock() = fallback.clone().unwrap_or_default();
+            match fallback {
+                Some(fallback) => attempt(fallback).await,
                 None => Err(error),
             }
         }
@@ -113,11 +115,11 @@ async fn log_in(
 
 /// The driver implements neither `PREFERRED` nor, on current rustls, `VERIFY_CA`. Each takes a second
 /// attempt here, after one that failed before the login.
-fn lesson(error: &Error, mode: SslMode) -> Option<Learnt> {
-    let mut learnt = Learnt::default();
+fn tls_fallback(error: &Error, mode: SslMode) -> Option<TlsFallback> {
+    let mut fallback = TlsFallback::default();
     match (error, mode) {
         (Error::Driver(DriverError::NoClientSslFlagFromServer), SslMode::Preferred) => {
-            learnt.no_tls = Some(Instant::now());
+            fallback.no_tls_at = Some(Instant::now());
         }
         (Error::Io(IoError::Io(error)), SslMode::VerifyCa) => {
             let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
@@ -126,15 +128,15 @@ fn lesson(error: &Error, mode: SslMode) -> Option<Learnt> {
             else {
                 return None;
             };
-            learnt.has_other_name = true;
+            fallback.has_other_name = true;
         }
         _ => return None,
     }
-    Some(learnt)
+    Some(fallback)
 }
 
 /// Sets what the API relies on, whatever the server's defaults and its `init_connect` are.
-async fn set_origin(conn: &mut Conn, settings: &Settings) -> mysql_async::Result<Origin> {
+async fn init_session(conn: &mut Conn, settings: &Settings) -> mysql_async::Result<LoginState> {
     let has_roles = conn.server_version() >= (8, 0, 0);
     let role = if has_roles { "CURRENT_ROLE()" } else { "NULL" };
     conn.query_drop("SET NAMES utf8mb4, autocommit = 1").await?;
@@ -143,7 +145,7 @@ async fn set_origin(conn: &mut Conn, settings: &Settings) -> mysql_async::Result
          @@version LIKE '%MariaDB%', COALESCE(@@init_connect, '') <> '' LIMIT 1"
     );
     type Answer = (String, String, Option<String>, Option<String>, bool, bool);
-    let answer = super::connection::one(conn.query_first(question).await?)?;
+    let answer = super::connection::convert_required(conn.query_first(question).await?)?;
     let (collation, completion, database, role, is_mariadb, has_init_connect): Answer = answer;
 
     // Text that an expression makes cannot be compared with a column of another collation, unless
@@ -171,13 +173,13 @@ async fn set_origin(conn: &mut Conn, settings: &Settings) -> mysql_async::Result
     if let Some(database) = &database {
         restore += &format!("; USE {}", quote(database));
     }
-    Ok(Origin {
+    Ok(LoginState {
         user: conn.opts().user().map(Into::into),
         restore,
         has_database: database.is_some(),
         is_mariadb,
         infers_types: !is_mariadb && conn.server_version() >= (8, 0, 22),
-        is_portable: settings.for_data_source,
+        for_data_source: settings.for_data_source,
         has_init_connect,
     })
 }
@@ -187,14 +189,14 @@ fn quote(name: &str) -> String {
 }
 
 /// The address and port that the server sees a session at.
-async fn client_of(conn: &mut Conn, id: u32) -> mysql_async::Result<Option<String>> {
+async fn client_address(conn: &mut Conn, id: u32) -> mysql_async::Result<Option<String>> {
     // The table of the same name fails while any statement has text that it cannot hold.
     let sessions: Vec<Row> = conn.query("SHOW PROCESSLIST").await?;
     let session = sessions.iter().find(|it| it.get_opt("Id") == Some(Ok(id)));
     Ok(session.and_then(|it| it.get_opt("Host")?.ok()))
 }
 
-struct KillLine {
+struct QueryKiller {
     target: Arc<Target>,
     settings: Arc<Settings>,
     address: Option<IpAddr>,
@@ -203,16 +205,16 @@ struct KillLine {
     client: Option<String>,
 }
 
-impl KillLine {
+impl QueryKiller {
     async fn kill(&self, mut conn: Conn) -> mysql_async::Result<()> {
-        if client_of(&mut conn, self.id).await? == self.client {
+        if client_address(&mut conn, self.id).await? == self.client {
             conn.query_drop(format!("KILL QUERY {}", self.id)).await?;
         }
         conn.disconnect().await
     }
 }
 
-impl Cancel for KillLine {
+impl Cancel for QueryKiller {
     fn cancel(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(self.settings.within_connect_timeout(async {
             let credentials = self.settings.fresh_credentials().await?;

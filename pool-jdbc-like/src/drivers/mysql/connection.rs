@@ -10,15 +10,15 @@ use mysql_async::prelude::{FromRow, Queryable};
 use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement, TxOpts};
 use tokio::time::timeout;
 
-use super::connect::Origin;
+use super::connect::LoginState;
 use super::size;
-use super::statement_cache::Prepared;
-use super::text_cache::Texts;
-use super::timeout::{Overdue, Silence};
-use super::tracked::Link;
+use super::statement_cache::StatementCache;
+use super::text_cache::TextCache;
+use super::timeout::{NoReply, ReplyTimer};
+use super::tracked::TrackedConn;
 use crate::session::{BoxFuture, CancelToken, SILENT, Settings, StatementNames};
 use crate::sql::Database;
-use crate::sql::mysql::diagnostics::{Asks, Warned};
+use crate::sql::mysql::diagnostics::{HasWarnings, Items};
 use crate::sql::mysql::{Classified, MayEnd, classify};
 
 /// How long a statement that has timed out gets to be killed.
@@ -30,32 +30,32 @@ const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
 /// Any of their futures may be dropped: the statement goes on, and the connection stays usable. A row
 /// that does not convert is an error, not a panic.
 pub struct AsyncMysqlConnection {
-    pub(super) link: Link,
-    pub(super) origin: Origin,
-    pub(super) silence: Silence,
-    pub(super) guard: Guard,
-    texts: Texts,
-    pub(super) prepared: Prepared,
+    pub(super) tracked: TrackedConn,
+    pub(super) login: LoginState,
+    pub(super) timer: ReplyTimer,
+    pub(super) handle: HandleState,
+    texts: TextCache,
+    pub(super) statements: StatementCache,
     pub(super) query_timeout: Option<Duration>,
 }
 
 /// The state of the borrower's [`AsyncMysqlTransaction`].
 #[derive(PartialEq)]
-pub(super) enum Guard {
+pub(super) enum HandleState {
     None,
     Open,
     Dropped,
 }
 
 impl AsyncMysqlConnection {
-    pub(super) fn new(link: Link, origin: Origin, settings: &Settings) -> Self {
+    pub(super) fn new(tracked: TrackedConn, login: LoginState, settings: &Settings) -> Self {
         Self {
-            link,
-            origin,
-            silence: Silence::default(),
-            guard: Guard::None,
-            texts: Texts::new(settings.statement_cache_size),
-            prepared: Prepared::new(settings.statement_cache_size),
+            tracked,
+            login,
+            timer: ReplyTimer::default(),
+            handle: HandleState::None,
+            texts: TextCache::new(settings.statement_cache_size),
+            statements: StatementCache::new(settings.statement_cache_size),
             query_timeout: settings.query_timeout,
         }
     }
@@ -67,21 +67,21 @@ impl AsyncMysqlConnection {
     /// The driver's, here and in the other methods. `query_timeout` gives an I/O error of kind
     /// `TimedOut`.
     pub async fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
-        let (sql, found) = self.observe(sql.as_ref());
+        let (sql, found) = self.classify_text(sql.as_ref());
         let rows: Vec<_> = self.call(Some(found), |conn| conn.query(sql)).await?;
-        rows.into_iter().map(|row| self.read(row)).collect()
+        rows.into_iter().map(|row| self.read_row(row)).collect()
     }
 
     /// Runs text, and returns its first row.
     pub async fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
-        let (sql, found) = self.observe(sql.as_ref());
+        let (sql, found) = self.classify_text(sql.as_ref());
         let row = self.call(Some(found), |conn| conn.query_first(sql)).await?;
-        row.map(|row| self.read(row)).transpose()
+        row.map(|row| self.read_row(row)).transpose()
     }
 
     /// Runs text, which may hold several statements, and discards the results.
     pub async fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
-        let (sql, found) = self.observe(sql.as_ref());
+        let (sql, found) = self.classify_text(sql.as_ref());
         self.call(Some(found), |conn| conn.query_drop(sql)).await
     }
 
@@ -91,10 +91,13 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Vec<T>> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
+        let ((sql, found), params) = (
+            self.classify_prepared(statement.as_ref()),
+            self.note_params(params),
+        );
         let rows = self.call_prepared(Some(found), sql, |conn, it| conn.exec(it, params));
         let rows: Vec<_> = rows.await?;
-        rows.into_iter().map(|row| self.read(row)).collect()
+        rows.into_iter().map(|row| self.read_row(row)).collect()
     }
 
     /// [`exec`](Self::exec), for the first row.
@@ -103,9 +106,12 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Option<T>> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
+        let ((sql, found), params) = (
+            self.classify_prepared(statement.as_ref()),
+            self.note_params(params),
+        );
         let row = self.call_prepared(Some(found), sql, |conn, it| conn.exec_first(it, params));
-        row.await?.map(|row| self.read(row)).transpose()
+        row.await?.map(|row| self.read_row(row)).transpose()
     }
 
     /// [`exec`](Self::exec), discarding the result.
@@ -114,7 +120,10 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<()> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
+        let ((sql, found), params) = (
+            self.classify_prepared(statement.as_ref()),
+            self.note_params(params),
+        );
         self.call_prepared(Some(found), sql, |conn, it| conn.exec_drop(it, params))
             .await
     }
@@ -125,11 +134,14 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl IntoIterator<Item: Into<Params>>,
     ) -> Result<()> {
-        let (text, found, stored) = self.texts.get(statement.as_ref(), &mut self.link);
-        let (sql, found) = (Arc::clone(text), self.link.expose(found.repeated(), stored));
+        let (text, found, stored) = self.texts.get(statement.as_ref(), &mut self.tracked);
+        let (sql, found) = (
+            Arc::clone(text),
+            self.tracked.before_statement(found.repeated(), stored),
+        );
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
         // MariaDB may get them in one message.
-        self.link
+        self.tracked
             .note_message(params.iter().map(size::of_params).sum());
         let executes = (!params.is_empty()).then_some(found);
         self.call_prepared(executes, sql, |conn, it| conn.exec_batch(it, params))
@@ -138,7 +150,7 @@ impl AsyncMysqlConnection {
 
     /// Prepares a statement, unless it is among this connection's most recently used.
     pub async fn prepare_cached(&mut self, sql: &str) -> Result<MysqlStatement> {
-        let sql = Arc::clone(&self.texts.get(sql, &mut self.link).0);
+        let sql = Arc::clone(&self.texts.get(sql, &mut self.tracked).0);
         let native = self.prepare_text(Arc::clone(&sql)).await?;
         Ok(MysqlStatement { sql, native })
     }
@@ -153,10 +165,10 @@ impl AsyncMysqlConnection {
         &mut self,
         options: TxOpts,
     ) -> Result<AsyncMysqlTransaction<'_>> {
-        if self.guard == Guard::Open {
+        if self.handle == HandleState::Open {
             return Err(DriverError::NestedTransaction.into());
         }
-        roll_back_dropped(&mut self.link, &mut self.guard).await?;
+        roll_back_dropped(&mut self.tracked, &mut self.handle).await?;
         let level = options.isolation_level();
         let level = level.map(|level| format!("SET TRANSACTION ISOLATION LEVEL {level}; "));
         let modes = [
@@ -172,7 +184,7 @@ impl AsyncMysqlConnection {
         let (level, modes) = (level.unwrap_or_default(), modes.join(", "));
 
         // The guard comes first, so that dropping this future rolls back too.
-        self.guard = Guard::Open;
+        self.handle = HandleState::Open;
         let transaction = AsyncMysqlTransaction(self);
         let begin = format!("{level}START TRANSACTION {modes}");
         transaction.0.query_drop(begin).await?;
@@ -195,62 +207,68 @@ impl AsyncMysqlConnection {
     /// `query_timeout`, dropping one of its futures costs the connection, and its `Debug` prints the
     /// password.
     pub async fn native(&mut self) -> Result<&mut Conn> {
-        roll_back_dropped(&mut self.link, &mut self.guard).await?;
-        self.link.finish_orphan().await;
-        self.link.watch_for(MayEnd::EITHER_WAY).await?;
-        self.link.clear_traces(Asks::ALL).await?;
-        self.link.traces.note_statement(None, true, Warned::Maybe);
+        roll_back_dropped(&mut self.tracked, &mut self.handle).await?;
+        self.tracked.finish_abandoned().await;
+        self.tracked.arm_detector(MayEnd::EITHER_WAY).await?;
+        self.tracked.clear_diagnostics(Items::ALL).await?;
+        self.tracked
+            .diagnostics
+            .note_statement(None, true, HasWarnings::Maybe);
         self.mark_dirty();
-        self.link.reading.moves = self.link.reading.moves.wrapping_add(1);
-        self.link.is_utc = None;
-        self.link.suspect_refused_write();
-        self.link.hand_out()
+        self.tracked.context.changes = self.tracked.context.changes.wrapping_add(1);
+        self.tracked.is_utc = None;
+        self.tracked.note_refused_write();
+        self.tracked.lend_native()
     }
 
     /// A way to cancel this loan's queries.
     pub fn cancel_token(&self) -> CancelToken {
-        self.link.tracker.cancel_token()
+        self.tracked.tracker.cancel_token()
     }
 
     /// Has the session reset when this loan ends.
     pub fn mark_dirty(&self) {
-        self.link.tracker.mark_dirty();
+        self.tracked.tracker.mark_dirty();
     }
 
-    fn measure(&mut self, params: impl Into<Params>) -> Params {
+    fn note_params(&mut self, params: impl Into<Params>) -> Params {
         let params = params.into();
-        self.link.note_message(size::of_params(&params));
+        self.tracked.note_message(size::of_params(&params));
         params
     }
 
-    fn read<T: FromRow>(&mut self, row: Row) -> Result<T> {
-        self.link.note_message(size::of_row(&row));
+    fn read_row<T: FromRow>(&mut self, row: Row) -> Result<T> {
+        self.tracked.note_message(size::of_row(&row));
         convert(row)
     }
 
     fn last_reply(&self) -> Option<&Conn> {
-        let is_own = !self.link.traces.is_last_statement_old();
-        self.link.conn().filter(|_| is_own)
+        let is_own = !self.tracked.diagnostics.is_last_statement_old();
+        self.tracked.native().filter(|_| is_own)
     }
 
     /// For text that is about to run as a prepared statement.
-    fn intern(&mut self, sql: &str) -> (Arc<str>, Classified) {
-        let (text, found, statement) = self.texts.get(sql, &mut self.link);
-        (Arc::clone(text), self.link.expose(*found, statement))
+    fn classify_prepared(&mut self, sql: &str) -> (Arc<str>, Classified) {
+        let (text, found, statement) = self.texts.get(sql, &mut self.tracked);
+        (
+            Arc::clone(text),
+            self.tracked.before_statement(*found, statement),
+        )
     }
 
     /// For text that is about to run as it is.
-    fn observe(&mut self, sql: &str) -> (String, Classified) {
-        self.link.note_message(sql.len());
+    fn classify_text(&mut self, sql: &str) -> (String, Classified) {
+        self.tracked.note_message(sql.len());
         let mut statement = StatementNames::new(sql.as_bytes(), Database::Mysql);
         (
             sql.into(),
-            self.link.expose(self.classify(sql), &mut statement),
+            self.tracked
+                .before_statement(self.classify(sql), &mut statement),
         )
     }
 
     pub(super) fn classify(&self, sql: &str) -> Classified {
-        classify(sql, self.link.reading.syntax())
+        classify(sql, self.tracked.context.syntax())
     }
 
     /// Runs a command within the query timeout. `sql` describes what it executes, if anything.
@@ -264,7 +282,7 @@ impl AsyncMysqlConnection {
         T: Send + 'static,
         F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
     {
-        self.call_watching(sql.map(|sql| sql.may_end), sql, command)
+        self.call_with(sql.map(|sql| sql.may_end), sql, command)
     }
 
     /// The same for a command on this text's prepared statement.
@@ -279,11 +297,11 @@ impl AsyncMysqlConnection {
         T: Send + 'static,
         F: FnOnce(&mut Conn, Statement) -> BoxFuture<'_, Result<T>> + Send + 'static,
     {
-        self.link.note_text(&text);
-        let prepared = self.prepared.clone();
+        self.tracked.note_text(&text);
+        let statements = self.statements.clone();
         self.call(sql, move |conn| {
             Box::pin(async move {
-                let statement = prepared.get(conn, text).await?;
+                let statement = statements.get(conn, text).await?;
                 command(conn, statement).await
             })
         })
@@ -295,7 +313,7 @@ impl AsyncMysqlConnection {
     }
 
     /// With `None` first, the command is not the borrower's or only goes on with the last one.
-    pub(super) async fn call_watching<T, F>(
+    pub(super) async fn call_with<T, F>(
         &mut self,
         may_end: Option<MayEnd>,
         sql: Option<Classified>,
@@ -305,31 +323,31 @@ impl AsyncMysqlConnection {
         T: Send + 'static,
         F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
     {
-        let (link, guard) = (&mut self.link, &mut self.guard);
+        let (tracked, handle) = (&mut self.tracked, &mut self.handle);
         let outcome = {
             let work = pin!(async {
-                roll_back_dropped(link, guard).await?;
-                if let Some(may_end) = may_end.filter(|&it| link.needs_watching(it)) {
-                    Box::pin(link.watch_for(may_end)).await?;
+                roll_back_dropped(tracked, handle).await?;
+                if let Some(may_end) = may_end.filter(|&it| tracked.needs_detector(it)) {
+                    Box::pin(tracked.arm_detector(may_end)).await?;
                 }
-                if let Some(sql) = sql.filter(|sql| sql.asks != Asks::default()) {
-                    Box::pin(link.clear_traces(sql.asks)).await?;
+                if let Some(sql) = sql.filter(|sql| sql.reads != Items::default()) {
+                    Box::pin(tracked.clear_diagnostics(sql.reads)).await?;
                 }
-                link.run(sql, command).await
+                tracked.run(sql, command).await
             });
-            self.silence.watch(work, self.query_timeout).await
+            self.timer.wait(work, self.query_timeout).await
         };
         match outcome {
             Ok(outcome) => outcome,
-            Err(overdue) => Err(Box::pin(self.give_up(overdue)).await),
+            Err(no_reply) => Err(Box::pin(self.give_up(no_reply)).await),
         }
     }
 
-    pub(super) async fn give_up(&mut self, overdue: Overdue) -> Error {
-        match overdue {
-            Overdue::TimedOut(limit) => self.time_out(limit).await,
-            Overdue::Silent => {
-                self.link.cut_short(SILENT);
+    pub(super) async fn give_up(&mut self, no_reply: NoReply) -> Error {
+        match no_reply {
+            NoReply::TimedOut(limit) => self.time_out(limit).await,
+            NoReply::Silent => {
+                self.tracked.cut_off(SILENT);
                 io::Error::new(io::ErrorKind::ConnectionAborted, SILENT).into()
             }
         }
@@ -340,19 +358,19 @@ impl AsyncMysqlConnection {
         let message = format!("the statement took longer than {limit:?} (query_timeout)");
         let kill = async {
             self.cancel_token().cancel().await.ok();
-            self.link.finish_orphan().await;
+            self.tracked.finish_abandoned().await;
         };
         if timeout(KILL_ALLOWANCE, kill).await.is_err() {
-            self.link.cut_short(&message);
+            self.tracked.cut_off(&message);
         }
         io::Error::new(io::ErrorKind::TimedOut, message).into()
     }
 }
 
-async fn roll_back_dropped(link: &mut Link, guard: &mut Guard) -> Result<()> {
-    if *guard == Guard::Dropped {
-        link.run_own(Database::Mysql.rollback()).await?;
-        *guard = Guard::None;
+async fn roll_back_dropped(tracked: &mut TrackedConn, handle: &mut HandleState) -> Result<()> {
+    if *handle == HandleState::Dropped {
+        tracked.run_own(Database::Mysql.rollback()).await?;
+        *handle = HandleState::None;
     }
     Ok(())
 }
@@ -362,7 +380,7 @@ fn convert<T: FromRow>(row: Row) -> Result<T> {
 }
 
 /// Converts the row of a query that must have one.
-pub(super) fn one<T: FromRow>(row: Option<Row>) -> Result<T> {
+pub(super) fn convert_required<T: FromRow>(row: Option<Row>) -> Result<T> {
     convert(row.ok_or_else(|| Error::Other("the server sent no row".into()))?)
 }
 
@@ -407,22 +425,22 @@ impl AsyncMysqlTransaction<'_> {
     /// Commits.
     pub async fn commit(self) -> Result<()> {
         self.0.query_drop("COMMIT").await?;
-        self.0.guard = Guard::None;
+        self.0.handle = HandleState::None;
         Ok(())
     }
 
     /// Rolls back.
     pub async fn rollback(self) -> Result<()> {
         self.0.query_drop(Database::Mysql.rollback()).await?;
-        self.0.guard = Guard::None;
+        self.0.handle = HandleState::None;
         Ok(())
     }
 }
 
 impl Drop for AsyncMysqlTransaction<'_> {
     fn drop(&mut self) {
-        if self.0.guard == Guard::Open {
-            self.0.guard = Guard::Dropped;
+        if self.0.handle == HandleState::Open {
+            self.0.handle = HandleState::Dropped;
         }
     }
 }

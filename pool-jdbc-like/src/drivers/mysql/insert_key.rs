@@ -14,7 +14,7 @@ impl AsyncMysqlConnection {
         sql: &str,
         params: &[Value<'_>],
     ) -> Result<Option<i128>> {
-        let lexemes = Lexemes::new(sql, self.link.reading.syntax());
+        let lexemes = Lexemes::new(sql, self.tracked.context.syntax());
         let Some(insert) = Insert::parse(&lexemes) else {
             return Ok(None);
         };

@@ -198,10 +198,10 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
     {
         url.set("client_found_rows", &(!counts_changed).to_string());
     }
-    session(url, settings)
+    translate_session_variables(url, settings)
 }
 
-fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
+fn translate_session_variables(url: &mut Url, settings: &mut Settings) -> Result<()> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_/+-:".contains(c);
     let mut assignments = Vec::new();
     if let Some(collation) = url.take("connectionCollation") {
@@ -232,7 +232,7 @@ fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
     if settings.transaction_pooler && !assignments.is_empty() {
         return Err(Url::invalid(
             "sessionVariables, connectionCollation, jdbcCompliantTruncation and a forced time zone \
-             cannot be used with transaction_pooler, because each transaction may get another session",
+             cannot be used with transaction_pooler, because each transaction may get another translate_session_variables",
         ));
     }
     // Java leaves the session in the server's zone, and its tables are filled accordingly.
@@ -307,7 +307,7 @@ pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
     if url.take_flag("allowPublicKeyRetrieval")? == Some(false) && !is_encrypted {
         return Err(Url::invalid(
             "allowPublicKeyRetrieval=false needs sslMode=REQUIRED or stronger, because without TLS \
-             the driver asks the server for its key",
+             the driver reads the server for its key",
         ));
     }
     if let Some(versions) = url.take("enabledTLSProtocols tlsVersions enabledSslProtocolSuites")

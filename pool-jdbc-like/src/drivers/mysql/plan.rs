@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use mysql_async::Statement;
 
-use super::bulk::Method;
-use super::casts::{Cast, Typing};
-use super::connect::Origin;
+use super::bulk::BatchMethod;
+use super::casts::{Cast, ParameterTyping};
+use super::connect::LoginState;
 use super::connection::AsyncMysqlConnection;
 use super::error::{code, translate};
 use super::values::{encode, read_column};
@@ -20,7 +20,7 @@ use crate::sql::{Database, Lexemes, Placeholders, Role, Syntax};
 
 const CANNOT_BE_PREPARED: u16 = 1295;
 
-pub type Slot = CachedStatement<Option<Plan>>;
+pub type CachedPlan = CachedStatement<Option<Plan>>;
 
 /// The server prepares a statement again by itself after a schema change.
 pub struct Plan {
@@ -28,7 +28,7 @@ pub struct Plan {
     pub placeholders: Placeholders,
     pub classified: Classified,
     pub stored: StatementNames,
-    typing: Typing,
+    typing: ParameterTyping,
     /// It runs as plain text.
     pub is_unprepared: bool,
     /// For each placeholder, as of the latest values.
@@ -37,15 +37,15 @@ pub struct Plan {
     prepared: Option<(Statement, u64)>,
     /// They are asked for again after a refusal.
     columns_for_uuids: Option<Vec<NamedColumn>>,
-    pub method: Method,
-    pub layout: Layout,
+    pub method: BatchMethod,
+    pub columns: ResultColumns,
 }
 
 /// The columns of the latest result.
 #[derive(Clone, Default)]
-pub struct Layout(Option<(Arc<[mysql_async::Column]>, Arc<Columns>)>);
+pub struct ResultColumns(Option<(Arc<[mysql_async::Column]>, Arc<Columns>)>);
 
-impl Layout {
+impl ResultColumns {
     pub fn of(&mut self, native: Arc<[mysql_async::Column]>, is_local: bool) -> &Arc<Columns> {
         let known = self.0.take().filter(|(known, columns)| {
             (Arc::ptr_eq(known, &native) || *known == native) && columns.is_local == is_local
@@ -75,25 +75,25 @@ impl Layout {
 }
 
 impl Plan {
-    fn new(sql: &str, syntax: Syntax, classified: Classified, server: &Origin) -> Self {
+    fn new(sql: &str, syntax: Syntax, classified: Classified, server: &LoginState) -> Self {
         let lexemes = Lexemes::new(sql, syntax);
         let placeholders = Placeholders::find(sql, &lexemes, Database::Mysql);
         let is_alone = !lexemes.windows(2).any(|pair| pair[0].is_symbol(";"));
         // Even to prepare it would change what it is to show.
         let is_unprepared =
-            is_alone && placeholders.count == 0 && classified.asks.is_about_last_statement();
+            is_alone && placeholders.count == 0 && classified.reads.is_about_last_statement();
         Self {
             syntax,
             placeholders,
             classified,
             stored: StatementNames::new(sql.as_bytes(), Database::Mysql),
-            typing: Typing::of(&lexemes, server),
+            typing: ParameterTyping::of(&lexemes, server),
             is_unprepared,
             casts: Vec::new(),
             prepared: None,
             columns_for_uuids: None,
-            method: Method::OneByOne,
-            layout: Layout::default(),
+            method: BatchMethod::OneByOne,
+            columns: ResultColumns::default(),
         }
     }
 
@@ -173,21 +173,14 @@ impl Plan {
 impl AsyncMysqlConnection {
     /// The statement's plan, which may not be prepared yet.
     #[inline]
-    pub(super) async fn plan<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
-        self.catch_up().await?;
-        let syntax = self.link.reading.syntax();
+    pub(super) async fn plan<'s>(&mut self, cached: &'s mut CachedPlan) -> Result<&'s mut Plan> {
+        self.drain().await?;
+        let syntax = self.tracked.context.syntax();
         cached.plan.take_if(|plan| plan.syntax != syntax);
-        let new = || {
-            Plan::new(
-                &cached.sql,
-                syntax,
-                self.classify(&cached.sql),
-                &self.origin,
-            )
-        };
+        let new = || Plan::new(&cached.sql, syntax, self.classify(&cached.sql), &self.login);
         let plan = cached.plan.get_or_insert_with(new);
-        if self.link.is_utc.is_none() && !plan.is_unprepared {
-            Box::pin(self.learn_zone()).await.map_err(translate)?;
+        if self.tracked.is_utc.is_none() && !plan.is_unprepared {
+            Box::pin(self.refresh_zone()).await.map_err(translate)?;
         }
         Ok(plan)
     }
@@ -196,7 +189,7 @@ impl AsyncMysqlConnection {
     #[inline]
     pub(super) async fn plan_for<'s>(
         &mut self,
-        cached: &'s mut Slot,
+        cached: &'s mut CachedPlan,
         params: &[Value<'_>],
     ) -> Result<&'s mut Plan> {
         let sql = Arc::clone(&cached.sql);
@@ -210,11 +203,11 @@ impl AsyncMysqlConnection {
             plan.casts = casts.collect::<Result<_>>()?;
             plan.prepared
                 .iter_mut()
-                .for_each(|(_, epoch)| *epoch = u64::MAX);
+                .for_each(|(_, generation)| *generation = u64::MAX);
         }
-        let plan = self.prepared(cached).await?;
-        if self.link.doubts_zone && plan.needs_zone(params) {
-            Box::pin(self.learn_zone()).await.map_err(translate)?;
+        let plan = self.ensure_prepared(cached).await?;
+        if self.tracked.is_zone_stale && plan.needs_zone(params) {
+            Box::pin(self.refresh_zone()).await.map_err(translate)?;
         }
         if compared_uuids(&plan.placeholders, params).next().is_some() {
             let columns = match plan.columns_for_uuids.take() {
@@ -229,10 +222,13 @@ impl AsyncMysqlConnection {
 
     /// The statement's plan, prepared with the casts that it has.
     #[inline]
-    pub(super) async fn prepared<'s>(&mut self, cached: &'s mut Slot) -> Result<&'s mut Plan> {
+    pub(super) async fn ensure_prepared<'s>(
+        &mut self,
+        cached: &'s mut CachedPlan,
+    ) -> Result<&'s mut Plan> {
         let plan = cached.plan.as_mut().expect("it has a plan");
         let is_hit = match plan.prepared {
-            Some((_, epoch)) if epoch == self.link.epoch => true,
+            Some((_, generation)) if generation == self.tracked.generation => true,
             _ if plan.is_unprepared => false,
             _ => Box::pin(self.prepare(&cached.sql, plan)).await?,
         };
@@ -242,8 +238,8 @@ impl AsyncMysqlConnection {
 
     /// Asks the driver's cache, and says whether that still had the plan's statement.
     async fn prepare(&mut self, sql: &str, plan: &mut Plan) -> Result<bool> {
-        let text = self.link.reading.text(&plan.text(sql))?;
-        self.link.epoch += 1;
+        let text = self.tracked.context.text(&plan.text(sql))?;
+        self.tracked.generation += 1;
         let statement = match self.prepare_text(text.into()).await {
             // The server has read it as one statement, so it can run as text.
             Err(error)
@@ -257,9 +253,9 @@ impl AsyncMysqlConnection {
         let is_same = plan
             .statement()
             .is_some_and(|old| old.id() == statement.id());
-        self.link.epoch -= u64::from(is_same);
+        self.tracked.generation -= u64::from(is_same);
         plan.columns_for_uuids.take_if(|_| !is_same);
-        plan.prepared = Some((statement, self.link.epoch));
+        plan.prepared = Some((statement, self.tracked.generation));
         Ok(is_same)
     }
 }

@@ -6,17 +6,17 @@ use crate::backend::{Error, ErrorKind, Result};
 use crate::sql::{Database, Lexeme, Lexemes, Syntax};
 
 /// An empty comment to the server. To the driver it only opens one, which lasts until the next `*/`.
-const BLIND: &str = "/* **/";
+const HIDE_NAMES: &str = "/* **/";
 
 /// What a session contributes to the meaning of a statement.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Reading {
+pub struct ParseContext {
     /// How often its database, its settings or its schema may have changed.
-    pub moves: u32,
+    pub changes: u32,
     pub no_backslash_escapes: bool,
 }
 
-impl Reading {
+impl ParseContext {
     #[inline]
     pub fn syntax(self) -> Syntax {
         Syntax {
@@ -33,14 +33,14 @@ impl Reading {
                            bind that string instead";
             return Err(Error::new(ErrorKind::Misuse, message));
         }
-        Ok(self.mark(text))
+        Ok(self.add_context_tag(text))
     }
 
     /// For the driver's own API, in which a `:name` outside strings and comments is one.
     pub fn text_with_names(self, sql: &str) -> String {
         let lexemes = Lexemes::new(sql, self.syntax());
         let is_name = |pair: &[Lexeme<'_>]| pair[0].is_symbol(":") && pair[1].name().is_some();
-        self.mark(match lexemes.windows(2).any(is_name) {
+        self.add_context_tag(match lexemes.windows(2).any(is_name) {
             true => sql.into(),
             false => self.hide_names(sql),
         })
@@ -48,10 +48,10 @@ impl Reading {
 
     /// A prepared statement keeps the database and the settings that it was prepared with, and the
     /// driver finds it again by its text.
-    fn mark(self, text: String) -> String {
-        match self.moves {
+    fn add_context_tag(self, text: String) -> String {
+        match self.changes {
             0 => text,
-            moves => format!("/* {moves} */ {text}"),
+            changes => format!("/* {changes} */ {text}"),
         }
     }
 
@@ -61,13 +61,13 @@ impl Reading {
         if !has_names(sql) {
             return sql.into();
         }
-        let (mut text, mut copied, mut previous) = (String::from(BLIND), 0, 0);
+        let (mut text, mut copied, mut previous) = (String::from(HIDE_NAMES), 0, 0);
         for lexeme in self.syntax().lex(sql.as_bytes()) {
             let passed = &sql.as_bytes()[previous.max(1) - 1..lexeme.start];
             if passed.windows(2).any(|pair| pair == b"*/") {
                 text += &sql[copied..lexeme.start];
                 text += " ";
-                text += BLIND;
+                text += HIDE_NAMES;
                 copied = lexeme.start;
             }
             previous = lexeme.start;

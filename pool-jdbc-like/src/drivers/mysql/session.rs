@@ -9,14 +9,14 @@ use mysql_async::{Conn, Row, Value};
 use pool_core::Interrupter;
 
 use super::connect::connect;
-use super::connection::{AsyncMysqlConnection, Guard, one};
+use super::connection::{AsyncMysqlConnection, HandleState, convert_required};
 use super::error::grade;
 use super::target::Target;
-use super::transaction_end::Watch;
+use super::transaction_end::EndDetector;
 use crate::backend::GuardKind;
 use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, ask};
 use crate::sql::mysql::Classified;
-use crate::sql::mysql::diagnostics::Traces;
+use crate::sql::mysql::diagnostics::Diagnostics;
 use crate::sql::{Database, Dirt};
 
 impl Session for AsyncMysqlConnection {
@@ -34,20 +34,20 @@ impl Session for AsyncMysqlConnection {
     }
 
     fn tracker(&mut self) -> impl DerefMut<Target = Tracker> {
-        &mut self.link.tracker
+        &mut self.tracked.tracker
     }
 
     fn native(&mut self) -> Result<&mut Conn> {
-        self.link.hand_out().map_err(grade)
+        self.tracked.lend_native().map_err(grade)
     }
 
     fn inspect(&mut self) -> Result<Dirt> {
-        self.link.inspect()
+        self.tracked.inspect()
     }
 
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let rows: Vec<Row> = self.query(sql).await.map_err(grade)?;
-        self.link.restore_autocommit().await.map_err(grade)?;
+        self.tracked.restore_autocommit().await.map_err(grade)?;
         // The text protocol sends every value but NULL as bytes.
         let text = |value| match value {
             Value::Bytes(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
@@ -58,22 +58,22 @@ impl Session for AsyncMysqlConnection {
     }
 
     async fn wipe(&mut self, _: Dirt) -> Result<bool> {
-        let user = self.link.conn().and_then(|conn| conn.opts().user());
-        if user != self.origin.user.as_deref() || self.origin.has_init_connect {
+        let user = self.tracked.native().and_then(|conn| conn.opts().user());
+        if user != self.login.user.as_deref() || self.login.has_init_connect {
             return Ok(false);
         }
-        self.link.epoch += 1;
-        self.link.watch = Watch::default();
+        self.tracked.generation += 1;
+        self.tracked.detector = EndDetector::default();
         let reset = self.call(None, |conn| Box::pin(conn.reset()));
         if !reset.await.map_err(grade)? {
             return Ok(false);
         }
-        self.link.traces = Traces::default();
-        self.prepared.forget();
-        self.run(&self.origin.restore.clone()).await?;
-        (self.link.reading.moves, self.link.is_utc) = (0, None);
+        self.tracked.diagnostics = Diagnostics::default();
+        self.statements.clear();
+        self.run(&self.login.restore.clone()).await?;
+        (self.tracked.context.changes, self.tracked.is_utc) = (0, None);
         // No statement takes a session back to having no database.
-        Ok(self.origin.has_database || ask(self, "SELECT DATABASE() IS NULL").await?)
+        Ok(self.login.has_database || ask(self, "SELECT DATABASE() IS NULL").await?)
     }
 
     fn url_sql(&self, _: &Target, settings: &Settings) -> Vec<String> {
@@ -82,27 +82,27 @@ impl Session for AsyncMysqlConnection {
     }
 
     async fn after_set_up(&mut self) -> Result<()> {
-        match self.origin.is_portable {
-            true => self.learn_zone().await.map_err(grade),
+        match self.login.for_data_source {
+            true => self.refresh_zone().await.map_err(grade),
             false => Ok(()),
         }
     }
 
     fn mark_clean(&mut self) {
-        self.link.accept_state();
+        self.tracked.mark_clean();
     }
 
     /// The server forgets a key that a trigger or a function generates, so none can be unseen.
     fn begin_loan(&mut self, _: bool) -> Result<()> {
-        self.link.traces.begin_loan();
-        self.link.check_open()
+        self.tracked.diagnostics.begin_loan();
+        self.tracked.check_open()
     }
 
     /// From here on the server's status decides whether to roll back.
     fn end_loan(&mut self) -> Result<()> {
-        self.guard = Guard::None;
-        self.silence.is_waiting.store(false, Relaxed);
-        self.link.watch.set_guard(GuardKind::None);
+        self.handle = HandleState::None;
+        self.timer.is_waiting.store(false, Relaxed);
+        self.tracked.detector.set_guard(GuardKind::None);
         Ok(())
     }
 
@@ -111,38 +111,39 @@ impl Session for AsyncMysqlConnection {
     }
 
     fn is_running(&mut self) -> bool {
-        self.link.is_running()
+        self.tracked.is_running()
     }
 
     async fn finish_running(&mut self) -> Result<()> {
-        self.link.settle().await
+        self.tracked.finish_running().await
     }
 
     fn interrupter(&self) -> Option<Interrupter> {
-        let is_waiting = Arc::clone(&self.silence.is_waiting);
-        let socket = self.link.socket.as_ref()?;
+        let is_waiting = Arc::clone(&self.timer.is_waiting);
+        let socket = self.tracked.socket.as_ref()?;
         Some(socket.interrupter(move || is_waiting.load(Relaxed)))
     }
 
     fn watch(&mut self, watchdog: Watchdog) {
-        self.silence.watchdog = Some(watchdog);
+        self.timer.watchdog = Some(watchdog);
     }
 
     async fn close(self) {
-        self.link.close().await;
+        self.tracked.close().await;
     }
 }
 
 impl AsyncMysqlConnection {
     /// Zones have many names, so it tries a day in winter and one in summer.
-    pub(super) async fn learn_zone(&mut self) -> mysql_async::Result<()> {
+    pub(super) async fn refresh_zone(&mut self) -> mysql_async::Result<()> {
         let question = "SELECT UNIX_TIMESTAMP('2024-01-01') = 1704067200 \
                         AND UNIX_TIMESTAMP('2024-07-01') = 1719792000";
         let own = Some(Classified::default());
         let answer = self
             .call(own, move |conn| conn.query_first(question))
             .await?;
-        (self.link.is_utc, self.link.doubts_zone) = (Some(one(answer)?), false);
+        (self.tracked.is_utc, self.tracked.is_zone_stale) =
+            (Some(convert_required(answer)?), false);
         Ok(())
     }
 }

@@ -16,9 +16,9 @@ const TOO_MANY_STATEMENTS: u16 = 1461;
 
 /// A command takes a handle along, since it goes on without its caller.
 #[derive(Clone)]
-pub struct Prepared(Arc<Mutex<Cache<Statement>>>);
+pub struct StatementCache(Arc<Mutex<Cache<Statement>>>);
 
-impl Prepared {
+impl StatementCache {
     pub fn new(capacity: usize) -> Self {
         Self(Arc::new(Mutex::new(Cache::new(capacity))))
     }
@@ -43,7 +43,7 @@ impl Prepared {
     }
 
     /// After a reset, which has closed them.
-    pub fn forget(&self) {
+    pub fn clear(&self) {
         self.0.lock().remove_all();
     }
 

@@ -49,7 +49,7 @@ impl AsyncMysqlConnection {
 
     /// The columns of a statement's tables that it names.
     pub(super) async fn named_columns(&mut self, sql: &str) -> Result<Vec<NamedColumn>> {
-        let names = Names::find(sql, &Lexemes::new(sql, self.link.reading.syntax()));
+        let names = Names::find(sql, &Lexemes::new(sql, self.tracked.context.syntax()));
         let mut named = Vec::new();
         for table in &names.tables {
             for column in self.table_columns(&table.path()).await? {

@@ -27,14 +27,14 @@ pub struct Target {
     pub options: Opts,
     pub ssl_mode: SslMode,
     pub tls: SslOpts,
-    pub learnt: Mutex<Learnt>,
+    pub fallback: Mutex<TlsFallback>,
 }
 
 /// What has made an earlier connection take two attempts.
 #[derive(Clone, Default)]
-pub struct Learnt {
+pub struct TlsFallback {
     /// When the server last turned out to have no TLS.
-    pub no_tls: Option<Instant>,
+    pub no_tls_at: Option<Instant>,
     /// Its certificate is not for the name in the URL, which `VERIFY_CA` allows.
     pub has_other_name: bool,
 }
@@ -143,7 +143,7 @@ impl Target {
             options: options.into(),
             ssl_mode,
             tls,
-            learnt: Mutex::default(),
+            fallback: Mutex::default(),
         })
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::rewrite::Reading;
-use super::tracked::Link;
+use super::rewrite::ParseContext;
+use super::tracked::TrackedConn;
 use crate::backend::lru::Cache;
 use crate::session::StatementNames;
 use crate::sql::Database;
@@ -13,29 +13,29 @@ use crate::sql::mysql::{Classified, classify};
 type Entry = (Arc<str>, Classified, StatementNames);
 
 /// It is kept beside the driver's cache of the same statements.
-pub struct Texts {
+pub struct TextCache {
     entries: Cache<Entry>,
     /// What the entries were made for.
-    reading: Reading,
+    context: ParseContext,
 }
 
-impl Texts {
+impl TextCache {
     pub fn new(capacity: usize) -> Self {
         Self {
             entries: Cache::new(capacity),
-            reading: Reading::default(),
+            context: ParseContext::default(),
         }
     }
 
-    pub fn get(&mut self, sql: &str, link: &mut Link) -> &mut Entry {
-        link.epoch += 1;
-        if std::mem::replace(&mut self.reading, link.reading) != self.reading {
+    pub fn get(&mut self, sql: &str, tracked: &mut TrackedConn) -> &mut Entry {
+        tracked.generation += 1;
+        if std::mem::replace(&mut self.context, tracked.context) != self.context {
             self.entries.remove_all();
         }
         if !self.entries.touch(sql) {
             let entry = (
-                self.reading.text_with_names(sql).into(),
-                classify(sql, self.reading.syntax()),
+                self.context.text_with_names(sql).into(),
+                classify(sql, self.context.syntax()),
                 StatementNames::new(sql.as_bytes(), Database::Mysql),
             );
             self.entries.insert(sql.into(), entry);

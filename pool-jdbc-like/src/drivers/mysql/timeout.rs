@@ -14,12 +14,12 @@ use crate::session::Watchdog;
 
 /// The driver hides its progress, but it is woken whenever bytes can move.
 #[derive(Default)]
-struct Wakes {
+struct WakeCounter {
     count: AtomicU64,
     task: AtomicWaker,
 }
 
-impl Wake for Wakes {
+impl Wake for WakeCounter {
     fn wake(self: Arc<Self>) {
         self.count.fetch_add(1, Relaxed);
         self.task.wake();
@@ -27,26 +27,26 @@ impl Wake for Wakes {
 }
 
 #[derive(Default)]
-pub struct Silence {
+pub struct ReplyTimer {
     pub watchdog: Option<Watchdog>,
-    wakes: Arc<Wakes>,
+    wakes: Arc<WakeCounter>,
     /// Work has had to wait, and has not ended since.
     pub is_waiting: Arc<AtomicBool>,
 }
 
-pub enum Overdue {
+pub enum NoReply {
     TimedOut(Duration),
     Silent,
 }
 
-impl Silence {
+impl ReplyTimer {
     /// Runs the work, unless it takes longer than the limit or the connection goes silent.
     #[inline(always)]
-    pub fn watch<T>(
+    pub fn wait<T>(
         &mut self,
         mut work: Pin<&mut impl Future<Output = T>>,
         limit: Option<Duration>,
-    ) -> impl Future<Output = Result<T, Overdue>> {
+    ) -> impl Future<Output = Result<T, NoReply>> {
         let (mut alarm, mut counts_wakes) = (None, false);
         poll_fn(move |context| {
             let polled = if counts_wakes {
@@ -67,10 +67,10 @@ impl Silence {
                     .poll(context)
                     .is_ready()
             {
-                return Poll::Ready(Err(Overdue::TimedOut(limit)));
+                return Poll::Ready(Err(NoReply::TimedOut(limit)));
             }
             self.poll_watchdog(context, &mut counts_wakes)
-                .map(|()| Err(Overdue::Silent))
+                .map(|()| Err(NoReply::Silent))
         })
     }
 

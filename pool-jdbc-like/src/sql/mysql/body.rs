@@ -1,7 +1,7 @@
 //! What the body of a routine, a trigger or a view may leave in the session.
 
-use super::classify::by_token;
-use super::diagnostics::Asks;
+use super::classify::cause_at;
+use super::diagnostics::Items;
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Word};
 use crate::sql::{Database, Footprint, is_write, statements};
@@ -20,12 +20,12 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
             let before = at.checked_sub(1).map_or(Symbol(b';'), |at| tokens[at]);
             let rest = &tokens[at + 1..];
             let after = rest.first().copied().unwrap_or(Symbol(b';'));
-            let mut cause = by_token(&tokens[at..]);
+            let mut cause = cause_at(&tokens[at..]);
             depth += token.parentheses();
             if (token, after) == (Symbol(b':'), Symbol(b'=')) {
                 let is_qualified = at > 2 && matches!(tokens[at - 2], Symbol(b'.' | b'@'));
                 let start = at.saturating_sub(if is_qualified { 3 } else { 1 });
-                cause = by_target(&tokens[start..at], &locals);
+                cause = cause_of_assignment(&tokens[start..at], &locals);
             } else if token.is("declare") {
                 locals.extend(list_heads(rest).filter_map(|head| match head {
                     [Word(name), ..] => Some(*name),
@@ -34,7 +34,8 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
             } else if token.is("set") {
                 let is_type = before.is("character char") || after == Symbol(b'(');
                 if !is_type && !std::mem::take(&mut owns_set) {
-                    cause = list_heads(rest).find_map(|target| by_target(target, &locals));
+                    cause =
+                        list_heads(rest).find_map(|target| cause_of_assignment(target, &locals));
                 }
             } else if token.is(BLOCK_WORDS) && depth == 0 {
                 owns_set = false;
@@ -49,9 +50,9 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
                 footprint.dirt |= cause;
             }
         }
-        let asks = Asks::of(tokens);
-        footprint.reads_last_id |= asks.key;
-        footprint.reads_outcome |= asks.is_about_last_statement();
+        let reads = Items::of(tokens);
+        footprint.reads_last_id |= reads.last_id;
+        footprint.reads_outcome |= reads.is_about_last_statement();
     });
     footprint
 }
@@ -68,7 +69,7 @@ fn list_heads<'t, 'a>(list: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<
 }
 
 /// A bare name that is not declared is a system variable.
-fn by_target(target: &[Token<'_>], locals: &[&[u8]]) -> Option<ResetCause> {
+fn cause_of_assignment(target: &[Token<'_>], locals: &[&[u8]]) -> Option<ResetCause> {
     match *target {
         [row, Symbol(b'.'), ..] if row.is("new") => None,
         [_, Symbol(b'@'), ..] => Some(Variable),

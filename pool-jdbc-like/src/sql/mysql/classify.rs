@@ -1,25 +1,25 @@
 //! What a MySQL statement may leave in its session.
 
-use super::diagnostics::Asks;
+use super::diagnostics::Items;
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Word};
 use crate::sql::{Control, Database, Dirt, Lexeme, Script, Syntax, statements};
 
 /// Statements that leave nothing behind, unless something inside them does.
-const PLAIN: &str = "select insert update delete replace with values table commit rollback \
+const LEAVES_NOTHING: &str = "select insert update delete replace with values table commit rollback \
     savepoint release show explain describe desc truncate create alter drop rename grant revoke \
     analyze optimize check checksum repair kill";
 
 /// Statements that cannot end a transaction unless they fail. Nor can a function or a trigger.
-const INSIDE: &str = "select insert update delete replace with values table do show explain \
+const KEEPS_TRANSACTION: &str = "select insert update delete replace with values table do show explain \
     describe desc savepoint release rollback use";
 
 /// Statements that may commit the transaction around them, and that never roll it back.
-const COMMITTING: &str = "create alter drop rename truncate grant revoke analyze optimize check \
+const COMMITS_IMPLICITLY: &str = "create alter drop rename truncate grant revoke analyze optimize check \
     repair flush";
 
 /// Statements that leave `FOUND_ROWS()` alone, unless they have a query inside.
-const WITHOUT_ROWS: &str =
+const KEEPS_FOUND_ROWS: &str =
     "insert replace update delete begin start commit rollback savepoint release set use do";
 
 /// How some SQL may end the transaction that it runs in.
@@ -42,28 +42,28 @@ pub struct Classified {
     /// It may open a transaction. The server says whether it did, except after an error.
     pub may_begin: bool,
     /// It ends with a `SET TRANSACTION`, which waits for the next transaction, whoever starts it.
-    pub primes_transaction: bool,
+    pub sets_next_transaction: bool,
     pub may_end: MayEnd,
     pub is_rollback: bool,
     pub may_change_zone: bool,
     /// It may change how the server reads later statements, as `USE` and `SET sql_mode` do.
-    pub may_change_meaning: bool,
+    pub may_change_context: bool,
     pub has_returning: bool,
     /// False for the pool's own statements.
-    pub is_borrowers: bool,
-    pub asks: Asks,
+    pub is_from_borrower: bool,
+    pub reads: Items,
     pub inserts: bool,
     /// It may set `FOUND_ROWS()`.
     pub finds_rows: bool,
     /// Its reply may not tell of every key that it generates, or of every warning.
-    pub hides_keys: bool,
+    pub hides_ids: bool,
     pub hides_warnings: bool,
 }
 
 impl Classified {
     /// For several runs that have one reply.
     pub fn repeated(mut self) -> Self {
-        self.hides_keys |= self.inserts;
+        self.hides_ids |= self.inserts;
         self
     }
 }
@@ -83,7 +83,7 @@ pub fn classify(sql: &str, syntax: Syntax) -> Classified {
     statements(sql.as_bytes(), Database::Mysql, |tokens| {
         match *tokens {
             [verb, scope, Word(_), ..] if verb.is("set") && scope.is("transaction") => {
-                return found.primes_transaction = true;
+                return found.sets_next_transaction = true;
             }
             [verb] if verb.is("begin") => return begin(&mut found),
             [verb, noun, ..] if verb.is("begin start") && noun.is("work transaction") => {
@@ -94,21 +94,21 @@ pub fn classify(sql: &str, syntax: Syntax) -> Classified {
             _ => {}
         }
         let has = |word| tokens.iter().any(|token| token.is(word));
-        let cause = by_verb(tokens);
+        let cause = cause_of_verb(tokens);
         let runs_anything = matches!(cause, Some(Unclassified | PreparedStatement));
         found.may_change_zone |= runs_anything || cause.is_some() && has("time_zone");
-        found.may_change_meaning |= runs_anything
+        found.may_change_context |= runs_anything
             || tokens[0].is("use create alter drop rename")
             || tokens[0].is("set") && !sets_only_user_variables(tokens);
         found.has_returning |= !tokens[0].is("select with") && has("returning");
-        found.asks |= Asks::of(tokens);
-        found.asks.key |= runs_anything;
+        found.reads |= Items::of(tokens);
+        found.reads.last_id |= runs_anything;
         let shows_no_table = tokens[0].is("show") && has("warnings errors profiles");
-        found.finds_rows |= has("select") || !tokens[0].is(WITHOUT_ROWS) && !shows_no_table;
+        found.finds_rows |= has("select") || !tokens[0].is(KEEPS_FOUND_ROWS) && !shows_no_table;
         found.inserts |= tokens[0].is("insert replace");
-        found.hides_keys |=
+        found.hides_ids |=
             runs_anything || found.inserts && (found.has_returning || found.hides_warnings);
-        let inner = (0..tokens.len()).filter_map(|at| by_token(&tokens[at..]));
+        let inner = (0..tokens.len()).filter_map(|at| cause_at(&tokens[at..]));
         for cause in cause.into_iter().chain(inner) {
             found.dirt |= cause;
         }
@@ -124,9 +124,9 @@ fn may_end(statement: &[Lexeme<'_>]) -> (bool, bool) {
     match Control::of(statement, Database::Mysql) {
         Some(Control::Begin | Control::Commit) => (true, false),
         Some(Control::Rollback) => (false, true),
-        None if verb.is(INSIDE) || verb.is_symbol("(") => (false, false),
+        None if verb.is(KEEPS_TRANSACTION) || verb.is_symbol("(") => (false, false),
         None if verb.is("set") && !has("autocommit password statement default") => (false, false),
-        None if verb.is(COMMITTING) => (!is_temporary, false),
+        None if verb.is(COMMITS_IMPLICITLY) => (!is_temporary, false),
         None => (true, true),
     }
 }
@@ -138,17 +138,17 @@ fn sets_only_user_variables(tokens: &[Token<'_>]) -> bool {
 
 fn begin(found: &mut Classified) {
     found.may_begin = true;
-    found.primes_transaction = false;
+    found.sets_next_transaction = false;
 }
 
-fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
+fn cause_of_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
     let is_temporary = || tokens.iter().take(4).any(|token| token.is("temporary"));
     match *tokens {
         [Symbol(b'('), ..] => None,
         [verb, ..] if verb.is("create drop") && is_temporary() => Some(TemporaryObject),
         // Dropping the current database leaves the session without one.
         [verb, noun, ..] if verb.is("drop") && noun.is("database schema") => Some(Schema),
-        [verb, ..] if verb.is(PLAIN) => None,
+        [verb, ..] if verb.is(LEAVES_NOTHING) => None,
         [verb, noun, ..] if verb.is("set") && noun.is("role") => Some(Role),
         // MariaDB keeps the profiles through a reset.
         [verb, ..] if verb.is("set") && tokens.iter().any(|it| it.is("profiling")) => {
@@ -163,7 +163,7 @@ fn by_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
     }
 }
 
-pub fn by_token(from: &[Token<'_>]) -> Option<ResetCause> {
+pub fn cause_at(from: &[Token<'_>]) -> Option<ResetCause> {
     match *from {
         [Token::Opaque, ..] => Some(Unclassified),
         [Symbol(b':'), Symbol(b'='), ..] => Some(Variable),
@@ -208,9 +208,9 @@ mod tests {
         ] {
             let found = classify(sql);
             assert_eq!(found.dirt, Dirt::NONE, "{sql}");
-            assert!(!found.primes_transaction, "{sql}");
+            assert!(!found.sets_next_transaction, "{sql}");
         }
-        assert!(classify("set transaction read only").primes_transaction);
+        assert!(classify("set transaction read only").sets_next_transaction);
     }
 
     #[test]
