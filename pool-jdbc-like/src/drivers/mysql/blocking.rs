@@ -5,7 +5,8 @@ use std::fmt;
 use mysql_async::prelude::FromRow;
 use mysql_async::{Params, Result, TxOpts};
 
-use super::connection::{AsyncMysqlConnection, AsyncMysqlTransaction, MysqlStatement};
+use super::connection::{AsyncMysqlConnection, MysqlStatement};
+use super::transaction::AsyncMysqlTransaction;
 use crate::session::{Blocking, CancelToken, PrivateRuntime, blocking_methods};
 
 /// What a `MysqlFactory` lends.

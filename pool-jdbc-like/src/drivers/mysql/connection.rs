@@ -1,28 +1,23 @@
 //! What an async borrower gets.
 
-use std::ops::{Deref, DerefMut};
-use std::pin::pin;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement, TxOpts};
-use tokio::time::timeout;
+use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement};
 
 use super::connect::LoginState;
 use super::size;
 use super::statement_cache::StatementCache;
 use super::text_cache::TextCache;
-use super::timeout::{NoReply, ReplyTimer};
+use super::timeout::ReplyTimer;
 use super::tracked::TrackedConn;
-use crate::session::{BoxFuture, CancelToken, SILENT, Settings, StatementNames};
+use super::transaction::{HandleState, roll_back_dropped};
+use crate::session::{CancelToken, Settings, StatementNames};
 use crate::sql::Database;
 use crate::sql::mysql::diagnostics::{HasWarnings, Items};
 use crate::sql::mysql::{Classified, MayEnd, classify};
-
-/// How long a statement that has timed out gets to be killed.
-const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
 
 /// What an `AsyncMysqlFactory` lends. Its methods are those of mysql_async's [`Queryable`], with the
 /// driver's own rows, parameters and errors.
@@ -37,14 +32,6 @@ pub struct AsyncMysqlConnection {
     texts: TextCache,
     pub(super) statements: StatementCache,
     pub(super) query_timeout: Option<Duration>,
-}
-
-/// The state of the borrower's [`AsyncMysqlTransaction`].
-#[derive(PartialEq)]
-pub(super) enum HandleState {
-    None,
-    Open,
-    Dropped,
 }
 
 impl AsyncMysqlConnection {
@@ -160,37 +147,6 @@ impl AsyncMysqlConnection {
         self.call(None, |conn| conn.ping()).await
     }
 
-    /// Starts a transaction, in one round trip whatever its options.
-    pub async fn start_transaction(
-        &mut self,
-        options: TxOpts,
-    ) -> Result<AsyncMysqlTransaction<'_>> {
-        if self.handle == HandleState::Open {
-            return Err(DriverError::NestedTransaction.into());
-        }
-        roll_back_dropped(&mut self.tracked, &mut self.handle).await?;
-        let level = options.isolation_level();
-        let level = level.map(|level| format!("SET TRANSACTION ISOLATION LEVEL {level}; "));
-        let modes = [
-            (options.consistent_snapshot(), "WITH CONSISTENT SNAPSHOT"),
-            (options.readonly() == Some(true), "READ ONLY"),
-            (options.readonly() == Some(false), "READ WRITE"),
-        ];
-        let modes: Vec<_> = modes
-            .iter()
-            .filter(|mode| mode.0)
-            .map(|mode| mode.1)
-            .collect();
-        let (level, modes) = (level.unwrap_or_default(), modes.join(", "));
-
-        // The guard comes first, so that dropping this future rolls back too.
-        self.handle = HandleState::Open;
-        let transaction = AsyncMysqlTransaction(self);
-        let begin = format!("{level}START TRANSACTION {modes}");
-        transaction.0.query_drop(begin).await?;
-        Ok(transaction)
-    }
-
     /// The id that the last statement generated.
     pub fn last_insert_id(&self) -> Option<u64> {
         self.last_reply()?.last_insert_id()
@@ -270,109 +226,6 @@ impl AsyncMysqlConnection {
     pub(super) fn classify(&self, sql: &str) -> Classified {
         classify(sql, self.tracked.context.syntax())
     }
-
-    /// Runs a command within the query timeout. `sql` describes what it executes, if anything.
-    #[inline]
-    pub(super) fn call<T, F>(
-        &mut self,
-        sql: Option<Classified>,
-        command: F,
-    ) -> impl Future<Output = Result<T>>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        self.call_with(sql.map(|sql| sql.may_end), sql, command)
-    }
-
-    /// The same for a command on this text's prepared statement.
-    #[inline]
-    pub(super) fn call_prepared<T, F>(
-        &mut self,
-        sql: Option<Classified>,
-        text: Arc<str>,
-        command: F,
-    ) -> impl Future<Output = Result<T>>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn, Statement) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        self.tracked.note_text(&text);
-        let statements = self.statements.clone();
-        self.call(sql, move |conn| {
-            Box::pin(async move {
-                let statement = statements.get(conn, text).await?;
-                command(conn, statement).await
-            })
-        })
-    }
-
-    pub(super) async fn prepare_text(&mut self, text: Arc<str>) -> Result<Statement> {
-        self.call_prepared(None, text, |_, statement| Box::pin(async { Ok(statement) }))
-            .await
-    }
-
-    /// With `None` first, the command is not the borrower's or only goes on with the last one.
-    pub(super) async fn call_with<T, F>(
-        &mut self,
-        may_end: Option<MayEnd>,
-        sql: Option<Classified>,
-        command: F,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        let (tracked, handle) = (&mut self.tracked, &mut self.handle);
-        let outcome = {
-            let work = pin!(async {
-                roll_back_dropped(tracked, handle).await?;
-                if let Some(may_end) = may_end.filter(|&it| tracked.needs_detector(it)) {
-                    Box::pin(tracked.arm_detector(may_end)).await?;
-                }
-                if let Some(sql) = sql.filter(|sql| sql.reads != Items::default()) {
-                    Box::pin(tracked.clear_diagnostics(sql.reads)).await?;
-                }
-                tracked.run(sql, command).await
-            });
-            self.timer.wait(work, self.query_timeout).await
-        };
-        match outcome {
-            Ok(outcome) => outcome,
-            Err(no_reply) => Err(Box::pin(self.give_up(no_reply)).await),
-        }
-    }
-
-    pub(super) async fn give_up(&mut self, no_reply: NoReply) -> Error {
-        match no_reply {
-            NoReply::TimedOut(limit) => self.time_out(limit).await,
-            NoReply::Silent => {
-                self.tracked.cut_off(SILENT);
-                io::Error::new(io::ErrorKind::ConnectionAborted, SILENT).into()
-            }
-        }
-    }
-
-    /// MySQL's own limit covers only `SELECT`, so the client keeps the time.
-    async fn time_out(&mut self, limit: Duration) -> Error {
-        let message = format!("the statement took longer than {limit:?} (query_timeout)");
-        let kill = async {
-            self.cancel_token().cancel().await.ok();
-            self.tracked.finish_abandoned().await;
-        };
-        if timeout(KILL_ALLOWANCE, kill).await.is_err() {
-            self.tracked.cut_off(&message);
-        }
-        io::Error::new(io::ErrorKind::TimedOut, message).into()
-    }
-}
-
-async fn roll_back_dropped(tracked: &mut TrackedConn, handle: &mut HandleState) -> Result<()> {
-    if *handle == HandleState::Dropped {
-        tracked.run_own(Database::Mysql.rollback()).await?;
-        *handle = HandleState::None;
-    }
-    Ok(())
 }
 
 fn convert<T: FromRow>(row: Row) -> Result<T> {
@@ -413,48 +266,5 @@ impl MysqlStatement {
 impl AsRef<str> for MysqlStatement {
     fn as_ref(&self) -> &str {
         &self.sql
-    }
-}
-
-/// A transaction. It dereferences to its connection. If it is dropped, it is rolled back before the
-/// next statement or when the loan ends.
-#[derive(Debug)]
-pub struct AsyncMysqlTransaction<'a>(&'a mut AsyncMysqlConnection);
-
-impl AsyncMysqlTransaction<'_> {
-    /// Commits.
-    pub async fn commit(self) -> Result<()> {
-        self.0.query_drop("COMMIT").await?;
-        self.0.handle = HandleState::None;
-        Ok(())
-    }
-
-    /// Rolls back.
-    pub async fn rollback(self) -> Result<()> {
-        self.0.query_drop(Database::Mysql.rollback()).await?;
-        self.0.handle = HandleState::None;
-        Ok(())
-    }
-}
-
-impl Drop for AsyncMysqlTransaction<'_> {
-    fn drop(&mut self) {
-        if self.0.handle == HandleState::Open {
-            self.0.handle = HandleState::Dropped;
-        }
-    }
-}
-
-impl Deref for AsyncMysqlTransaction<'_> {
-    type Target = AsyncMysqlConnection;
-
-    fn deref(&self) -> &AsyncMysqlConnection {
-        self.0
-    }
-}
-
-impl DerefMut for AsyncMysqlTransaction<'_> {
-    fn deref_mut(&mut self) -> &mut AsyncMysqlConnection {
-        self.0
     }
 }

@@ -7,6 +7,7 @@
 mod backend;
 mod blocking;
 mod bulk;
+mod call;
 mod casts;
 mod connect;
 mod connection;
@@ -24,12 +25,14 @@ mod target;
 mod text_cache;
 mod timeout;
 mod tracked;
+mod transaction;
 mod transaction_end;
 mod values;
 
 pub use self::blocking::{MysqlConnection, MysqlTransaction};
-pub use self::connection::{AsyncMysqlConnection, AsyncMysqlTransaction, MysqlStatement};
+pub use self::connection::{AsyncMysqlConnection, MysqlStatement};
 pub use self::target::Target;
+pub use self::transaction::AsyncMysqlTransaction;
 use crate::session::ServerFactory;
 
 /// Lends blocking MySQL or MariaDB connections.

@@ -9,9 +9,10 @@ use mysql_async::{Conn, Row, Value};
 use pool_core::Interrupter;
 
 use super::connect::connect;
-use super::connection::{AsyncMysqlConnection, HandleState, convert_required};
+use super::connection::{AsyncMysqlConnection, convert_required};
 use super::error::grade;
 use super::target::Target;
+use super::transaction::HandleState;
 use super::transaction_end::EndDetector;
 use crate::backend::GuardKind;
 use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, ask};

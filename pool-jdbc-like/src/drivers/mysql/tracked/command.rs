@@ -1,0 +1,108 @@
+//! Running a command so that it can still finish if its caller drops it.
+
+use std::future::poll_fn;
+use std::task::Poll;
+
+use mysql_async::prelude::{AsQuery, Queryable};
+use mysql_async::{Conn, DriverError, Result};
+
+use super::TrackedConn;
+use crate::session::{self, BoxFuture, FactoryError};
+use crate::sql::ResetCause;
+use crate::sql::mysql::Classified;
+
+/// A command owns the connection while it runs, and so does not depend on its caller.
+pub type Command<T> = BoxFuture<'static, (Conn, Result<T>)>;
+
+impl TrackedConn {
+    /// Runs a command. `sql` describes what it executes, if anything.
+    pub async fn run<T, F>(&mut self, classified: Option<Classified>, command: F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
+    {
+        self.finish_abandoned().await;
+        // Once out of step, the driver would take an old reply for a new one.
+        let conn = self.conn.take_if(|conn| !conn.is_disconnected());
+        let mut conn = conn.ok_or(DriverError::ConnectionClosed)?;
+        if let Some(classified) = classified {
+            self.dirt |= classified.dirt;
+            self.has_set_transaction |= classified.sets_next_transaction;
+            self.is_utc.take_if(|_| classified.may_change_zone);
+            if classified.may_change_context {
+                self.context.changes = self.context.changes.wrapping_add(1);
+                self.generation += 1;
+            }
+        }
+        let command = Box::pin(async move {
+            let outcome = command(&mut conn).await;
+            (conn, outcome)
+        });
+        let mut running = RunningCommand {
+            tracked: self,
+            command: Some(command),
+            classified,
+        };
+        poll_fn(|context| {
+            // Taken out, so that a command that panics is not kept.
+            let mut command = running.command.take().expect("polled after its end");
+            let Poll::Ready((conn, outcome)) = command.as_mut().poll(context) else {
+                running.command = Some(command);
+                return Poll::Pending;
+            };
+            running
+                .tracked
+                .record_reply(conn, classified, outcome.as_ref().err());
+            Poll::Ready(outcome)
+        })
+        .await
+    }
+
+    /// Runs text that leaves nothing for the pool to clean.
+    pub async fn run_own(&mut self, sql: impl AsQuery + 'static) -> Result<()> {
+        let harmless = Some(Classified::default());
+        self.run(harmless, move |conn| conn.query_drop(sql)).await
+    }
+
+    pub async fn finish_abandoned(&mut self) {
+        if let Some((command, classified)) = self.abandoned.get_mut() {
+            let (classified, (conn, outcome)) = (*classified, command.await);
+            *self.abandoned.get_mut() = None;
+            self.record_reply(conn, classified, outcome.as_ref().err());
+        }
+    }
+
+    /// Waits until every reply is read and the status is known.
+    pub async fn finish_running(&mut self) -> session::Result<()> {
+        self.finish_abandoned().await;
+        // The driver first drains any unread result, and the first try may meet an error in that.
+        for _ in 0..2 {
+            if self.is_status_unknown {
+                self.run_own("DO 0").await.ok();
+            }
+        }
+        match self.inspect()?.has(ResetCause::RunningQuery) {
+            true => Err(FactoryError::transient("the session's state is unknown")),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Leaves its command to the link if it is dropped early.
+struct RunningCommand<'a, T: Send + 'static> {
+    tracked: &'a mut TrackedConn,
+    command: Option<Command<T>>,
+    classified: Option<Classified>,
+}
+
+impl<T: Send + 'static> Drop for RunningCommand<'_, T> {
+    fn drop(&mut self) {
+        if let Some(command) = self.command.take() {
+            let command = Box::pin(async move {
+                let (conn, outcome) = command.await;
+                (conn, outcome.map(drop))
+            });
+            *self.tracked.abandoned.get_mut() = Some((command, self.classified));
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The driver's connection, with what is known about its session.
+
+mod command;
+mod observe;
+
+use mysql_async::{Conn, DriverError, Result};
+
+use self::command::Command;
+use super::rewrite::ParseContext;
+use super::transaction_end::EndDetector;
+use crate::backend::lru::is_oversized;
+use crate::drivers::MAX_KEPT_BUFFER;
+use crate::drivers::socket::SocketGuard;
+use crate::session::{self, FactoryError, Tracker};
+use crate::sql::mysql::Classified;
+use crate::sql::mysql::diagnostics::Diagnostics;
+use crate::sql::{Dirt, ResetCause};
+
+pub struct TrackedConn {
+    /// `None` while a command has it, and once it is lost.
+    conn: Option<Conn>,
+    /// A command that its caller has dropped.
+    abandoned: parking_lot::Mutex<Option<(Command<()>, Option<Classified>)>>,
+    pub socket: Option<SocketGuard>,
+    dirt: Dirt,
+    pub in_transaction: bool,
+    /// An error has come since the last status.
+    pub is_status_guessed: bool,
+    /// Grows whenever the driver may have closed a prepared statement.
+    pub generation: u64,
+    pub context: ParseContext,
+    /// Whether the session's time zone is UTC, if that is known.
+    pub is_utc: Option<bool>,
+    /// Stored code may have changed the zone since.
+    pub is_zone_stale: bool,
+    pub detector: EndDetector,
+    pub tracker: Tracker,
+    pub diagnostics: Diagnostics,
+    has_set_transaction: bool,
+    pub autocommit: bool,
+    clean_autocommit: bool,
+    /// The driver's connection was handed out or has rows to read, so nothing is known until the next status.
+    is_status_unknown: bool,
+    /// The connection was lost with a command under way.
+    is_cut_off: bool,
+    /// The words of an error that means that the server or the way to it is gone.
+    fatal_error: Option<String>,
+}
+
+impl TrackedConn {
+    pub fn new(conn: Conn, socket: Option<SocketGuard>) -> Self {
+        Self {
+            conn: Some(conn),
+            abandoned: None.into(),
+            socket,
+            dirt: Dirt::NONE,
+            in_transaction: false,
+            is_status_guessed: false,
+            generation: 0,
+            context: ParseContext::default(),
+            is_utc: None,
+            is_zone_stale: false,
+            detector: EndDetector::default(),
+            tracker: Tracker::default(),
+            diagnostics: Diagnostics::default(),
+            has_set_transaction: false,
+            autocommit: true,
+            clean_autocommit: true,
+            is_status_unknown: false,
+            is_cut_off: false,
+            fatal_error: None,
+        }
+    }
+
+    pub fn native(&self) -> Option<&Conn> {
+        self.conn.as_ref()
+    }
+
+    pub fn lend_native(&mut self) -> Result<&mut Conn> {
+        self.is_status_unknown = true;
+        self.generation += 1;
+        self.native_mut()
+    }
+
+    #[inline]
+    pub fn native_mut(&mut self) -> Result<&mut Conn> {
+        (self.conn.as_mut()).ok_or_else(|| DriverError::ConnectionClosed.into())
+    }
+
+    /// Gives up on a server that does not answer.
+    pub fn cut_off(&mut self, reason: &str) {
+        self.socket = None;
+        *self.abandoned.get_mut() = None;
+        self.is_cut_off = true;
+        self.fatal_error = Some(reason.into());
+    }
+
+    /// The server speaks unasked only to say goodbye.
+    pub fn check_open(&self) -> session::Result<()> {
+        let is_open = self.socket.as_ref().is_none_or(|socket| socket.is_silent());
+        is_open.then_some(()).ok_or_else(FactoryError::closed)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.abandoned.get_mut().is_some() || self.is_status_unknown || self.is_cut_off
+    }
+
+    pub fn inspect(&mut self) -> session::Result<Dirt> {
+        if let Some(words) = &self.fatal_error {
+            return Err(FactoryError::closed().caused_by(words.as_str()));
+        }
+        if self.abandoned.get_mut().is_none() && self.native().is_none_or(Conn::is_disconnected) {
+            return Err(FactoryError::transient(
+                "the driver has given up the connection",
+            ));
+        }
+        Ok((self.dirt)
+            .with(ResetCause::RunningQuery, self.is_running())
+            .with(
+                ResetCause::Transaction,
+                self.in_transaction
+                    || self.has_set_transaction
+                    || self.detector.suspends_autocommit,
+            )
+            .with(
+                ResetCause::Variable,
+                self.autocommit != self.clean_autocommit && !self.detector.suspends_autocommit,
+            ))
+    }
+
+    /// Only closing the connection gives back the memory that a long message has taken.
+    #[inline]
+    pub fn note_message(&mut self, length: usize) {
+        self.dirt = (self.dirt).with(ResetCause::Irreversible, length > MAX_KEPT_BUFFER);
+    }
+
+    /// The same for a statement to prepare, which the driver keeps.
+    #[inline]
+    pub fn note_text(&mut self, text: &str) {
+        self.note_message(text.len());
+        self.dirt = self.dirt.with(ResetCause::Irreversible, is_oversized(text));
+    }
+
+    pub fn note_refused_write(&mut self) {
+        self.dirt |= ResetCause::RefusedWrite;
+    }
+
+    pub fn mark_clean(&mut self) {
+        self.dirt = Dirt::NONE;
+        self.has_set_transaction = false;
+        self.clean_autocommit = self.autocommit;
+    }
+
+    pub async fn close(mut self) {
+        if let Some(conn) = self.conn.take().filter(|_| !self.is_status_unknown) {
+            conn.disconnect().await.ok();
+        }
+    }
+}
