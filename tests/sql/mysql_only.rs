@@ -5,7 +5,8 @@ use std::time::Duration;
 use pool_jdbc_like::ResetCause;
 use pool_jdbc_like::mysql_async::prelude::Queryable;
 use pool_jdbc_like::mysql_async::{ChangeUserOpts, DriverError, Error, IsolationLevel, TxOpts};
-use pool_tests::SqlServer;
+use pool_jdbc_like::session::Session;
+use pool_tests::{Proxy, SqlServer};
 
 use crate::RUNTIME;
 use crate::mysql_async::db;
@@ -193,5 +194,29 @@ fn statements_make_way_at_the_servers_limit() {
     }
     for n in 0..30 {
         assert_eq!(run_cached(&mut get(&pool), &format!("SELECT {n}")), 1);
+    }
+}
+
+/// This fails if mysql_async changes the `Debug` text that names its socket.
+#[test]
+#[ignore = "needs a server"]
+fn the_socket_is_found_on_every_transport() {
+    let tenant = Tenant::new();
+    let server = tenant.fixture.server();
+    let proxy = Proxy::new(server.address());
+    let (url, folder) = (tenant.url(), server.folder().display());
+    for url in [
+        format!("{url}?{}", db::NO_TLS),
+        format!("{url}?{}", db::REQUIRE_TLS),
+        format!("{url}?compression=true"),
+        format!("{url}?socket={folder}/mysql.sock"),
+        tenant.url_at(proxy.port()),
+    ] {
+        let pool = pool_of(1, patient(&url));
+        for _ in 0..10 {
+            let mut connection = get(&pool);
+            connection.interrupter().expect(&url).interrupt();
+            try_ask(&mut connection, "SELECT 1").unwrap_err();
+        }
     }
 }

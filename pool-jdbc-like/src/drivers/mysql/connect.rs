@@ -11,10 +11,10 @@ use rustls::CertificateError;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::grade;
-use super::socket::guard_socket;
+use super::socket::find_socket;
 use super::target::{SslMode, Target, TlsFallback};
 use super::tracked::TrackedConn;
-use crate::drivers::socket::{explain_tls, grade_io};
+use crate::drivers::socket::explain_tls;
 use crate::session::{BoxFuture, Cancel, Result, Settings};
 
 /// How long `PREFERRED` goes without asking a server that had no TLS again.
@@ -45,7 +45,7 @@ pub async fn connect(
     let credentials = settings.fresh_credentials().await?;
     let attempt = async {
         let mut conn = log_in(target, settings, credentials, None).await?;
-        let socket = guard_socket(&conn, settings).map_err(grade_io)?;
+        let socket = find_socket(&mut conn, settings).await?;
         let login = init_session(&mut conn, settings).await.map_err(grade)?;
         let (id, peer) = (conn.id(), socket.as_ref().and_then(|it| it.peer()));
         let killer = QueryKiller {
