@@ -220,3 +220,17 @@ fn the_socket_is_found_on_every_transport() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_columns_type_has_its_sql_name() {
+    let tenant = Tenant::new();
+    let source = pool_jdbc_like::DataSource::open(&tenant.url()).unwrap();
+    let mut connection = source.get_connection().unwrap();
+    for name in "DECIMAL FLOAT DOUBLE BIT YEAR DATE TIME DATETIME TIMESTAMP GEOMETRY".split(' ') {
+        let script = format!("CREATE TABLE a_{name} (a {name} NULL); INSERT a_{name} VALUES ()");
+        connection.execute_batch(&script).unwrap();
+        let row = connection.query_one(&format!("SELECT a FROM a_{name}"), ());
+        assert_eq!(row.unwrap().columns()[0].type_name(), name);
+    }
+}

@@ -9,6 +9,7 @@ use mysql_async::{Conn, Error, Result, Statement};
 use tokio::time::timeout;
 
 use super::connection::AsyncMysqlConnection;
+use super::error::QueryTimeout;
 use super::timeout::NoReply;
 use super::transaction::roll_back_dropped;
 use crate::session::{BoxFuture, SILENT};
@@ -103,14 +104,14 @@ impl AsyncMysqlConnection {
 
     /// MySQL's own limit covers only `SELECT`, so the client keeps the time.
     async fn time_out(&mut self, limit: Duration) -> Error {
-        let message = format!("the statement took longer than {limit:?} (query_timeout)");
+        let error = QueryTimeout(limit);
         let kill = async {
             self.cancel_token().cancel().await.ok();
             self.tracked.finish_abandoned().await;
         };
         if timeout(KILL_ALLOWANCE, kill).await.is_err() {
-            self.tracked.cut_off(&message);
+            self.tracked.cut_off(&error.to_string());
         }
-        io::Error::new(io::ErrorKind::TimedOut, message).into()
+        io::Error::new(io::ErrorKind::TimedOut, error).into()
     }
 }

@@ -1,11 +1,30 @@
 //! MySQL's errors, as a data source's or a factory's.
 
+use std::fmt;
+use std::time::Duration;
+
 use mysql_async::{DriverError, IoError};
 use pool_net::tls::is_bad_certificate;
 
 use crate::backend::{Error, ErrorKind};
 use crate::session::FactoryError;
 use crate::sql::{Grade, mysql};
+
+/// It is inside the I/O error for `query_timeout`, and tells that from a socket's own timeout.
+#[derive(Debug)]
+pub struct QueryTimeout(pub Duration);
+
+impl fmt::Display for QueryTimeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the statement took longer than {:?} (query_timeout)",
+            self.0
+        )
+    }
+}
+
+impl std::error::Error for QueryTimeout {}
 
 /// The number of the server's error, if it is one.
 pub fn code(error: &mysql_async::Error) -> Option<u16> {
@@ -20,9 +39,7 @@ pub fn translate(error: mysql_async::Error) -> Error {
     use mysql_async::Error::{Io, Server};
 
     let kind = match &error {
-        Io(IoError::Io(io))
-            if io.kind() == std::io::ErrorKind::TimedOut && io.get_ref().is_some() =>
-        {
+        Io(IoError::Io(io)) if io.get_ref().is_some_and(|it| it.is::<QueryTimeout>()) => {
             return Error::new(ErrorKind::Timeout, io).caused_by(error);
         }
         error if is_fatal(error) => ErrorKind::ConnectionLost,

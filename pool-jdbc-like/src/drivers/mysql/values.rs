@@ -61,14 +61,26 @@ pub fn read_column(column: &mysql_async::Column) -> Column {
         MYSQL_TYPE_LONGLONG => return integer("BIGINT"),
         _ if flags.contains(ColumnFlags::ENUM_FLAG) => "ENUM",
         _ if flags.contains(ColumnFlags::SET_FLAG) => "SET",
-        MYSQL_TYPE_NEWDECIMAL => "DECIMAL",
+        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => "DECIMAL",
         MYSQL_TYPE_STRING => either("CHAR", "BINARY"),
         MYSQL_TYPE_VARCHAR | MYSQL_TYPE_VAR_STRING => either("VARCHAR", "VARBINARY"),
         MYSQL_TYPE_TINY_BLOB | MYSQL_TYPE_BLOB | MYSQL_TYPE_MEDIUM_BLOB | MYSQL_TYPE_LONG_BLOB => {
             either("TEXT", "BLOB")
         }
-        // The protocol's name is the SQL one.
-        other => &format!("{other:?}").replace("MYSQL_TYPE_", ""),
+        MYSQL_TYPE_FLOAT => "FLOAT",
+        MYSQL_TYPE_DOUBLE => "DOUBLE",
+        MYSQL_TYPE_BIT => "BIT",
+        MYSQL_TYPE_YEAR => "YEAR",
+        MYSQL_TYPE_DATE => "DATE",
+        MYSQL_TYPE_TIME => "TIME",
+        MYSQL_TYPE_DATETIME => "DATETIME",
+        MYSQL_TYPE_TIMESTAMP => "TIMESTAMP",
+        MYSQL_TYPE_JSON => "JSON",
+        MYSQL_TYPE_GEOMETRY => "GEOMETRY",
+        MYSQL_TYPE_VECTOR => "VECTOR",
+        MYSQL_TYPE_NULL => "NULL",
+        // The other types are internal to the server, which does not send them.
+        _ => "UNKNOWN",
     };
     Column::new(&column.name_str(), type_name)
 }
