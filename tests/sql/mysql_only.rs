@@ -234,3 +234,17 @@ fn a_columns_type_has_its_sql_name() {
         assert_eq!(row.unwrap().columns()[0].type_name(), name);
     }
 }
+
+#[test]
+#[ignore = "needs a server"]
+fn a_blocking_transaction_can_be_read_in_the_arguments_of_its_own_call() {
+    use crate::mysql_blocking::harness::{Tenant, get};
+
+    let tenant = Tenant::new();
+    let pool = tenant.pool();
+    let mut connection = get(&pool);
+    let mut tx = connection.start_transaction(TxOpts::new()).unwrap();
+    tx.query_drop("INSERT INTO t VALUES (1), (2)").unwrap();
+    let echo = tx.exec_first("SELECT ?", (tx.affected_rows(),));
+    assert_eq!(echo.unwrap(), Some(2));
+}

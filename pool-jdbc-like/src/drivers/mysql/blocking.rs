@@ -7,55 +7,94 @@ use mysql_async::{Params, Result, TxOpts};
 
 use super::connection::{AsyncMysqlConnection, MysqlStatement};
 use super::transaction::AsyncMysqlTransaction;
-use crate::session::{Blocking, CancelToken, PrivateRuntime, blocking_methods};
+use crate::session::{Blocking, CancelToken, PrivateRuntime};
 
 /// What a `MysqlFactory` lends.
 pub type MysqlConnection = Blocking<AsyncMysqlConnection>;
 
-/// The methods that connections and transactions share.
-macro_rules! statement_methods {
-    () => {
-        blocking_methods! { "AsyncMysqlConnection":
-            fn query[T: FromRow](sql: impl AsRef<str>) -> Result<Vec<T>>;
-            fn query_first[T: FromRow](sql: impl AsRef<str>) -> Result<Option<T>>;
-            fn query_drop(sql: impl AsRef<str>) -> Result<()>;
-            fn exec[T: FromRow](statement: impl AsRef<str>, params: impl Into<Params>)
-                -> Result<Vec<T>>;
-            fn exec_first[T: FromRow](statement: impl AsRef<str>, params: impl Into<Params>)
-                -> Result<Option<T>>;
-            fn exec_drop(statement: impl AsRef<str>, params: impl Into<Params>) -> Result<()>;
-            fn exec_batch(statement: impl AsRef<str>, params: impl IntoIterator<Item: Into<Params>>)
-                -> Result<()>;
-            fn prepare_cached(sql: &str) -> Result<MysqlStatement>;
-        }
-
-        /// [`AsyncMysqlConnection::last_insert_id`].
-        pub fn last_insert_id(&self) -> Option<u64> {
-            self.inner.last_insert_id()
-        }
-
-        /// [`AsyncMysqlConnection::affected_rows`].
-        pub fn affected_rows(&self) -> u64 {
-            self.inner.affected_rows()
-        }
-
-        /// [`AsyncMysqlConnection::cancel_token`].
-        pub fn cancel_token(&self) -> CancelToken {
-            self.inner.cancel_token()
-        }
-
-        /// [`AsyncMysqlConnection::mark_dirty`].
-        pub fn mark_dirty(&self) {
-            self.inner.mark_dirty();
-        }
-    };
-}
-
 impl MysqlConnection {
-    statement_methods!();
+    /// Blocking [`AsyncMysqlConnection::query`].
+    pub fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
+        self.runtime.block_on(self.inner.query(sql))
+    }
 
-    blocking_methods! { "AsyncMysqlConnection":
-        fn ping() -> Result<()>;
+    /// Blocking [`AsyncMysqlConnection::query_first`].
+    pub fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
+        self.runtime.block_on(self.inner.query_first(sql))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::query_drop`].
+    pub fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
+        self.runtime.block_on(self.inner.query_drop(sql))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec`].
+    pub fn exec<T: FromRow>(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<Vec<T>> {
+        self.runtime.block_on(self.inner.exec(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec_first`].
+    pub fn exec_first<T: FromRow>(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<Option<T>> {
+        self.runtime
+            .block_on(self.inner.exec_first(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec_drop`].
+    pub fn exec_drop(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<()> {
+        self.runtime
+            .block_on(self.inner.exec_drop(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec_batch`].
+    pub fn exec_batch(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl IntoIterator<Item: Into<Params>>,
+    ) -> Result<()> {
+        self.runtime
+            .block_on(self.inner.exec_batch(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::prepare_cached`].
+    pub fn prepare_cached(&mut self, sql: &str) -> Result<MysqlStatement> {
+        self.runtime.block_on(self.inner.prepare_cached(sql))
+    }
+
+    /// [`AsyncMysqlConnection::last_insert_id`].
+    pub fn last_insert_id(&self) -> Option<u64> {
+        self.inner.last_insert_id()
+    }
+
+    /// [`AsyncMysqlConnection::affected_rows`].
+    pub fn affected_rows(&self) -> u64 {
+        self.inner.affected_rows()
+    }
+
+    /// [`AsyncMysqlConnection::cancel_token`].
+    pub fn cancel_token(&self) -> CancelToken {
+        self.inner.cancel_token()
+    }
+
+    /// [`AsyncMysqlConnection::mark_dirty`].
+    pub fn mark_dirty(&self) {
+        self.inner.mark_dirty();
+    }
+
+    /// Blocking [`AsyncMysqlConnection::ping`].
+    pub fn ping(&mut self) -> Result<()> {
+        self.runtime.block_on(self.inner.ping())
     }
 
     /// Blocking [`AsyncMysqlConnection::start_transaction`].
@@ -73,8 +112,87 @@ pub struct MysqlTransaction<'a> {
     runtime: &'a PrivateRuntime,
 }
 
+// It repeats its connection's methods, because through `DerefMut` a call such as
+// `tx.exec_drop(sql, (tx.last_insert_id(),))` would not pass the borrow checker.
 impl MysqlTransaction<'_> {
-    statement_methods!();
+    /// Blocking [`AsyncMysqlConnection::query`].
+    pub fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
+        self.runtime.block_on(self.inner.query(sql))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::query_first`].
+    pub fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
+        self.runtime.block_on(self.inner.query_first(sql))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::query_drop`].
+    pub fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
+        self.runtime.block_on(self.inner.query_drop(sql))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec`].
+    pub fn exec<T: FromRow>(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<Vec<T>> {
+        self.runtime.block_on(self.inner.exec(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec_first`].
+    pub fn exec_first<T: FromRow>(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<Option<T>> {
+        self.runtime
+            .block_on(self.inner.exec_first(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec_drop`].
+    pub fn exec_drop(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl Into<Params>,
+    ) -> Result<()> {
+        self.runtime
+            .block_on(self.inner.exec_drop(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::exec_batch`].
+    pub fn exec_batch(
+        &mut self,
+        statement: impl AsRef<str>,
+        params: impl IntoIterator<Item: Into<Params>>,
+    ) -> Result<()> {
+        self.runtime
+            .block_on(self.inner.exec_batch(statement, params))
+    }
+
+    /// Blocking [`AsyncMysqlConnection::prepare_cached`].
+    pub fn prepare_cached(&mut self, sql: &str) -> Result<MysqlStatement> {
+        self.runtime.block_on(self.inner.prepare_cached(sql))
+    }
+
+    /// [`AsyncMysqlConnection::last_insert_id`].
+    pub fn last_insert_id(&self) -> Option<u64> {
+        self.inner.last_insert_id()
+    }
+
+    /// [`AsyncMysqlConnection::affected_rows`].
+    pub fn affected_rows(&self) -> u64 {
+        self.inner.affected_rows()
+    }
+
+    /// [`AsyncMysqlConnection::cancel_token`].
+    pub fn cancel_token(&self) -> CancelToken {
+        self.inner.cancel_token()
+    }
+
+    /// [`AsyncMysqlConnection::mark_dirty`].
+    pub fn mark_dirty(&self) {
+        self.inner.mark_dirty();
+    }
 
     /// Commits.
     pub fn commit(self) -> Result<()> {
