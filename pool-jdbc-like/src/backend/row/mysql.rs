@@ -73,11 +73,10 @@ fn parse_text<'a>(ty: ColumnType, columns: &Columns, bytes: &'a [u8]) -> Option<
     let text = || str::from_utf8(bytes).ok();
     let parsed = match ty {
         MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG
-        | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR => text()?
-            .parse()
-            .map(Value::Int)
-            .or(text()?.parse().map(unsigned))
-            .ok(),
+        | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR => {
+            let signed = text()?.parse().map(Value::Int);
+            signed.or(text()?.parse().map(unsigned)).ok()
+        }
         MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => text()?.parse().ok().map(Value::Float),
         MYSQL_TYPE_TIME => parse_time(text()?).map(Value::Time),
         MYSQL_TYPE_DATE => parse_timestamp(text()?).map(|(date, ..)| Value::Date(date)),

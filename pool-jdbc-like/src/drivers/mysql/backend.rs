@@ -3,12 +3,9 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::stream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mysql_async::prelude::Queryable;
-use mysql_async::{
-    BinaryProtocol, Conn, Params, QueryResult as ResultSets, Statement, TextProtocol,
-};
+use mysql_async::{BinaryProtocol, Conn, QueryResult as ResultSets, Statement, TextProtocol};
 use smallvec::SmallVec;
 
 use super::connection::AsyncMysqlConnection;
@@ -19,12 +16,12 @@ use crate::backend::{
     Backend, Columns, Error, ErrorKind, GuardKind, ParamSets, QueryResult, Result, RowStream,
     TransactionState, TransactionStatus, Value,
 };
-use crate::sql::mysql::{Classified, MayEnd};
-use crate::sql::{Database, Syntax};
+use crate::sql::Database;
+use crate::sql::mysql::{Classified, MayEnd, classify};
 
 /// One run of a statement.
 enum Execution {
-    Prepared(Statement, Params),
+    Prepared(Statement, mysql_async::Params),
     Text(Arc<str>),
 }
 
@@ -54,22 +51,16 @@ async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<
 }
 
 impl AsyncMysqlConnection {
-    pub(super) fn syntax(&self) -> Syntax {
-        self.tracked.context.syntax()
-    }
-
     /// An error in rows that nobody wanted must not be blamed on the next statement.
     #[inline]
     pub(super) async fn drain(&mut self) -> Result<()> {
         if !self.tracked.is_running() {
             return Ok(());
         }
-        let settled = self
-            .timer
-            .wait(Box::pin(self.tracked.finish_running()).as_mut(), None)
-            .await;
-        match settled {
-            Ok(settled) => settled.map_err(|error| Error::wrap(ErrorKind::ConnectionLost, error)),
+        let (timer, tracked) = (&mut self.timer, &mut self.tracked);
+        let outcome = (timer.wait(Box::pin(tracked.finish_running()).as_mut(), None)).await;
+        match outcome {
+            Ok(outcome) => outcome.map_err(|error| Error::wrap(ErrorKind::ConnectionLost, error)),
             Err(no_reply) => Err(translate(Box::pin(self.give_up(no_reply)).await)),
         }
     }
@@ -83,10 +74,10 @@ impl AsyncMysqlConnection {
         &mut self,
         cached: &'s mut CachedPlan,
         params: &[Value<'_>],
-    ) -> Result<(Execution, &'s mut Plan)> {
+    ) -> Result<(Execution, Classified, &'s mut Plan)> {
         let sql = Arc::clone(&cached.sql);
         let plan = self.plan_for(cached, params).await?;
-        let run = match plan.statement() {
+        let run = match plan.statement.clone() {
             Some(statement) => {
                 let params = plan.bind(params, self.is_local())?;
                 self.tracked.note_message(size::of_values(&params));
@@ -94,7 +85,8 @@ impl AsyncMysqlConnection {
             }
             None => Execution::Text(sql),
         };
-        Ok((run, plan))
+        let classified = (self.tracked).before_statement(plan.classified, &mut plan.stored);
+        Ok((run, classified, plan))
     }
 
     /// The next row of the results that are being read. That needs no command of the link: a read
@@ -114,10 +106,8 @@ impl AsyncMysqlConnection {
             return next;
         }
         // The link has to see how it ended.
-        let end = self.call_with(None, Some(Classified::default()), |_| {
-            Box::pin(async { next })
-        });
-        Box::pin(end).await
+        let own = Some(Classified::default());
+        Box::pin(self.call_with(None, own, |_| Box::pin(async { next }))).await
     }
 }
 
@@ -138,20 +128,16 @@ impl Backend for AsyncMysqlConnection {
     async fn describe(&mut self, cached: &mut CachedPlan) -> Result<Arc<Columns>> {
         self.plan(cached).await?;
         let plan = self.ensure_prepared(cached).await?;
-        let native = plan.statement().map(|it| it.columns()).unwrap_or_default();
+        let native = plan.native_columns();
         Ok(Arc::clone(plan.columns.of(native, self.is_local())))
     }
 
     async fn execute(&mut self, cached: &mut CachedPlan, params: &[Value<'_>]) -> Result<u64> {
         let found = Backend::query(self, cached, params, 0).await?;
         // MariaDB sends the rows instead of their count.
-        let has_returning = cached
-            .plan
-            .as_ref()
-            .is_some_and(|it| it.classified.has_returning);
-        Ok(self
-            .affected_rows()
-            .max(if has_returning { found.count } else { 0 }))
+        let has_returning = matches!(&cached.plan, Some(plan) if plan.classified.has_returning);
+        let returned = if has_returning { found.count } else { 0 };
+        Ok(self.affected_rows().max(returned))
     }
 
     async fn execute_many(&mut self, cached: &mut CachedPlan, sets: ParamSets<'_>) -> Result<u64> {
@@ -165,12 +151,9 @@ impl Backend for AsyncMysqlConnection {
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
-        let (run, plan) = self.execution_for(cached, params).await?;
+        let (run, classified, plan) = self.execution_for(cached, params).await?;
         let is_text = plan.is_unprepared;
-        let found = self
-            .tracked
-            .before_statement(plan.classified, &mut plan.stored);
-        let ran = self.call(Some(found), move |conn| {
+        let ran = self.call(Some(classified), move |conn| {
             Box::pin(async move {
                 run.start(conn).await?;
                 let (mut rows, mut count, mut longest) = (SmallVec::<[_; 1]>::new(), 0, 0);
@@ -187,12 +170,9 @@ impl Backend for AsyncMysqlConnection {
         let (rows, count, longest) = ran.await.map_err(translate)?;
         self.tracked.note_message(longest);
         let key = self.last_insert_id().filter(|_| count == 0);
-        let is_local = self.is_local();
+        let wrap = |row| plan.columns.wrap(row, self.is_local());
         Ok(QueryResult {
-            rows: rows
-                .into_iter()
-                .map(|row| plan.columns.wrap(row, is_local))
-                .collect(),
+            rows: rows.into_iter().map(wrap).collect(),
             count,
             generated: key.map(|key| (key.into(), self.affected_rows())),
         })
@@ -219,11 +199,8 @@ impl Backend for AsyncMysqlConnection {
         cached: &mut CachedPlan,
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
-        let (run, plan) = self.execution_for(cached, params).await?;
-        let found = self
-            .tracked
-            .before_statement(plan.classified, &mut plan.stored);
-        let started = self.call(Some(found), |conn| Box::pin(run.start(conn)));
+        let (run, classified, plan) = self.execution_for(cached, params).await?;
+        let started = self.call(Some(classified), |conn| Box::pin(run.start(conn)));
         started.await.map_err(translate)?;
         let (mut columns, is_text, is_local) =
             (plan.columns.clone(), plan.is_unprepared, self.is_local());
@@ -240,10 +217,10 @@ impl Backend for AsyncMysqlConnection {
 
     async fn control(&mut self, sql: &str) -> Result<()> {
         self.drain().await?;
-        let (text, found) = (sql.to_owned(), self.classify(sql));
-        let ran = self.call_with(None, Some(found), |conn| conn.query_drop(text));
+        let (text, classified) = (sql.to_owned(), classify(sql, self.syntax()));
+        let ran = self.call_with(None, Some(classified), |conn| conn.query_drop(text));
         ran.await.map_err(translate)?;
-        if found.may_end != MayEnd::default() {
+        if classified.may_end != MayEnd::default() {
             // It is tried again before the next statement, and a commit has not failed for it.
             self.tracked.restore_autocommit().await.ok();
         }
@@ -257,12 +234,9 @@ impl Backend for AsyncMysqlConnection {
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {
         self.drain().await?;
-        let learnt = self
-            .timer
-            .wait(pin!(self.tracked.refresh_status()), None)
-            .await;
-        match learnt {
-            Ok(learnt) => learnt.map_err(translate)?,
+        let outcome = (self.timer.wait(pin!(self.tracked.refresh_status()), None)).await;
+        match outcome {
+            Ok(outcome) => outcome.map_err(translate)?,
             Err(no_reply) => return Err(translate(Box::pin(self.give_up(no_reply)).await)),
         }
         Ok(TransactionStatus {
@@ -276,10 +250,8 @@ impl Backend for AsyncMysqlConnection {
 
     fn is_in_same_transaction(&mut self) -> bool {
         let tracked = &mut self.tracked;
-        tracked.in_transaction
-            && !tracked.is_status_guessed
-            && !tracked.detector.may_have_ended()
-            && !tracked.is_running()
+        let is_unsure = tracked.is_status_guessed || tracked.detector.may_have_ended();
+        tracked.in_transaction && !is_unsure && !tracked.is_running()
     }
 
     /// Asking would cost the round trip that a dropped guard cannot wait for.

@@ -106,10 +106,8 @@ impl AsyncMysqlConnection {
             group.push(plan.bind(set, self.is_local())?);
         }
         self.tracked.note_message(super::size::of_values(&group[0]));
-        let found = self
-            .tracked
-            .before_statement(plan.classified.repeated(), &mut plan.stored);
-        let (classified, text) = (Some(found), plan.text(&sql));
+        let (repeated, text) = (plan.classified.repeated(), plan.text(&sql));
+        let classified = Some(self.tracked.before_statement(repeated, &mut plan.stored));
         // MariaDB's command reserves keys ahead, and loses those that it does not use.
         let repeats_row = !self.login.is_mariadb || kind == Some(true);
 
@@ -117,26 +115,20 @@ impl AsyncMysqlConnection {
         while group.len() > 0 {
             // Each size is another statement to prepare, so there are few.
             let most = (MAX_PARAMETERS / width.max(1)).clamp(1, group.len());
-            let count = if repeats_row {
-                8_usize.pow(most.ilog(8))
-            } else {
-                group.len()
+            let count = match repeats_row {
+                true => 8_usize.pow(most.ilog(8)),
+                false => group.len(),
             };
             let part = group.by_ref().take(count);
             let ran = if count > 1 && repeats_row {
                 let text = self.tracked.context.text(&self.repeat_row(&text, count))?;
                 let params: Vec<_> = part.flatten().collect();
                 self.tracked.generation += 1;
-                self.call_prepared(classified, text.into(), |conn, it| {
-                    conn.exec_drop(it, params)
-                })
-                .await
+                let text = text.into();
+                (self.call_prepared(classified, text, |conn, it| conn.exec_drop(it, params))).await
             } else {
-                let statement = self
-                    .ensure_prepared(cached)
-                    .await?
-                    .statement()
-                    .expect("it is prepared");
+                let plan = self.ensure_prepared(cached).await?;
+                let statement = plan.statement.clone().expect("it is prepared");
                 let part: Vec<_> = part.collect();
                 self.call(classified, |conn| match <[_; 1]>::try_from(part) {
                     Ok([params]) => conn.exec_drop(statement, params),
@@ -150,33 +142,15 @@ impl AsyncMysqlConnection {
         Ok(changed)
     }
 
-    async fn choose_method(
-        &mut self,
-        sql: &str,
-        placeholders: &Placeholders,
-    ) -> Result<BatchMethod> {
-        let lexemes = Lexemes::new(sql, self.tracked.context.syntax());
-        let has_roles =
-            |roles: &[Role]| placeholders.list.iter().all(|it| roles.contains(&it.role));
-        let (verb, second) = (lexemes.near(0, 0), lexemes.near(1, 0));
+    async fn choose_method(&mut self, sql: &str, marks: &Placeholders) -> Result<BatchMethod> {
+        let lexemes = Lexemes::new(sql, self.syntax());
         let Some(insert) = Insert::parse(&lexemes) else {
-            // The command cannot delete from a join.
-            let is_repeatable = self.login.is_mariadb
-                && (verb.is("update")
-                    || verb.is("delete") && second.is("from") && !lexemes.has("using"))
-                && is_self_contained(&lexemes)
-                && has_roles(&[
-                    Role::Stored,
-                    Role::Equated,
-                    Role::Compared,
-                    Role::Listed,
-                    Role::Operand,
-                ]);
-            return Ok(if is_repeatable {
-                BatchMethod::Repeat
-            } else {
-                BatchMethod::OneByOne
-            });
+            return Ok(
+                match self.login.is_mariadb && is_repeatable(&lexemes, marks) {
+                    true => BatchMethod::Repeat,
+                    false => BatchMethod::OneByOne,
+                },
+            );
         };
         let [row] = &insert.rows[..] else {
             return Ok(BatchMethod::OneByOne);
@@ -187,8 +161,8 @@ impl AsyncMysqlConnection {
             schema: (insert.table.len() > 1).then(|| text(insert.table.start)),
             name: text(insert.table.end - 1),
         };
-        let is_plain = has_roles(&[Role::Stored])
-            && lexemes[row.clone()].iter().filter(is_mark).count() == placeholders.count
+        let is_plain = marks.list.iter().all(|it| it.role == Role::Stored)
+            && lexemes[row.clone()].iter().filter(is_mark).count() == marks.count
             && !lexemes.near(row.start, -2).is("row")
             && is_self_contained(&lexemes[row.start..]);
         if !is_plain || !self.has_transactions(table).await? {
@@ -196,20 +170,14 @@ impl AsyncMysqlConnection {
         }
 
         let items: Vec<_> = Insert::items(&lexemes[row.clone()]).collect();
-        let may_skip = verb.is("replace") || lexemes.has("ignore duplicate");
+        let may_skip = lexemes.near(0, 0).is("replace") || lexemes.has("ignore duplicate");
         let table_columns = self.insert_columns(sql, &lexemes, &insert).await?;
         let mut columns = InsertColumns::default();
         for (column, place) in &table_columns {
-            let item = place
-                .and_then(|place| items.get(place))
-                .copied()
-                .unwrap_or_default();
-            let parameter = (item.iter().find(is_mark)).and_then(|mark| {
-                placeholders
-                    .list
-                    .iter()
-                    .position(|it| it.span.start == mark.start)
-            });
+            let item = place.and_then(|place| items.get(place).copied());
+            let item = item.unwrap_or_default();
+            let start = item.iter().find(is_mark).map(|mark| mark.start);
+            let parameter = (marks.list.iter()).position(|it| Some(it.span.start) == start);
             if column.is_auto_increment {
                 columns.has_auto_increment = true;
                 (columns.key, columns.needs_given_keys) = (parameter, may_skip);
@@ -219,33 +187,38 @@ impl AsyncMysqlConnection {
                 columns.not_null.extend(parameter);
             }
         }
-        Ok(if table_columns.is_empty() {
-            BatchMethod::OneByOne
-        } else {
-            BatchMethod::Insert(columns)
+        Ok(match table_columns.is_empty() {
+            true => BatchMethod::OneByOne,
+            false => BatchMethod::Insert(columns),
         })
     }
 
     fn repeat_row(&self, sql: &str, count: usize) -> String {
-        let lexemes = Lexemes::new(sql, self.tracked.context.syntax());
-        let row = Insert::parse(&lexemes)
-            .expect("it was chosen as one")
-            .rows
-            .remove(0);
+        let lexemes = Lexemes::new(sql, self.syntax());
+        let row = &Insert::parse(&lexemes).expect("it is an INSERT").rows[0];
         let (start, end) = (lexemes[row.start - 1].start, lexemes[row.end].end);
         let more = format!(",{}", &sql[start..end]).repeat(count - 1);
         [&sql[..end], &more, &sql[end..]].concat()
     }
 }
 
+/// Whether MariaDB's bulk command can run it. That command cannot delete from a join.
+fn is_repeatable(lexemes: &Lexemes<'_>, marks: &Placeholders) -> bool {
+    use Role::{Compared, Equated, Listed, Operand, Stored};
+
+    let (verb, second) = (lexemes.near(0, 0), lexemes.near(1, 0));
+    let is_plain = |role| matches!(role, Stored | Equated | Compared | Listed | Operand);
+    (verb.is("update") || verb.is("delete") && second.is("from") && !lexemes.has("using"))
+        && is_self_contained(lexemes)
+        && marks.list.iter().all(|it| is_plain(it.role))
+}
+
 /// Whether nothing in it could read what an earlier set wrote, or is out of sight.
 fn is_self_contained(lexemes: &[Lexeme<'_>]) -> bool {
-    let is_call = |pair: &[Lexeme<'_>]| pair[0].name().is_some() && pair[1].is_symbol("(");
+    let is_call = |pair: &&[Lexeme<'_>]| pair[0].name().is_some() && pair[1].is_symbol("(");
     let reaches_out = |it: &Lexeme<'_>| {
         it.is("select returning") || it.is_symbol("@") || it.token == Token::Opaque
     };
-    !lexemes.iter().any(reaches_out)
-        && lexemes
-            .windows(2)
-            .all(|pair| !is_call(pair) || pair[0].is(HARMLESS_CALLS))
+    let mut calls = lexemes.windows(2).filter(is_call);
+    !lexemes.iter().any(reaches_out) && calls.all(|pair| pair[0].is(HARMLESS_CALLS))
 }

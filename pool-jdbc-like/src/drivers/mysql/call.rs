@@ -11,9 +11,9 @@ use tokio::time::timeout;
 use super::connection::AsyncMysqlConnection;
 use super::error::QueryTimeout;
 use super::timeout::NoReply;
-use super::transaction::roll_back_dropped;
+use super::tracked::Command;
 use crate::session::{BoxFuture, SILENT};
-use crate::sql::mysql::diagnostics::Items;
+
 use crate::sql::mysql::{Classified, MayEnd};
 
 /// How long a statement that has timed out gets to be killed.
@@ -22,33 +22,25 @@ const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
 impl AsyncMysqlConnection {
     /// Runs a command within the query timeout. `sql` describes what it executes, if anything.
     #[inline]
-    pub(super) fn call<T, F>(
+    pub(super) fn call<T: Send + 'static>(
         &mut self,
-        sql: Option<Classified>,
-        command: F,
-    ) -> impl Future<Output = Result<T>>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        self.call_with(sql.map(|sql| sql.may_end), sql, command)
+        classified: Option<Classified>,
+        command: impl Command<T>,
+    ) -> impl Future<Output = Result<T>> {
+        self.call_with(classified.map(|it| it.may_end), classified, command)
     }
 
     /// The same for a command on this text's prepared statement.
     #[inline]
-    pub(super) fn call_prepared<T, F>(
+    pub(super) fn call_prepared<T: Send + 'static>(
         &mut self,
-        sql: Option<Classified>,
+        classified: Option<Classified>,
         text: Arc<str>,
-        command: F,
-    ) -> impl Future<Output = Result<T>>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn, Statement) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
+        command: impl FnOnce(&mut Conn, Statement) -> BoxFuture<'_, Result<T>> + Send + 'static,
+    ) -> impl Future<Output = Result<T>> {
         self.tracked.note_text(&text);
         let statements = self.statements.clone();
-        self.call(sql, move |conn| {
+        self.call(classified, move |conn| {
             Box::pin(async move {
                 let statement = statements.get(conn, text).await?;
                 command(conn, statement).await
@@ -62,27 +54,23 @@ impl AsyncMysqlConnection {
     }
 
     /// With `None` first, the command is not the borrower's or only goes on with the last one.
-    pub(super) async fn call_with<T, F>(
+    pub(super) async fn call_with<T: Send + 'static>(
         &mut self,
         may_end: Option<MayEnd>,
-        sql: Option<Classified>,
-        command: F,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        let (tracked, handle) = (&mut self.tracked, &mut self.handle);
+        classified: Option<Classified>,
+        command: impl Command<T>,
+    ) -> Result<T> {
+        let tracked = &mut self.tracked;
         let outcome = {
             let work = pin!(async {
-                roll_back_dropped(tracked, handle).await?;
+                tracked.roll_back_dropped().await?;
                 if let Some(may_end) = may_end.filter(|&it| tracked.needs_detector(it)) {
                     Box::pin(tracked.arm_detector(may_end)).await?;
                 }
-                if let Some(sql) = sql.filter(|sql| sql.reads != Items::default()) {
-                    Box::pin(tracked.clear_diagnostics(sql.reads)).await?;
+                if let Some(classified) = classified.filter(|it| !it.reads.is_empty()) {
+                    Box::pin(tracked.clear_diagnostics(classified.reads)).await?;
                 }
-                tracked.run(sql, command).await
+                tracked.run(classified, command).await
             });
             self.timer.wait(work, self.query_timeout).await
         };
@@ -93,25 +81,18 @@ impl AsyncMysqlConnection {
     }
 
     pub(super) async fn give_up(&mut self, no_reply: NoReply) -> Error {
-        match no_reply {
-            NoReply::TimedOut(limit) => self.time_out(limit).await,
-            NoReply::Silent => {
-                self.tracked.cut_off(SILENT);
-                io::Error::new(io::ErrorKind::ConnectionAborted, SILENT).into()
-            }
-        }
-    }
-
-    /// MySQL's own limit covers only `SELECT`, so the client keeps the time.
-    async fn time_out(&mut self, limit: Duration) -> Error {
-        let error = QueryTimeout(limit);
+        let NoReply::TimedOut(limit) = no_reply else {
+            self.tracked.cut_off(SILENT);
+            return io::Error::new(io::ErrorKind::ConnectionAborted, SILENT).into();
+        };
+        // MySQL's own time limit covers only `SELECT`, so the client has to kill the statement.
         let kill = async {
             self.cancel_token().cancel().await.ok();
             self.tracked.finish_abandoned().await;
         };
         if timeout(KILL_ALLOWANCE, kill).await.is_err() {
-            self.tracked.cut_off(&error.to_string());
+            self.tracked.cut_off(&QueryTimeout(limit).to_string());
         }
-        io::Error::new(io::ErrorKind::TimedOut, error).into()
+        io::Error::new(io::ErrorKind::TimedOut, QueryTimeout(limit)).into()
     }
 }

@@ -104,10 +104,9 @@ impl Cast {
             let room = (is_wide && !is_stored && !is_beside_column)
                 .then(|| length.max(256).next_power_of_two());
             let cast = Self::String { is_binary, room };
-            if (is_binary || room.is_some()) && !is_called {
-                cast
-            } else {
-                pin(WireType::String, cast)
+            match (is_binary || room.is_some()) && !is_called {
+                true => cast,
+                false => pin(WireType::String, cast),
             }
         };
         let fraction = |time: &Time, whole, exact| {
@@ -158,10 +157,8 @@ impl Cast {
 
     #[inline]
     pub fn takes_parameter(&self) -> bool {
-        !matches!(
-            self,
-            Self::Null | Self::Integer(_) | Self::Bool(_) | Self::Format(_)
-        )
+        use Cast::{Bool, Format, Integer, Null};
+        !matches!(self, Null | Integer(_) | Bool(_) | Format(_))
     }
 
     pub fn write(&self, text: &mut String) {
@@ -172,14 +169,10 @@ impl Cast {
             Self::Bool(flag) => write!(text, "{flag}"),
             Self::Format(format) => write!(text, "{}", hex_literal(format)),
             Self::String { is_binary, room } => {
-                let string = if *is_binary {
-                    "CONCAT(?, _binary'')"
-                } else {
-                    "CONCAT(?)"
-                };
+                let empty = if *is_binary { ", _binary''" } else { "" };
                 match room {
-                    Some(room) => write!(text, "COALESCE({string}, SPACE({room}))"),
-                    None => write!(text, "{string}"),
+                    Some(room) => write!(text, "COALESCE(CONCAT(?{empty}), SPACE({room}))"),
+                    None => write!(text, "CONCAT(?{empty})"),
                 }
             }
             Self::To(ty) => write!(text, "CAST(? AS {ty})"),
@@ -191,9 +184,7 @@ impl Cast {
 /// Beside a `BIGINT` or `TIME` column MySQL converts a literal or a lone parameter to that type, and
 /// compares any other string as a float or as text. For a long number or a time, that differs.
 fn needs_conversion(text: &str, role: Role) -> bool {
-    let is_numeric = text
-        .bytes()
-        .all(|byte| byte.is_ascii_digit() || b"+-.:".contains(&byte));
+    let is_numeric = text.bytes().all(|it| b"0123456789+-.:".contains(&it));
     let is_long = text.len() > f64::DIGITS as usize;
     match role {
         Role::Equated | Role::Compared | Role::Listed => {
@@ -208,10 +199,9 @@ fn scale(digits: &str, typing: ParameterTyping) -> Result<usize, &'static str> {
     let digits = digits.strip_prefix('-').unwrap_or(digits);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-    let max_scale = if typing.is_mariadb {
-        MARIADB_MAX_SCALE
-    } else {
-        MYSQL_MAX_SCALE
+    let max_scale = match typing.is_mariadb {
+        true => MARIADB_MAX_SCALE,
+        false => MYSQL_MAX_SCALE,
     };
     let fits = fraction.len() <= max_scale && whole.len() + fraction.len() <= MAX_DIGITS;
     match is_digits(whole) && is_digits(fraction) && fits {

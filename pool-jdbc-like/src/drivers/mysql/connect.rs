@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, DriverError, Error, IoError, OptsBuilder, Row};
 use pool_net::{Credentials, tls};
-use rustls::CertificateError;
+use rustls::{CertificateError::NotValidForNameContext, Error::InvalidCertificate};
 
-use super::connection::AsyncMysqlConnection;
+use super::connection::{AsyncMysqlConnection, convert_required};
 use super::error::grade;
 use super::socket::find_socket;
 use super::target::{SslMode, Target, TlsFallback};
@@ -83,30 +83,26 @@ async fn log_in(
         let password = credentials.password().expose();
         options = options.user(Some(credentials.user())).pass(Some(password));
     }
-    let attempt = |fallback: TlsFallback| {
-        let lacks_tls = fallback
-            .no_tls_at
-            .is_some_and(|at| at.elapsed() < NO_TLS_MEMORY);
+    let attempt = |fallback| {
+        let lacks_tls =
+            matches!(fallback, Some(TlsFallback::NoTls(at)) if at.elapsed() < NO_TLS_MEMORY);
         let tls = (target.ssl_mode != SslMode::Disabled && !lacks_tls).then(|| {
             tls::ensure_default_provider();
-            let name = fallback.has_other_name.then_some(UNCHECKED_NAME);
+            let name = matches!(fallback, Some(TlsFallback::AnyName)).then_some(UNCHECKED_NAME);
             (target.tls.clone()).with_danger_tls_hostname_override(name)
         });
         Conn::new(options.clone().ssl_opts(tls))
     };
 
-    let known = target.fallback.lock().clone();
-    let outcome = match attempt(known).await {
-        Err(error) => {
-            let fallback = tls_fallback(&error, target.ssl_mode);
-            *target.fallback.lock() = fallback.clone().unwrap_or_default();
-            match fallback {
-                Some(fallback) => attempt(fallback).await,
-                None => Err(error),
-            }
+    let known = *target.fallback.lock();
+    let mut outcome = attempt(known).await;
+    if let Err(error) = &outcome {
+        let fallback = tls_fallback(error, target.ssl_mode);
+        *target.fallback.lock() = fallback;
+        if fallback.is_some() {
+            outcome = attempt(fallback).await;
         }
-        connected => connected,
-    };
+    }
     outcome.map_err(|error| match explain_tls(&error) {
         Some(explained) => explained.caused_by(error),
         None => grade(error),
@@ -116,23 +112,16 @@ async fn log_in(
 /// The driver implements neither `PREFERRED` nor, on current rustls, `VERIFY_CA`. Each takes a second
 /// attempt here, after one that failed before the login.
 fn tls_fallback(error: &Error, mode: SslMode) -> Option<TlsFallback> {
-    let mut fallback = TlsFallback::default();
     match (error, mode) {
         (Error::Driver(DriverError::NoClientSslFlagFromServer), SslMode::Preferred) => {
-            fallback.no_tls_at = Some(Instant::now());
+            Some(TlsFallback::NoTls(Instant::now()))
         }
-        (Error::Io(IoError::Io(error)), SslMode::VerifyCa) => {
-            let rustls::Error::InvalidCertificate(CertificateError::NotValidForNameContext {
-                ..
-            }) = tls::find_error(error)?
-            else {
-                return None;
-            };
-            fallback.has_other_name = true;
-        }
-        _ => return None,
+        (Error::Io(IoError::Io(error)), SslMode::VerifyCa) => match tls::find_error(error)? {
+            InvalidCertificate(NotValidForNameContext { .. }) => Some(TlsFallback::AnyName),
+            _ => None,
+        },
+        _ => None,
     }
-    Some(fallback)
 }
 
 /// Sets what the API relies on, whatever the server's defaults and its `init_connect` are.
@@ -145,7 +134,7 @@ async fn init_session(conn: &mut Conn, settings: &Settings) -> mysql_async::Resu
          @@version LIKE '%MariaDB%', COALESCE(@@init_connect, '') <> '' LIMIT 1"
     );
     type Answer = (String, String, Option<String>, Option<String>, bool, bool);
-    let answer = super::connection::convert_required(conn.query_first(question).await?)?;
+    let answer = convert_required(conn.query_first(question).await?)?;
     let (collation, completion, database, role, is_mariadb, has_init_connect): Answer = answer;
 
     // Text that an expression makes cannot be compared with a column of another collation, unless
@@ -205,21 +194,16 @@ struct QueryKiller {
     client: Option<String>,
 }
 
-impl QueryKiller {
-    async fn kill(&self, mut conn: Conn) -> mysql_async::Result<()> {
-        if client_address(&mut conn, self.id).await? == self.client {
-            conn.query_drop(format!("KILL QUERY {}", self.id)).await?;
-        }
-        conn.disconnect().await
-    }
-}
-
 impl Cancel for QueryKiller {
     fn cancel(&self) -> BoxFuture<'_, Result<()>> {
         Box::pin(self.settings.within_connect_timeout(async {
             let credentials = self.settings.fresh_credentials().await?;
-            let conn = log_in(&self.target, &self.settings, credentials, self.address).await?;
-            self.kill(conn).await.map_err(grade)
+            let mut conn = log_in(&self.target, &self.settings, credentials, self.address).await?;
+            if client_address(&mut conn, self.id).await.map_err(grade)? == self.client {
+                let kill = format!("KILL QUERY {}", self.id);
+                conn.query_drop(kill).await.map_err(grade)?;
+            }
+            conn.disconnect().await.map_err(grade)
         }))
     }
 }

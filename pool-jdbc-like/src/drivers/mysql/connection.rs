@@ -13,9 +13,8 @@ use super::statement_cache::StatementCache;
 use super::text_cache::TextCache;
 use super::timeout::ReplyTimer;
 use super::tracked::TrackedConn;
-use super::transaction::{HandleState, roll_back_dropped};
-use crate::session::{CancelToken, Settings, StatementNames};
-use crate::sql::Database;
+use crate::session::{CancelToken, Settings};
+use crate::sql::Syntax;
 use crate::sql::mysql::diagnostics::{HasWarnings, Items};
 use crate::sql::mysql::{Classified, MayEnd, classify};
 
@@ -28,7 +27,6 @@ pub struct AsyncMysqlConnection {
     pub(super) tracked: TrackedConn,
     pub(super) login: LoginState,
     pub(super) timer: ReplyTimer,
-    pub(super) handle: HandleState,
     texts: TextCache,
     pub(super) statements: StatementCache,
     pub(super) query_timeout: Option<Duration>,
@@ -40,7 +38,6 @@ impl AsyncMysqlConnection {
             tracked,
             login,
             timer: ReplyTimer::default(),
-            handle: HandleState::None,
             texts: TextCache::new(settings.statement_cache_size),
             statements: StatementCache::new(settings.statement_cache_size),
             query_timeout: settings.query_timeout,
@@ -54,22 +51,22 @@ impl AsyncMysqlConnection {
     /// The driver's, here and in the other methods. `query_timeout` gives an I/O error of kind
     /// `TimedOut`.
     pub async fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
-        let (sql, found) = self.classify_text(sql.as_ref());
-        let rows: Vec<_> = self.call(Some(found), |conn| conn.query(sql)).await?;
+        let (sql, found) = self.before_query(sql.as_ref());
+        let rows: Vec<_> = self.call(found, |conn| conn.query(sql)).await?;
         rows.into_iter().map(|row| self.read_row(row)).collect()
     }
 
     /// Runs text, and returns its first row.
     pub async fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
-        let (sql, found) = self.classify_text(sql.as_ref());
-        let row = self.call(Some(found), |conn| conn.query_first(sql)).await?;
+        let (sql, found) = self.before_query(sql.as_ref());
+        let row = self.call(found, |conn| conn.query_first(sql)).await?;
         row.map(|row| self.read_row(row)).transpose()
     }
 
     /// Runs text, which may hold several statements, and discards the results.
     pub async fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
-        let (sql, found) = self.classify_text(sql.as_ref());
-        self.call(Some(found), |conn| conn.query_drop(sql)).await
+        let (sql, found) = self.before_query(sql.as_ref());
+        self.call(found, |conn| conn.query_drop(sql)).await
     }
 
     /// Runs a [`MysqlStatement`], or text as a cached prepared statement, and returns its rows.
@@ -78,11 +75,8 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Vec<T>> {
-        let ((sql, found), params) = (
-            self.classify_prepared(statement.as_ref()),
-            self.note_params(params),
-        );
-        let rows = self.call_prepared(Some(found), sql, |conn, it| conn.exec(it, params));
+        let (sql, found, params) = self.before_exec(statement.as_ref(), params.into());
+        let rows = self.call_prepared(found, sql, |conn, it| conn.exec(it, params));
         let rows: Vec<_> = rows.await?;
         rows.into_iter().map(|row| self.read_row(row)).collect()
     }
@@ -93,11 +87,8 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Option<T>> {
-        let ((sql, found), params) = (
-            self.classify_prepared(statement.as_ref()),
-            self.note_params(params),
-        );
-        let row = self.call_prepared(Some(found), sql, |conn, it| conn.exec_first(it, params));
+        let (sql, found, params) = self.before_exec(statement.as_ref(), params.into());
+        let row = self.call_prepared(found, sql, |conn, it| conn.exec_first(it, params));
         row.await?.map(|row| self.read_row(row)).transpose()
     }
 
@@ -107,11 +98,8 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<()> {
-        let ((sql, found), params) = (
-            self.classify_prepared(statement.as_ref()),
-            self.note_params(params),
-        );
-        self.call_prepared(Some(found), sql, |conn, it| conn.exec_drop(it, params))
+        let (sql, found, params) = self.before_exec(statement.as_ref(), params.into());
+        self.call_prepared(found, sql, |conn, it| conn.exec_drop(it, params))
             .await
     }
 
@@ -121,15 +109,15 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl IntoIterator<Item: Into<Params>>,
     ) -> Result<()> {
-        let (text, found, stored) = self.texts.get(statement.as_ref(), &mut self.tracked);
+        let tracked = &mut self.tracked;
+        let (text, found, names) = self.texts.get(statement.as_ref(), tracked);
         let (sql, found) = (
             Arc::clone(text),
-            self.tracked.before_statement(found.repeated(), stored),
+            tracked.before_statement(found.repeated(), names),
         );
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
         // MariaDB may get them in one message.
-        self.tracked
-            .note_message(params.iter().map(size::of_params).sum());
+        tracked.note_message(params.iter().map(size::of_params).sum());
         let executes = (!params.is_empty()).then_some(found);
         self.call_prepared(executes, sql, |conn, it| conn.exec_batch(it, params))
             .await
@@ -163,18 +151,18 @@ impl AsyncMysqlConnection {
     /// `query_timeout`, dropping one of its futures costs the connection, and its `Debug` prints the
     /// password.
     pub async fn native(&mut self) -> Result<&mut Conn> {
-        roll_back_dropped(&mut self.tracked, &mut self.handle).await?;
-        self.tracked.finish_abandoned().await;
-        self.tracked.arm_detector(MayEnd::EITHER_WAY).await?;
-        self.tracked.clear_diagnostics(Items::ALL).await?;
-        self.tracked
-            .diagnostics
-            .note_statement(None, true, HasWarnings::Maybe);
-        self.mark_dirty();
-        self.tracked.context.changes = self.tracked.context.changes.wrapping_add(1);
-        self.tracked.is_utc = None;
-        self.tracked.note_refused_write();
-        self.tracked.lend_native()
+        let tracked = &mut self.tracked;
+        tracked.roll_back_dropped().await?;
+        tracked.finish_abandoned().await;
+        tracked.arm_detector(MayEnd::EITHER_WAY).await?;
+        tracked.clear_diagnostics(Items::ALL).await?;
+        // The pool will not see the borrower's statements, so it assumes that they do everything.
+        (tracked.diagnostics).note_statement(None, true, HasWarnings::Maybe);
+        tracked.tracker.mark_dirty();
+        tracked.note_context_change();
+        tracked.is_utc = None;
+        tracked.note_refused_write();
+        tracked.lend_native()
     }
 
     /// A way to cancel this loan's queries.
@@ -185,12 +173,6 @@ impl AsyncMysqlConnection {
     /// Has the session reset when this loan ends.
     pub fn mark_dirty(&self) {
         self.tracked.tracker.mark_dirty();
-    }
-
-    fn note_params(&mut self, params: impl Into<Params>) -> Params {
-        let params = params.into();
-        self.tracked.note_message(size::of_params(&params));
-        params
     }
 
     fn read_row<T: FromRow>(&mut self, row: Row) -> Result<T> {
@@ -204,27 +186,23 @@ impl AsyncMysqlConnection {
     }
 
     /// For text that is about to run as a prepared statement.
-    fn classify_prepared(&mut self, sql: &str) -> (Arc<str>, Classified) {
-        let (text, found, statement) = self.texts.get(sql, &mut self.tracked);
-        (
-            Arc::clone(text),
-            self.tracked.before_statement(*found, statement),
-        )
+    fn before_exec(&mut self, sql: &str, params: Params) -> (Arc<str>, Option<Classified>, Params) {
+        let (text, found, names) = self.texts.get(sql, &mut self.tracked);
+        let found = self.tracked.before_statement(*found, names);
+        self.tracked.note_message(size::of_params(&params));
+        (Arc::clone(text), Some(found), params)
     }
 
     /// For text that is about to run as it is.
-    fn classify_text(&mut self, sql: &str) -> (String, Classified) {
+    fn before_query(&mut self, sql: &str) -> (String, Option<Classified>) {
+        let (found, mut names) = (classify(sql, self.syntax()), self.tracked.names_in(sql));
+        let found = self.tracked.before_statement(found, &mut names);
         self.tracked.note_message(sql.len());
-        let mut statement = StatementNames::new(sql.as_bytes(), Database::Mysql);
-        (
-            sql.into(),
-            self.tracked
-                .before_statement(self.classify(sql), &mut statement),
-        )
+        (sql.into(), Some(found))
     }
 
-    pub(super) fn classify(&self, sql: &str) -> Classified {
-        classify(sql, self.tracked.context.syntax())
+    pub(super) fn syntax(&self) -> Syntax {
+        self.tracked.context.syntax()
     }
 }
 

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use mysql_async::{DriverError, IoError};
+use mysql_async::DriverError::{self, BadCompressedPacketHeader, ConnectionClosed};
+use mysql_async::Error::{Driver, Io, Other, Server, Url};
+use mysql_async::IoError;
 use pool_net::tls::is_bad_certificate;
 
 use crate::backend::{Error, ErrorKind};
@@ -29,15 +31,13 @@ impl std::error::Error for QueryTimeout {}
 /// The number of the server's error, if it is one.
 pub fn code(error: &mysql_async::Error) -> Option<u16> {
     match error {
-        mysql_async::Error::Server(reply) => Some(reply.code),
+        Server(reply) => Some(reply.code),
         _ => None,
     }
 }
 
 #[cold]
 pub fn translate(error: mysql_async::Error) -> Error {
-    use mysql_async::Error::{Io, Server};
-
     let kind = match &error {
         Io(IoError::Io(io)) if io.get_ref().is_some_and(|it| it.is::<QueryTimeout>()) => {
             return Error::new(ErrorKind::Timeout, io).caused_by(error);
@@ -54,28 +54,19 @@ pub fn translate(error: mysql_async::Error) -> Error {
 }
 
 pub fn is_fatal(error: &mysql_async::Error) -> bool {
-    use DriverError::{
-        BadCompressedPacketHeader, ConnectionClosed, PacketOutOfOrder, UnexpectedPacket,
-    };
     match error {
-        mysql_async::Error::Server(reply) => mysql::ends_session(reply.code, &reply.state),
-        mysql_async::Error::Driver(error) => matches!(
-            error,
-            BadCompressedPacketHeader
-                | ConnectionClosed
-                | PacketOutOfOrder
-                | UnexpectedPacket { .. }
-        ),
-        mysql_async::Error::Io(error) => matches!(error, IoError::Io(_)),
-        mysql_async::Error::Other(_) | mysql_async::Error::Url(_) => false,
+        Server(reply) => mysql::ends_session(reply.code, &reply.state),
+        Driver(BadCompressedPacketHeader | ConnectionClosed) | Io(IoError::Io(_)) => true,
+        Driver(DriverError::PacketOutOfOrder | DriverError::UnexpectedPacket { .. }) => true,
+        Driver(_) | Io(_) | Other(_) | Url(_) => false,
     }
 }
 
 /// Grades the failure of a login or of one of the pool's own statements.
 pub fn grade(error: mysql_async::Error) -> FactoryError {
     let grade = match &error {
-        mysql_async::Error::Io(IoError::Io(io)) if is_bad_certificate(io) => Grade::Permanent,
-        mysql_async::Error::Server(reply) => mysql::grade(reply.code, &reply.state),
+        Io(IoError::Io(io)) if is_bad_certificate(io) => Grade::Permanent,
+        Server(reply) => mysql::grade(reply.code, &reply.state),
         error if is_fatal(error) => Grade::Fatal,
         _ => Grade::Permanent,
     };

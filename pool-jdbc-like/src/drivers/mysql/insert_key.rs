@@ -5,7 +5,7 @@
 
 use super::connection::AsyncMysqlConnection;
 use crate::backend::{Error, ErrorKind, FromValue, Result, Value};
-use crate::sql::{Insert, Lexeme, Lexemes, Token};
+use crate::sql::{Insert, Lexemes, Token};
 
 impl AsyncMysqlConnection {
     /// The first row's key, if the statement has several rows and gives it one itself.
@@ -14,7 +14,7 @@ impl AsyncMysqlConnection {
         sql: &str,
         params: &[Value<'_>],
     ) -> Result<Option<i128>> {
-        let lexemes = Lexemes::new(sql, self.tracked.context.syntax());
+        let lexemes = Lexemes::new(sql, self.syntax());
         let Some(insert) = Insert::parse(&lexemes) else {
             return Ok(None);
         };
@@ -30,24 +30,15 @@ impl AsyncMysqlConnection {
         let key = match first.map(|row| Insert::items(row).nth(place).unwrap_or_default()) {
             Some([]) => Some(0),
             Some([word]) if word.is("null default") => Some(0),
-            Some(
-                &[
-                    Lexeme {
-                        token: Token::Word(digits) | Token::Text(digits),
-                        ..
-                    },
-                ],
-            ) => str::from_utf8(digits)
-                .ok()
-                .and_then(|digits| digits.parse().ok()),
-            Some(&[mark]) if mark.is_symbol("?") => {
-                let earlier = lexemes
-                    .iter()
-                    .filter(|it| it.is_symbol("?") && it.start < mark.start);
-                let value = params.get(earlier.count()).cloned().unwrap_or(Value::Null);
-                Option::<i128>::from_value(value)
-                    .ok()
-                    .map(Option::unwrap_or_default)
+            Some([literal]) if let Token::Word(digits) | Token::Text(digits) = literal.token => {
+                str::from_utf8(digits).ok().and_then(|it| it.parse().ok())
+            }
+            Some([mark]) if mark.is_symbol("?") => {
+                let marks = lexemes.iter().filter(|it| it.is_symbol("?"));
+                let at = marks.take_while(|it| it.start < mark.start).count();
+                let key =
+                    Option::<i128>::from_value(params.get(at).cloned().unwrap_or(Value::Null));
+                key.ok().map(Option::unwrap_or_default)
             }
             _ => None,
         };

@@ -7,7 +7,6 @@ use crate::drivers::url::Url;
 use crate::session::{Result, Settings};
 use crate::sql::split_statements;
 
-const MILLISECOND: Duration = Duration::from_millis(1);
 const STRICT: &str = "sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')";
 
 /// They tune the Java drivers' caches, logs, metadata, types or reconnection. The character set is
@@ -54,55 +53,33 @@ const WITHOUT_EFFECT: &str = "allowMasterDownConnections allowNanAndInf \
 const OTHERS_WITHOUT_EFFECT: &str = "encoding interpolateParams parseTime";
 
 /// Each row is a name, the values that describe what happens anyway, and why no other can be had.
-const FIXED: [(&str, &str, &str); 9] = [
-    (
-        "compensateOnDuplicateKeyUpdateCounts",
-        "false",
-        "row counts are the server's",
-    ),
-    (
-        "disconnectOnExpiredPasswords",
-        "true",
-        "an expired password fails the login",
-    ),
-    (
-        "dnsSrv",
-        "false",
-        "SRV records are not looked up; name the host",
-    ),
-    (
-        "fallbackToSystemKeyStore",
-        "false",
-        "name a client certificate in ssl-cert and ssl-key",
-    ),
-    (
-        "fallbackToSystemTrustStore",
-        "true",
-        "remove it, and name the only authority to trust in ssl-ca",
-    ),
+#[rustfmt::skip]
+const FIXED: &[(&str, &str, &str)] = &[
+    ("allowLoadLocalInfile", "false", NO_LOCAL_FILES),
+    ("allowLocalInfile", "false", NO_LOCAL_FILES),
+    ("allowUrlInLocalInfile", "false", NO_LOCAL_FILES),
+    ("autocommit", "true", "begin a transaction where you need one"),
+    ("compensateOnDuplicateKeyUpdateCounts", "false", "row counts are the server's"),
+    ("disconnectOnExpiredPasswords", "true", "an expired password fails the login"),
+    ("dnsSrv", "false", "SRV records are not looked up; name the host"),
+    ("fallbackToSystemKeyStore", "false", "name a client certificate in ssl-cert and ssl-key"),
+    ("fallbackToSystemTrustStore", "true",
+        "remove it, and name the only authority to trust in ssl-ca"),
     ("maxRows", "-1 0", "put a LIMIT in the query"),
-    (
-        "padCharsWithSpace",
-        "false",
-        "text is returned as the server sends it",
-    ),
-    (
-        "paranoid",
-        "false",
-        "errors name the host, and hold the server's words",
-    ),
-    (
-        "passwordCharacterEncoding",
-        "UTF-8 UTF8",
-        "the password is sent as UTF-8",
-    ),
+    ("padCharsWithSpace", "false", "text is returned as the server sends it"),
+    ("paranoid", "false", "errors name the host, and hold the server's words"),
+    ("passwordCharacterEncoding", "UTF-8 UTF8", "the password is sent as UTF-8"),
+    ("sendFractionalSeconds", "true", FRACTIONS),
+    ("sendFractionalSecondsForTime", "true", FRACTIONS),
+    ("useConfigs", "maxPerformance solarisMaxPerformance",
+        "write out the parameters that it stands for"),
 ];
+const NO_LOCAL_FILES: &str = "the server is never sent a local file";
+const FRACTIONS: &str =
+    "fractions of a second are sent, and the server rounds them: cut them off first";
 
 const REFUSED: [(&str, &str); 7] = [
-    (
-        "allowLoadLocalInfileInPath",
-        "the server is never sent a local file",
-    ),
+    ("allowLoadLocalInfileInPath", NO_LOCAL_FILES),
     (
         "socksProxyHost socksProxyPort socksProxyRemoteDns localSocketAddress",
         "connections are made directly, by the system's route",
@@ -151,39 +128,16 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
         settings.connect_timeout = Duration::from_secs(seconds.into());
     }
     url.take_pool_parameters(settings)?;
-    url.take_timeouts(MILLISECOND, settings)?;
+    url.take_timeouts(Duration::from_millis(1), settings)?;
     url.take_cache_size("prepStmtCacheSize", settings)?;
 
-    for name in [
-        "allowLoadLocalInfile",
-        "allowLocalInfile",
-        "allowUrlInLocalInfile",
-    ] {
-        url.allow_only(name, "false", "the server is never sent a local file")?;
-    }
     // A data source prepares all but a script, and a prepared statement cannot hold a second one.
     let scripts = "a factory's `query` takes several statements: use a data source, or remove it";
-    let values = if settings.for_data_source {
-        "true false"
-    } else {
-        "true"
+    let values = match settings.for_data_source {
+        true => "true false",
+        false => "true",
     };
     url.allow_only("allowMultiQueries", values, scripts)?;
-    let fractions =
-        "fractions of a second are sent, and the server rounds them: cut them off first";
-    url.allow_only("sendFractionalSeconds", "true", fractions)?;
-    url.allow_only("sendFractionalSecondsForTime", "true", fractions)?;
-    let bundles = "write out the parameters that it stands for";
-    url.allow_only(
-        "useConfigs",
-        "maxPerformance solarisMaxPerformance",
-        bundles,
-    )?;
-    url.allow_only(
-        "autocommit",
-        "true",
-        "begin a transaction where you need one",
-    )?;
 
     if let Some(no_delay) = url.take_flag("tcpNoDelay")? {
         url.set("tcp_nodelay", &no_delay.to_string());
@@ -192,10 +146,8 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
         url.set("compression", "true");
     }
     // In Java an UPDATE counts the rows that it matches, changed or not.
-    let counts_changed = url.take_flag("useAffectedRows")?;
-    if let Some(counts_changed) =
-        counts_changed.or((url.is_jdbc || settings.for_data_source).then_some(false))
-    {
+    let default = (url.is_jdbc || settings.for_data_source).then_some(false);
+    if let Some(counts_changed) = url.take_flag("useAffectedRows")?.or(default) {
         url.set("client_found_rows", &(!counts_changed).to_string());
     }
     translate_session_variables(url, settings)
@@ -214,11 +166,9 @@ fn translate_session_variables(url: &mut Url, settings: &mut Settings) -> Result
     let zone = url.take_unchecked("connectionTimeZone serverTimezone")?;
     if url.take_flag("forceConnectionTimeZoneToSession")? == Some(true) {
         let name = zone.and_then(|zone| time_zone(&zone.value));
-        let name = name
-            .filter(|name| name.chars().all(is_plain))
-            .ok_or_else(|| {
-                Url::invalid("forceConnectionTimeZoneToSession needs a zone in connectionTimeZone")
-            })?;
+        let message = "forceConnectionTimeZoneToSession needs a zone in connectionTimeZone";
+        let name = name.filter(|name| name.chars().all(is_plain));
+        let name = name.ok_or_else(|| Url::invalid(message))?;
         assignments.extend((name != "SERVER").then(|| format!("time_zone = '{name}'")));
     }
     // Java makes the session strict, or a lax server would cut a value to fit its column.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use mysql_async::Statement;
+use mysql_async::consts::ColumnType::{MYSQL_TYPE_DATETIME, MYSQL_TYPE_TIMESTAMP};
+use mysql_async::{Column, Statement};
 
 use super::bulk::BatchMethod;
 use super::casts::{Cast, ParameterTyping};
-use super::connect::LoginState;
 use super::connection::AsyncMysqlConnection;
 use super::error::{code, translate};
 use super::values::{encode, read_column};
@@ -15,7 +15,7 @@ use crate::backend::uuids::{NamedColumn, check_uuids, compared_uuids};
 use crate::backend::value::NOT_UTC;
 use crate::backend::{CachedStatement, Columns, Error, Result, Row, Value};
 use crate::session::StatementNames;
-use crate::sql::mysql::Classified;
+use crate::sql::mysql::{Classified, classify, diagnostics::OUTCOME};
 use crate::sql::{Database, Lexemes, Placeholders, Role, Syntax};
 
 const CANNOT_BE_PREPARED: u16 = 1295;
@@ -32,9 +32,11 @@ pub struct Plan {
     /// It runs as plain text.
     pub is_unprepared: bool,
     /// For each placeholder, as of the latest values.
-    pub casts: Vec<Cast>,
-    /// With the link's epoch: while that is the same, the driver has not closed the statement.
-    prepared: Option<(Statement, u64)>,
+    casts: Vec<Cast>,
+    /// It is `None` until the first prepare, and for a statement that runs as plain text.
+    pub statement: Option<Statement>,
+    /// While this is the connection's generation, `statement` is open and has these casts.
+    generation: Option<u64>,
     /// They are asked for again after a refusal.
     columns_for_uuids: Option<Vec<NamedColumn>>,
     pub method: BatchMethod,
@@ -43,31 +45,28 @@ pub struct Plan {
 
 /// The columns of the latest result.
 #[derive(Clone, Default)]
-pub struct ResultColumns(Option<(Arc<[mysql_async::Column]>, Arc<Columns>)>);
+pub struct ResultColumns(Option<(Arc<[Column]>, Arc<Columns>)>);
 
 impl ResultColumns {
-    pub fn of(&mut self, native: Arc<[mysql_async::Column]>, is_local: bool) -> &Arc<Columns> {
-        let known = self.0.take().filter(|(known, columns)| {
-            (Arc::ptr_eq(known, &native) || *known == native) && columns.is_local == is_local
-        });
-        let read = || {
-            let mut columns: Columns = native.iter().map(read_column).collect();
-            columns.is_local = is_local;
-            Arc::new(columns)
+    pub fn of(&mut self, native: Arc<[Column]>, is_local: bool) -> &Arc<Columns> {
+        let is_known = |known: &Arc<_>| Arc::ptr_eq(known, &native) || *known == native;
+        let columns = match self.0.take() {
+            Some((known, columns)) if is_known(&known) && columns.is_local == is_local => columns,
+            _ => {
+                let mut columns: Columns = native.iter().map(read_column).collect();
+                columns.is_local = is_local;
+                Arc::new(columns)
+            }
         };
-        let columns = known.map_or_else(read, |(_, columns)| columns);
         &self.0.insert((native, columns)).1
     }
 
     /// Each result of a `CALL` has columns of its own.
     #[inline]
     pub fn wrap(&mut self, row: mysql_async::Row, is_local: bool) -> Row {
+        let is_known = |native: &[Column]| std::ptr::eq(native, row.columns_ref());
         let columns = match &self.0 {
-            Some((known, columns))
-                if std::ptr::eq(&**known, row.columns_ref()) && columns.is_local == is_local =>
-            {
-                columns
-            }
+            Some((native, columns)) if is_known(native) && columns.is_local == is_local => columns,
             _ => self.of(row.columns(), is_local),
         };
         Row(Cells::Mysql(Arc::clone(columns), row))
@@ -75,52 +74,44 @@ impl ResultColumns {
 }
 
 impl Plan {
-    fn new(sql: &str, syntax: Syntax, classified: Classified, server: &LoginState) -> Self {
+    fn new(sql: &str, conn: &AsyncMysqlConnection) -> Self {
+        let syntax = conn.syntax();
+        let classified = classify(sql, syntax);
         let lexemes = Lexemes::new(sql, syntax);
         let placeholders = Placeholders::find(sql, &lexemes, Database::Mysql);
         let is_alone = !lexemes.windows(2).any(|pair| pair[0].is_symbol(";"));
         // Even to prepare it would change what it is to show.
         let is_unprepared =
-            is_alone && placeholders.count == 0 && classified.reads.is_about_last_statement();
+            is_alone && placeholders.count == 0 && classified.reads.intersects(OUTCOME);
         Self {
             syntax,
             placeholders,
             classified,
-            stored: StatementNames::new(sql.as_bytes(), Database::Mysql),
-            typing: ParameterTyping::of(&lexemes, server),
+            stored: conn.tracked.names_in(sql),
+            typing: ParameterTyping::of(&lexemes, &conn.login),
             is_unprepared,
             casts: Vec::new(),
-            prepared: None,
+            statement: None,
+            generation: None,
             columns_for_uuids: None,
             method: BatchMethod::OneByOne,
             columns: ResultColumns::default(),
         }
     }
 
-    /// `None` if it runs as plain text.
-    pub fn statement(&self) -> Option<Statement> {
-        self.prepared
-            .as_ref()
-            .map(|(statement, _)| statement.clone())
+    pub fn native_columns(&self) -> Arc<[Column]> {
+        (self.statement.as_ref()).map_or_else(Arc::default, Statement::columns)
     }
 
     /// Whether the session's zone decides if these values can be bound, or its columns read.
     fn needs_zone(&self, params: &[Value<'_>]) -> bool {
-        let is_time = |column: &mysql_async::Column| {
-            use mysql_async::consts::ColumnType::{MYSQL_TYPE_DATETIME, MYSQL_TYPE_TIMESTAMP};
-            matches!(
-                column.column_type(),
-                MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP
-            )
-        };
-        let columns = self.statement().map(|it| it.columns()).unwrap_or_default();
+        let is_time = |it| matches!(it, MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP);
+        let is_instant = |it: &Value<'_>| matches!(it, Value::TimestampUtc(..));
         // Only when they run do these say what their columns are.
         self.classified.has_returning
             || self.classified.may_change_zone
-            || columns.iter().any(is_time)
-            || params
-                .iter()
-                .any(|it| matches!(it, Value::TimestampUtc(..)))
+            || (self.native_columns().iter()).any(|it| is_time(it.column_type()))
+            || params.iter().any(is_instant)
     }
 
     /// What the placeholder at this index needs for this value.
@@ -138,10 +129,7 @@ impl Plan {
     /// Whether these values can use the text of the latest.
     #[inline]
     pub fn fits(&self, sql: &str, params: &[Value<'_>]) -> bool {
-        let is_same = |(at, value)| {
-            self.cast(sql, at, value)
-                .is_ok_and(|it| it == self.casts[at])
-        };
+        let is_same = |(at, it)| matches!(self.cast(sql, at, it), Ok(it) if it == self.casts[at]);
         self.casts.len() == params.len() && params.iter().enumerate().all(is_same)
     }
 
@@ -164,7 +152,7 @@ impl Plan {
                 natives.push(encode(value).map_err(|reason| Error::parameter(at, reason))?);
             }
         }
-        let wanted = self.prepared.as_ref().map_or(0, |(it, _)| it.num_params());
+        let wanted = self.statement.as_ref().map_or(0, Statement::num_params);
         Error::check_parameter_count(wanted.into(), natives.len())?;
         Ok(natives)
     }
@@ -175,10 +163,8 @@ impl AsyncMysqlConnection {
     #[inline]
     pub(super) async fn plan<'s>(&mut self, cached: &'s mut CachedPlan) -> Result<&'s mut Plan> {
         self.drain().await?;
-        let syntax = self.tracked.context.syntax();
-        cached.plan.take_if(|plan| plan.syntax != syntax);
-        let new = || Plan::new(&cached.sql, syntax, self.classify(&cached.sql), &self.login);
-        let plan = cached.plan.get_or_insert_with(new);
+        cached.plan.take_if(|plan| plan.syntax != self.syntax());
+        let plan = (cached.plan).get_or_insert_with(|| Plan::new(&cached.sql, self));
         if self.tracked.is_utc.is_none() && !plan.is_unprepared {
             Box::pin(self.refresh_zone()).await.map_err(translate)?;
         }
@@ -196,14 +182,9 @@ impl AsyncMysqlConnection {
         let plan = self.plan(cached).await?;
         Error::check_parameter_count(plan.placeholders.count, params.len())?;
         if !plan.fits(&sql, params) {
-            let casts = params
-                .iter()
-                .enumerate()
-                .map(|(at, value)| plan.cast(&sql, at, value));
-            plan.casts = casts.collect::<Result<_>>()?;
-            plan.prepared
-                .iter_mut()
-                .for_each(|(_, generation)| *generation = u64::MAX);
+            let cast = |(at, value)| plan.cast(&sql, at, value);
+            plan.casts = (params.iter().enumerate().map(cast)).collect::<Result<_>>()?;
+            plan.generation = None;
         }
         let plan = self.ensure_prepared(cached).await?;
         if self.tracked.is_zone_stale && plan.needs_zone(params) {
@@ -227,11 +208,9 @@ impl AsyncMysqlConnection {
         cached: &'s mut CachedPlan,
     ) -> Result<&'s mut Plan> {
         let plan = cached.plan.as_mut().expect("it has a plan");
-        let is_hit = match plan.prepared {
-            Some((_, generation)) if generation == self.tracked.generation => true,
-            _ if plan.is_unprepared => false,
-            _ => Box::pin(self.prepare(&cached.sql, plan)).await?,
-        };
+        let is_hit = !plan.is_unprepared
+            && (plan.generation == Some(self.tracked.generation)
+                || Box::pin(self.prepare(&cached.sql, plan)).await?);
         cached.count(is_hit);
         Ok(cached.plan.as_mut().expect("it has a plan"))
     }
@@ -245,17 +224,15 @@ impl AsyncMysqlConnection {
             Err(error)
                 if code(&error) == Some(CANNOT_BE_PREPARED) && plan.placeholders.count == 0 =>
             {
-                (plan.is_unprepared, plan.prepared) = (true, None);
+                (plan.is_unprepared, plan.statement) = (true, None);
                 return Ok(false);
             }
             prepared => prepared.map_err(translate)?,
         };
-        let is_same = plan
-            .statement()
-            .is_some_and(|old| old.id() == statement.id());
+        let is_same = plan.statement.as_ref().map(Statement::id) == Some(statement.id());
         self.tracked.generation -= u64::from(is_same);
         plan.columns_for_uuids.take_if(|_| !is_same);
-        plan.prepared = Some((statement, self.tracked.generation));
+        (plan.statement, plan.generation) = (Some(statement), Some(self.tracked.generation));
         Ok(is_same)
     }
 }

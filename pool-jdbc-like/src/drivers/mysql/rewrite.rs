@@ -19,10 +19,7 @@ pub struct ParseContext {
 impl ParseContext {
     #[inline]
     pub fn syntax(self) -> Syntax {
-        Syntax {
-            database: Database::Mysql,
-            backslash_escapes: !self.no_backslash_escapes,
-        }
+        Syntax::new(Database::Mysql, !self.no_backslash_escapes)
     }
 
     /// For a data source, in whose statements `:name` is no placeholder.
@@ -65,9 +62,7 @@ impl ParseContext {
         for lexeme in self.syntax().lex(sql.as_bytes()) {
             let passed = &sql.as_bytes()[previous.max(1) - 1..lexeme.start];
             if passed.windows(2).any(|pair| pair == b"*/") {
-                text += &sql[copied..lexeme.start];
-                text += " ";
-                text += HIDE_NAMES;
+                text.extend([&sql[copied..lexeme.start], " ", HIDE_NAMES]);
                 copied = lexeme.start;
             }
             previous = lexeme.start;

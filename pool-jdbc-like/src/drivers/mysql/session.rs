@@ -101,7 +101,7 @@ impl Session for AsyncMysqlConnection {
 
     /// From here on the server's status decides whether to roll back.
     fn end_loan(&mut self) -> Result<()> {
-        self.handle = HandleState::None;
+        self.tracked.handle = HandleState::None;
         self.timer.is_waiting.store(false, Relaxed);
         self.tracked.detector.set_guard(GuardKind::None);
         Ok(())
@@ -140,11 +140,9 @@ impl AsyncMysqlConnection {
         let question = "SELECT UNIX_TIMESTAMP('2024-01-01') = 1704067200 \
                         AND UNIX_TIMESTAMP('2024-07-01') = 1719792000";
         let own = Some(Classified::default());
-        let answer = self
-            .call(own, move |conn| conn.query_first(question))
-            .await?;
-        (self.tracked.is_utc, self.tracked.is_zone_stale) =
-            (Some(convert_required(answer)?), false);
+        let answer = self.call(own, move |conn| conn.query_first(question));
+        self.tracked.is_utc = Some(convert_required(answer.await?)?);
+        self.tracked.is_zone_stale = false;
         Ok(())
     }
 }

@@ -21,20 +21,15 @@ pub struct TableColumn {
 impl AsyncMysqlConnection {
     /// Empty if there is no such table, or the user may not see it. `table` is SQL.
     async fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
-        let rows = match self
-            .query::<Row>(format!("SHOW COLUMNS FROM {table}"))
-            .await
-            .map_err(translate)
-        {
+        let rows = self.query::<Row>(format!("SHOW COLUMNS FROM {table}"));
+        let rows = match rows.await.map_err(translate) {
             Err(error) if error.kind() == ErrorKind::Database => Vec::new(),
             rows => rows?,
         };
         let read = |row: Row| {
             let field = |name| {
-                row.get_opt::<String, _>(name)
-                    .and_then(Result::ok)
-                    .unwrap_or_default()
-                    .to_ascii_lowercase()
+                let text: Option<String> = row.get_opt(name).and_then(Result::ok);
+                text.unwrap_or_default().to_ascii_lowercase()
             };
             TableColumn {
                 name: field("Field"),
@@ -49,17 +44,12 @@ impl AsyncMysqlConnection {
 
     /// The columns of a statement's tables that it names.
     pub(super) async fn named_columns(&mut self, sql: &str) -> Result<Vec<NamedColumn>> {
-        let names = Names::find(sql, &Lexemes::new(sql, self.tracked.context.syntax()));
+        let names = Names::find(sql, &Lexemes::new(sql, self.syntax()));
         let mut named = Vec::new();
         for table in &names.tables {
-            for column in self.table_columns(&table.path()).await? {
-                named.extend(NamedColumn::of(
-                    &names,
-                    table,
-                    column.name,
-                    column.is_binary_uuid,
-                ));
-            }
+            let name = |it: TableColumn| NamedColumn::of(&names, table, it.name, it.is_binary_uuid);
+            let columns = self.table_columns(&table.path()).await?;
+            named.extend(columns.into_iter().filter_map(name));
         }
         Ok(named)
     }
@@ -82,21 +72,15 @@ impl AsyncMysqlConnection {
             };
             (column, place)
         };
-        Ok(self
-            .table_columns(table)
-            .await?
-            .into_iter()
-            .map(place)
-            .collect())
+        let columns = self.table_columns(table).await?;
+        Ok(columns.into_iter().map(place).collect())
     }
 
     /// Whether a statement that fails halfway through this table's rows is undone.
     pub(super) async fn has_transactions(&mut self, table: Name<'_>) -> Result<bool> {
         let text = |name: &str| hex_literal(&Name::unquote(name));
-        let (schema, name) = (
-            table.schema.map_or("DATABASE()".into(), text),
-            text(table.name),
-        );
+        let schema = table.schema.map_or("DATABASE()".into(), text);
+        let name = text(table.name);
         let question = format!(
             "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) \
              WHERE table_schema = {schema} AND table_name = {name} AND transactions <> 'YES'"

@@ -27,16 +27,16 @@ pub struct Target {
     pub options: Opts,
     pub ssl_mode: SslMode,
     pub tls: SslOpts,
-    pub fallback: Mutex<TlsFallback>,
+    pub fallback: Mutex<Option<TlsFallback>>,
 }
 
 /// What has made an earlier connection take two attempts.
-#[derive(Clone, Default)]
-pub struct TlsFallback {
+#[derive(Clone, Copy)]
+pub enum TlsFallback {
     /// When the server last turned out to have no TLS.
-    pub no_tls_at: Option<Instant>,
+    NoTls(Instant),
     /// Its certificate is not for the name in the URL, which `VERIFY_CA` allows.
-    pub has_other_name: bool,
+    AnyName,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -115,10 +115,8 @@ impl Target {
             .pass(settings.password.as_ref().map(|secret| secret.expose()))
             .db_name(url.database);
 
-        let implied = root
-            .as_ref()
-            .map_or(SslMode::Preferred, |_| SslMode::VerifyCa);
-        let ssl_mode = match mode.unwrap_or(implied) {
+        let implied = root.is_some().then_some(SslMode::VerifyCa);
+        let ssl_mode = match mode.or(implied).unwrap_or(SslMode::Preferred) {
             SslMode::VerifyCa if root.is_none() => {
                 return Err(Url::invalid("ssl-mode=VERIFY_CA needs ssl-ca"));
             }

@@ -6,7 +6,6 @@ use super::rewrite::ParseContext;
 use super::tracked::TrackedConn;
 use crate::backend::lru::Cache;
 use crate::session::StatementNames;
-use crate::sql::Database;
 use crate::sql::mysql::{Classified, classify};
 
 /// The text that the driver gets, and what running it may do.
@@ -33,12 +32,9 @@ impl TextCache {
             self.entries.remove_all();
         }
         if !self.entries.touch(sql) {
-            let entry = (
-                self.context.text_with_names(sql).into(),
-                classify(sql, self.context.syntax()),
-                StatementNames::new(sql.as_bytes(), Database::Mysql),
-            );
-            self.entries.insert(sql.into(), entry);
+            let text = self.context.text_with_names(sql).into();
+            let (found, names) = (classify(sql, self.context.syntax()), tracked.names_in(sql));
+            self.entries.insert(sql.into(), (text, found, names));
         }
         self.entries.latest()
     }

@@ -9,8 +9,9 @@ use super::tracked::TrackedConn;
 use crate::sql::Database;
 
 /// The state of the borrower's [`AsyncMysqlTransaction`].
-#[derive(PartialEq)]
-pub(super) enum HandleState {
+#[derive(Default, PartialEq)]
+pub enum HandleState {
+    #[default]
     None,
     Open,
     Dropped,
@@ -22,26 +23,19 @@ impl AsyncMysqlConnection {
         &mut self,
         options: TxOpts,
     ) -> Result<AsyncMysqlTransaction<'_>> {
-        if self.handle == HandleState::Open {
+        if self.tracked.handle == HandleState::Open {
             return Err(DriverError::NestedTransaction.into());
         }
-        roll_back_dropped(&mut self.tracked, &mut self.handle).await?;
+        self.tracked.roll_back_dropped().await?;
         let level = options.isolation_level();
         let level = level.map(|level| format!("SET TRANSACTION ISOLATION LEVEL {level}; "));
-        let modes = [
-            (options.consistent_snapshot(), "WITH CONSISTENT SNAPSHOT"),
-            (options.readonly() == Some(true), "READ ONLY"),
-            (options.readonly() == Some(false), "READ WRITE"),
-        ];
-        let modes: Vec<_> = modes
-            .iter()
-            .filter(|mode| mode.0)
-            .map(|mode| mode.1)
-            .collect();
+        let snapshot = (options.consistent_snapshot()).then_some("WITH CONSISTENT SNAPSHOT");
+        let access = (options.readonly()).map(|it| if it { "READ ONLY" } else { "READ WRITE" });
+        let modes = Vec::from_iter(snapshot.into_iter().chain(access));
         let (level, modes) = (level.unwrap_or_default(), modes.join(", "));
 
         // The guard comes first, so that dropping this future rolls back too.
-        self.handle = HandleState::Open;
+        self.tracked.handle = HandleState::Open;
         let transaction = AsyncMysqlTransaction(self);
         let begin = format!("{level}START TRANSACTION {modes}");
         transaction.0.query_drop(begin).await?;
@@ -49,12 +43,14 @@ impl AsyncMysqlConnection {
     }
 }
 
-pub async fn roll_back_dropped(tracked: &mut TrackedConn, handle: &mut HandleState) -> Result<()> {
-    if *handle == HandleState::Dropped {
-        tracked.run_own(Database::Mysql.rollback()).await?;
-        *handle = HandleState::None;
+impl TrackedConn {
+    pub async fn roll_back_dropped(&mut self) -> Result<()> {
+        if self.handle == HandleState::Dropped {
+            self.run_own(Database::Mysql.rollback()).await?;
+            self.handle = HandleState::None;
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 /// A transaction. It dereferences to its connection. If it is dropped, it is rolled back before the
@@ -66,22 +62,22 @@ impl AsyncMysqlTransaction<'_> {
     /// Commits.
     pub async fn commit(self) -> Result<()> {
         self.0.query_drop("COMMIT").await?;
-        self.0.handle = HandleState::None;
+        self.0.tracked.handle = HandleState::None;
         Ok(())
     }
 
     /// Rolls back.
     pub async fn rollback(self) -> Result<()> {
         self.0.query_drop(Database::Mysql.rollback()).await?;
-        self.0.handle = HandleState::None;
+        self.0.tracked.handle = HandleState::None;
         Ok(())
     }
 }
 
 impl Drop for AsyncMysqlTransaction<'_> {
     fn drop(&mut self) {
-        if self.0.handle == HandleState::Open {
-            self.0.handle = HandleState::Dropped;
+        if self.0.tracked.handle == HandleState::Open {
+            self.0.tracked.handle = HandleState::Dropped;
         }
     }
 }

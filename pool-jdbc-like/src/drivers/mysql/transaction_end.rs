@@ -50,15 +50,11 @@ impl EndDetector {
 impl TrackedConn {
     #[inline]
     pub fn needs_detector(&self, may_end: MayEnd) -> bool {
-        match self.detector.guard {
-            GuardKind::None => self.detector.suspends_autocommit,
-            _ => {
-                may_end != MayEnd::default()
-                    || self.detector.savepoint.is_some()
-                    || self.is_status_guessed
-                    || !self.in_transaction
-            }
+        if self.detector.guard == GuardKind::None {
+            return self.detector.suspends_autocommit;
         }
+        let is_unsure = self.detector.savepoint.is_some() || self.is_status_guessed;
+        may_end != MayEnd::default() || is_unsure || !self.in_transaction
     }
 
     /// Gets ready for the borrower's next statement.

@@ -8,20 +8,12 @@ use crate::backend::{Column, Date, Time, Value};
 
 #[inline]
 pub fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
-    let timestamp = |date: Date, time: Time| match u16::try_from(date.year) {
-        Ok(year @ ..=9999) => {
-            let (Time { hour, minute, .. }, micros) = (time, time.nanosecond / 1000);
-            Ok(Native::Date(
-                year,
-                date.month,
-                date.day,
-                hour,
-                minute,
-                time.second,
-                micros,
-            ))
-        }
-        _ => Err("MySQL's years go from 0 to 9999"),
+    let timestamp = |Date { year, month, day }, time: Time| -> Result<Native, &'static str> {
+        let year = u16::try_from(year).ok().filter(|&year| year <= 9999);
+        let year = year.ok_or("MySQL's years go from 0 to 9999")?;
+        let (hour, minute, second) = (time.hour, time.minute, time.second);
+        let micros = time.nanosecond / 1000;
+        Ok(Native::Date(year, month, day, hour, minute, second, micros))
     };
     Ok(match value {
         Value::Null => Native::NULL,
@@ -49,16 +41,16 @@ pub fn read_column(column: &mysql_async::Column) -> Column {
 
     let (flags, is_binary) = (column.flags(), column.character_set() == BINARY);
     let either = |text, binary| if is_binary { binary } else { text };
-    let integer = |name| match flags.contains(ColumnFlags::UNSIGNED_FLAG) {
-        true => Column::new(&column.name_str(), &format!("{name} UNSIGNED")),
-        false => Column::new(&column.name_str(), name),
+    let integer = |signed, unsigned| match flags.contains(ColumnFlags::UNSIGNED_FLAG) {
+        true => unsigned,
+        false => signed,
     };
     let type_name = match column.column_type() {
-        MYSQL_TYPE_TINY => return integer("TINYINT"),
-        MYSQL_TYPE_SHORT => return integer("SMALLINT"),
-        MYSQL_TYPE_INT24 => return integer("MEDIUMINT"),
-        MYSQL_TYPE_LONG => return integer("INT"),
-        MYSQL_TYPE_LONGLONG => return integer("BIGINT"),
+        MYSQL_TYPE_TINY => integer("TINYINT", "TINYINT UNSIGNED"),
+        MYSQL_TYPE_SHORT => integer("SMALLINT", "SMALLINT UNSIGNED"),
+        MYSQL_TYPE_INT24 => integer("MEDIUMINT", "MEDIUMINT UNSIGNED"),
+        MYSQL_TYPE_LONG => integer("INT", "INT UNSIGNED"),
+        MYSQL_TYPE_LONGLONG => integer("BIGINT", "BIGINT UNSIGNED"),
         _ if flags.contains(ColumnFlags::ENUM_FLAG) => "ENUM",
         _ if flags.contains(ColumnFlags::SET_FLAG) => "SET",
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => "DECIMAL",

@@ -25,19 +25,11 @@ const SYSTEM_DATABASES: [&str; 3] = ["information_schema", "performance_schema",
 const NO_LIMIT: &str = "LIMIT 18446744073709551615";
 
 /// Parts of queries that each give a name and its code. They end with the database's column.
+#[rustfmt::skip]
 const SOURCES: [(Usage, &str); 3] = [
-    (
-        Usage::Call,
-        "routine_name, routine_definition FROM ROUTINES WHERE routine_schema",
-    ),
-    (
-        Usage::Read,
-        "table_name, view_definition FROM VIEWS WHERE table_schema",
-    ),
-    (
-        Usage::Write,
-        "event_object_table, action_statement FROM TRIGGERS WHERE event_object_schema",
-    ),
+    (Usage::Call, "routine_name, routine_definition FROM ROUTINES WHERE routine_schema"),
+    (Usage::Read, "table_name, view_definition FROM VIEWS WHERE table_schema"),
+    (Usage::Write, "event_object_table, action_statement FROM TRIGGERS WHERE event_object_schema"),
 ];
 /// No other default can call stored code or leave anything.
 const SEQUENCE_DEFAULTS: (Usage, &str) = (
@@ -74,9 +66,8 @@ pub async fn list(session: &mut impl Session, qualifiers: &[String]) -> Result<L
         let name = name.to_lowercase();
         (databases.iter()).filter(move |it| it.to_lowercase() == name)
     };
-    let mut wanted: Vec<_> = (current.iter().chain(qualifiers))
-        .flat_map(|it| find(it))
-        .collect();
+    let named = current.iter().chain(qualifiers);
+    let mut wanted: Vec<_> = named.flat_map(|it| find(it)).collect();
     let (mut listed, mut listing) = (BTreeSet::new(), Listing::default());
     while let Some(database) = wanted.pop() {
         if SYSTEM_DATABASES.contains(&database.as_str()) || !listed.insert(database) {
@@ -134,10 +125,8 @@ async fn code_in(
         parameters.entry(routine).or_default().extend(name);
     }
     let mut found = Vec::new();
-    let sources = SOURCES
-        .iter()
-        .chain(is_mariadb.then_some(&SEQUENCE_DEFAULTS));
-    for &(usage, source) in sources {
+    let defaults = is_mariadb.then_some(SEQUENCE_DEFAULTS);
+    for (usage, source) in SOURCES.into_iter().chain(defaults) {
         for (name, body) in select(session, source, database).await? {
             let parameters = parameters.get(&name).filter(|_| usage == Usage::Call);
             found.push(Code {
@@ -157,10 +146,8 @@ async fn select(
     database: &str,
 ) -> Result<Vec<(String, Option<String>)>> {
     let source = source.replace("FROM ", "FROM information_schema.");
-    let database = hex_literal(database);
-    let rows = session
-        .run(&format!("SELECT {source} = {database} {NO_LIMIT}"))
-        .await?;
+    let query = format!("SELECT {source} = {} {NO_LIMIT}", hex_literal(database));
+    let rows = session.run(&query).await?;
     let pair = |mut row: TextRow| (column(&row, 0).to_owned(), row.pop().flatten());
     Ok(rows.into_iter().map(pair).collect())
 }
@@ -172,10 +159,8 @@ fn texts(rows: &[TextRow], at: usize) -> Vec<String> {
 /// The major and minor number of a version such as `10.11.6-MariaDB`, or `None` for MySQL.
 fn mariadb_version(version: &str) -> Option<(u16, u16)> {
     let mut numbers = version.split('.').map(|part| part.parse().unwrap_or(0));
-    numbers
-        .next()
-        .zip(numbers.next())
-        .filter(|_| version.contains("MariaDB"))
+    let number = numbers.next().zip(numbers.next());
+    number.filter(|_| version.contains("MariaDB"))
 }
 
 impl Code {
@@ -201,9 +186,7 @@ const SYNTAX: Syntax = Syntax::default_for(Database::Mysql);
 fn may_have_lost_escapes(body: &str) -> bool {
     let bytes = body.as_bytes();
     let is_close = |byte: Option<&u8>| byte.is_some_and(|&it| is_word_byte(it) || it == b'\'');
-    let mut strings = SYNTAX
-        .lex(bytes)
-        .filter(|it| b"'\"".contains(&bytes[it.start]));
+    let mut strings = (SYNTAX.lex(bytes)).filter(|it| b"'\"".contains(&bytes[it.start]));
     strings.any(|it| {
         let (quote, rest) = (bytes[it.start], &bytes[it.start + 1..it.end]);
         let is_plain = rest.split_last().is_some_and(|(last, text)| {
@@ -228,7 +211,7 @@ fn references_in(body: &str) -> Vec<Reference> {
     let calls = (names.functions.iter().flat_map(|it| it.schema))
         .chain(called.map(|it| &body[it[1].start..it[1].end]));
     let tables = names.tables.iter().flat_map(|it| it.schema);
-    let reference = |(qualifier, is_call): (&str, bool)| {
+    let reference = |qualifier: &str, is_call: bool| {
         let qualifier = Name::unquote(qualifier);
         let name = qualifier.to_ascii_lowercase();
         let is_named = |(table, alias): &(Name<'_>, String)| {
@@ -241,8 +224,6 @@ fn references_in(body: &str) -> Vec<Reference> {
             is_call,
         }
     };
-    let all = calls
-        .map(|it| (it, true))
-        .chain(tables.map(|it| (it, false)));
-    all.map(reference).collect()
+    let calls = calls.map(|it| reference(it, true));
+    calls.chain(tables.map(|it| reference(it, false))).collect()
 }

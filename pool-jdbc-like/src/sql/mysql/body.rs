@@ -1,7 +1,7 @@
 //! What the body of a routine, a trigger or a view may leave in the session.
 
 use super::classify::cause_at;
-use super::diagnostics::Items;
+use super::diagnostics::{Item, OUTCOME, items_read_by};
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Word};
 use crate::sql::{Database, Footprint, is_write, statements};
@@ -50,9 +50,9 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
                 footprint.dirt |= cause;
             }
         }
-        let reads = Items::of(tokens);
-        footprint.reads_last_id |= reads.last_id;
-        footprint.reads_outcome |= reads.is_about_last_statement();
+        let reads = items_read_by(tokens);
+        footprint.reads_last_id |= reads.contains(Item::LastId);
+        footprint.reads_outcome |= reads.intersects(OUTCOME);
     });
     footprint
 }

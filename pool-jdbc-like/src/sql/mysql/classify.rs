@@ -1,6 +1,6 @@
 //! What a MySQL statement may leave in its session.
 
-use super::diagnostics::Items;
+use super::diagnostics::{Item, Items, items_read_by};
 use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Word};
 use crate::sql::{Control, Database, Dirt, Lexeme, Script, Syntax, statements};
@@ -101,8 +101,7 @@ pub fn classify(sql: &str, syntax: Syntax) -> Classified {
             || tokens[0].is("use create alter drop rename")
             || tokens[0].is("set") && !sets_only_user_variables(tokens);
         found.has_returning |= !tokens[0].is("select with") && has("returning");
-        found.reads |= Items::of(tokens);
-        found.reads.last_id |= runs_anything;
+        found.reads |= items_read_by(tokens) | Item::LastId.when(runs_anything);
         let shows_no_table = tokens[0].is("show") && has("warnings errors profiles");
         found.finds_rows |= has("select") || !tokens[0].is(KEEPS_FOUND_ROWS) && !shows_no_table;
         found.inserts |= tokens[0].is("insert replace");
@@ -180,11 +179,12 @@ pub fn cause_at(from: &[Token<'_>]) -> Option<ResetCause> {
         [Symbol(b'.'), function, ..] | [function, Symbol(b'('), ..] if function.is("nextval") => {
             Some(Variable)
         }
-        [function, Symbol(b'('), first, ..] => match () {
-            () if function.is("get_lock release_lock release_all_locks") => Some(Lock),
-            () if function.is("last_insert_id") && first != Symbol(b')') => Some(Variable),
-            () => None,
-        },
+        [name, Symbol(b'('), _, ..] if name.is("get_lock release_lock release_all_locks") => {
+            Some(Lock)
+        }
+        [function, Symbol(b'('), first, ..] if function.is("last_insert_id") => {
+            (first != Symbol(b')')).then_some(Variable)
+        }
         _ => None,
     }
 }

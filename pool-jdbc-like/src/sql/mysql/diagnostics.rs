@@ -3,10 +3,10 @@
 //! Clearing them takes a round trip, so it is left until a borrower asks for one. It must then spare
 //! what that borrower's own statements have left.
 
-use std::ops::BitOrAssign;
-
+use enumflags2::{BitFlags, bitflags, make_bitflags};
 use smallvec::SmallVec;
 
+use self::Item::{FoundRows, LastId, RowCount, Warnings};
 use crate::sql::Token::{self, Symbol};
 
 /// Only a statement with a table clears MariaDB's warnings.
@@ -14,59 +14,40 @@ const CLEAR: &str = "DO (SELECT 1 FROM (SELECT 1) AS one)";
 
 const MAX_IDS: usize = 16;
 
-/// What a statement may ask for.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub struct Items {
-    pub last_id: bool,
-    found_rows: bool,
-    row_count: bool,
-    warnings: bool,
+/// Something that the server remembers and a later statement can read.
+#[bitflags]
+#[repr(u8)]
+#[derive(Clone, Copy)]
+pub enum Item {
+    LastId,
+    FoundRows,
+    RowCount,
+    Warnings,
 }
 
-impl Items {
-    pub const ALL: Self = Self {
-        last_id: true,
-        ..Self::OUTCOME
-    };
-    pub const OUTCOME: Self = Self {
-        last_id: false,
-        found_rows: true,
-        row_count: true,
-        warnings: true,
-    };
+pub type Items = BitFlags<Item>;
 
-    pub fn of(tokens: &[Token<'_>]) -> Self {
-        let has = |words| tokens.iter().any(|token| token.is(words));
-        let calls = |name| {
-            let mut pairs = tokens.windows(2);
-            pairs.any(|pair| pair[0].is(name) && pair[1] == Symbol(b'('))
-        };
-        let has_variables = tokens.windows(2).any(|pair| pair == [Symbol(b'@'); 2]);
-        let shows = |words| tokens[0].is("show") && has(words);
-        Self {
-            last_id: has("last_insert_id")
-                || has_variables && has("identity")
-                || shows("variables"),
-            found_rows: calls("found_rows"),
-            row_count: calls("row_count") || tokens[0].is("get"),
-            warnings: has_variables && has("warning_count error_count")
-                || shows("warnings errors")
-                || tokens[0].is("get"),
-        }
-    }
+/// The items that describe the last statement. Any statement may change them, even the pool's.
+pub const OUTCOME: Items = make_bitflags!(Item::{FoundRows | RowCount | Warnings});
 
-    pub fn is_about_last_statement(self) -> bool {
-        self.found_rows || self.row_count || self.warnings
+impl Item {
+    #[inline]
+    pub fn when(self, condition: bool) -> Items {
+        if condition { self.into() } else { Items::EMPTY }
     }
 }
 
-impl BitOrAssign for Items {
-    fn bitor_assign(&mut self, other: Self) {
-        self.last_id |= other.last_id;
-        self.found_rows |= other.found_rows;
-        self.row_count |= other.row_count;
-        self.warnings |= other.warnings;
-    }
+pub fn items_read_by(tokens: &[Token<'_>]) -> Items {
+    let has = |words| tokens.iter().any(|token| token.is(words));
+    let calls = |name| (tokens.windows(2)).any(|it| it[0].is(name) && it[1] == Symbol(b'('));
+    let has_variables = tokens.windows(2).any(|pair| pair == [Symbol(b'@'); 2]);
+    let reads = |variables| has_variables && has(variables);
+    let shows = |words| tokens[0].is("show") && has(words);
+    let is_get = tokens[0].is("get");
+    LastId.when(has("last_insert_id") || reads("identity") || shows("variables"))
+        | FoundRows.when(calls("found_rows"))
+        | RowCount.when(calls("row_count") || is_get)
+        | Warnings.when(reads("warning_count error_count") || shows("warnings errors") || is_get)
 }
 
 #[derive(Default)]
@@ -78,7 +59,7 @@ pub struct Diagnostics {
     /// There may be more of those.
     has_unreported_ids: bool,
     /// A statement that failed may have generated one too, but its borrower cannot rely on that.
-    has_failed_insert: bool,
+    pub has_failed_insert: bool,
     /// Since they were last cleared.
     has_warnings: HasWarnings,
 }
@@ -97,37 +78,24 @@ impl Diagnostics {
         let has_ids = !self.own_ids.is_empty() || self.has_unreported_ids || self.has_failed_insert;
         self.own_ids.clear();
         (self.has_unreported_ids, self.has_failed_insert) = (false, false);
-        self.old = Items {
-            last_id: self.old.last_id || has_ids,
-            warnings: self.has_warnings != HasWarnings::No,
-            ..Items::ALL
-        };
+        let warnings = Warnings.when(self.has_warnings != HasWarnings::No);
+        self.old = (self.old & LastId) | LastId.when(has_ids) | warnings | FoundRows | RowCount;
     }
 
     /// Whether the last statement was an earlier borrower's.
     pub fn is_last_statement_old(&self) -> bool {
-        self.old.row_count
+        self.old.contains(RowCount)
     }
 
     /// `key` is what the reply reports, or `None` if it may not tell of every key.
-    pub fn note_statement(
-        &mut self,
-        last_id: Option<u64>,
-        has_rows: bool,
-        has_warnings: HasWarnings,
-    ) {
-        match last_id {
+    pub fn note_statement(&mut self, id: Option<u64>, has_rows: bool, warnings: HasWarnings) {
+        match id {
             Some(0) => {}
-            Some(last_id) if !self.is_full() => self.own_ids.push(last_id),
+            Some(id) if !self.is_full() => self.own_ids.push(id),
             _ => self.has_unreported_ids = true,
         }
-        self.old.row_count = false;
-        self.old.found_rows &= !has_rows;
-        self.note_warnings(has_warnings);
-    }
-
-    pub fn note_failed_insert(&mut self) {
-        self.has_failed_insert = true;
+        self.old.remove(FoundRows.when(has_rows) | RowCount);
+        self.note_warnings(warnings);
     }
 
     /// Whether an old key could no longer be told from the borrower's after one more insert.
@@ -137,46 +105,34 @@ impl Diagnostics {
 
     /// Whether the key that is there may be an old one, or one that no reply has told of.
     pub fn is_last_id_ambiguous(&self) -> bool {
-        self.old.last_id && self.has_unreported_ids
+        self.old.contains(LastId) && self.has_unreported_ids
     }
 
     /// New warnings replace the old.
-    pub fn note_warnings(&mut self, has_warnings: HasWarnings) {
-        self.old.warnings &= has_warnings == HasWarnings::No;
-        self.has_warnings = self.has_warnings.max(has_warnings);
+    pub fn note_warnings(&mut self, warnings: HasWarnings) {
+        self.old.remove(Warnings.when(warnings != HasWarnings::No));
+        self.has_warnings = self.has_warnings.max(warnings);
     }
 
     /// After a script it cannot be told whose the warnings are, so old ones have to go before it.
     pub fn before_script(&self) -> Items {
-        Items {
-            warnings: self.old.warnings && self.has_warnings == HasWarnings::Yes,
-            ..Items::default()
-        }
+        self.old & Warnings.when(self.has_warnings == HasWarnings::Yes)
     }
 
     /// The statement to run before one that asks these, if any.
     pub fn clear_for(&mut self, reads: Items) -> Option<String> {
-        let old = self.old;
-        let wants_old = reads.found_rows && old.found_rows
-            || reads.row_count && old.row_count
-            || reads.warnings && old.warnings;
-        let wants_own = !old.row_count
-            && (reads.row_count
-                || reads.found_rows && !old.found_rows
-                || reads.warnings && !old.warnings);
-        let clears_id = reads.last_id && old.last_id && !self.has_unreported_ids;
+        let (old, own) = (reads & self.old, reads & !self.old);
+        let wants_old = old.intersects(OUTCOME);
+        let wants_own = own.intersects(OUTCOME) && !self.is_last_statement_old();
+        let clears_id = old.contains(LastId) && !self.has_unreported_ids;
         if wants_own || !wants_old && !clears_id {
             return None;
         }
-        let own: String = self
-            .own_ids
-            .iter()
-            .map(|last_id| format!(", {last_id}"))
-            .collect();
-        let last_id = format!("IF(LAST_INSERT_ID() IN (0{own}), LAST_INSERT_ID(), 0)");
-        self.old.last_id &= !clears_id;
+        let ids: String = self.own_ids.iter().map(|id| format!(", {id}")).collect();
+        let last_id = format!("IF(LAST_INSERT_ID() IN (0{ids}), LAST_INSERT_ID(), 0)");
+        self.old.remove(LastId.when(clears_id));
         if wants_old {
-            (self.old.found_rows, self.old.warnings) = (false, false);
+            self.old.remove(FoundRows | Warnings);
             self.has_warnings = HasWarnings::No;
         }
         Some(match (wants_old, clears_id) {

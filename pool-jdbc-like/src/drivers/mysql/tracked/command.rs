@@ -11,16 +11,21 @@ use crate::session::{self, BoxFuture, FactoryError};
 use crate::sql::ResetCause;
 use crate::sql::mysql::Classified;
 
+/// Sends a request through mysql_async and reads its reply.
+pub trait Command<T>: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static {}
+
+impl<T, F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static> Command<T> for F {}
+
 /// A command owns the connection while it runs, and so does not depend on its caller.
-pub type Command<T> = BoxFuture<'static, (Conn, Result<T>)>;
+pub type CommandFuture<T> = BoxFuture<'static, (Conn, Result<T>)>;
 
 impl TrackedConn {
     /// Runs a command. `sql` describes what it executes, if anything.
-    pub async fn run<T, F>(&mut self, classified: Option<Classified>, command: F) -> Result<T>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
+    pub async fn run<T: Send + 'static>(
+        &mut self,
+        classified: Option<Classified>,
+        command: impl Command<T>,
+    ) -> Result<T> {
         self.finish_abandoned().await;
         // Once out of step, the driver would take an old reply for a new one.
         let conn = self.conn.take_if(|conn| !conn.is_disconnected());
@@ -30,8 +35,7 @@ impl TrackedConn {
             self.has_set_transaction |= classified.sets_next_transaction;
             self.is_utc.take_if(|_| classified.may_change_zone);
             if classified.may_change_context {
-                self.context.changes = self.context.changes.wrapping_add(1);
-                self.generation += 1;
+                self.note_context_change();
             }
         }
         let command = Box::pin(async move {
@@ -50,9 +54,8 @@ impl TrackedConn {
                 running.command = Some(command);
                 return Poll::Pending;
             };
-            running
-                .tracked
-                .record_reply(conn, classified, outcome.as_ref().err());
+            let error = outcome.as_ref().err();
+            running.tracked.record_reply(conn, classified, error);
             Poll::Ready(outcome)
         })
         .await
@@ -91,7 +94,7 @@ impl TrackedConn {
 /// Leaves its command to the link if it is dropped early.
 struct RunningCommand<'a, T: Send + 'static> {
     tracked: &'a mut TrackedConn,
-    command: Option<Command<T>>,
+    command: Option<CommandFuture<T>>,
     classified: Option<Classified>,
 }
 

@@ -5,8 +5,10 @@ mod observe;
 
 use mysql_async::{Conn, DriverError, Result};
 
-use self::command::Command;
+pub use self::command::Command;
+use self::command::CommandFuture;
 use super::rewrite::ParseContext;
+use super::transaction::HandleState;
 use super::transaction_end::EndDetector;
 use crate::backend::lru::is_oversized;
 use crate::drivers::MAX_KEPT_BUFFER;
@@ -16,11 +18,12 @@ use crate::sql::mysql::Classified;
 use crate::sql::mysql::diagnostics::Diagnostics;
 use crate::sql::{Dirt, ResetCause};
 
+#[derive(Default)]
 pub struct TrackedConn {
     /// `None` while a command has it, and once it is lost.
     conn: Option<Conn>,
     /// A command that its caller has dropped.
-    abandoned: parking_lot::Mutex<Option<(Command<()>, Option<Classified>)>>,
+    abandoned: parking_lot::Mutex<Option<(CommandFuture<()>, Option<Classified>)>>,
     pub socket: Option<SocketGuard>,
     dirt: Dirt,
     pub in_transaction: bool,
@@ -34,6 +37,7 @@ pub struct TrackedConn {
     /// Stored code may have changed the zone since.
     pub is_zone_stale: bool,
     pub detector: EndDetector,
+    pub handle: HandleState,
     pub tracker: Tracker,
     pub diagnostics: Diagnostics,
     has_set_transaction: bool,
@@ -51,24 +55,10 @@ impl TrackedConn {
     pub fn new(conn: Conn, socket: Option<SocketGuard>) -> Self {
         Self {
             conn: Some(conn),
-            abandoned: None.into(),
             socket,
-            dirt: Dirt::NONE,
-            in_transaction: false,
-            is_status_guessed: false,
-            generation: 0,
-            context: ParseContext::default(),
-            is_utc: None,
-            is_zone_stale: false,
-            detector: EndDetector::default(),
-            tracker: Tracker::default(),
-            diagnostics: Diagnostics::default(),
-            has_set_transaction: false,
             autocommit: true,
             clean_autocommit: true,
-            is_status_unknown: false,
-            is_cut_off: false,
-            fatal_error: None,
+            ..Self::default()
         }
     }
 
@@ -110,22 +100,16 @@ impl TrackedConn {
             return Err(FactoryError::closed().caused_by(words.as_str()));
         }
         if self.abandoned.get_mut().is_none() && self.native().is_none_or(Conn::is_disconnected) {
-            return Err(FactoryError::transient(
-                "the driver has given up the connection",
-            ));
+            let message = "the driver has given up the connection";
+            return Err(FactoryError::transient(message));
         }
+        let is_suspended = self.detector.suspends_autocommit;
+        let needs_rollback = self.in_transaction || self.has_set_transaction || is_suspended;
+        let has_changed = self.autocommit != self.clean_autocommit && !is_suspended;
         Ok((self.dirt)
             .with(ResetCause::RunningQuery, self.is_running())
-            .with(
-                ResetCause::Transaction,
-                self.in_transaction
-                    || self.has_set_transaction
-                    || self.detector.suspends_autocommit,
-            )
-            .with(
-                ResetCause::Variable,
-                self.autocommit != self.clean_autocommit && !self.detector.suspends_autocommit,
-            ))
+            .with(ResetCause::Transaction, needs_rollback)
+            .with(ResetCause::Variable, has_changed))
     }
 
     /// Only closing the connection gives back the memory that a long message has taken.
@@ -139,6 +123,11 @@ impl TrackedConn {
     pub fn note_text(&mut self, text: &str) {
         self.note_message(text.len());
         self.dirt = self.dirt.with(ResetCause::Irreversible, is_oversized(text));
+    }
+
+    pub fn note_context_change(&mut self) {
+        self.context.changes = self.context.changes.wrapping_add(1);
+        self.generation += 1;
     }
 
     pub fn note_refused_write(&mut self) {

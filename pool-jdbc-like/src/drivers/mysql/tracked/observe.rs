@@ -6,57 +6,58 @@ use mysql_async::{BinaryProtocol, Conn, Error, QueryResult, Result};
 use super::TrackedConn;
 use crate::drivers::mysql::error::is_fatal;
 use crate::session::StatementNames;
-use crate::sql::ResetCause;
-use crate::sql::mysql::diagnostics::{HasWarnings, Items};
+use crate::sql::mysql::diagnostics::{HasWarnings, Item::LastId, Items, OUTCOME};
 use crate::sql::mysql::{Classified, REFUSED_WRITE};
+use crate::sql::{Database, ResetCause};
 
 impl TrackedConn {
+    /// The names to look up in the catalog. Without a catalog the text is not lexed for them.
+    pub fn names_in(&self, sql: &str) -> StatementNames {
+        match self.tracker.stored_code.catalog {
+            Some(_) => StatementNames::new(sql.as_bytes(), Database::Mysql),
+            None => StatementNames::default(),
+        }
+    }
+
     /// Adds what stored code may do to what the text of a statement says, before it runs.
     #[inline]
     pub fn before_statement(
         &mut self,
         mut classified: Classified,
-        statement: &mut StatementNames,
+        names: &mut StatementNames,
     ) -> Classified {
-        let stored = self.tracker.stored_code.look_up(statement);
+        let stored = self.tracker.stored_code.look_up(names);
         self.dirt |= stored.dirt;
         self.is_zone_stale |=
             stored.dirt.has(ResetCause::Variable) || stored.dirt.has(ResetCause::Unclassified);
-        classified.reads.last_id |= stored.reads_last_id;
+        let (diagnostics, mut reads) = (&self.diagnostics, classified.reads);
+        reads |= LastId.when(stored.reads_last_id);
         if classified.hides_warnings {
-            classified.reads |= self.diagnostics.before_script();
+            reads |= diagnostics.before_script();
         }
-        if let Some(code) = &self.tracker.stored_code.catalog {
+        if let Some(catalog) = &self.tracker.stored_code.catalog {
             // It is too late to clear the key for this one, so from now on that comes before inserts.
-            let is_late = classified.reads.is_about_last_statement()
-                || self.diagnostics.is_last_id_ambiguous();
-            if classified.reads.last_id && is_late {
-                code.note_last_id_reader();
+            let is_late = reads.intersects(OUTCOME) || diagnostics.is_last_id_ambiguous();
+            if reads.contains(LastId) && is_late {
+                catalog.note_last_id_reader();
             }
             let hides_ids =
-                classified.hides_ids && !classified.has_returning || self.diagnostics.is_full();
-            classified.reads.last_id |=
-                classified.inserts && (hides_ids || code.has_last_id_readers());
+                classified.hides_ids && !classified.has_returning || diagnostics.is_full();
+            reads |=
+                LastId.when(classified.inserts && (hides_ids || catalog.has_last_id_readers()));
         }
-        if stored.reads_outcome
-            && (classified.reads.last_id || self.diagnostics.is_last_statement_old())
-        {
-            classified.reads |= Items::OUTCOME;
+        if stored.reads_outcome && (reads.contains(LastId) || diagnostics.is_last_statement_old()) {
+            reads |= OUTCOME;
         }
-        classified.is_from_borrower = true;
+        (classified.reads, classified.is_from_borrower) = (reads, true);
         classified
     }
 
     /// Keeps a statement that asks these from being told what an earlier loan has left.
     pub async fn clear_diagnostics(&mut self, reads: Items) -> Result<()> {
         self.finish_abandoned().await;
-        match self
-            .tracker
-            .stored_code
-            .catalog
-            .as_ref()
-            .and_then(|_| self.diagnostics.clear_for(reads))
-        {
+        let catalog = self.tracker.stored_code.catalog.as_ref();
+        match catalog.and_then(|_| self.diagnostics.clear_for(reads)) {
             Some(sql) => self.run_own(sql).await,
             None => Ok(()),
         }
@@ -75,38 +76,28 @@ impl TrackedConn {
             self.is_status_guessed = true;
             self.detector.note_failure();
         }
-        let has_warnings = match error.is_some() || conn.get_warnings() > 0 {
+        let warnings = match error.is_some() || conn.get_warnings() > 0 {
             true => HasWarnings::Yes,
-            false
-                if has_unread || classified.is_some_and(|classified| classified.hides_warnings) =>
-            {
+            false if has_unread || classified.is_some_and(|it| it.hides_warnings) => {
                 HasWarnings::Maybe
             }
             false => HasWarnings::No,
         };
-        match classified.filter(|classified| classified.is_from_borrower) {
-            Some(classified) => {
-                if classified.inserts && error.is_some() {
-                    self.diagnostics.note_failed_insert();
-                }
-                let last_id = (!classified.hides_ids).then(|| conn.last_insert_id().unwrap_or(0));
-                (self.diagnostics).note_statement(
-                    last_id,
-                    classified.finds_rows && error.is_none(),
-                    has_warnings,
-                );
-                // The server commits DDL by itself.
-                self.tracker.stored_code.note_idle();
-            }
-            None if error.is_some() => self.diagnostics.note_warnings(has_warnings),
-            None => {}
+        if let Some(classified) = classified.filter(|it| it.is_from_borrower) {
+            self.diagnostics.has_failed_insert |= classified.inserts && error.is_some();
+            let id = (!classified.hides_ids).then(|| conn.last_insert_id().unwrap_or(0));
+            let has_rows = classified.finds_rows && error.is_none();
+            self.diagnostics.note_statement(id, has_rows, warnings);
+            // The server commits DDL by itself.
+            self.tracker.stored_code.note_idle();
+        } else if error.is_some() {
+            self.diagnostics.note_warnings(warnings);
         }
         match (classified, status, error) {
             (Some(_), _, None) if has_unread => self.is_status_unknown = true,
             (Some(classified), Some(status), None) => {
-                let was_in_transaction = self.in_transaction;
-                self.in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
-                if was_in_transaction && !self.in_transaction {
+                let in_transaction = status.contains(StatusFlags::SERVER_STATUS_IN_TRANS);
+                if std::mem::replace(&mut self.in_transaction, in_transaction) && !in_transaction {
                     self.detector.note_end();
                 }
                 self.detector.ends.left_changes |=
