@@ -8,7 +8,7 @@ use mysql_async::prelude::Queryable;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::translate;
-use super::plan::CachedPlan;
+use super::plan::{CachedPlan, Plan};
 use crate::backend::{Backend, ParamSets, Result, Value};
 use crate::sql::{Insert, Lexeme, Lexemes, Name, Placeholders, Role, Token};
 
@@ -65,7 +65,7 @@ impl AsyncMysqlConnection {
             let plan = self.plan(cached).await?;
             plan.method = match sets.count < MIN_SETS && sets.is_last {
                 true => BatchMethod::OneByOne,
-                false => self.choose_method(&sql, &plan.placeholders).await?,
+                false => self.choose_method(&sql, plan).await?,
             };
         }
         let method = self.plan(cached).await?.method.clone();
@@ -142,27 +142,23 @@ impl AsyncMysqlConnection {
         Ok(changed)
     }
 
-    async fn choose_method(&mut self, sql: &str, marks: &Placeholders) -> Result<BatchMethod> {
-        let lexemes = Lexemes::new(sql, self.syntax());
-        let Some(insert) = Insert::parse(&lexemes) else {
-            return Ok(
-                match self.login.is_mariadb && is_repeatable(&lexemes, marks) {
-                    true => BatchMethod::Repeat,
-                    false => BatchMethod::OneByOne,
-                },
-            );
-        };
-        let [row] = &insert.rows[..] else {
+    async fn choose_method(&mut self, sql: &str, plan: &Plan) -> Result<BatchMethod> {
+        let (lexemes, placeholders) = (Lexemes::new(sql, self.syntax()), &plan.placeholders);
+        if self.login.is_mariadb && is_repeatable(&lexemes, placeholders) {
+            return Ok(BatchMethod::Repeat);
+        }
+        let Some(insert) = Insert::parse(&lexemes).filter(|it| it.rows.len() == 1) else {
             return Ok(BatchMethod::OneByOne);
         };
+        let row = &insert.rows[0];
         let is_mark = |lexeme: &&Lexeme<'_>| lexeme.is_symbol("?");
         let text = |at: usize| &sql[lexemes[at].start..lexemes[at].end];
         let table = Name {
             schema: (insert.table.len() > 1).then(|| text(insert.table.start)),
             name: text(insert.table.end - 1),
         };
-        let is_plain = marks.list.iter().all(|it| it.role == Role::Stored)
-            && lexemes[row.clone()].iter().filter(is_mark).count() == marks.count
+        let is_plain = placeholders.list.iter().all(|it| it.role == Role::Stored)
+            && lexemes[row.clone()].iter().filter(is_mark).count() == placeholders.count
             && !lexemes.near(row.start, -2).is("row")
             && is_self_contained(&lexemes[row.start..]);
         if !is_plain || !self.has_transactions(table).await? {
@@ -177,7 +173,7 @@ impl AsyncMysqlConnection {
             let item = place.and_then(|place| items.get(place).copied());
             let item = item.unwrap_or_default();
             let start = item.iter().find(is_mark).map(|mark| mark.start);
-            let parameter = (marks.list.iter()).position(|it| Some(it.span.start) == start);
+            let parameter = (placeholders.list.iter()).position(|it| Some(it.span.start) == start);
             if column.is_auto_increment {
                 columns.has_auto_increment = true;
                 (columns.key, columns.needs_given_keys) = (parameter, may_skip);
@@ -203,14 +199,14 @@ impl AsyncMysqlConnection {
 }
 
 /// Whether MariaDB's bulk command can run it. That command cannot delete from a join.
-fn is_repeatable(lexemes: &Lexemes<'_>, marks: &Placeholders) -> bool {
+fn is_repeatable(lexemes: &Lexemes<'_>, placeholders: &Placeholders) -> bool {
     use Role::{Compared, Equated, Listed, Operand, Stored};
 
     let (verb, second) = (lexemes.near(0, 0), lexemes.near(1, 0));
     let is_plain = |role| matches!(role, Stored | Equated | Compared | Listed | Operand);
     (verb.is("update") || verb.is("delete") && second.is("from") && !lexemes.has("using"))
         && is_self_contained(lexemes)
-        && marks.list.iter().all(|it| is_plain(it.role))
+        && placeholders.list.iter().all(|it| is_plain(it.role))
 }
 
 /// Whether nothing in it could read what an earlier set wrote, or is out of sight.

@@ -13,7 +13,6 @@ use super::error::QueryTimeout;
 use super::timeout::NoReply;
 use super::tracked::Command;
 use crate::session::{BoxFuture, SILENT};
-
 use crate::sql::mysql::{Classified, MayEnd};
 
 /// How long a statement that has timed out gets to be killed.

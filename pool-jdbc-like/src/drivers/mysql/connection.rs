@@ -111,14 +111,11 @@ impl AsyncMysqlConnection {
     ) -> Result<()> {
         let tracked = &mut self.tracked;
         let (text, found, names) = self.texts.get(statement.as_ref(), tracked);
-        let (sql, found) = (
-            Arc::clone(text),
-            tracked.before_statement(found.repeated(), names),
-        );
+        let found = tracked.before_statement(found.repeated(), names);
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
         // MariaDB may get them in one message.
         tracked.note_message(params.iter().map(size::of_params).sum());
-        let executes = (!params.is_empty()).then_some(found);
+        let (sql, executes) = (Arc::clone(text), (!params.is_empty()).then_some(found));
         self.call_prepared(executes, sql, |conn, it| conn.exec_batch(it, params))
             .await
     }

@@ -15,7 +15,7 @@ use super::target::Target;
 use super::transaction::HandleState;
 use super::transaction_end::EndDetector;
 use crate::backend::GuardKind;
-use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, ask};
+use crate::session::{FactoryError, Result, Session, Settings, TextRow, Tracker, Watchdog, ask};
 use crate::sql::mysql::Classified;
 use crate::sql::mysql::diagnostics::Diagnostics;
 use crate::sql::{Database, Dirt};
@@ -96,7 +96,9 @@ impl Session for AsyncMysqlConnection {
     /// The server forgets a key that a trigger or a function generates, so none can be unseen.
     fn begin_loan(&mut self, _: bool) -> Result<()> {
         self.tracked.diagnostics.begin_loan();
-        self.tracked.check_open()
+        // An idle socket has something to read only if the server has closed the connection.
+        let is_open = self.tracked.socket.as_ref().is_none_or(|it| it.is_silent());
+        is_open.then_some(()).ok_or_else(FactoryError::closed)
     }
 
     /// From here on the server's status decides whether to roll back.

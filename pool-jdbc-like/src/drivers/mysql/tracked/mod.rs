@@ -85,12 +85,6 @@ impl TrackedConn {
         self.fatal_error = Some(reason.into());
     }
 
-    /// The server speaks unasked only to say goodbye.
-    pub fn check_open(&self) -> session::Result<()> {
-        let is_open = self.socket.as_ref().is_none_or(|socket| socket.is_silent());
-        is_open.then_some(()).ok_or_else(FactoryError::closed)
-    }
-
     pub fn is_running(&mut self) -> bool {
         self.abandoned.get_mut().is_some() || self.is_status_unknown || self.is_cut_off
     }

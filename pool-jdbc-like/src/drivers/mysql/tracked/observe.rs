@@ -76,11 +76,10 @@ impl TrackedConn {
             self.is_status_guessed = true;
             self.detector.note_failure();
         }
+        let is_partial = has_unread || classified.is_some_and(|it| it.hides_warnings);
         let warnings = match error.is_some() || conn.get_warnings() > 0 {
             true => HasWarnings::Yes,
-            false if has_unread || classified.is_some_and(|it| it.hides_warnings) => {
-                HasWarnings::Maybe
-            }
+            false if is_partial => HasWarnings::Maybe,
             false => HasWarnings::No,
         };
         if let Some(classified) = classified.filter(|it| it.is_from_borrower) {
