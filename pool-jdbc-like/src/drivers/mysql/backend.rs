@@ -85,7 +85,7 @@ impl AsyncMysqlConnection {
             }
             None => Execution::Text(sql),
         };
-        let classified = (self.tracked).before_statement(plan.classified, &mut plan.stored);
+        let classified = (self.tracked).before_statement(plan.classified, &mut plan.names);
         Ok((run, classified, plan))
     }
 

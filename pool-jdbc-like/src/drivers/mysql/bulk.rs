@@ -107,7 +107,7 @@ impl AsyncMysqlConnection {
         }
         self.tracked.note_message(super::size::of_values(&group[0]));
         let (repeated, text) = (plan.classified.repeated(), plan.text(&sql));
-        let classified = Some(self.tracked.before_statement(repeated, &mut plan.stored));
+        let classified = Some(self.tracked.before_statement(repeated, &mut plan.names));
         // MariaDB's command reserves keys ahead, and loses those that it does not use.
         let repeats_row = !self.login.is_mariadb || kind == Some(true);
 
@@ -121,7 +121,10 @@ impl AsyncMysqlConnection {
             };
             let part = group.by_ref().take(count);
             let ran = if count > 1 && repeats_row {
-                let text = self.tracked.context.text(&self.repeat_row(&text, count))?;
+                let text = self
+                    .tracked
+                    .context
+                    .rewrite(&self.repeat_row(&text, count))?;
                 let params: Vec<_> = part.flatten().collect();
                 self.tracked.generation += 1;
                 let text = text.into();

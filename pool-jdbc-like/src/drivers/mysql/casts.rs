@@ -95,7 +95,7 @@ impl Cast {
         let is_called = typing.is_call && role == Role::Argument && placeholder.depth == 1;
         let is_stored = role == Role::Stored || is_called;
         let is_beside_column = matches!(role, Role::Equated | Role::Compared | Role::Listed);
-        let pin = |wire, cast| match typing.infers && role != Role::Count && !is_called {
+        let force_type = |wire, cast| match typing.infers && role != Role::Count && !is_called {
             true => cast,
             false => Self::None(wire),
         };
@@ -106,7 +106,7 @@ impl Cast {
             let cast = Self::String { is_binary, room };
             match (is_binary || room.is_some()) && !is_called {
                 true => cast,
-                false => pin(WireType::String, cast),
+                false => force_type(WireType::String, cast),
             }
         };
         let fraction = |time: &Time, whole, exact| {
@@ -127,11 +127,11 @@ impl Cast {
                 Self::Format(format.to_string())
             }
             &Value::Bool(flag) if !is_stored && role != Role::Count => Self::Bool(flag),
-            Value::Bool(_) | Value::Int(_) => pin(WireType::Signed, Self::To("SIGNED")),
+            Value::Bool(_) | Value::Int(_) => force_type(WireType::Signed, Self::To("SIGNED")),
             Value::BigInt(digits) if digits.parse::<u64>().is_ok() => {
-                pin(WireType::Unsigned, Self::To("UNSIGNED"))
+                force_type(WireType::Unsigned, Self::To("UNSIGNED"))
             }
-            Value::Float(_) => pin(WireType::Double, Self::To("DOUBLE")),
+            Value::Float(_) => force_type(WireType::Double, Self::To("DOUBLE")),
             // A column takes a string as it would the literal, and one statement then serves any scale.
             Value::BigInt(_) | Value::Decimal(_) | Value::Date(_) if is_stored => string(false, 0),
             Value::BigInt(digits) | Value::Decimal(digits) => Self::Decimal(scale(digits, typing)?),
@@ -145,10 +145,10 @@ impl Cast {
             Value::Uuid(_) => string(false, 0),
             Value::Bytes(bytes) | Value::Encoded(bytes) => string(true, bytes.len()),
             Value::Date(_) => Self::To("DATE"),
-            Value::Time(time) => pin(WireType::Time, fraction(time, "TIME", "TIME(6)")),
+            Value::Time(time) => force_type(WireType::Time, fraction(time, "TIME", "TIME(6)")),
             Value::Timestamp(_, time)
             | Value::TimestampUtc(_, time)
-            | Value::TimestampLocal(_, time) => pin(
+            | Value::TimestampLocal(_, time) => force_type(
                 WireType::Timestamp,
                 fraction(time, "DATETIME", "DATETIME(6)"),
             ),

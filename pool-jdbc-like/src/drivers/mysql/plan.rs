@@ -27,7 +27,7 @@ pub struct Plan {
     syntax: Syntax,
     pub placeholders: Placeholders,
     pub classified: Classified,
-    pub stored: StatementNames,
+    pub names: StatementNames,
     typing: ParameterTyping,
     /// It runs as plain text.
     pub is_unprepared: bool,
@@ -87,7 +87,7 @@ impl Plan {
             syntax,
             placeholders,
             classified,
-            stored: conn.tracked.names_in(sql),
+            names: conn.tracked.names_in(sql),
             typing: ParameterTyping::of(&lexemes, &conn.login),
             is_unprepared,
             casts: Vec::new(),
@@ -217,7 +217,7 @@ impl AsyncMysqlConnection {
 
     /// Asks the driver's cache, and says whether that still had the plan's statement.
     async fn prepare(&mut self, sql: &str, plan: &mut Plan) -> Result<bool> {
-        let text = self.tracked.context.text(&plan.text(sql))?;
+        let text = self.tracked.context.rewrite(&plan.text(sql))?;
         self.tracked.generation += 1;
         let statement = match self.prepare_text(text.into()).await {
             // The server has read it as one statement, so it can run as text.

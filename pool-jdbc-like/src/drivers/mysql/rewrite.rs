@@ -23,7 +23,7 @@ impl ParseContext {
     }
 
     /// For a data source, in whose statements `:name` is no placeholder.
-    pub fn text(self, sql: &str) -> Result<String> {
+    pub fn rewrite(self, sql: &str) -> Result<String> {
         let text = self.hide_names(sql);
         if has_names(&text) {
             let message = "the driver would rewrite a `:name` that follows a `*/` inside a string: \
@@ -34,7 +34,7 @@ impl ParseContext {
     }
 
     /// For the driver's own API, in which a `:name` outside strings and comments is one.
-    pub fn text_with_names(self, sql: &str) -> String {
+    pub fn rewrite_keeping_names(self, sql: &str) -> String {
         let lexemes = Lexemes::new(sql, self.syntax());
         let is_name = |pair: &[Lexeme<'_>]| pair[0].is_symbol(":") && pair[1].name().is_some();
         self.add_context_tag(match lexemes.windows(2).any(is_name) {

@@ -32,7 +32,7 @@ impl TextCache {
             self.entries.remove_all();
         }
         if !self.entries.touch(sql) {
-            let text = self.context.text_with_names(sql).into();
+            let text = self.context.rewrite_keeping_names(sql).into();
             let (found, names) = (classify(sql, self.context.syntax()), tracked.names_in(sql));
             self.entries.insert(sql.into(), (text, found, names));
         }
