@@ -37,7 +37,7 @@ pub fn decode<'a>(row: &'a Row, columns: &Columns, at: usize) -> Value<'a> {
         Native::Time(false, 0, hour, minute, second, micros) => {
             Value::Time(time(hour, minute, second, micros))
         }
-        // A span, and no time of day.
+        // A negative `TIME`, or one of a day or more, is a duration and is returned as text.
         Native::Time(is_negative, days, hours, minutes, seconds, micros) => {
             let sign = if is_negative { "-" } else { "" };
             let hours = u64::from(days) * 24 + u64::from(hours);
@@ -66,7 +66,7 @@ fn string<'a>(column: &mysql_async::Column, columns: &Columns, bytes: &'a [u8]) 
     }
 }
 
-/// A number or a time from a statement that could not be prepared, whose results are all text.
+/// Parses a number or a time from an unprepared statement, whose results are all text.
 fn parse_text<'a>(ty: ColumnType, columns: &Columns, bytes: &'a [u8]) -> Option<Value<'a>> {
     use ColumnType::*;
 

@@ -19,14 +19,14 @@ use crate::backend::{
 use crate::sql::Database;
 use crate::sql::mysql::{Classified, MayEnd, classify};
 
-/// One run of a statement.
+/// A statement with its parameters, ready to be sent.
 enum Execution {
     Prepared(Statement, mysql_async::Params),
     Text(Arc<str>),
 }
 
 impl Execution {
-    /// Leaves the results to be read.
+    /// Sends the statement, and leaves its results for the caller to read.
     #[inline]
     async fn start(self, conn: &mut Conn) -> mysql_async::Result<()> {
         match self {
@@ -36,7 +36,7 @@ impl Execution {
     }
 }
 
-/// The next row of any of the results that are left.
+/// Reads the next row, and moves on to the next result when one ends.
 #[inline(always)]
 async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
     loop {
@@ -51,7 +51,8 @@ async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<
 }
 
 impl AsyncMysqlConnection {
-    /// An error in rows that nobody wanted must not be blamed on the next statement.
+    /// Finishes what an earlier call left running, so that an error in its unread rows is not
+    /// blamed on the next statement.
     #[inline]
     pub(super) async fn drain(&mut self) -> Result<()> {
         if !self.tracked.is_running() {
@@ -65,6 +66,7 @@ impl AsyncMysqlConnection {
         }
     }
 
+    /// Whether the session's time zone may be other than UTC.
     pub(super) fn is_local(&self) -> bool {
         self.tracked.is_utc != Some(true)
     }
@@ -89,8 +91,8 @@ impl AsyncMysqlConnection {
         Ok((run, classified, plan))
     }
 
-    /// The next row of the results that are being read. That needs no command of the link: a read
-    /// that is dropped loses nothing, and the link knows that rows are left.
+    /// Reads a stream's next row. It need not run as a command, because a dropped read loses
+    /// nothing and the connection already counts as running.
     #[inline]
     async fn fetch(&mut self, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
         let next = {
@@ -105,7 +107,7 @@ impl AsyncMysqlConnection {
             self.tracked.note_message(size::of_row(row));
             return next;
         }
-        // The link has to see how it ended.
+        // The end of the rows goes through an empty command, which records the status or the error.
         let own = Some(Classified::default());
         Box::pin(self.call_with(None, own, |_| Box::pin(async { next }))).await
     }
@@ -134,7 +136,7 @@ impl Backend for AsyncMysqlConnection {
 
     async fn execute(&mut self, cached: &mut CachedPlan, params: &[Value<'_>]) -> Result<u64> {
         let found = Backend::query(self, cached, params, 0).await?;
-        // MariaDB sends the rows instead of their count.
+        // For `RETURNING`, MariaDB sends the rows instead of their count.
         let has_returning = matches!(&cached.plan, Some(plan) if plan.classified.has_returning);
         let returned = if has_returning { found.count } else { 0 };
         Ok(self.affected_rows().max(returned))
@@ -221,7 +223,7 @@ impl Backend for AsyncMysqlConnection {
         let ran = self.call_with(None, Some(classified), |conn| conn.query_drop(text));
         ran.await.map_err(translate)?;
         if classified.may_end != MayEnd::default() {
-            // It is tried again before the next statement, and a commit has not failed for it.
+            // A failure here must not fail the commit. The next statement tries again.
             self.tracked.restore_autocommit().await.ok();
         }
         Ok(())
@@ -254,7 +256,7 @@ impl Backend for AsyncMysqlConnection {
         tracked.in_transaction && !is_unsure && !tracked.is_running()
     }
 
-    /// Asking would cost the round trip that a dropped guard cannot wait for.
+    /// This guesses after an error, since a dropped guard cannot wait for a round trip.
     async fn needs_rollback(&mut self) -> Result<bool> {
         self.drain().await?;
         Ok(self.tracked.in_transaction || self.tracked.is_status_guessed)

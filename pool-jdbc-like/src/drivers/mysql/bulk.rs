@@ -1,6 +1,6 @@
-//! One statement over many parameter sets, in few round trips.
+//! Running one statement for many parameter sets, in few round trips.
 //!
-//! Sets share a command only where that is known to leave what running them in turn would.
+//! Sets share a command only where the result is known to be that of running them in turn.
 
 use std::iter::Peekable;
 
@@ -12,13 +12,13 @@ use super::plan::{CachedPlan, Plan};
 use crate::backend::{Backend, ParamSets, Result, Value};
 use crate::sql::{Insert, Lexeme, Lexemes, Name, Placeholders, Role, Token};
 
-/// Well under any `max_allowed_packet`, so that the driver never splits a command: it reports only
-/// the last part's count.
+/// This is well under any `max_allowed_packet`. mysql_async would split a longer command, and
+/// report only the last part's row count.
 const MAX_BYTES: usize = 512 * 1024;
 const MAX_PARAMETERS: usize = 65_535;
-/// Fewer sets are not worth the questions about their table.
+/// Fewer sets are not worth the queries that inspect their table.
 const MIN_SETS: usize = 8;
-/// What may stand before a bracket. None of them depends on the rows before.
+/// These keywords and functions may precede a bracket, as none can read an earlier set's rows.
 const HARMLESS_CALLS: &str = "values value in and or not where now current_timestamp utc_timestamp \
     uuid concat coalesce ifnull if greatest least upper lower";
 
@@ -31,21 +31,21 @@ pub enum BatchMethod {
     Insert(InsertColumns),
 }
 
-/// Which parameters go into the columns that a statement of many rows treats differently.
+/// The parameters for those columns that a multi-row `INSERT` treats differently from a single row.
 #[derive(Clone, Default)]
 pub struct InsertColumns {
-    /// A lax server refuses NULL there only in a single row.
+    /// Outside strict mode, the server refuses NULL for these only in a single-row `INSERT`.
     not_null: Vec<usize>,
-    /// Given keys among generated ones would leave gaps.
+    /// The auto-increment column's parameter. Mixing given and generated keys would leave gaps.
     key: Option<usize>,
     has_auto_increment: bool,
-    /// So would rows that are skipped or merged.
+    /// The statement may skip or merge rows, which would also leave gaps in generated keys.
     needs_given_keys: bool,
 }
 
 impl InsertColumns {
-    /// Whether this set's key is generated, which all sets of a command have in common. `None` for
-    /// one that goes alone.
+    /// Whether this set's key is generated. Sets share a command only if they agree on that, and
+    /// `None` means that this one has to run alone.
     fn generates_key(&self, set: &[Value<'_>]) -> Option<bool> {
         let has_key = (self.key).is_some_and(|at| !matches!(set[at], Value::Null | Value::Int(0)));
         let has_null = self.not_null.iter().any(|&at| set[at] == Value::Null);
@@ -88,7 +88,7 @@ impl AsyncMysqlConnection {
         rest: &mut Peekable<impl Iterator<Item = &'v [Value<'v>]>>,
     ) -> Result<u64> {
         let sql = cached.sql.clone();
-        // The first set does not show whether another has an instant.
+        // A later set may hold a UTC timestamp, so a stale zone has to be read again now.
         self.tracked.is_utc.take_if(|_| self.tracked.is_zone_stale);
         let plan = self.plan_for(cached, first).await?;
         let group_of = |set: &[Value<'_>]| match method {
@@ -108,12 +108,12 @@ impl AsyncMysqlConnection {
         self.tracked.note_message(super::size::of_values(&group[0]));
         let (repeated, text) = (plan.classified.repeated(), plan.text(&sql));
         let classified = Some(self.tracked.before_statement(repeated, &mut plan.names));
-        // MariaDB's command reserves keys ahead, and loses those that it does not use.
+        // MariaDB's bulk command reserves keys ahead, and loses those that it does not use.
         let repeats_row = !self.login.is_mariadb || kind == Some(true);
 
         let (mut group, mut changed) = (group.into_iter(), 0);
         while group.len() > 0 {
-            // Each size is another statement to prepare, so there are few.
+            // Each row count is another statement to prepare, so only powers of 8 are used.
             let most = (MAX_PARAMETERS / width.max(1)).clamp(1, group.len());
             let count = match repeats_row {
                 true => 8_usize.pow(most.ilog(8)),
@@ -212,7 +212,7 @@ fn is_repeatable(lexemes: &Lexemes<'_>, placeholders: &Placeholders) -> bool {
         && placeholders.list.iter().all(|it| is_plain(it.role))
 }
 
-/// Whether nothing in it could read what an earlier set wrote, or is out of sight.
+/// Whether it is certain that nothing in it can read what an earlier set wrote.
 fn is_self_contained(lexemes: &[Lexeme<'_>]) -> bool {
     let is_call = |pair: &&[Lexeme<'_>]| pair[0].name().is_some() && pair[1].is_symbol("(");
     let reaches_out = |it: &Lexeme<'_>| {

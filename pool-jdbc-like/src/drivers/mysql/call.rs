@@ -19,7 +19,7 @@ use crate::sql::mysql::{Classified, MayEnd};
 const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
 
 impl AsyncMysqlConnection {
-    /// Runs a command within the query timeout. `sql` describes what it executes, if anything.
+    /// Runs a command within the query timeout. `classified` describes its SQL, if it runs any.
     #[inline]
     pub(super) fn call<T: Send + 'static>(
         &mut self,
@@ -29,7 +29,7 @@ impl AsyncMysqlConnection {
         self.call_with(classified.map(|it| it.may_end), classified, command)
     }
 
-    /// The same for a command on this text's prepared statement.
+    /// Prepares the text unless it is cached, and then runs a command on that statement.
     #[inline]
     pub(super) fn call_prepared<T: Send + 'static>(
         &mut self,
@@ -52,7 +52,8 @@ impl AsyncMysqlConnection {
             .await
     }
 
-    /// With `None` first, the command is not the borrower's or only goes on with the last one.
+    /// `may_end` is `None` if no transaction's end has to be detected: the command is the data
+    /// source's own, runs no SQL, or only finishes an earlier one.
     pub(super) async fn call_with<T: Send + 'static>(
         &mut self,
         may_end: Option<MayEnd>,

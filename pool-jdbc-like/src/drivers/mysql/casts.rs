@@ -1,7 +1,7 @@
 //! What is written for each placeholder, so that its value acts as a literal would.
 //!
-//! The driver sends decimals, dates and bytes as strings. MySQL also converts any parameter to a type
-//! that it infers from what stands around it, and keeps that type for later runs.
+//! mysql_async sends decimals, dates and bytes as strings. MySQL also converts any parameter to a
+//! type that it infers from the surrounding SQL, and keeps that type for later runs.
 
 use std::fmt::Write;
 
@@ -13,7 +13,8 @@ use crate::sql::{Lexemes, Placeholder, Role, Token};
 const MAX_DIGITS: usize = 65;
 const MYSQL_MAX_SCALE: usize = 30;
 const MARIADB_MAX_SCALE: usize = 38;
-/// A larger integer is no number of places, and would be another statement to prepare each time.
+/// An argument of `ROUND` up to this is written as a literal. A larger one is not a number of
+/// decimal places, and each value would be another statement to prepare.
 const MAX_PLACES: u64 = 65;
 /// A temporary table, as for a `UNION`, gives a parameter room for about 64 KiB and cuts the rest.
 const MAX_NARROW_BYTES: usize = 8 * 1024;
@@ -22,7 +23,7 @@ const MAX_NARROW_BYTES: usize = 8 * 1024;
 #[derive(Clone, Copy)]
 pub struct ParameterTyping {
     is_mariadb: bool,
-    /// It fixes their types before it has seen their values.
+    /// The server fixes their types before it has seen their values.
     infers: bool,
     /// MariaDB gives a column of `(VALUES (?), (2))` no more room than its literals need.
     has_table_of_values: bool,
@@ -50,21 +51,21 @@ impl ParameterTyping {
 
 #[derive(Clone, PartialEq)]
 pub enum Cast {
-    /// The placeholder alone. A bulk command has one type for all of its values.
+    /// A bare `?`. Its type is noted because all sets of a bulk command must have the same.
     None(WireType),
     /// These four are written as literals, and take no parameter.
     Null,
     Integer(i64),
     Bool(bool),
     Format(String),
-    /// `CAST` would give it a collation that competes with a column's.
+    /// This uses `CONCAT`, because `CAST` would add a collation that competes with a column's.
     String {
         is_binary: bool,
-        /// The room that it needs, if that may be more than the server would give it.
+        /// The length to reserve, if the server might otherwise cut the value short.
         room: Option<usize>,
     },
     To(&'static str),
-    /// With its scale.
+    /// A cast to `DECIMAL` with this scale.
     Decimal(usize),
 }
 
@@ -115,7 +116,7 @@ impl Cast {
         Ok(match value {
             Value::Null if is_stored => string(false, 0),
             Value::Null => Self::Null,
-            // There a constant means a column, decides the result's type, or is all that the syntax takes.
+            // In these places a literal names a column, decides the result's type, or is required.
             &Value::Int(int)
                 if matches!(role, Role::SortKey | Role::FrameBound)
                     || is_passed_to("ntile lag lead nth_value")

@@ -1,4 +1,4 @@
-//! Reaching a server, to log in or to stop a query.
+//! Logging in, for a new connection or to kill another's query.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -20,18 +20,19 @@ use crate::session::{BoxFuture, Cancel, Result, Settings};
 /// How long `PREFERRED` goes without asking a server that had no TLS again.
 const NO_TLS_MEMORY: Duration = Duration::from_secs(60);
 
-/// The driver forgives a wrong name only if the error's text has this word. rustls no longer writes
-/// it, but it does quote the name that was asked for, once the chain has passed.
+/// mysql_async overlooks a wrong host name only if the error's text has this word. rustls no longer
+/// writes it, but does quote the name that was asked for, once the chain has passed. If either
+/// changes, `VERIFY_CA` refuses a certificate for another name, and the TLS tests fail.
 const UNCHECKED_NAME: &str = "NotValidForName";
 
-/// The parts of a new session that `COM_RESET_CONNECTION` does not bring back.
+/// What was learnt about the server at login, and what `COM_RESET_CONNECTION` does not bring back.
 pub struct LoginState {
     pub user: Option<String>,
-    /// The statements that restore the settings that are relied on, the role and the database.
+    /// The SQL that restores the character set, autocommit, the role and the database.
     pub restore: String,
     pub has_database: bool,
     pub is_mariadb: bool,
-    /// The server types a parameter by what stands around it, and not by its value.
+    /// The server infers a parameter's type from the surrounding SQL, and not from its value.
     pub infers_types: bool,
     pub for_data_source: bool,
     /// The server ran its `init_connect`, which only a new connection repeats.
@@ -77,7 +78,7 @@ async fn log_in(
         .db_name(database)
         .resolved_ips(address.map(|address| [address]))
         .tcp_keepalive(settings.tcp_keepalive.map(|_| Duration::from_secs(60)))
-        // One more, so that `Prepared` is the first to close a statement.
+        // With one more place here, `StatementCache` always evicts before mysql_async does.
         .stmt_cache_size(settings.statement_cache_size.saturating_add(1));
     if let Some(credentials) = credentials {
         let password = credentials.password().expose();
@@ -109,8 +110,8 @@ async fn log_in(
     })
 }
 
-/// The driver implements neither `PREFERRED` nor, on current rustls, `VERIFY_CA`. Each takes a second
-/// attempt here, after one that failed before the login.
+/// mysql_async implements neither `PREFERRED` nor, on current rustls, `VERIFY_CA`. Each takes a
+/// second attempt, after a first that failed before any password was sent.
 fn tls_fallback(error: &Error, mode: SslMode) -> Option<TlsFallback> {
     match (error, mode) {
         (Error::Driver(DriverError::NoClientSslFlagFromServer), SslMode::Preferred) => {
@@ -145,7 +146,7 @@ async fn init_session(conn: &mut Conn, settings: &Settings) -> mysql_async::Resu
     if has_collation {
         restore += &format!(" COLLATE {}", quote(&collation));
     }
-    // A pooler may give up sharing a session in which this has been set.
+    // A pooler may stop sharing a session that sets this, so there it is set only if need be.
     let chains = completion != "NO_CHAIN";
     if chains || !settings.transaction_pooler {
         restore += ", completion_type = 0";
@@ -179,18 +180,19 @@ fn quote(name: &str) -> String {
 
 /// The address and port that the server sees a session at.
 async fn client_address(conn: &mut Conn, id: u32) -> mysql_async::Result<Option<String>> {
-    // The table of the same name fails while any statement has text that it cannot hold.
+    // `information_schema.PROCESSLIST` fails while any statement has text that it cannot store.
     let sessions: Vec<Row> = conn.query("SHOW PROCESSLIST").await?;
     let session = sessions.iter().find(|it| it.get_opt("Id") == Some(Ok(id)));
     Ok(session.and_then(|it| it.get_opt("Host")?.ok()))
 }
 
+/// Stops a session's query with `KILL QUERY`, over a connection of its own.
 struct QueryKiller {
     target: Arc<Target>,
     settings: Arc<Settings>,
     address: Option<IpAddr>,
     id: u32,
-    /// After a restart or a failover the id may be somebody else's. This tells them apart.
+    /// The session's client address. After a restart or a failover, `id` may be another session's.
     client: Option<String>,
 }
 

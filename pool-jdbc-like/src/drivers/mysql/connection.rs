@@ -113,7 +113,7 @@ impl AsyncMysqlConnection {
         let (text, found, names) = self.texts.get(statement.as_ref(), tracked);
         let found = tracked.before_statement(found.repeated(), names);
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
-        // MariaDB may get them in one message.
+        // mysql_async may send MariaDB all of the sets in one message.
         tracked.note_message(params.iter().map(size::of_params).sum());
         let (sql, executes) = (Arc::clone(text), (!params.is_empty()).then_some(found));
         self.call_prepared(executes, sql, |conn, it| conn.exec_batch(it, params))
@@ -177,12 +177,13 @@ impl AsyncMysqlConnection {
         convert(row)
     }
 
+    /// The connection that holds the last reply, unless that was to an earlier borrower.
     fn last_reply(&self) -> Option<&Conn> {
         let is_own = !self.tracked.diagnostics.is_last_statement_old();
         self.tracked.native().filter(|_| is_own)
     }
 
-    /// For text that is about to run as a prepared statement.
+    /// Classifies text that is about to run as a prepared statement, and notes what it may leave.
     fn before_exec(&mut self, sql: &str, params: Params) -> (Arc<str>, Option<Classified>, Params) {
         let (text, found, names) = self.texts.get(sql, &mut self.tracked);
         let found = self.tracked.before_statement(*found, names);
@@ -190,7 +191,7 @@ impl AsyncMysqlConnection {
         (Arc::clone(text), Some(found), params)
     }
 
-    /// For text that is about to run as it is.
+    /// Does the same for text that is about to run unprepared.
     fn before_query(&mut self, sql: &str) -> (String, Option<Classified>) {
         let (found, mut names) = (classify(sql, self.syntax()), self.tracked.names_in(sql));
         let found = self.tracked.before_statement(found, &mut names);

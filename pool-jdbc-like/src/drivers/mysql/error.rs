@@ -1,4 +1,4 @@
-//! MySQL's errors, as a data source's or a factory's.
+//! Turning mysql_async's errors into a data source's or a factory's.
 
 use std::fmt;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::backend::{Error, ErrorKind};
 use crate::session::FactoryError;
 use crate::sql::{Grade, mysql};
 
-/// It is inside the I/O error for `query_timeout`, and tells that from a socket's own timeout.
+/// The cause inside the I/O error for `query_timeout`, which tells it from a socket's timeout.
 #[derive(Debug)]
 pub struct QueryTimeout(pub Duration);
 
@@ -53,6 +53,7 @@ pub fn translate(error: mysql_async::Error) -> Error {
     .caused_by(error)
 }
 
+/// Whether the connection is lost, or out of step with the server.
 pub fn is_fatal(error: &mysql_async::Error) -> bool {
     match error {
         Server(reply) => mysql::ends_session(reply.code, &reply.state),

@@ -1,7 +1,8 @@
 //! The key of an `INSERT`'s first row.
 //!
-//! The server reports the first key that it generated or, if it generated none, the last that it was
-//! given. For a single row that is right.
+//! The server reports the first key that it generated or, if it generated none, the last that it
+//! was given. So if a statement gives several rows their keys, the first has to be read from its
+//! text.
 
 use super::connection::AsyncMysqlConnection;
 use crate::backend::{Error, ErrorKind, FromValue, Result, Value};
@@ -43,7 +44,7 @@ impl AsyncMysqlConnection {
             _ => None,
         };
         match key {
-            // These ask for a generated key.
+            // Zero, like NULL and `DEFAULT`, asks for a generated key.
             Some(0) => Ok(None),
             Some(key) if !lexemes.has("ignore duplicate") => Ok(Some(key)),
             _ => Err(Error::new(

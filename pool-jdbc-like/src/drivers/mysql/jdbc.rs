@@ -9,8 +9,8 @@ use crate::sql::split_statements;
 
 const STRICT: &str = "sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')";
 
-/// They tune the Java drivers' caches, logs, metadata, types or reconnection. The character set is
-/// among them: text always travels as utf8mb4, and the server converts it.
+/// These parameters tune the Java drivers' caches, logs, metadata, types or reconnection. The
+/// character set is among them: text always travels as utf8mb4, and the server converts it.
 const WITHOUT_EFFECT: &str = "allowMasterDownConnections allowNanAndInf \
     allowReplicaDownConnections allowSlaveDownConnections allowSourceDownConnections \
     alwaysSendSetIsolation autoClosePStmtStreams autoDeserialize autoGenerateTestcaseScript \
@@ -49,10 +49,10 @@ const WITHOUT_EFFECT: &str = "allowMasterDownConnections allowNanAndInf \
     useStreamLengthsInPrepStmts useTimezone useUnbufferedInput useUnicode useUsageAdvisor \
     yearIsDateType zeroDateTimeBehavior";
 
-/// Go's and Rails's, about their own types and the character set.
+/// These are Go's and Rails's, and concern their own types and the character set.
 const OTHERS_WITHOUT_EFFECT: &str = "encoding interpolateParams parseTime";
 
-/// Each row is a name, the values that describe what happens anyway, and why no other can be had.
+/// Each row has a name, the values that match what this driver does, and advice for any other.
 #[rustfmt::skip]
 const FIXED: &[(&str, &str, &str)] = &[
     ("allowLoadLocalInfile", "false", NO_LOCAL_FILES),
@@ -78,6 +78,7 @@ const NO_LOCAL_FILES: &str = "the server is never sent a local file";
 const FRACTIONS: &str =
     "fractions of a second are sent, and the server rounds them: cut them off first";
 
+/// Each row has names that cannot be honoured, and what to do instead.
 const REFUSED: [(&str, &str); 7] = [
     ("allowLoadLocalInfileInPath", NO_LOCAL_FILES),
     (
@@ -185,7 +186,7 @@ fn translate_session_variables(url: &mut Url, settings: &mut Settings) -> Result
              cannot be used with transaction_pooler, because each transaction may get another translate_session_variables",
         ));
     }
-    // Java leaves the session in the server's zone, and its tables are filled accordingly.
+    // A data source works in UTC, but tables that Java has filled hold times in the server's zone.
     if settings.for_data_source && !url.is_jdbc {
         assignments.insert(0, "time_zone = '+00:00'".to_owned());
     }
@@ -231,7 +232,7 @@ pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
             })
         }
         (Some(true), ..) if trusts == Some(false) => Some(SslMode::VerifyIdentity),
-        // Connector/J falls back to plain text after a bare `useSSL=true`. Few who write it know.
+        // Connector/J falls back to plain text after a bare `useSSL=true`, which few users intend.
         (Some(true), None, _) | (_, Some(true), _) => Some(match has_root && named.is_none() {
             true if trusts != Some(true) => SslMode::VerifyCa,
             _ => SslMode::Required,

@@ -1,8 +1,18 @@
 //! MySQL and MariaDB, through mysql_async.
 //!
-//! The driver lets nothing between itself and the socket, and a command that is dropped halfway
-//! ruins its connection. So borrowers get a wrapper with the driver's method names, whose `link`
-//! sees each statement and keeps an abandoned one going.
+//! mysql_async has no hook between itself and its socket, and a command that is dropped halfway
+//! ruins its connection. So borrowers get a wrapper with the same method names, which sees each
+//! statement and keeps an abandoned one going.
+//!
+//! | Job | Files |
+//! |---|---|
+//! | The pool's two traits | `session`, `backend` |
+//! | A factory's API | `connection`, `transaction`, `blocking` |
+//! | Connecting | `target` and `jdbc` (the URL), `connect`, `socket` |
+//! | Running a command | `call`, `timeout`, `tracked::command`, `error` |
+//! | Knowing the session's state | `tracked`, `transaction_end`, `size` |
+//! | Preparing | `rewrite`, `text_cache`, `statement_cache` |
+//! | A data source's statements | `plan`, `casts`, `values`, `bulk`, `insert_key`, `table` |
 
 mod backend;
 mod blocking;

@@ -1,4 +1,4 @@
-//! What a connection remembers about one text, and preparing it for some values.
+//! What a data source's connection remembers about a statement, and preparing it for some values.
 
 use std::sync::Arc;
 
@@ -22,22 +22,22 @@ const CANNOT_BE_PREPARED: u16 = 1295;
 
 pub type CachedPlan = CachedStatement<Option<Plan>>;
 
-/// The server prepares a statement again by itself after a schema change.
+/// A plan outlives a schema change, because the server prepares the statement again by itself.
 pub struct Plan {
     syntax: Syntax,
     pub placeholders: Placeholders,
     pub classified: Classified,
     pub names: StatementNames,
     typing: ParameterTyping,
-    /// It runs as plain text.
+    /// The statement cannot be prepared, and runs as plain text.
     pub is_unprepared: bool,
-    /// For each placeholder, as of the latest values.
+    /// The cast that each placeholder needed for the latest values.
     casts: Vec<Cast>,
-    /// It is `None` until the first prepare, and for a statement that runs as plain text.
+    /// This is `None` until the first prepare, and for a statement that runs as plain text.
     pub statement: Option<Statement>,
     /// While this is the connection's generation, `statement` is open and has these casts.
     generation: Option<u64>,
-    /// They are asked for again after a refusal.
+    /// The columns that UUIDs are compared with. They are read again after a check has failed.
     columns_for_uuids: Option<Vec<NamedColumn>>,
     pub method: BatchMethod,
     pub columns: ResultColumns,
@@ -61,7 +61,7 @@ impl ResultColumns {
         &self.0.insert((native, columns)).1
     }
 
-    /// Each result of a `CALL` has columns of its own.
+    /// Adds the columns to a row. They are checked each time, as a `CALL` can have several results.
     #[inline]
     pub fn wrap(&mut self, row: mysql_async::Row, is_local: bool) -> Row {
         let is_known = |native: &[Column]| std::ptr::eq(native, row.columns_ref());
@@ -80,7 +80,7 @@ impl Plan {
         let lexemes = Lexemes::new(sql, syntax);
         let placeholders = Placeholders::find(sql, &lexemes, Database::Mysql);
         let is_alone = !lexemes.windows(2).any(|pair| pair[0].is_symbol(";"));
-        // Even to prepare it would change what it is to show.
+        // Preparing it would overwrite the warnings or the row count that it reads.
         let is_unprepared =
             is_alone && placeholders.count == 0 && classified.reads.intersects(OUTCOME);
         Self {
@@ -107,7 +107,7 @@ impl Plan {
     fn needs_zone(&self, params: &[Value<'_>]) -> bool {
         let is_time = |it| matches!(it, MYSQL_TYPE_DATETIME | MYSQL_TYPE_TIMESTAMP);
         let is_instant = |it: &Value<'_>| matches!(it, Value::TimestampUtc(..));
-        // Only when they run do these say what their columns are.
+        // `RETURNING` and `CALL` do not report their columns until they run.
         self.classified.has_returning
             || self.classified.may_change_zone
             || (self.native_columns().iter()).any(|it| is_time(it.column_type()))
@@ -126,7 +126,7 @@ impl Plan {
         }
     }
 
-    /// Whether these values can use the text of the latest.
+    /// Whether these values need the same casts as the latest, and so can use the same statement.
     #[inline]
     pub fn fits(&self, sql: &str, params: &[Value<'_>]) -> bool {
         let is_same = |(at, it)| matches!(self.cast(sql, at, it), Ok(it) if it == self.casts[at]);
@@ -141,7 +141,7 @@ impl Plan {
             })
     }
 
-    /// For values that [fit](Self::fits).
+    /// Encodes values that [fit](Self::fits).
     #[inline]
     pub fn bind(&self, params: &[Value<'_>], is_local: bool) -> Result<Vec<mysql_async::Value>> {
         let mut natives = Vec::with_capacity(params.len());
@@ -215,7 +215,7 @@ impl AsyncMysqlConnection {
         Ok(cached.plan.as_mut().expect("it has a plan"))
     }
 
-    /// Asks the driver's cache, and says whether that still had the plan's statement.
+    /// Gets the statement from the cache, and says whether it is the one that the plan already had.
     async fn prepare(&mut self, sql: &str, plan: &mut Plan) -> Result<bool> {
         let text = self.tracked.context.rewrite(&plan.text(sql))?;
         self.tracked.generation += 1;
@@ -230,6 +230,7 @@ impl AsyncMysqlConnection {
             prepared => prepared.map_err(translate)?,
         };
         let is_same = plan.statement.as_ref().map(Statement::id) == Some(statement.id());
+        // A cache hit has closed nothing, so the other plans stay valid.
         self.tracked.generation -= u64::from(is_same);
         plan.columns_for_uuids.take_if(|_| !is_same);
         (plan.statement, plan.generation) = (Some(statement), Some(self.tracked.generation));

@@ -1,17 +1,18 @@
-//! The text that is given to the driver, where it would misread the borrower's own.
+//! Rewriting a statement's text so that mysql_async neither alters it nor reuses a stale statement.
 
 use mysql_common::named_params::ParsedNamedParams;
 
 use crate::backend::{Error, ErrorKind, Result};
 use crate::sql::{Database, Lexeme, Lexemes, Syntax};
 
-/// An empty comment to the server. To the driver it only opens one, which lasts until the next `*/`.
+/// The server reads this as an empty comment. mysql_async takes it for the start of one, and so
+/// looks for no `:name` until the next `*/`.
 const HIDE_NAMES: &str = "/* **/";
 
-/// What a session contributes to the meaning of a statement.
+/// The session state that decides how the server reads a statement.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct ParseContext {
-    /// How often its database, its settings or its schema may have changed.
+    /// Counts the statements that may have changed the database, the settings or the schema.
     pub changes: u32,
     pub no_backslash_escapes: bool,
 }
@@ -22,7 +23,7 @@ impl ParseContext {
         Syntax::new(Database::Mysql, !self.no_backslash_escapes)
     }
 
-    /// For a data source, in whose statements `:name` is no placeholder.
+    /// Rewrites a data source's statement, in which `:name` is never a placeholder.
     pub fn rewrite(self, sql: &str) -> Result<String> {
         let text = self.hide_names(sql);
         if has_names(&text) {
@@ -33,7 +34,7 @@ impl ParseContext {
         Ok(self.add_context_tag(text))
     }
 
-    /// For the driver's own API, in which a `:name` outside strings and comments is one.
+    /// Rewrites a factory's statement, in which `:name` is one outside strings and comments.
     pub fn rewrite_keeping_names(self, sql: &str) -> String {
         let lexemes = Lexemes::new(sql, self.syntax());
         let is_name = |pair: &[Lexeme<'_>]| pair[0].is_symbol(":") && pair[1].name().is_some();
@@ -43,8 +44,8 @@ impl ParseContext {
         })
     }
 
-    /// A prepared statement keeps the database and the settings that it was prepared with, and the
-    /// driver finds it again by its text.
+    /// A prepared statement keeps the database and the settings that it was prepared with, and is
+    /// cached by its text. The tag makes it a new text after each change.
     fn add_context_tag(self, text: String) -> String {
         match self.changes {
             0 => text,
@@ -52,8 +53,8 @@ impl ParseContext {
         }
     }
 
-    /// The driver replaces each `:name` that it finds, by its own idea of strings and comments, and
-    /// that cannot be turned off.
+    /// mysql_async replaces each `:name` that it finds, by its own idea of strings and comments,
+    /// and that cannot be turned off.
     fn hide_names(self, sql: &str) -> String {
         if !has_names(sql) {
             return sql.into();

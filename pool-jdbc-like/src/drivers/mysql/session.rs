@@ -93,7 +93,7 @@ impl Session for AsyncMysqlConnection {
         self.tracked.mark_clean();
     }
 
-    /// The server forgets a key that a trigger or a function generates, so none can be unseen.
+    /// The server forgets an id that a trigger or a function generates, so none can be unseen.
     fn begin_loan(&mut self, _: bool) -> Result<()> {
         self.tracked.diagnostics.begin_loan();
         // An idle socket has something to read only if the server has closed the connection.
@@ -137,7 +137,8 @@ impl Session for AsyncMysqlConnection {
 }
 
 impl AsyncMysqlConnection {
-    /// Zones have many names, so it tries a day in winter and one in summer.
+    /// Asks whether the time zone is UTC. UTC has many names, so this tries a winter and a summer
+    /// day.
     pub(super) async fn refresh_zone(&mut self) -> mysql_async::Result<()> {
         let question = "SELECT UNIX_TIMESTAMP('2024-01-01') = 1704067200 \
                         AND UNIX_TIMESTAMP('2024-07-01') = 1719792000";

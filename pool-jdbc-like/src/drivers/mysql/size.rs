@@ -1,4 +1,4 @@
-//! About how long a message is, since the driver does not tell how far its buffers have grown.
+//! Estimating a message's length, since mysql_async does not say how far its buffers have grown.
 
 use mysql_async::{Params, Row, Value};
 

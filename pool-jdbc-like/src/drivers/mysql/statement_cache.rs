@@ -1,6 +1,6 @@
-//! Keeping the driver's prepared statements within a budget, and within the server's limit.
+//! Keeping prepared statements within a memory budget, and within the server's limit.
 //!
-//! The driver's own cache only counts them. This follows it, and closes what weighs too much.
+//! mysql_async's own cache only counts them. This mirrors it, and closes what exceeds the budget.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::backend::lru::Cache;
 /// The server has `max_prepared_stmt_count` statements, over all of its sessions.
 const TOO_MANY_STATEMENTS: u16 = 1461;
 
-/// A command takes a handle along, since it goes on without its caller.
+/// It is shared because a command may outlive its caller, and so cannot borrow it.
 #[derive(Clone)]
 pub struct StatementCache(Arc<Mutex<Cache<Statement>>>);
 
@@ -23,7 +23,7 @@ impl StatementCache {
         Self(Arc::new(Mutex::new(Cache::new(capacity))))
     }
 
-    /// Any other statement may be closed by it.
+    /// Prepares the text unless it is cached. That may close any other statement.
     pub async fn get(self, conn: &mut Conn, text: Arc<str>) -> Result<Statement> {
         let statement = match conn.prep(Arc::clone(&text)).await {
             Err(error) if code(&error) == Some(TOO_MANY_STATEMENTS) => {
@@ -42,12 +42,12 @@ impl StatementCache {
         close(conn, evicted).await.map(|()| statement)
     }
 
-    /// After a reset, which has closed them.
+    /// Forgets the statements after a reset, which has closed them on the server.
     pub fn clear(&self) {
         self.0.lock().remove_all();
     }
 
-    /// From now on this connection keeps half as many, which leaves room for the others.
+    /// Closes all statements, and from now on keeps half as many, to leave room for other sessions.
     async fn make_room(&self, conn: &mut Conn) -> Result<()> {
         let all = {
             let cache = &mut *self.0.lock();

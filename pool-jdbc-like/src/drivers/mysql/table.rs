@@ -1,4 +1,4 @@
-//! What the server says about a table.
+//! Asking the server about a table's columns and engine.
 
 use mysql_async::Row;
 
@@ -10,7 +10,7 @@ use crate::sql::mysql::hex_literal;
 use crate::sql::{Insert, Lexemes, Name, Names};
 
 pub struct TableColumn {
-    /// In lower case.
+    /// The name is in lower case.
     pub name: String,
     pub is_nullable: bool,
     pub is_auto_increment: bool,
@@ -19,7 +19,7 @@ pub struct TableColumn {
 }
 
 impl AsyncMysqlConnection {
-    /// Empty if there is no such table, or the user may not see it. `table` is SQL.
+    /// Returns no columns if there is no such table, or the user may not see it. `table` is SQL.
     async fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
         let rows = self.query::<Row>(format!("SHOW COLUMNS FROM {table}"));
         let rows = match rows.await.map_err(translate) {
@@ -42,7 +42,7 @@ impl AsyncMysqlConnection {
         Ok(rows.into_iter().map(read).collect())
     }
 
-    /// The columns of a statement's tables that it names.
+    /// The columns that a statement names, from any of its tables.
     pub(super) async fn named_columns(&mut self, sql: &str) -> Result<Vec<NamedColumn>> {
         let names = Names::find(sql, &Lexemes::new(sql, self.syntax()));
         let mut named = Vec::new();

@@ -12,7 +12,7 @@ use crate::drivers::url::Url;
 use crate::session::{FactoryError, Result, Settings};
 
 const DRIVER_URL: &str = "mysql://localhost/?prefer_socket=false";
-/// The driver's own parameters that still mean something under this pool.
+/// The parameters of mysql_async that still mean something under this pool.
 const DRIVER_PARAMETERS: [&str; 6] = [
     "client_found_rows",
     "compression",
@@ -23,19 +23,19 @@ const DRIVER_PARAMETERS: [&str; 6] = [
 ];
 
 pub struct Target {
-    /// Without TLS. Its `Debug` prints the password.
+    /// These options leave out TLS. Their `Debug` prints the password.
     pub options: Opts,
     pub ssl_mode: SslMode,
     pub tls: SslOpts,
     pub fallback: Mutex<Option<TlsFallback>>,
 }
 
-/// What has made an earlier connection take two attempts.
+/// What an earlier login needed on its second attempt, so that later ones can start with it.
 #[derive(Clone, Copy)]
 pub enum TlsFallback {
-    /// When the server last turned out to have no TLS.
+    /// At this time the server turned out to have no TLS, which `PREFERRED` allows.
     NoTls(Instant),
-    /// Its certificate is not for the name in the URL, which `VERIFY_CA` allows.
+    /// The server's certificate is not for the name in the URL, which `VERIFY_CA` allows.
     AnyName,
 }
 
@@ -49,7 +49,7 @@ pub enum SslMode {
 }
 
 impl SslMode {
-    /// In MySQL's words, MariaDB's or libpq's.
+    /// Accepts MySQL's, MariaDB's and libpq's names.
     pub fn parse(name: &str) -> Option<Self> {
         Some(match &*name.to_ascii_uppercase().replace('-', "_") {
             "DISABLED" | "DISABLE" => Self::Disabled,
@@ -67,7 +67,7 @@ impl Target {
         Self::build(text, settings, |path| std::fs::read(path))
     }
 
-    /// Does all that needs no file.
+    /// Checks a URL without reading the certificates that it names.
     pub fn check(text: &str, settings: &mut Settings) -> Result<()> {
         Self::build(text, settings, |_| Ok(Vec::new())).map(drop)
     }

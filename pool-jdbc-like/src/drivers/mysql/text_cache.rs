@@ -8,13 +8,13 @@ use crate::backend::lru::Cache;
 use crate::session::StatementNames;
 use crate::sql::mysql::{Classified, classify};
 
-/// The text that the driver gets, and what running it may do.
+/// The rewritten text, what running it may do, and the names in it.
 type Entry = (Arc<str>, Classified, StatementNames);
 
-/// It is kept beside the driver's cache of the same statements.
+/// This saves lexing a text each time that it runs.
 pub struct TextCache {
     entries: Cache<Entry>,
-    /// What the entries were made for.
+    /// The entries hold only for this context, and are dropped when it changes.
     context: ParseContext,
 }
 
@@ -27,6 +27,7 @@ impl TextCache {
     }
 
     pub fn get(&mut self, sql: &str, tracked: &mut TrackedConn) -> &mut Entry {
+        // The caller is about to prepare the text, which may close a data source's statement.
         tracked.generation += 1;
         if std::mem::replace(&mut self.context, tracked.context) != self.context {
             self.entries.remove_all();

@@ -12,7 +12,8 @@ use tokio::time::sleep;
 
 use crate::session::Watchdog;
 
-/// The driver hides its progress, but it is woken whenever bytes can move.
+/// Counts wake-ups as a measure of progress. mysql_async reports none, but is woken when bytes
+/// move.
 #[derive(Default)]
 struct WakeCounter {
     count: AtomicU64,
@@ -26,11 +27,12 @@ impl Wake for WakeCounter {
     }
 }
 
+/// Applies the query timeout and the watchdog to a wait for the server.
 #[derive(Default)]
 pub struct ReplyTimer {
     pub watchdog: Option<Watchdog>,
     wakes: Arc<WakeCounter>,
-    /// Work has had to wait, and has not ended since.
+    /// A call is waiting for its reply. The pool's interrupter reads this from another thread.
     pub is_waiting: Arc<AtomicBool>,
 }
 
@@ -74,7 +76,8 @@ impl ReplyTimer {
         })
     }
 
-    /// Counting wakes costs a little, so until a wait has met a tick, each poll counts as progress.
+    /// Counting wake-ups has a cost, so it starts only once a wait has lasted to the watchdog's
+    /// next tick. Until then each poll counts as progress.
     fn poll_watchdog(&mut self, context: &mut Context<'_>, counts_wakes: &mut bool) -> Poll<()> {
         let Some(watchdog) = &mut self.watchdog else {
             return Poll::Pending;

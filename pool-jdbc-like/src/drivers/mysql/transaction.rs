@@ -34,7 +34,7 @@ impl AsyncMysqlConnection {
         let modes = Vec::from_iter(snapshot.into_iter().chain(access));
         let (level, modes) = (level.unwrap_or_default(), modes.join(", "));
 
-        // The guard comes first, so that dropping this future rolls back too.
+        // The handle is made first, so that dropping this future also rolls back.
         self.tracked.handle = HandleState::Open;
         let transaction = AsyncMysqlTransaction(self);
         let begin = format!("{level}START TRANSACTION {modes}");

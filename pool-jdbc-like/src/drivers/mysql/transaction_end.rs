@@ -1,4 +1,4 @@
-//! Finding out whether a guard's transaction has ended under it.
+//! Detecting that a statement has ended the transaction of a data source's guard.
 //!
 //! A reply says whether a transaction is open, but not whether it is the same one: a procedure can
 //! end it and start another. So a statement that may do that gets a savepoint first, which is still
@@ -18,9 +18,9 @@ const NO_SUCH_SAVEPOINT: u16 = 1305;
 pub struct EndDetector {
     guard: GuardKind,
     pub ends: TransactionEnds,
-    /// Autocommit is off for the guard's sake.
+    /// The detector has turned autocommit off, and has to turn it on again.
     pub suspends_autocommit: bool,
-    /// There is a savepoint to look for, and this is what its absence would mean.
+    /// A savepoint has been set. If it is gone, the transaction has ended in one of these ways.
     savepoint: Option<MayEnd>,
 }
 
@@ -29,7 +29,8 @@ impl EndDetector {
         self.savepoint.is_some() || self.ends != TransactionEnds::default()
     }
 
-    /// The transaction is over. Unless a statement is being watched, only a rollback can be why.
+    /// Records that the transaction is over. A statement that can commit gets a savepoint, so
+    /// without one this was a rollback.
     pub fn note_end(&mut self) {
         self.ends.rolled_back |= self.savepoint.is_none();
     }
@@ -57,7 +58,7 @@ impl TrackedConn {
         may_end != MayEnd::default() || is_unsure || !self.in_transaction
     }
 
-    /// Gets ready for the borrower's next statement.
+    /// Sets a savepoint if the borrower's next statement may end the guard's transaction.
     pub async fn arm_detector(&mut self, may_end: MayEnd) -> Result<()> {
         if !self.needs_detector(may_end) {
             return Ok(());
@@ -68,9 +69,11 @@ impl TrackedConn {
         } else if may_end == MayEnd::default() && self.in_transaction {
             return Ok(());
         }
-        // In the borrower's own transaction, it could not be turned on again without committing.
+        // Autocommit stays on in a transaction that the borrower began, as restoring it would
+        // commit.
         if self.autocommit && self.detector.guard == GuardKind::Transaction {
-            // It makes the server forget changes that no rollback can undo, which this one reports.
+            // `SET autocommit` makes the server forget changes that no rollback can undo, so this
+            // rollback first has it warn of them.
             self.run_own("SAVEPOINT pool_watch; ROLLBACK TO pool_watch")
                 .await?;
             self.detector.ends.left_changes |=
@@ -84,7 +87,7 @@ impl TrackedConn {
         Ok(())
     }
 
-    /// Makes `in_transaction` and the endings certain.
+    /// Asks the server whatever is needed to make `in_transaction` and the recorded ends certain.
     pub async fn refresh_status(&mut self) -> Result<()> {
         self.finish_abandoned().await;
         if let Some(may_end) = self.detector.savepoint {
@@ -104,7 +107,7 @@ impl TrackedConn {
         Ok(())
     }
 
-    /// Once the guard's transaction is over.
+    /// Turns autocommit on again, once the guard's transaction is over.
     pub async fn restore_autocommit(&mut self) -> Result<()> {
         if self.detector.suspends_autocommit && !self.in_transaction {
             self.run_own("SET autocommit = 1").await?;

@@ -1,4 +1,4 @@
-//! Parameters and columns as the driver has them.
+//! Converting parameters to mysql_async's values, and its columns to ours.
 
 use mysql_async::Value as Native;
 use mysql_async::consts::{ColumnFlags, ColumnType};
@@ -24,7 +24,7 @@ pub fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
         Value::BigInt(digits) if let Ok(large) = digits.parse() => Native::UInt(large),
         Value::Text(text) | Value::Json(text) => Native::Bytes(text.as_bytes().into()),
         Value::Bytes(bytes) | Value::Encoded(bytes) => Native::Bytes(bytes.to_vec()),
-        // The driver would send it as a timestamp.
+        // A date goes as text, because mysql_async would send it as a timestamp.
         Value::Date(date) => timestamp(*date, Time::default()).map(|_| date.to_string().into())?,
         Value::Timestamp(date, time)
         | Value::TimestampUtc(date, time)

@@ -24,14 +24,14 @@ const SYSTEM_DATABASES: [&str; 3] = ["information_schema", "performance_schema",
 /// This overrides `sql_select_limit`, which could cut a listing short.
 const NO_LIMIT: &str = "LIMIT 18446744073709551615";
 
-/// Parts of queries that each give a name and its code. They end with the database's column.
+/// Each is the middle of a query for names and their code, and ends with the database's column.
 #[rustfmt::skip]
 const SOURCES: [(Usage, &str); 3] = [
     (Usage::Call, "routine_name, routine_definition FROM ROUTINES WHERE routine_schema"),
     (Usage::Read, "table_name, view_definition FROM VIEWS WHERE table_schema"),
     (Usage::Write, "event_object_table, action_statement FROM TRIGGERS WHERE event_object_schema"),
 ];
-/// No other default can call stored code or leave anything.
+/// A sequence is the only thing in a column's default that can change the session.
 const SEQUENCE_DEFAULTS: (Usage, &str) = (
     Usage::Write,
     "table_name, column_default FROM COLUMNS WHERE column_default LIKE '%nextval(%' AND table_schema",
@@ -42,7 +42,7 @@ const PARAMETERS: &str = "specific_name, parameter_name FROM PARAMETERS WHERE sp
 struct Code {
     name: String,
     usage: Usage,
-    /// `None` if this user may not read it.
+    /// This is `None` if the user may not read it.
     body: Option<String>,
     parameters: Vec<String>,
 }
@@ -80,7 +80,7 @@ pub async fn list(session: &mut impl Session, qualifiers: &[String]) -> Result<L
             let name = if is_current { ANYTHING } else { database };
             listing.add_unknown(name, Usage::Write);
         }
-        // Without it, code may call a routine that is not listed.
+        // Without `EXECUTE`, code may call a routine that is not listed.
         let sees_routines = has("EXECUTE");
         for code in code_in(session, database, mariadb.is_some()).await? {
             let Code { name, usage, .. } = &code;

@@ -57,7 +57,7 @@ pub fn footprint_of_body<'a>(body: &'a [u8], mut locals: Vec<&'a [u8]>) -> Footp
     footprint
 }
 
-/// What follows the start and each comma that is outside brackets.
+/// The list from the start of each item on. Commas inside brackets do not separate items.
 fn list_heads<'t, 'a>(list: &'t [Token<'a>]) -> impl Iterator<Item = &'t [Token<'a>]> {
     let mut depth = 0;
     let starts = (0..list.len()).filter(move |&at| {

@@ -5,20 +5,20 @@ use crate::sql::ResetCause::{self, *};
 use crate::sql::Token::{self, Symbol, Word};
 use crate::sql::{Control, Database, Dirt, Lexeme, Script, Syntax, statements};
 
-/// Statements that leave nothing behind, unless something inside them does.
+/// These statements leave nothing behind, unless something inside them does.
 const LEAVES_NOTHING: &str = "select insert update delete replace with values table commit rollback \
     savepoint release show explain describe desc truncate create alter drop rename grant revoke \
     analyze optimize check checksum repair kill";
 
-/// Statements that cannot end a transaction unless they fail. Nor can a function or a trigger.
+/// These cannot end a transaction unless they fail, and nor can a function or a trigger in them.
 const KEEPS_TRANSACTION: &str = "select insert update delete replace with values table do show explain \
     describe desc savepoint release rollback use";
 
-/// Statements that may commit the transaction around them, and that never roll it back.
+/// These may commit the transaction around them, and never roll it back.
 const COMMITS_IMPLICITLY: &str = "create alter drop rename truncate grant revoke analyze optimize check \
     repair flush";
 
-/// Statements that leave `FOUND_ROWS()` alone, unless they have a query inside.
+/// These leave `FOUND_ROWS()` alone, unless they have a query inside.
 const KEEPS_FOUND_ROWS: &str =
     "insert replace update delete begin start commit rollback savepoint release set use do";
 
@@ -36,6 +36,7 @@ impl MayEnd {
     };
 }
 
+/// What a statement or a script may do, going by its text.
 #[derive(Clone, Copy, Default)]
 pub struct Classified {
     pub dirt: Dirt,
@@ -49,19 +50,20 @@ pub struct Classified {
     /// It may change how the server reads later statements, as `USE` and `SET sql_mode` do.
     pub may_change_context: bool,
     pub has_returning: bool,
-    /// False for the pool's own statements.
+    /// This is false for the pool's own statements.
     pub is_from_borrower: bool,
     pub reads: Items,
     pub inserts: bool,
     /// It may set `FOUND_ROWS()`.
     pub finds_rows: bool,
-    /// Its reply may not tell of every key that it generates, or of every warning.
+    /// Its reply may not report every id that it generates.
     pub hides_ids: bool,
+    /// It is a script, and only its last statement's reply reports warnings.
     pub hides_warnings: bool,
 }
 
 impl Classified {
-    /// For several runs that have one reply.
+    /// Describes several runs of the statement that have one reply between them.
     pub fn repeated(mut self) -> Self {
         self.hides_ids |= self.inserts;
         self
@@ -89,7 +91,7 @@ pub fn classify(sql: &str, syntax: Syntax) -> Classified {
             [verb, noun, ..] if verb.is("begin start") && noun.is("work transaction") => {
                 return begin(&mut found);
             }
-            // `AND CHAIN`, spelt out or implied by `completion_type`.
+            // These begin a transaction with `AND CHAIN`, which `completion_type` may imply.
             [verb, ..] if verb.is("commit rollback") => found.may_begin = true,
             _ => {}
         }
@@ -162,6 +164,7 @@ fn cause_of_verb(tokens: &[Token<'_>]) -> Option<ResetCause> {
     }
 }
 
+/// What the expression that starts at the first token may leave in the session.
 pub fn cause_at(from: &[Token<'_>]) -> Option<ResetCause> {
     match *from {
         [Token::Opaque, ..] => Some(Unclassified),

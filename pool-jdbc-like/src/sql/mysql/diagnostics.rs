@@ -1,7 +1,7 @@
-//! What the server remembers of the last statements: a key, row counts and warnings.
+//! What the server remembers of the last statements: the last id, row counts and warnings.
 //!
-//! Clearing them takes a round trip, so it is left until a borrower asks for one. It must then spare
-//! what that borrower's own statements have left.
+//! Clearing them takes a round trip, so it is put off until a borrower reads one. It must then
+//! spare what that borrower's own statements have left. "Old" means left by an earlier loan.
 
 use enumflags2::{BitFlags, bitflags, make_bitflags};
 use smallvec::SmallVec;
@@ -52,15 +52,16 @@ pub fn items_read_by(tokens: &[Token<'_>]) -> Items {
 
 #[derive(Default)]
 pub struct Diagnostics {
-    /// What earlier loans have left that is still there.
+    /// The items that still hold an earlier loan's values.
     old: Items,
-    /// The keys that this loan's statements have generated or supplied. A reply does not say which.
+    /// The ids in this loan's replies. Only a generated one becomes the last id, but a reply does
+    /// not say whether it was generated or supplied.
     own_ids: SmallVec<[u64; MAX_IDS]>,
-    /// There may be more of those.
+    /// This loan may have generated ids that are not in `own_ids`.
     has_unreported_ids: bool,
-    /// A statement that failed may have generated one too, but its borrower cannot rely on that.
+    /// A failed insert may have set the last id, which the next borrower must not see.
     pub has_failed_insert: bool,
-    /// Since they were last cleared.
+    /// Whether any statement has left warnings since they were last cleared.
     has_warnings: HasWarnings,
 }
 
@@ -68,7 +69,7 @@ pub struct Diagnostics {
 pub enum HasWarnings {
     #[default]
     No,
-    /// A reply did not tell of every statement.
+    /// A reply did not cover every statement that ran.
     Maybe,
     Yes,
 }
@@ -87,7 +88,7 @@ impl Diagnostics {
         self.old.contains(RowCount)
     }
 
-    /// `key` is what the reply reports, or `None` if it may not tell of every key.
+    /// `id` is what the reply reports, or `None` if the statement may have generated others.
     pub fn note_statement(&mut self, id: Option<u64>, has_rows: bool, warnings: HasWarnings) {
         match id {
             Some(0) => {}
@@ -98,12 +99,12 @@ impl Diagnostics {
         self.note_warnings(warnings);
     }
 
-    /// Whether an old key could no longer be told from the borrower's after one more insert.
+    /// Whether one more insert would make an old id impossible to tell from the borrower's.
     pub fn is_full(&self) -> bool {
         self.own_ids.len() == MAX_IDS
     }
 
-    /// Whether the key that is there may be an old one, or one that no reply has told of.
+    /// Whether the last id may equally be an old one or an unreported one of this loan.
     pub fn is_last_id_ambiguous(&self) -> bool {
         self.old.contains(LastId) && self.has_unreported_ids
     }
@@ -114,12 +115,12 @@ impl Diagnostics {
         self.has_warnings = self.has_warnings.max(warnings);
     }
 
-    /// After a script it cannot be told whose the warnings are, so old ones have to go before it.
+    /// The items to clear before a script. Afterwards, old warnings could not be told from its own.
     pub fn before_script(&self) -> Items {
         self.old & Warnings.when(self.has_warnings == HasWarnings::Yes)
     }
 
-    /// The statement to run before one that asks these, if any.
+    /// The SQL, if any, that has to run before a statement that reads these items.
     pub fn clear_for(&mut self, reads: Items) -> Option<String> {
         let (old, own) = (reads & self.old, reads & !self.old);
         let wants_old = old.intersects(OUTCOME);

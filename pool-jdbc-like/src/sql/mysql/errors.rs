@@ -2,13 +2,14 @@
 
 use crate::sql::{ErrorKind, Grade};
 
-/// `read_only`, and InnoDB's read-only mode in two spellings.
+/// These refuse a write because of `read_only`, or of InnoDB's read-only mode in two spellings.
 pub const REFUSED_WRITE: [u16; 3] = [1290, 1836, 1874];
-/// Shutting down, and connection killed. MySQL's 4031, for an idle client, is no reply: the driver
-/// finds it out of order. MariaDB's is a missing trigger.
+/// These mean a shutdown and a killed connection. 4031 is left out: MySQL sends it to an idle
+/// client unasked, which mysql_async reports as out of order, and on MariaDB it means a missing
+/// trigger.
 const DISCONNECTED: [u16; 2] = [1053, 1927];
-/// Too many connections, a blocked host, no thread, per-user limits, a lock timeout, a deadlock and
-/// an interruption.
+/// These mean too many connections, a blocked host, no thread, two per-user limits, a lock timeout,
+/// a deadlock and an interruption.
 const OVERLOADED: [u16; 8] = [1040, 1129, 1135, 1203, 1226, 1205, 1213, 1317];
 
 impl ErrorKind {

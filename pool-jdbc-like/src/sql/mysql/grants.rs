@@ -2,11 +2,11 @@
 
 use crate::sql::Name;
 
-/// Each with whether it is granted or revoked, its list of privileges, and a pattern for databases.
+/// Each entry has whether it grants or revokes, its privileges, and a pattern for databases.
 pub struct Grants(Vec<(bool, String, String)>);
 
 impl Grants {
-    /// From the lines of `SHOW GRANTS`, which include those of the active roles.
+    /// Reads the lines of `SHOW GRANTS`, which include those of the active roles.
     pub fn parse(lines: &[String]) -> Self {
         let parse = |line: &String| {
             let (verb, rest) = line.split_once(' ')?;

@@ -20,14 +20,14 @@ impl<T, F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static> Comma
 pub type CommandFuture<T> = BoxFuture<'static, (Conn, Result<T>)>;
 
 impl TrackedConn {
-    /// Runs a command. `sql` describes what it executes, if anything.
+    /// Runs a command. `classified` describes its SQL, if it runs any.
     pub async fn run<T: Send + 'static>(
         &mut self,
         classified: Option<Classified>,
         command: impl Command<T>,
     ) -> Result<T> {
         self.finish_abandoned().await;
-        // Once out of step, the driver would take an old reply for a new one.
+        // A connection that mysql_async has given up would take an old reply for a new one.
         let conn = self.conn.take_if(|conn| !conn.is_disconnected());
         let mut conn = conn.ok_or(DriverError::ConnectionClosed)?;
         if let Some(classified) = classified {
@@ -48,7 +48,7 @@ impl TrackedConn {
             classified,
         };
         poll_fn(|context| {
-            // Taken out, so that a command that panics is not kept.
+            // The command is taken out while it is polled, so that one which panics is not kept.
             let mut command = running.command.take().expect("polled after its end");
             let Poll::Ready((conn, outcome)) = command.as_mut().poll(context) else {
                 running.command = Some(command);
@@ -61,7 +61,7 @@ impl TrackedConn {
         .await
     }
 
-    /// Runs text that leaves nothing for the pool to clean.
+    /// Runs SQL of the pool's own, which leaves nothing to clean.
     pub async fn run_own(&mut self, sql: impl AsQuery + 'static) -> Result<()> {
         let harmless = Some(Classified::default());
         self.run(harmless, move |conn| conn.query_drop(sql)).await
@@ -78,7 +78,8 @@ impl TrackedConn {
     /// Waits until every reply is read and the status is known.
     pub async fn finish_running(&mut self) -> session::Result<()> {
         self.finish_abandoned().await;
-        // The driver first drains any unread result, and the first try may meet an error in that.
+        // mysql_async first drains any unread result, so the first try may fail with an error from
+        // that.
         for _ in 0..2 {
             if self.is_status_unknown {
                 self.run_own("DO 0").await.ok();
@@ -91,7 +92,7 @@ impl TrackedConn {
     }
 }
 
-/// Leaves its command to the link if it is dropped early.
+/// Hands its command back to the connection, as abandoned, if the caller drops it early.
 struct RunningCommand<'a, T: Send + 'static> {
     tracked: &'a mut TrackedConn,
     command: Option<CommandFuture<T>>,

@@ -1,4 +1,4 @@
-//! The driver's connection, with what is known about its session.
+//! mysql_async's connection, with what is known about its session.
 
 mod command;
 mod observe;
@@ -20,34 +20,35 @@ use crate::sql::{Dirt, ResetCause};
 
 #[derive(Default)]
 pub struct TrackedConn {
-    /// `None` while a command has it, and once it is lost.
+    /// This is `None` while a command has it, and once it is lost.
     conn: Option<Conn>,
-    /// A command that its caller has dropped.
+    /// A command that its caller has dropped. The mutex only makes it `Sync`, and is never locked.
     abandoned: parking_lot::Mutex<Option<(CommandFuture<()>, Option<Classified>)>>,
     pub socket: Option<SocketGuard>,
     dirt: Dirt,
     pub in_transaction: bool,
-    /// An error has come since the last status.
+    /// The last reply was an error, which has no status, so `in_transaction` is a guess.
     pub is_status_guessed: bool,
-    /// Grows whenever the driver may have closed a prepared statement.
+    /// This grows whenever a prepared statement may have been closed or become stale.
     pub generation: u64,
     pub context: ParseContext,
     /// Whether the session's time zone is UTC, if that is known.
     pub is_utc: Option<bool>,
-    /// Stored code may have changed the zone since.
+    /// Stored code may have changed the time zone since `is_utc` was read.
     pub is_zone_stale: bool,
     pub detector: EndDetector,
     pub handle: HandleState,
     pub tracker: Tracker,
     pub diagnostics: Diagnostics,
+    /// A `SET TRANSACTION` is waiting for the next transaction, which may be another borrower's.
     has_set_transaction: bool,
     pub autocommit: bool,
     clean_autocommit: bool,
-    /// The driver's connection was handed out or has rows to read, so nothing is known until the next status.
+    /// The connection was lent unwrapped or has unread rows, so anything may be running on it.
     is_status_unknown: bool,
     /// The connection was lost with a command under way.
     is_cut_off: bool,
-    /// The words of an error that means that the server or the way to it is gone.
+    /// The message of the error that ended the connection.
     fatal_error: Option<String>,
 }
 
@@ -112,7 +113,7 @@ impl TrackedConn {
         self.dirt = (self.dirt).with(ResetCause::Irreversible, length > MAX_KEPT_BUFFER);
     }
 
-    /// The same for a statement to prepare, which the driver keeps.
+    /// Does the same for the text of a prepared statement, which mysql_async also keeps.
     #[inline]
     pub fn note_text(&mut self, text: &str) {
         self.note_message(text.len());

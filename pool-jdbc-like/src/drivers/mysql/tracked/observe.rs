@@ -19,7 +19,8 @@ impl TrackedConn {
         }
     }
 
-    /// Adds what stored code may do to what the text of a statement says, before it runs.
+    /// Notes the stored code that a borrower's statement may reach, and adds to `classified.reads`
+    /// whatever has to be cleared of earlier loans' values before it runs.
     #[inline]
     pub fn before_statement(
         &mut self,
@@ -36,7 +37,8 @@ impl TrackedConn {
             reads |= diagnostics.before_script();
         }
         if let Some(catalog) = &self.tracker.stored_code.catalog {
-            // It is too late to clear the key for this one, so from now on that comes before inserts.
+            // The id cannot be cleared for this statement, so from now on that is done before
+            // inserts.
             let is_late = reads.intersects(OUTCOME) || diagnostics.is_last_id_ambiguous();
             if reads.contains(LastId) && is_late {
                 catalog.note_last_id_reader();
@@ -53,7 +55,7 @@ impl TrackedConn {
         classified
     }
 
-    /// Keeps a statement that asks these from being told what an earlier loan has left.
+    /// Clears what an earlier loan has left in the items that the next statement reads.
     pub async fn clear_diagnostics(&mut self, reads: Items) -> Result<()> {
         self.finish_abandoned().await;
         let catalog = self.tracker.stored_code.catalog.as_ref();
@@ -63,13 +65,15 @@ impl TrackedConn {
         }
     }
 
+    /// Takes the connection back from a command that has ended, and records what its reply says.
     pub(super) fn record_reply(
         &mut self,
         mut conn: Conn,
         classified: Option<Classified>,
         error: Option<&Error>,
     ) {
-        // After a prepare, what the driver takes for the last status is some other packet.
+        // This is used only if SQL ran: after a prepare, mysql_async takes another packet for the
+        // status.
         let status = conn.last_ok_packet().map(|ok| ok.status_flags());
         let has_unread = !QueryResult::<BinaryProtocol>::new(&mut conn).is_empty();
         if error.is_some() {
@@ -107,7 +111,7 @@ impl TrackedConn {
                     status.contains(StatusFlags::SERVER_STATUS_NO_BACKSLASH_ESCAPES);
                 (self.is_status_unknown, self.is_status_guessed) = (false, false);
             }
-            // An error carries no status, so the text has to tell.
+            // An error carries no status, so the statement's text has to decide.
             (Some(classified), ..) => {
                 self.in_transaction |=
                     classified.may_begin || !classified.dirt.is_empty() || !self.autocommit;
