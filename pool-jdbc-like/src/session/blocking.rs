@@ -52,17 +52,3 @@ impl Drop for PrivateRuntime {
         }
     }
 }
-
-/// Writes blocking methods that run `self.inner`'s async ones on `self.runtime`.
-macro_rules! blocking_methods {
-    ($of:literal: $(
-        fn $name:ident $([$($generics:tt)*])? ($($argument:ident: $type:ty),*) -> $output:ty;
-    )*) => {$(
-        #[doc = concat!("Blocking [`", $of, "::", stringify!($name), "`].")]
-        pub fn $name $(<$($generics)*>)? (&mut self, $($argument: $type),*) -> $output {
-            self.runtime.block_on(self.inner.$name($($argument),*))
-        }
-    )*};
-}
-
-pub(crate) use blocking_methods;

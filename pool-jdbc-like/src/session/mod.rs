@@ -24,7 +24,7 @@ mod tracker;
 mod watchdog;
 
 pub use blocking::Blocking;
-pub(crate) use blocking::{PrivateRuntime, blocking_methods};
+pub(crate) use blocking::PrivateRuntime;
 pub use cancel::{Cancel, CancelToken};
 pub use contract::{Session, TextRow};
 pub use error::FactoryError;

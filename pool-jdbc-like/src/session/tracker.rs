@@ -60,10 +60,9 @@ impl Tracker {
             }
             Database::Mysql => {
                 let found = mysql::classify(sql, Syntax::default_for(database));
+                let is_primed = found.sets_next_transaction;
                 (
-                    found
-                        .dirt
-                        .with(ResetCause::Transaction, found.primes_transaction),
+                    found.dirt.with(ResetCause::Transaction, is_primed),
                     found.inserts,
                 )
             }

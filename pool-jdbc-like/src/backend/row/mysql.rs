@@ -37,7 +37,7 @@ pub fn decode<'a>(row: &'a Row, columns: &Columns, at: usize) -> Value<'a> {
         Native::Time(false, 0, hour, minute, second, micros) => {
             Value::Time(time(hour, minute, second, micros))
         }
-        // A span, and no time of day.
+        // A negative `TIME`, or one of a day or more, is a duration and is returned as text.
         Native::Time(is_negative, days, hours, minutes, seconds, micros) => {
             let sign = if is_negative { "-" } else { "" };
             let hours = u64::from(days) * 24 + u64::from(hours);
@@ -62,22 +62,21 @@ fn string<'a>(column: &mysql_async::Column, columns: &Columns, bytes: &'a [u8]) 
         MYSQL_TYPE_JSON => Value::Json(String::from_utf8_lossy(bytes)),
         MYSQL_TYPE_BIT => unsigned(bytes.iter().fold(0, |n, &byte| n << 8 | u64::from(byte))),
         _ if column.character_set() != BINARY => Value::text_or_bytes(bytes),
-        ty => spelt(ty, columns, bytes).unwrap_or(Value::Bytes(bytes.into())),
+        ty => parse_text(ty, columns, bytes).unwrap_or(Value::Bytes(bytes.into())),
     }
 }
 
-/// A number or a time from a statement that could not be prepared, whose results are all text.
-fn spelt<'a>(ty: ColumnType, columns: &Columns, bytes: &'a [u8]) -> Option<Value<'a>> {
+/// Parses a number or a time from an unprepared statement, whose results are all text.
+fn parse_text<'a>(ty: ColumnType, columns: &Columns, bytes: &'a [u8]) -> Option<Value<'a>> {
     use ColumnType::*;
 
     let text = || str::from_utf8(bytes).ok();
     let parsed = match ty {
         MYSQL_TYPE_TINY | MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 | MYSQL_TYPE_LONG
-        | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR => text()?
-            .parse()
-            .map(Value::Int)
-            .or(text()?.parse().map(unsigned))
-            .ok(),
+        | MYSQL_TYPE_LONGLONG | MYSQL_TYPE_YEAR => {
+            let signed = text()?.parse().map(Value::Int);
+            signed.or(text()?.parse().map(unsigned)).ok()
+        }
         MYSQL_TYPE_FLOAT | MYSQL_TYPE_DOUBLE => text()?.parse().ok().map(Value::Float),
         MYSQL_TYPE_TIME => parse_time(text()?).map(Value::Time),
         MYSQL_TYPE_DATE => parse_timestamp(text()?).map(|(date, ..)| Value::Date(date)),

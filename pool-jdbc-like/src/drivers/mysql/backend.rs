@@ -3,33 +3,30 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::stream;
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt, stream};
 use mysql_async::prelude::Queryable;
-use mysql_async::{
-    BinaryProtocol, Conn, Params, QueryResult as ResultSets, Statement, TextProtocol,
-};
+use mysql_async::{BinaryProtocol, Conn, QueryResult as ResultSets, Statement, TextProtocol};
 use smallvec::SmallVec;
 
 use super::connection::AsyncMysqlConnection;
 use super::error::translate;
-use super::plan::{Plan, Slot};
+use super::plan::{CachedPlan, Plan};
 use super::size;
 use crate::backend::{
     Backend, Columns, Error, ErrorKind, GuardKind, ParamSets, QueryResult, Result, RowStream,
     TransactionState, TransactionStatus, Value,
 };
-use crate::sql::mysql::{Classified, MayEnd};
-use crate::sql::{Database, Syntax};
+use crate::sql::Database;
+use crate::sql::mysql::{Classified, MayEnd, classify};
 
-/// One run of a statement.
-enum Run {
-    Prepared(Statement, Params),
+/// A statement with its parameters, ready to be sent.
+enum Execution {
+    Prepared(Statement, mysql_async::Params),
     Text(Arc<str>),
 }
 
-impl Run {
-    /// Leaves the results to be read.
+impl Execution {
+    /// Sends the statement, and leaves its results for the caller to read.
     #[inline]
     async fn start(self, conn: &mut Conn) -> mysql_async::Result<()> {
         match self {
@@ -39,7 +36,7 @@ impl Run {
     }
 }
 
-/// The next row of any of the results that are left.
+/// Reads the next row, and moves on to the next result when one ends.
 #[inline(always)]
 async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
     loop {
@@ -54,70 +51,65 @@ async fn next_row(conn: &mut Conn, is_text: bool) -> mysql_async::Result<Option<
 }
 
 impl AsyncMysqlConnection {
-    pub(super) fn syntax(&self) -> Syntax {
-        self.link.reading.syntax()
-    }
-
-    /// An error in rows that nobody wanted must not be blamed on the next statement.
+    /// Finishes what an earlier call left running, so that an error in its unread rows is not
+    /// blamed on the next statement.
     #[inline]
-    pub(super) async fn catch_up(&mut self) -> Result<()> {
-        if !self.link.is_running() {
+    pub(super) async fn drain(&mut self) -> Result<()> {
+        if !self.tracked.is_running() {
             return Ok(());
         }
-        let settled = self
-            .silence
-            .watch(Box::pin(self.link.settle()).as_mut(), None)
-            .await;
-        match settled {
-            Ok(settled) => settled.map_err(|error| Error::wrap(ErrorKind::ConnectionLost, error)),
-            Err(overdue) => Err(translate(Box::pin(self.give_up(overdue)).await)),
+        let (timer, tracked) = (&mut self.timer, &mut self.tracked);
+        let outcome = (timer.wait(Box::pin(tracked.finish_running()).as_mut(), None)).await;
+        match outcome {
+            Ok(outcome) => outcome.map_err(|error| Error::wrap(ErrorKind::ConnectionLost, error)),
+            Err(no_reply) => Err(translate(Box::pin(self.give_up(no_reply)).await)),
         }
     }
 
+    /// Whether the session's time zone may be other than UTC.
     pub(super) fn is_local(&self) -> bool {
-        self.link.is_utc != Some(true)
+        self.tracked.is_utc != Some(true)
     }
 
     #[inline]
-    async fn run_for<'s>(
+    async fn execution_for<'s>(
         &mut self,
-        cached: &'s mut Slot,
+        cached: &'s mut CachedPlan,
         params: &[Value<'_>],
-    ) -> Result<(Run, &'s mut Plan)> {
+    ) -> Result<(Execution, Classified, &'s mut Plan)> {
         let sql = Arc::clone(&cached.sql);
         let plan = self.plan_for(cached, params).await?;
-        let run = match plan.statement() {
+        let run = match plan.statement.clone() {
             Some(statement) => {
                 let params = plan.bind(params, self.is_local())?;
-                self.link.note_message(size::of_values(&params));
-                Run::Prepared(statement, params.into())
+                self.tracked.note_message(size::of_values(&params));
+                Execution::Prepared(statement, params.into())
             }
-            None => Run::Text(sql),
+            None => Execution::Text(sql),
         };
-        Ok((run, plan))
+        let classified = (self.tracked).before_statement(plan.classified, &mut plan.names);
+        Ok((run, classified, plan))
     }
 
-    /// The next row of the results that are being read. That needs no command of the link: a read
-    /// that is dropped loses nothing, and the link knows that rows are left.
+    /// Reads a stream's next row. It need not run as a command, because a dropped read loses
+    /// nothing and the connection already counts as running.
     #[inline]
     async fn fetch(&mut self, is_text: bool) -> mysql_async::Result<Option<mysql_async::Row>> {
         let next = {
-            let work = pin!(next_row(self.link.conn_mut()?, is_text));
-            self.silence.watch(work, self.query_timeout).await
+            let work = pin!(next_row(self.tracked.native_mut()?, is_text));
+            self.timer.wait(work, self.query_timeout).await
         };
         let next = match next {
             Ok(next) => next,
-            Err(overdue) => return Err(Box::pin(self.give_up(overdue)).await),
+            Err(no_reply) => return Err(Box::pin(self.give_up(no_reply)).await),
         };
         if let Ok(Some(row)) = &next {
-            self.link.note_message(size::of_row(row));
+            self.tracked.note_message(size::of_row(row));
             return next;
         }
-        // The link has to see how it ended.
-        let end = self.call_watching(None, Some(Classified::default()), |_| {
-            Box::pin(async { next })
-        });
-        Box::pin(end).await
+        // The end of the rows goes through an empty command, which records the status or the error.
+        let own = Some(Classified::default());
+        Box::pin(self.call_with(None, own, |_| Box::pin(async { next }))).await
     }
 }
 
@@ -131,44 +123,39 @@ impl Backend for AsyncMysqlConnection {
     }
 
     async fn execute_batch(&mut self, sql: &str) -> Result<()> {
-        self.catch_up().await?;
+        self.drain().await?;
         self.query_drop(sql).await.map_err(translate)
     }
 
-    async fn describe(&mut self, cached: &mut Slot) -> Result<Arc<Columns>> {
+    async fn describe(&mut self, cached: &mut CachedPlan) -> Result<Arc<Columns>> {
         self.plan(cached).await?;
-        let plan = self.prepared(cached).await?;
-        let native = plan.statement().map(|it| it.columns()).unwrap_or_default();
-        Ok(Arc::clone(plan.layout.of(native, self.is_local())))
+        let plan = self.ensure_prepared(cached).await?;
+        let native = plan.native_columns();
+        Ok(Arc::clone(plan.columns.of(native, self.is_local())))
     }
 
-    async fn execute(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<u64> {
+    async fn execute(&mut self, cached: &mut CachedPlan, params: &[Value<'_>]) -> Result<u64> {
         let found = Backend::query(self, cached, params, 0).await?;
-        // MariaDB sends the rows instead of their count.
-        let has_returning = cached
-            .plan
-            .as_ref()
-            .is_some_and(|it| it.classified.has_returning);
-        Ok(self
-            .affected_rows()
-            .max(if has_returning { found.count } else { 0 }))
+        // For `RETURNING`, MariaDB sends the rows instead of their count.
+        let has_returning = matches!(&cached.plan, Some(plan) if plan.classified.has_returning);
+        let returned = if has_returning { found.count } else { 0 };
+        Ok(self.affected_rows().max(returned))
     }
 
-    async fn execute_many(&mut self, cached: &mut Slot, sets: ParamSets<'_>) -> Result<u64> {
+    async fn execute_many(&mut self, cached: &mut CachedPlan, sets: ParamSets<'_>) -> Result<u64> {
         self.run_many(cached, sets).await
     }
 
     #[inline]
     async fn query(
         &mut self,
-        cached: &mut Slot,
+        cached: &mut CachedPlan,
         params: &[Value<'_>],
         keep: usize,
     ) -> Result<QueryResult> {
-        let (run, plan) = self.run_for(cached, params).await?;
+        let (run, classified, plan) = self.execution_for(cached, params).await?;
         let is_text = plan.is_unprepared;
-        let found = self.link.expose(plan.classified, &mut plan.stored);
-        let ran = self.call(Some(found), move |conn| {
+        let ran = self.call(Some(classified), move |conn| {
             Box::pin(async move {
                 run.start(conn).await?;
                 let (mut rows, mut count, mut longest) = (SmallVec::<[_; 1]>::new(), 0, 0);
@@ -183,20 +170,21 @@ impl Backend for AsyncMysqlConnection {
             })
         });
         let (rows, count, longest) = ran.await.map_err(translate)?;
-        self.link.note_message(longest);
+        self.tracked.note_message(longest);
         let key = self.last_insert_id().filter(|_| count == 0);
-        let is_local = self.is_local();
+        let wrap = |row| plan.columns.wrap(row, self.is_local());
         Ok(QueryResult {
-            rows: rows
-                .into_iter()
-                .map(|row| plan.layout.wrap(row, is_local))
-                .collect(),
+            rows: rows.into_iter().map(wrap).collect(),
             count,
             generated: key.map(|key| (key.into(), self.affected_rows())),
         })
     }
 
-    async fn insert(&mut self, cached: &mut Slot, params: &[Value<'_>]) -> Result<QueryResult> {
+    async fn insert(
+        &mut self,
+        cached: &mut CachedPlan,
+        params: &[Value<'_>],
+    ) -> Result<QueryResult> {
         let given = match self.plan(cached).await?.classified.has_returning {
             true => None,
             false => self.given_key(&cached.sql, params).await?,
@@ -210,19 +198,18 @@ impl Backend for AsyncMysqlConnection {
 
     async fn query_stream<'a>(
         &'a mut self,
-        cached: &mut Slot,
+        cached: &mut CachedPlan,
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
-        let (run, plan) = self.run_for(cached, params).await?;
-        let found = self.link.expose(plan.classified, &mut plan.stored);
-        let started = self.call(Some(found), |conn| Box::pin(run.start(conn)));
+        let (run, classified, plan) = self.execution_for(cached, params).await?;
+        let started = self.call(Some(classified), |conn| Box::pin(run.start(conn)));
         started.await.map_err(translate)?;
-        let (mut layout, is_text, is_local) =
-            (plan.layout.clone(), plan.is_unprepared, self.is_local());
+        let (mut columns, is_text, is_local) =
+            (plan.columns.clone(), plan.is_unprepared, self.is_local());
         let rows = stream::unfold(self, move |this| async move {
             Some((this.fetch(is_text).await.transpose()?, this))
         });
-        let wrap = move |row| layout.wrap(row, is_local);
+        let wrap = move |row| columns.wrap(row, is_local);
         Ok(rows.map_ok(wrap).map_err(translate).boxed())
     }
 
@@ -231,53 +218,48 @@ impl Backend for AsyncMysqlConnection {
     }
 
     async fn control(&mut self, sql: &str) -> Result<()> {
-        self.catch_up().await?;
-        let (text, found) = (sql.to_owned(), self.classify(sql));
-        let ran = self.call_watching(None, Some(found), |conn| conn.query_drop(text));
+        self.drain().await?;
+        let (text, classified) = (sql.to_owned(), classify(sql, self.syntax()));
+        let ran = self.call_with(None, Some(classified), |conn| conn.query_drop(text));
         ran.await.map_err(translate)?;
-        if found.may_end != MayEnd::default() {
-            // It is tried again before the next statement, and a commit has not failed for it.
-            self.link.restore_autocommit().await.ok();
+        if classified.may_end != MayEnd::default() {
+            // A failure here must not fail the commit. The next statement tries again.
+            self.tracked.restore_autocommit().await.ok();
         }
         Ok(())
     }
 
     #[inline]
     fn set_guard(&mut self, guard: GuardKind) {
-        self.link.watch.set_guard(guard);
+        self.tracked.detector.set_guard(guard);
     }
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {
-        self.catch_up().await?;
-        let learnt = self
-            .silence
-            .watch(pin!(self.link.learn_status()), None)
-            .await;
-        match learnt {
-            Ok(learnt) => learnt.map_err(translate)?,
-            Err(overdue) => return Err(translate(Box::pin(self.give_up(overdue)).await)),
+        self.drain().await?;
+        let outcome = (self.timer.wait(pin!(self.tracked.refresh_status()), None)).await;
+        match outcome {
+            Ok(outcome) => outcome.map_err(translate)?,
+            Err(no_reply) => return Err(translate(Box::pin(self.give_up(no_reply)).await)),
         }
         Ok(TransactionStatus {
-            state: match self.link.in_transaction {
+            state: match self.tracked.in_transaction {
                 true => TransactionState::Open,
                 false => TransactionState::Idle,
             },
-            ends: std::mem::take(&mut self.link.watch.endings),
+            ends: std::mem::take(&mut self.tracked.detector.ends),
         })
     }
 
     fn is_in_same_transaction(&mut self) -> bool {
-        let link = &mut self.link;
-        link.in_transaction
-            && !link.is_status_guessed
-            && !link.watch.has_news()
-            && !link.is_running()
+        let tracked = &mut self.tracked;
+        let is_unsure = tracked.is_status_guessed || tracked.detector.may_have_ended();
+        tracked.in_transaction && !is_unsure && !tracked.is_running()
     }
 
-    /// Asking would cost the round trip that a dropped guard cannot wait for.
+    /// This guesses after an error, since a dropped guard cannot wait for a round trip.
     async fn needs_rollback(&mut self) -> Result<bool> {
-        self.catch_up().await?;
-        Ok(self.link.in_transaction || self.link.is_status_guessed)
+        self.drain().await?;
+        Ok(self.tracked.in_transaction || self.tracked.is_status_guessed)
     }
 
     fn has_backslash_escapes(&self) -> bool {

@@ -1,11 +1,11 @@
 //! What is written for each placeholder, so that its value acts as a literal would.
 //!
-//! The driver sends decimals, dates and bytes as strings. MySQL also converts any parameter to a type
-//! that it infers from what stands around it, and keeps that type for later runs.
+//! mysql_async sends decimals, dates and bytes as strings. MySQL also converts any parameter to a
+//! type that it infers from the surrounding SQL, and keeps that type for later runs.
 
 use std::fmt::Write;
 
-use super::connect::Origin;
+use super::connect::LoginState;
 use crate::backend::{Time, Value};
 use crate::sql::mysql::hex_literal;
 use crate::sql::{Lexemes, Placeholder, Role, Token};
@@ -13,24 +13,25 @@ use crate::sql::{Lexemes, Placeholder, Role, Token};
 const MAX_DIGITS: usize = 65;
 const MYSQL_MAX_SCALE: usize = 30;
 const MARIADB_MAX_SCALE: usize = 38;
-/// A larger integer is no number of places, and would be another statement to prepare each time.
+/// An argument of `ROUND` up to this is written as a literal. A larger one is not a number of
+/// decimal places, and each value would be another statement to prepare.
 const MAX_PLACES: u64 = 65;
 /// A temporary table, as for a `UNION`, gives a parameter room for about 64 KiB and cuts the rest.
 const MAX_NARROW_BYTES: usize = 8 * 1024;
 
 /// What the server does with the parameters of one statement.
 #[derive(Clone, Copy)]
-pub struct Typing {
+pub struct ParameterTyping {
     is_mariadb: bool,
-    /// It fixes their types before it has seen their values.
+    /// The server fixes their types before it has seen their values.
     infers: bool,
     /// MariaDB gives a column of `(VALUES (?), (2))` no more room than its literals need.
     has_table_of_values: bool,
     is_call: bool,
 }
 
-impl Typing {
-    pub fn of(lexemes: &Lexemes<'_>, server: &Origin) -> Self {
+impl ParameterTyping {
+    pub fn of(lexemes: &Lexemes<'_>, server: &LoginState) -> Self {
         let starts_table = |at| {
             let before = lexemes.near(at, -1);
             let is_query =
@@ -50,26 +51,26 @@ impl Typing {
 
 #[derive(Clone, PartialEq)]
 pub enum Cast {
-    /// The placeholder alone. A bulk command has one type for all of its values.
-    None(Wire),
+    /// A bare `?`. Its type is noted because all sets of a bulk command must have the same.
+    None(WireType),
     /// These four are written as literals, and take no parameter.
     Null,
     Integer(i64),
     Bool(bool),
     Format(String),
-    /// `CAST` would give it a collation that competes with a column's.
+    /// This uses `CONCAT`, because `CAST` would add a collation that competes with a column's.
     String {
         is_binary: bool,
-        /// The room that it needs, if that may be more than the server would give it.
+        /// The length to reserve, if the server might otherwise cut the value short.
         room: Option<usize>,
     },
     To(&'static str),
-    /// With its scale.
+    /// A cast to `DECIMAL` with this scale.
     Decimal(usize),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wire {
+pub enum WireType {
     String,
     Signed,
     Unsigned,
@@ -84,7 +85,7 @@ impl Cast {
         sql: &str,
         placeholder: &Placeholder,
         value: &Value<'_>,
-        typing: Typing,
+        typing: ParameterTyping,
     ) -> Result<Self, &'static str> {
         let role = placeholder.role;
         let is_passed_to = |functions| {
@@ -95,7 +96,7 @@ impl Cast {
         let is_called = typing.is_call && role == Role::Argument && placeholder.depth == 1;
         let is_stored = role == Role::Stored || is_called;
         let is_beside_column = matches!(role, Role::Equated | Role::Compared | Role::Listed);
-        let pin = |wire, cast| match typing.infers && role != Role::Count && !is_called {
+        let force_type = |wire, cast| match typing.infers && role != Role::Count && !is_called {
             true => cast,
             false => Self::None(wire),
         };
@@ -104,10 +105,9 @@ impl Cast {
             let room = (is_wide && !is_stored && !is_beside_column)
                 .then(|| length.max(256).next_power_of_two());
             let cast = Self::String { is_binary, room };
-            if (is_binary || room.is_some()) && !is_called {
-                cast
-            } else {
-                pin(Wire::String, cast)
+            match (is_binary || room.is_some()) && !is_called {
+                true => cast,
+                false => force_type(WireType::String, cast),
             }
         };
         let fraction = |time: &Time, whole, exact| {
@@ -116,7 +116,7 @@ impl Cast {
         Ok(match value {
             Value::Null if is_stored => string(false, 0),
             Value::Null => Self::Null,
-            // There a constant means a column, decides the result's type, or is all that the syntax takes.
+            // In these places a literal names a column, decides the result's type, or is required.
             &Value::Int(int)
                 if matches!(role, Role::SortKey | Role::FrameBound)
                     || is_passed_to("ntile lag lead nth_value")
@@ -128,11 +128,11 @@ impl Cast {
                 Self::Format(format.to_string())
             }
             &Value::Bool(flag) if !is_stored && role != Role::Count => Self::Bool(flag),
-            Value::Bool(_) | Value::Int(_) => pin(Wire::Signed, Self::To("SIGNED")),
+            Value::Bool(_) | Value::Int(_) => force_type(WireType::Signed, Self::To("SIGNED")),
             Value::BigInt(digits) if digits.parse::<u64>().is_ok() => {
-                pin(Wire::Unsigned, Self::To("UNSIGNED"))
+                force_type(WireType::Unsigned, Self::To("UNSIGNED"))
             }
-            Value::Float(_) => pin(Wire::Double, Self::To("DOUBLE")),
+            Value::Float(_) => force_type(WireType::Double, Self::To("DOUBLE")),
             // A column takes a string as it would the literal, and one statement then serves any scale.
             Value::BigInt(_) | Value::Decimal(_) | Value::Date(_) if is_stored => string(false, 0),
             Value::BigInt(digits) | Value::Decimal(digits) => Self::Decimal(scale(digits, typing)?),
@@ -140,27 +140,26 @@ impl Cast {
             Value::Text(text)
                 if !is_stored && !typing.is_mariadb && needs_conversion(text, role) =>
             {
-                Self::None(Wire::String)
+                Self::None(WireType::String)
             }
             Value::Text(text) | Value::Json(text) => string(false, text.len()),
             Value::Uuid(_) => string(false, 0),
             Value::Bytes(bytes) | Value::Encoded(bytes) => string(true, bytes.len()),
             Value::Date(_) => Self::To("DATE"),
-            Value::Time(time) => pin(Wire::Time, fraction(time, "TIME", "TIME(6)")),
+            Value::Time(time) => force_type(WireType::Time, fraction(time, "TIME", "TIME(6)")),
             Value::Timestamp(_, time)
             | Value::TimestampUtc(_, time)
-            | Value::TimestampLocal(_, time) => {
-                pin(Wire::Timestamp, fraction(time, "DATETIME", "DATETIME(6)"))
-            }
+            | Value::TimestampLocal(_, time) => force_type(
+                WireType::Timestamp,
+                fraction(time, "DATETIME", "DATETIME(6)"),
+            ),
         })
     }
 
     #[inline]
     pub fn takes_parameter(&self) -> bool {
-        !matches!(
-            self,
-            Self::Null | Self::Integer(_) | Self::Bool(_) | Self::Format(_)
-        )
+        use Cast::{Bool, Format, Integer, Null};
+        !matches!(self, Null | Integer(_) | Bool(_) | Format(_))
     }
 
     pub fn write(&self, text: &mut String) {
@@ -171,14 +170,10 @@ impl Cast {
             Self::Bool(flag) => write!(text, "{flag}"),
             Self::Format(format) => write!(text, "{}", hex_literal(format)),
             Self::String { is_binary, room } => {
-                let string = if *is_binary {
-                    "CONCAT(?, _binary'')"
-                } else {
-                    "CONCAT(?)"
-                };
+                let empty = if *is_binary { ", _binary''" } else { "" };
                 match room {
-                    Some(room) => write!(text, "COALESCE({string}, SPACE({room}))"),
-                    None => write!(text, "{string}"),
+                    Some(room) => write!(text, "COALESCE(CONCAT(?{empty}), SPACE({room}))"),
+                    None => write!(text, "CONCAT(?{empty})"),
                 }
             }
             Self::To(ty) => write!(text, "CAST(? AS {ty})"),
@@ -190,9 +185,7 @@ impl Cast {
 /// Beside a `BIGINT` or `TIME` column MySQL converts a literal or a lone parameter to that type, and
 /// compares any other string as a float or as text. For a long number or a time, that differs.
 fn needs_conversion(text: &str, role: Role) -> bool {
-    let is_numeric = text
-        .bytes()
-        .all(|byte| byte.is_ascii_digit() || b"+-.:".contains(&byte));
+    let is_numeric = text.bytes().all(|it| b"0123456789+-.:".contains(&it));
     let is_long = text.len() > f64::DIGITS as usize;
     match role {
         Role::Equated | Role::Compared | Role::Listed => {
@@ -203,14 +196,13 @@ fn needs_conversion(text: &str, role: Role) -> bool {
     }
 }
 
-fn scale(digits: &str, typing: Typing) -> Result<usize, &'static str> {
+fn scale(digits: &str, typing: ParameterTyping) -> Result<usize, &'static str> {
     let digits = digits.strip_prefix('-').unwrap_or(digits);
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-    let max_scale = if typing.is_mariadb {
-        MARIADB_MAX_SCALE
-    } else {
-        MYSQL_MAX_SCALE
+    let max_scale = match typing.is_mariadb {
+        true => MARIADB_MAX_SCALE,
+        false => MYSQL_MAX_SCALE,
     };
     let fits = fraction.len() <= max_scale && whole.len() + fraction.len() <= MAX_DIGITS;
     match is_digits(whole) && is_digits(fraction) && fits {

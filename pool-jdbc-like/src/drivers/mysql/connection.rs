@@ -1,28 +1,22 @@
 //! What an async borrower gets.
 
-use std::ops::{Deref, DerefMut};
-use std::pin::pin;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use mysql_async::prelude::{FromRow, Queryable};
-use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement, TxOpts};
-use tokio::time::timeout;
+use mysql_async::{Column, Conn, DriverError, Error, Params, Result, Row, Statement};
 
-use super::connect::Origin;
-use super::link::Link;
-use super::prepared::Prepared;
-use super::silence::{Overdue, Silence};
+use super::connect::LoginState;
 use super::size;
-use super::texts::Texts;
-use crate::session::{BoxFuture, CancelToken, SILENT, Settings, StatementNames};
-use crate::sql::Database;
-use crate::sql::mysql::traces::{Asks, Warned};
+use super::statement_cache::StatementCache;
+use super::text_cache::TextCache;
+use super::timeout::ReplyTimer;
+use super::tracked::TrackedConn;
+use crate::session::{CancelToken, Settings};
+use crate::sql::Syntax;
+use crate::sql::mysql::diagnostics::{HasWarnings, Items};
 use crate::sql::mysql::{Classified, MayEnd, classify};
-
-/// How long a statement that has timed out gets to be killed.
-const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
 
 /// What an `AsyncMysqlFactory` lends. Its methods are those of mysql_async's [`Queryable`], with the
 /// driver's own rows, parameters and errors.
@@ -30,32 +24,22 @@ const KILL_ALLOWANCE: Duration = Duration::from_secs(1);
 /// Any of their futures may be dropped: the statement goes on, and the connection stays usable. A row
 /// that does not convert is an error, not a panic.
 pub struct AsyncMysqlConnection {
-    pub(super) link: Link,
-    pub(super) origin: Origin,
-    pub(super) silence: Silence,
-    pub(super) guard: Guard,
-    texts: Texts,
-    pub(super) prepared: Prepared,
+    pub(super) tracked: TrackedConn,
+    pub(super) login: LoginState,
+    pub(super) timer: ReplyTimer,
+    texts: TextCache,
+    pub(super) statements: StatementCache,
     pub(super) query_timeout: Option<Duration>,
 }
 
-/// The state of the borrower's [`AsyncMysqlTransaction`].
-#[derive(PartialEq)]
-pub(super) enum Guard {
-    None,
-    Open,
-    Dropped,
-}
-
 impl AsyncMysqlConnection {
-    pub(super) fn new(link: Link, origin: Origin, settings: &Settings) -> Self {
+    pub(super) fn new(tracked: TrackedConn, login: LoginState, settings: &Settings) -> Self {
         Self {
-            link,
-            origin,
-            silence: Silence::default(),
-            guard: Guard::None,
-            texts: Texts::new(settings.statement_cache_size),
-            prepared: Prepared::new(settings.statement_cache_size),
+            tracked,
+            login,
+            timer: ReplyTimer::default(),
+            texts: TextCache::new(settings.statement_cache_size),
+            statements: StatementCache::new(settings.statement_cache_size),
             query_timeout: settings.query_timeout,
         }
     }
@@ -67,22 +51,22 @@ impl AsyncMysqlConnection {
     /// The driver's, here and in the other methods. `query_timeout` gives an I/O error of kind
     /// `TimedOut`.
     pub async fn query<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Vec<T>> {
-        let (sql, found) = self.observe(sql.as_ref());
-        let rows: Vec<_> = self.call(Some(found), |conn| conn.query(sql)).await?;
-        rows.into_iter().map(|row| self.read(row)).collect()
+        let (sql, found) = self.before_query(sql.as_ref());
+        let rows: Vec<_> = self.call(found, |conn| conn.query(sql)).await?;
+        rows.into_iter().map(|row| self.read_row(row)).collect()
     }
 
     /// Runs text, and returns its first row.
     pub async fn query_first<T: FromRow>(&mut self, sql: impl AsRef<str>) -> Result<Option<T>> {
-        let (sql, found) = self.observe(sql.as_ref());
-        let row = self.call(Some(found), |conn| conn.query_first(sql)).await?;
-        row.map(|row| self.read(row)).transpose()
+        let (sql, found) = self.before_query(sql.as_ref());
+        let row = self.call(found, |conn| conn.query_first(sql)).await?;
+        row.map(|row| self.read_row(row)).transpose()
     }
 
     /// Runs text, which may hold several statements, and discards the results.
     pub async fn query_drop(&mut self, sql: impl AsRef<str>) -> Result<()> {
-        let (sql, found) = self.observe(sql.as_ref());
-        self.call(Some(found), |conn| conn.query_drop(sql)).await
+        let (sql, found) = self.before_query(sql.as_ref());
+        self.call(found, |conn| conn.query_drop(sql)).await
     }
 
     /// Runs a [`MysqlStatement`], or text as a cached prepared statement, and returns its rows.
@@ -91,10 +75,10 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Vec<T>> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
-        let rows = self.call_prepared(Some(found), sql, |conn, it| conn.exec(it, params));
+        let (sql, found, params) = self.before_exec(statement.as_ref(), params.into());
+        let rows = self.call_prepared(found, sql, |conn, it| conn.exec(it, params));
         let rows: Vec<_> = rows.await?;
-        rows.into_iter().map(|row| self.read(row)).collect()
+        rows.into_iter().map(|row| self.read_row(row)).collect()
     }
 
     /// [`exec`](Self::exec), for the first row.
@@ -103,9 +87,9 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<Option<T>> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
-        let row = self.call_prepared(Some(found), sql, |conn, it| conn.exec_first(it, params));
-        row.await?.map(|row| self.read(row)).transpose()
+        let (sql, found, params) = self.before_exec(statement.as_ref(), params.into());
+        let row = self.call_prepared(found, sql, |conn, it| conn.exec_first(it, params));
+        row.await?.map(|row| self.read_row(row)).transpose()
     }
 
     /// [`exec`](Self::exec), discarding the result.
@@ -114,8 +98,8 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl Into<Params>,
     ) -> Result<()> {
-        let ((sql, found), params) = (self.intern(statement.as_ref()), self.measure(params));
-        self.call_prepared(Some(found), sql, |conn, it| conn.exec_drop(it, params))
+        let (sql, found, params) = self.before_exec(statement.as_ref(), params.into());
+        self.call_prepared(found, sql, |conn, it| conn.exec_drop(it, params))
             .await
     }
 
@@ -125,20 +109,20 @@ impl AsyncMysqlConnection {
         statement: impl AsRef<str>,
         params: impl IntoIterator<Item: Into<Params>>,
     ) -> Result<()> {
-        let (text, found, stored) = self.texts.get(statement.as_ref(), &mut self.link);
-        let (sql, found) = (Arc::clone(text), self.link.expose(found.repeated(), stored));
+        let tracked = &mut self.tracked;
+        let (text, found, names) = self.texts.get(statement.as_ref(), tracked);
+        let found = tracked.before_statement(found.repeated(), names);
         let params: Vec<Params> = params.into_iter().map(Into::into).collect();
-        // MariaDB may get them in one message.
-        self.link
-            .note_message(params.iter().map(size::of_params).sum());
-        let executes = (!params.is_empty()).then_some(found);
+        // mysql_async may send MariaDB all of the sets in one message.
+        tracked.note_message(params.iter().map(size::of_params).sum());
+        let (sql, executes) = (Arc::clone(text), (!params.is_empty()).then_some(found));
         self.call_prepared(executes, sql, |conn, it| conn.exec_batch(it, params))
             .await
     }
 
     /// Prepares a statement, unless it is among this connection's most recently used.
     pub async fn prepare_cached(&mut self, sql: &str) -> Result<MysqlStatement> {
-        let sql = Arc::clone(&self.texts.get(sql, &mut self.link).0);
+        let sql = Arc::clone(&self.texts.get(sql, &mut self.tracked).0);
         let native = self.prepare_text(Arc::clone(&sql)).await?;
         Ok(MysqlStatement { sql, native })
     }
@@ -146,37 +130,6 @@ impl AsyncMysqlConnection {
     /// Checks that the server answers.
     pub async fn ping(&mut self) -> Result<()> {
         self.call(None, |conn| conn.ping()).await
-    }
-
-    /// Starts a transaction, in one round trip whatever its options.
-    pub async fn start_transaction(
-        &mut self,
-        options: TxOpts,
-    ) -> Result<AsyncMysqlTransaction<'_>> {
-        if self.guard == Guard::Open {
-            return Err(DriverError::NestedTransaction.into());
-        }
-        roll_back_dropped(&mut self.link, &mut self.guard).await?;
-        let level = options.isolation_level();
-        let level = level.map(|level| format!("SET TRANSACTION ISOLATION LEVEL {level}; "));
-        let modes = [
-            (options.consistent_snapshot(), "WITH CONSISTENT SNAPSHOT"),
-            (options.readonly() == Some(true), "READ ONLY"),
-            (options.readonly() == Some(false), "READ WRITE"),
-        ];
-        let modes: Vec<_> = modes
-            .iter()
-            .filter(|mode| mode.0)
-            .map(|mode| mode.1)
-            .collect();
-        let (level, modes) = (level.unwrap_or_default(), modes.join(", "));
-
-        // The guard comes first, so that dropping this future rolls back too.
-        self.guard = Guard::Open;
-        let transaction = AsyncMysqlTransaction(self);
-        let begin = format!("{level}START TRANSACTION {modes}");
-        transaction.0.query_drop(begin).await?;
-        Ok(transaction)
     }
 
     /// The id that the last statement generated.
@@ -195,166 +148,60 @@ impl AsyncMysqlConnection {
     /// `query_timeout`, dropping one of its futures costs the connection, and its `Debug` prints the
     /// password.
     pub async fn native(&mut self) -> Result<&mut Conn> {
-        roll_back_dropped(&mut self.link, &mut self.guard).await?;
-        self.link.finish_orphan().await;
-        self.link.watch_for(MayEnd::EITHER_WAY).await?;
-        self.link.clear_traces(Asks::ALL).await?;
-        self.link.traces.note_statement(None, true, Warned::Maybe);
-        self.mark_dirty();
-        self.link.reading.moves = self.link.reading.moves.wrapping_add(1);
-        self.link.is_utc = None;
-        self.link.suspect_refused_write();
-        self.link.hand_out()
+        let tracked = &mut self.tracked;
+        tracked.roll_back_dropped().await?;
+        tracked.finish_abandoned().await;
+        tracked.arm_detector(MayEnd::EITHER_WAY).await?;
+        tracked.clear_diagnostics(Items::ALL).await?;
+        // The pool will not see the borrower's statements, so it assumes that they do everything.
+        (tracked.diagnostics).note_statement(None, true, HasWarnings::Maybe);
+        tracked.tracker.mark_dirty();
+        tracked.note_context_change();
+        tracked.is_utc = None;
+        tracked.note_refused_write();
+        tracked.lend_native()
     }
 
     /// A way to cancel this loan's queries.
     pub fn cancel_token(&self) -> CancelToken {
-        self.link.tracker.cancel_token()
+        self.tracked.tracker.cancel_token()
     }
 
     /// Has the session reset when this loan ends.
     pub fn mark_dirty(&self) {
-        self.link.tracker.mark_dirty();
+        self.tracked.tracker.mark_dirty();
     }
 
-    fn measure(&mut self, params: impl Into<Params>) -> Params {
-        let params = params.into();
-        self.link.note_message(size::of_params(&params));
-        params
-    }
-
-    fn read<T: FromRow>(&mut self, row: Row) -> Result<T> {
-        self.link.note_message(size::of_row(&row));
+    fn read_row<T: FromRow>(&mut self, row: Row) -> Result<T> {
+        self.tracked.note_message(size::of_row(&row));
         convert(row)
     }
 
+    /// The connection that holds the last reply, unless that was to an earlier borrower.
     fn last_reply(&self) -> Option<&Conn> {
-        let is_own = !self.link.traces.is_last_statement_old();
-        self.link.conn().filter(|_| is_own)
+        let is_own = !self.tracked.diagnostics.is_last_statement_old();
+        self.tracked.native().filter(|_| is_own)
     }
 
-    /// For text that is about to run as a prepared statement.
-    fn intern(&mut self, sql: &str) -> (Arc<str>, Classified) {
-        let (text, found, statement) = self.texts.get(sql, &mut self.link);
-        (Arc::clone(text), self.link.expose(*found, statement))
+    /// Classifies text that is about to run as a prepared statement, and notes what it may leave.
+    fn before_exec(&mut self, sql: &str, params: Params) -> (Arc<str>, Option<Classified>, Params) {
+        let (text, found, names) = self.texts.get(sql, &mut self.tracked);
+        let found = self.tracked.before_statement(*found, names);
+        self.tracked.note_message(size::of_params(&params));
+        (Arc::clone(text), Some(found), params)
     }
 
-    /// For text that is about to run as it is.
-    fn observe(&mut self, sql: &str) -> (String, Classified) {
-        self.link.note_message(sql.len());
-        let mut statement = StatementNames::new(sql.as_bytes(), Database::Mysql);
-        (
-            sql.into(),
-            self.link.expose(self.classify(sql), &mut statement),
-        )
+    /// Does the same for text that is about to run unprepared.
+    fn before_query(&mut self, sql: &str) -> (String, Option<Classified>) {
+        let (found, mut names) = (classify(sql, self.syntax()), self.tracked.names_in(sql));
+        let found = self.tracked.before_statement(found, &mut names);
+        self.tracked.note_message(sql.len());
+        (sql.into(), Some(found))
     }
 
-    pub(super) fn classify(&self, sql: &str) -> Classified {
-        classify(sql, self.link.reading.syntax())
+    pub(super) fn syntax(&self) -> Syntax {
+        self.tracked.context.syntax()
     }
-
-    /// Runs a command within the query timeout. `sql` describes what it executes, if anything.
-    #[inline]
-    pub(super) fn call<T, F>(
-        &mut self,
-        sql: Option<Classified>,
-        command: F,
-    ) -> impl Future<Output = Result<T>>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        self.call_watching(sql.map(|sql| sql.may_end), sql, command)
-    }
-
-    /// The same for a command on this text's prepared statement.
-    #[inline]
-    pub(super) fn call_prepared<T, F>(
-        &mut self,
-        sql: Option<Classified>,
-        text: Arc<str>,
-        command: F,
-    ) -> impl Future<Output = Result<T>>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn, Statement) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        self.link.note_text(&text);
-        let prepared = self.prepared.clone();
-        self.call(sql, move |conn| {
-            Box::pin(async move {
-                let statement = prepared.get(conn, text).await?;
-                command(conn, statement).await
-            })
-        })
-    }
-
-    pub(super) async fn prepare_text(&mut self, text: Arc<str>) -> Result<Statement> {
-        self.call_prepared(None, text, |_, statement| Box::pin(async { Ok(statement) }))
-            .await
-    }
-
-    /// With `None` first, the command is not the borrower's or only goes on with the last one.
-    pub(super) async fn call_watching<T, F>(
-        &mut self,
-        may_end: Option<MayEnd>,
-        sql: Option<Classified>,
-        command: F,
-    ) -> Result<T>
-    where
-        T: Send + 'static,
-        F: FnOnce(&mut Conn) -> BoxFuture<'_, Result<T>> + Send + 'static,
-    {
-        let (link, guard) = (&mut self.link, &mut self.guard);
-        let outcome = {
-            let work = pin!(async {
-                roll_back_dropped(link, guard).await?;
-                if let Some(may_end) = may_end.filter(|&it| link.needs_watching(it)) {
-                    Box::pin(link.watch_for(may_end)).await?;
-                }
-                if let Some(sql) = sql.filter(|sql| sql.asks != Asks::default()) {
-                    Box::pin(link.clear_traces(sql.asks)).await?;
-                }
-                link.run(sql, command).await
-            });
-            self.silence.watch(work, self.query_timeout).await
-        };
-        match outcome {
-            Ok(outcome) => outcome,
-            Err(overdue) => Err(Box::pin(self.give_up(overdue)).await),
-        }
-    }
-
-    pub(super) async fn give_up(&mut self, overdue: Overdue) -> Error {
-        match overdue {
-            Overdue::TimedOut(limit) => self.time_out(limit).await,
-            Overdue::Silent => {
-                self.link.cut_short(SILENT);
-                io::Error::new(io::ErrorKind::ConnectionAborted, SILENT).into()
-            }
-        }
-    }
-
-    /// MySQL's own limit covers only `SELECT`, so the client keeps the time.
-    async fn time_out(&mut self, limit: Duration) -> Error {
-        let message = format!("the statement took longer than {limit:?} (query_timeout)");
-        let kill = async {
-            self.cancel_token().cancel().await.ok();
-            self.link.finish_orphan().await;
-        };
-        if timeout(KILL_ALLOWANCE, kill).await.is_err() {
-            self.link.cut_short(&message);
-        }
-        io::Error::new(io::ErrorKind::TimedOut, message).into()
-    }
-}
-
-async fn roll_back_dropped(link: &mut Link, guard: &mut Guard) -> Result<()> {
-    if *guard == Guard::Dropped {
-        link.run_own(Database::Mysql.rollback()).await?;
-        *guard = Guard::None;
-    }
-    Ok(())
 }
 
 fn convert<T: FromRow>(row: Row) -> Result<T> {
@@ -362,7 +209,7 @@ fn convert<T: FromRow>(row: Row) -> Result<T> {
 }
 
 /// Converts the row of a query that must have one.
-pub(super) fn one<T: FromRow>(row: Option<Row>) -> Result<T> {
+pub(super) fn convert_required<T: FromRow>(row: Option<Row>) -> Result<T> {
     convert(row.ok_or_else(|| Error::Other("the server sent no row".into()))?)
 }
 
@@ -395,48 +242,5 @@ impl MysqlStatement {
 impl AsRef<str> for MysqlStatement {
     fn as_ref(&self) -> &str {
         &self.sql
-    }
-}
-
-/// A transaction. It dereferences to its connection. If it is dropped, it is rolled back before the
-/// next statement or when the loan ends.
-#[derive(Debug)]
-pub struct AsyncMysqlTransaction<'a>(&'a mut AsyncMysqlConnection);
-
-impl AsyncMysqlTransaction<'_> {
-    /// Commits.
-    pub async fn commit(self) -> Result<()> {
-        self.0.query_drop("COMMIT").await?;
-        self.0.guard = Guard::None;
-        Ok(())
-    }
-
-    /// Rolls back.
-    pub async fn rollback(self) -> Result<()> {
-        self.0.query_drop(Database::Mysql.rollback()).await?;
-        self.0.guard = Guard::None;
-        Ok(())
-    }
-}
-
-impl Drop for AsyncMysqlTransaction<'_> {
-    fn drop(&mut self) {
-        if self.0.guard == Guard::Open {
-            self.0.guard = Guard::Dropped;
-        }
-    }
-}
-
-impl Deref for AsyncMysqlTransaction<'_> {
-    type Target = AsyncMysqlConnection;
-
-    fn deref(&self) -> &AsyncMysqlConnection {
-        self.0
-    }
-}
-
-impl DerefMut for AsyncMysqlTransaction<'_> {
-    fn deref_mut(&mut self) -> &mut AsyncMysqlConnection {
-        self.0
     }
 }

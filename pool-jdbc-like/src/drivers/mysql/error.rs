@@ -1,28 +1,33 @@
-//! MySQL's errors, as a data source's or a factory's.
+//! Turning mysql_async's errors into a data source's or a factory's.
 
-use mysql_async::{DriverError, IoError};
+use std::time::Duration;
+
+use mysql_async::DriverError::{self, BadCompressedPacketHeader, ConnectionClosed};
+use mysql_async::Error::{Driver, Io, Other, Server, Url};
+use mysql_async::IoError;
 use pool_net::tls::is_bad_certificate;
 
 use crate::backend::{Error, ErrorKind};
 use crate::session::FactoryError;
 use crate::sql::{Grade, mysql};
 
+/// The cause inside the I/O error for `query_timeout`, which tells it from a socket's timeout.
+#[derive(Debug, thiserror::Error)]
+#[error("the statement took longer than {0:?} (query_timeout)")]
+pub struct QueryTimeout(pub Duration);
+
 /// The number of the server's error, if it is one.
 pub fn code(error: &mysql_async::Error) -> Option<u16> {
     match error {
-        mysql_async::Error::Server(reply) => Some(reply.code),
+        Server(reply) => Some(reply.code),
         _ => None,
     }
 }
 
 #[cold]
 pub fn translate(error: mysql_async::Error) -> Error {
-    use mysql_async::Error::{Io, Server};
-
     let kind = match &error {
-        Io(IoError::Io(io))
-            if io.kind() == std::io::ErrorKind::TimedOut && io.get_ref().is_some() =>
-        {
+        Io(IoError::Io(io)) if io.get_ref().is_some_and(|it| it.is::<QueryTimeout>()) => {
             return Error::new(ErrorKind::Timeout, io).caused_by(error);
         }
         error if is_fatal(error) => ErrorKind::ConnectionLost,
@@ -36,29 +41,21 @@ pub fn translate(error: mysql_async::Error) -> Error {
     .caused_by(error)
 }
 
+/// Whether the connection is lost, or out of step with the server.
 pub fn is_fatal(error: &mysql_async::Error) -> bool {
-    use DriverError::{
-        BadCompressedPacketHeader, ConnectionClosed, PacketOutOfOrder, UnexpectedPacket,
-    };
     match error {
-        mysql_async::Error::Server(reply) => mysql::ends_session(reply.code, &reply.state),
-        mysql_async::Error::Driver(error) => matches!(
-            error,
-            BadCompressedPacketHeader
-                | ConnectionClosed
-                | PacketOutOfOrder
-                | UnexpectedPacket { .. }
-        ),
-        mysql_async::Error::Io(error) => matches!(error, IoError::Io(_)),
-        mysql_async::Error::Other(_) | mysql_async::Error::Url(_) => false,
+        Server(reply) => mysql::ends_session(reply.code, &reply.state),
+        Driver(BadCompressedPacketHeader | ConnectionClosed) | Io(IoError::Io(_)) => true,
+        Driver(DriverError::PacketOutOfOrder | DriverError::UnexpectedPacket { .. }) => true,
+        Driver(_) | Io(_) | Other(_) | Url(_) => false,
     }
 }
 
 /// Grades the failure of a login or of one of the pool's own statements.
 pub fn grade(error: mysql_async::Error) -> FactoryError {
     let grade = match &error {
-        mysql_async::Error::Io(IoError::Io(io)) if is_bad_certificate(io) => Grade::Permanent,
-        mysql_async::Error::Server(reply) => mysql::grade(reply.code, &reply.state),
+        Io(IoError::Io(io)) if is_bad_certificate(io) => Grade::Permanent,
+        Server(reply) => mysql::grade(reply.code, &reply.state),
         error if is_fatal(error) => Grade::Fatal,
         _ => Grade::Permanent,
     };

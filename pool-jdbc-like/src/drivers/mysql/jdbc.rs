@@ -7,11 +7,10 @@ use crate::drivers::url::Url;
 use crate::session::{Result, Settings};
 use crate::sql::split_statements;
 
-const MILLISECOND: Duration = Duration::from_millis(1);
 const STRICT: &str = "sql_mode = CONCAT_WS(',', NULLIF(@@sql_mode, ''), 'STRICT_TRANS_TABLES')";
 
-/// They tune the Java drivers' caches, logs, metadata, types or reconnection. The character set is
-/// among them: text always travels as utf8mb4, and the server converts it.
+/// These parameters tune the Java drivers' caches, logs, metadata, types or reconnection. The
+/// character set is among them: text always travels as utf8mb4, and the server converts it.
 const WITHOUT_EFFECT: &str = "allowMasterDownConnections allowNanAndInf \
     allowReplicaDownConnections allowSlaveDownConnections allowSourceDownConnections \
     alwaysSendSetIsolation autoClosePStmtStreams autoDeserialize autoGenerateTestcaseScript \
@@ -50,59 +49,38 @@ const WITHOUT_EFFECT: &str = "allowMasterDownConnections allowNanAndInf \
     useStreamLengthsInPrepStmts useTimezone useUnbufferedInput useUnicode useUsageAdvisor \
     yearIsDateType zeroDateTimeBehavior";
 
-/// Go's and Rails's, about their own types and the character set.
+/// These are Go's and Rails's, and concern their own types and the character set.
 const OTHERS_WITHOUT_EFFECT: &str = "encoding interpolateParams parseTime";
 
-/// Each row is a name, the values that describe what happens anyway, and why no other can be had.
-const FIXED: [(&str, &str, &str); 9] = [
-    (
-        "compensateOnDuplicateKeyUpdateCounts",
-        "false",
-        "row counts are the server's",
-    ),
-    (
-        "disconnectOnExpiredPasswords",
-        "true",
-        "an expired password fails the login",
-    ),
-    (
-        "dnsSrv",
-        "false",
-        "SRV records are not looked up; name the host",
-    ),
-    (
-        "fallbackToSystemKeyStore",
-        "false",
-        "name a client certificate in ssl-cert and ssl-key",
-    ),
-    (
-        "fallbackToSystemTrustStore",
-        "true",
-        "remove it, and name the only authority to trust in ssl-ca",
-    ),
+/// Each row has a name, the values that match what this driver does, and advice for any other.
+#[rustfmt::skip]
+const FIXED: &[(&str, &str, &str)] = &[
+    ("allowLoadLocalInfile", "false", NO_LOCAL_FILES),
+    ("allowLocalInfile", "false", NO_LOCAL_FILES),
+    ("allowUrlInLocalInfile", "false", NO_LOCAL_FILES),
+    ("autocommit", "true", "begin a transaction where you need one"),
+    ("compensateOnDuplicateKeyUpdateCounts", "false", "row counts are the server's"),
+    ("disconnectOnExpiredPasswords", "true", "an expired password fails the login"),
+    ("dnsSrv", "false", "SRV records are not looked up; name the host"),
+    ("fallbackToSystemKeyStore", "false", "name a client certificate in ssl-cert and ssl-key"),
+    ("fallbackToSystemTrustStore", "true",
+        "remove it, and name the only authority to trust in ssl-ca"),
     ("maxRows", "-1 0", "put a LIMIT in the query"),
-    (
-        "padCharsWithSpace",
-        "false",
-        "text is returned as the server sends it",
-    ),
-    (
-        "paranoid",
-        "false",
-        "errors name the host, and hold the server's words",
-    ),
-    (
-        "passwordCharacterEncoding",
-        "UTF-8 UTF8",
-        "the password is sent as UTF-8",
-    ),
+    ("padCharsWithSpace", "false", "text is returned as the server sends it"),
+    ("paranoid", "false", "errors name the host, and hold the server's words"),
+    ("passwordCharacterEncoding", "UTF-8 UTF8", "the password is sent as UTF-8"),
+    ("sendFractionalSeconds", "true", FRACTIONS),
+    ("sendFractionalSecondsForTime", "true", FRACTIONS),
+    ("useConfigs", "maxPerformance solarisMaxPerformance",
+        "write out the parameters that it stands for"),
 ];
+const NO_LOCAL_FILES: &str = "the server is never sent a local file";
+const FRACTIONS: &str =
+    "fractions of a second are sent, and the server rounds them: cut them off first";
 
+/// Each row has names that cannot be honoured, and what to do instead.
 const REFUSED: [(&str, &str); 7] = [
-    (
-        "allowLoadLocalInfileInPath",
-        "the server is never sent a local file",
-    ),
+    ("allowLoadLocalInfileInPath", NO_LOCAL_FILES),
     (
         "socksProxyHost socksProxyPort socksProxyRemoteDns localSocketAddress",
         "connections are made directly, by the system's route",
@@ -151,39 +129,16 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
         settings.connect_timeout = Duration::from_secs(seconds.into());
     }
     url.take_pool_parameters(settings)?;
-    url.take_timeouts(MILLISECOND, settings)?;
+    url.take_timeouts(Duration::from_millis(1), settings)?;
     url.take_cache_size("prepStmtCacheSize", settings)?;
 
-    for name in [
-        "allowLoadLocalInfile",
-        "allowLocalInfile",
-        "allowUrlInLocalInfile",
-    ] {
-        url.allow_only(name, "false", "the server is never sent a local file")?;
-    }
     // A data source prepares all but a script, and a prepared statement cannot hold a second one.
     let scripts = "a factory's `query` takes several statements: use a data source, or remove it";
-    let values = if settings.for_data_source {
-        "true false"
-    } else {
-        "true"
+    let values = match settings.for_data_source {
+        true => "true false",
+        false => "true",
     };
     url.allow_only("allowMultiQueries", values, scripts)?;
-    let fractions =
-        "fractions of a second are sent, and the server rounds them: cut them off first";
-    url.allow_only("sendFractionalSeconds", "true", fractions)?;
-    url.allow_only("sendFractionalSecondsForTime", "true", fractions)?;
-    let bundles = "write out the parameters that it stands for";
-    url.allow_only(
-        "useConfigs",
-        "maxPerformance solarisMaxPerformance",
-        bundles,
-    )?;
-    url.allow_only(
-        "autocommit",
-        "true",
-        "begin a transaction where you need one",
-    )?;
 
     if let Some(no_delay) = url.take_flag("tcpNoDelay")? {
         url.set("tcp_nodelay", &no_delay.to_string());
@@ -192,16 +147,14 @@ pub fn translate(url: &mut Url, settings: &mut Settings) -> Result<()> {
         url.set("compression", "true");
     }
     // In Java an UPDATE counts the rows that it matches, changed or not.
-    let counts_changed = url.take_flag("useAffectedRows")?;
-    if let Some(counts_changed) =
-        counts_changed.or((url.is_jdbc || settings.for_data_source).then_some(false))
-    {
+    let default = (url.is_jdbc || settings.for_data_source).then_some(false);
+    if let Some(counts_changed) = url.take_flag("useAffectedRows")?.or(default) {
         url.set("client_found_rows", &(!counts_changed).to_string());
     }
-    session(url, settings)
+    translate_session_variables(url, settings)
 }
 
-fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
+fn translate_session_variables(url: &mut Url, settings: &mut Settings) -> Result<()> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_/+-:".contains(c);
     let mut assignments = Vec::new();
     if let Some(collation) = url.take("connectionCollation") {
@@ -214,11 +167,9 @@ fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
     let zone = url.take_unchecked("connectionTimeZone serverTimezone")?;
     if url.take_flag("forceConnectionTimeZoneToSession")? == Some(true) {
         let name = zone.and_then(|zone| time_zone(&zone.value));
-        let name = name
-            .filter(|name| name.chars().all(is_plain))
-            .ok_or_else(|| {
-                Url::invalid("forceConnectionTimeZoneToSession needs a zone in connectionTimeZone")
-            })?;
+        let message = "forceConnectionTimeZoneToSession needs a zone in connectionTimeZone";
+        let name = name.filter(|name| name.chars().all(is_plain));
+        let name = name.ok_or_else(|| Url::invalid(message))?;
         assignments.extend((name != "SERVER").then(|| format!("time_zone = '{name}'")));
     }
     // Java makes the session strict, or a lax server would cut a value to fit its column.
@@ -232,10 +183,10 @@ fn session(url: &mut Url, settings: &mut Settings) -> Result<()> {
     if settings.transaction_pooler && !assignments.is_empty() {
         return Err(Url::invalid(
             "sessionVariables, connectionCollation, jdbcCompliantTruncation and a forced time zone \
-             cannot be used with transaction_pooler, because each transaction may get another session",
+             cannot be used with transaction_pooler, because each transaction may get another translate_session_variables",
         ));
     }
-    // Java leaves the session in the server's zone, and its tables are filled accordingly.
+    // A data source works in UTC, but tables that Java has filled hold times in the server's zone.
     if settings.for_data_source && !url.is_jdbc {
         assignments.insert(0, "time_zone = '+00:00'".to_owned());
     }
@@ -281,7 +232,7 @@ pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
             })
         }
         (Some(true), ..) if trusts == Some(false) => Some(SslMode::VerifyIdentity),
-        // Connector/J falls back to plain text after a bare `useSSL=true`. Few who write it know.
+        // Connector/J falls back to plain text after a bare `useSSL=true`, which few users intend.
         (Some(true), None, _) | (_, Some(true), _) => Some(match has_root && named.is_none() {
             true if trusts != Some(true) => SslMode::VerifyCa,
             _ => SslMode::Required,
@@ -307,7 +258,7 @@ pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
     if url.take_flag("allowPublicKeyRetrieval")? == Some(false) && !is_encrypted {
         return Err(Url::invalid(
             "allowPublicKeyRetrieval=false needs sslMode=REQUIRED or stronger, because without TLS \
-             the driver asks the server for its key",
+             the driver reads the server for its key",
         ));
     }
     if let Some(versions) = url.take("enabledTLSProtocols tlsVersions enabledSslProtocolSuites")

@@ -1,4 +1,4 @@
-//! What the server says about a table.
+//! Asking the server about a table's columns and engine.
 
 use mysql_async::Row;
 
@@ -10,7 +10,7 @@ use crate::sql::mysql::hex_literal;
 use crate::sql::{Insert, Lexemes, Name, Names};
 
 pub struct TableColumn {
-    /// In lower case.
+    /// The name is in lower case.
     pub name: String,
     pub is_nullable: bool,
     pub is_auto_increment: bool,
@@ -19,22 +19,17 @@ pub struct TableColumn {
 }
 
 impl AsyncMysqlConnection {
-    /// Empty if there is no such table, or the user may not see it. `table` is SQL.
+    /// Returns no columns if there is no such table, or the user may not see it. `table` is SQL.
     async fn table_columns(&mut self, table: &str) -> Result<Vec<TableColumn>> {
-        let rows = match self
-            .query::<Row>(format!("SHOW COLUMNS FROM {table}"))
-            .await
-            .map_err(translate)
-        {
+        let rows = self.query::<Row>(format!("SHOW COLUMNS FROM {table}"));
+        let rows = match rows.await.map_err(translate) {
             Err(error) if error.kind() == ErrorKind::Database => Vec::new(),
             rows => rows?,
         };
         let read = |row: Row| {
             let field = |name| {
-                row.get_opt::<String, _>(name)
-                    .and_then(Result::ok)
-                    .unwrap_or_default()
-                    .to_ascii_lowercase()
+                let text: Option<String> = row.get_opt(name).and_then(Result::ok);
+                text.unwrap_or_default().to_ascii_lowercase()
             };
             TableColumn {
                 name: field("Field"),
@@ -47,19 +42,14 @@ impl AsyncMysqlConnection {
         Ok(rows.into_iter().map(read).collect())
     }
 
-    /// The columns of a statement's tables that it names.
+    /// The columns that a statement names, from any of its tables.
     pub(super) async fn named_columns(&mut self, sql: &str) -> Result<Vec<NamedColumn>> {
-        let names = Names::find(sql, &Lexemes::new(sql, self.link.reading.syntax()));
+        let names = Names::find(sql, &Lexemes::new(sql, self.syntax()));
         let mut named = Vec::new();
         for table in &names.tables {
-            for column in self.table_columns(&table.path()).await? {
-                named.extend(NamedColumn::of(
-                    &names,
-                    table,
-                    column.name,
-                    column.is_binary_uuid,
-                ));
-            }
+            let name = |it: TableColumn| NamedColumn::of(&names, table, it.name, it.is_binary_uuid);
+            let columns = self.table_columns(&table.path()).await?;
+            named.extend(columns.into_iter().filter_map(name));
         }
         Ok(named)
     }
@@ -82,21 +72,15 @@ impl AsyncMysqlConnection {
             };
             (column, place)
         };
-        Ok(self
-            .table_columns(table)
-            .await?
-            .into_iter()
-            .map(place)
-            .collect())
+        let columns = self.table_columns(table).await?;
+        Ok(columns.into_iter().map(place).collect())
     }
 
     /// Whether a statement that fails halfway through this table's rows is undone.
     pub(super) async fn has_transactions(&mut self, table: Name<'_>) -> Result<bool> {
         let text = |name: &str| hex_literal(&Name::unquote(name));
-        let (schema, name) = (
-            table.schema.map_or("DATABASE()".into(), text),
-            text(table.name),
-        );
+        let schema = table.schema.map_or("DATABASE()".into(), text);
+        let name = text(table.name);
         let question = format!(
             "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine) \
              WHERE table_schema = {schema} AND table_name = {name} AND transactions <> 'YES'"

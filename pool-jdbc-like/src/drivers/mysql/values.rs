@@ -1,4 +1,4 @@
-//! Parameters and columns as the driver has them.
+//! Converting parameters to mysql_async's values, and its columns to ours.
 
 use mysql_async::Value as Native;
 use mysql_async::consts::{ColumnFlags, ColumnType};
@@ -8,20 +8,12 @@ use crate::backend::{Column, Date, Time, Value};
 
 #[inline]
 pub fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
-    let timestamp = |date: Date, time: Time| match u16::try_from(date.year) {
-        Ok(year @ ..=9999) => {
-            let (Time { hour, minute, .. }, micros) = (time, time.nanosecond / 1000);
-            Ok(Native::Date(
-                year,
-                date.month,
-                date.day,
-                hour,
-                minute,
-                time.second,
-                micros,
-            ))
-        }
-        _ => Err("MySQL's years go from 0 to 9999"),
+    let timestamp = |Date { year, month, day }, time: Time| -> Result<Native, &'static str> {
+        let year = u16::try_from(year).ok().filter(|&year| year <= 9999);
+        let year = year.ok_or("MySQL's years go from 0 to 9999")?;
+        let (hour, minute, second) = (time.hour, time.minute, time.second);
+        let micros = time.nanosecond / 1000;
+        Ok(Native::Date(year, month, day, hour, minute, second, micros))
     };
     Ok(match value {
         Value::Null => Native::NULL,
@@ -32,7 +24,7 @@ pub fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
         Value::BigInt(digits) if let Ok(large) = digits.parse() => Native::UInt(large),
         Value::Text(text) | Value::Json(text) => Native::Bytes(text.as_bytes().into()),
         Value::Bytes(bytes) | Value::Encoded(bytes) => Native::Bytes(bytes.to_vec()),
-        // The driver would send it as a timestamp.
+        // A date goes as text, because mysql_async would send it as a timestamp.
         Value::Date(date) => timestamp(*date, Time::default()).map(|_| date.to_string().into())?,
         Value::Timestamp(date, time)
         | Value::TimestampUtc(date, time)
@@ -49,26 +41,38 @@ pub fn read_column(column: &mysql_async::Column) -> Column {
 
     let (flags, is_binary) = (column.flags(), column.character_set() == BINARY);
     let either = |text, binary| if is_binary { binary } else { text };
-    let integer = |name| match flags.contains(ColumnFlags::UNSIGNED_FLAG) {
-        true => Column::new(&column.name_str(), &format!("{name} UNSIGNED")),
-        false => Column::new(&column.name_str(), name),
+    let integer = |signed, unsigned| match flags.contains(ColumnFlags::UNSIGNED_FLAG) {
+        true => unsigned,
+        false => signed,
     };
     let type_name = match column.column_type() {
-        MYSQL_TYPE_TINY => return integer("TINYINT"),
-        MYSQL_TYPE_SHORT => return integer("SMALLINT"),
-        MYSQL_TYPE_INT24 => return integer("MEDIUMINT"),
-        MYSQL_TYPE_LONG => return integer("INT"),
-        MYSQL_TYPE_LONGLONG => return integer("BIGINT"),
+        MYSQL_TYPE_TINY => integer("TINYINT", "TINYINT UNSIGNED"),
+        MYSQL_TYPE_SHORT => integer("SMALLINT", "SMALLINT UNSIGNED"),
+        MYSQL_TYPE_INT24 => integer("MEDIUMINT", "MEDIUMINT UNSIGNED"),
+        MYSQL_TYPE_LONG => integer("INT", "INT UNSIGNED"),
+        MYSQL_TYPE_LONGLONG => integer("BIGINT", "BIGINT UNSIGNED"),
         _ if flags.contains(ColumnFlags::ENUM_FLAG) => "ENUM",
         _ if flags.contains(ColumnFlags::SET_FLAG) => "SET",
-        MYSQL_TYPE_NEWDECIMAL => "DECIMAL",
+        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => "DECIMAL",
         MYSQL_TYPE_STRING => either("CHAR", "BINARY"),
         MYSQL_TYPE_VARCHAR | MYSQL_TYPE_VAR_STRING => either("VARCHAR", "VARBINARY"),
         MYSQL_TYPE_TINY_BLOB | MYSQL_TYPE_BLOB | MYSQL_TYPE_MEDIUM_BLOB | MYSQL_TYPE_LONG_BLOB => {
             either("TEXT", "BLOB")
         }
-        // The protocol's name is the SQL one.
-        other => &format!("{other:?}").replace("MYSQL_TYPE_", ""),
+        MYSQL_TYPE_FLOAT => "FLOAT",
+        MYSQL_TYPE_DOUBLE => "DOUBLE",
+        MYSQL_TYPE_BIT => "BIT",
+        MYSQL_TYPE_YEAR => "YEAR",
+        MYSQL_TYPE_DATE => "DATE",
+        MYSQL_TYPE_TIME => "TIME",
+        MYSQL_TYPE_DATETIME => "DATETIME",
+        MYSQL_TYPE_TIMESTAMP => "TIMESTAMP",
+        MYSQL_TYPE_JSON => "JSON",
+        MYSQL_TYPE_GEOMETRY => "GEOMETRY",
+        MYSQL_TYPE_VECTOR => "VECTOR",
+        MYSQL_TYPE_NULL => "NULL",
+        // The other types are internal to the server, which does not send them.
+        _ => "UNKNOWN",
     };
     Column::new(&column.name_str(), type_name)
 }

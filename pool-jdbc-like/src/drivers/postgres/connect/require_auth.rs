@@ -1,7 +1,5 @@
 //! libpq's `require_auth`, which tokio-postgres lacks.
 
-use std::fmt;
-
 /// libpq's name for each method, and the code with which a server asks for it. `oauth` needs no
 /// code, because tokio-postgres refuses any SASL mechanism but SCRAM.
 const METHODS: [(&str, Option<u32>); 7] = [
@@ -57,13 +55,6 @@ impl AllowedMethods {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("require_auth forbids the server's method, `{0}`")]
 pub struct ForbiddenMethod(&'static str);
-
-impl fmt::Display for ForbiddenMethod {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "require_auth forbids the server's method, `{}`", self.0)
-    }
-}
-
-impl std::error::Error for ForbiddenMethod {}

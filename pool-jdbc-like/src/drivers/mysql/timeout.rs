@@ -12,41 +12,43 @@ use tokio::time::sleep;
 
 use crate::session::Watchdog;
 
-/// The driver hides its progress, but it is woken whenever bytes can move.
+/// Counts wake-ups as a measure of progress. mysql_async reports none, but is woken when bytes
+/// move.
 #[derive(Default)]
-struct Wakes {
+struct WakeCounter {
     count: AtomicU64,
     task: AtomicWaker,
 }
 
-impl Wake for Wakes {
+impl Wake for WakeCounter {
     fn wake(self: Arc<Self>) {
         self.count.fetch_add(1, Relaxed);
         self.task.wake();
     }
 }
 
+/// Applies the query timeout and the watchdog to a wait for the server.
 #[derive(Default)]
-pub struct Silence {
+pub struct ReplyTimer {
     pub watchdog: Option<Watchdog>,
-    wakes: Arc<Wakes>,
-    /// Work has had to wait, and has not ended since.
+    wakes: Arc<WakeCounter>,
+    /// A call is waiting for its reply. The pool's interrupter reads this from another thread.
     pub is_waiting: Arc<AtomicBool>,
 }
 
-pub enum Overdue {
+pub enum NoReply {
     TimedOut(Duration),
     Silent,
 }
 
-impl Silence {
+impl ReplyTimer {
     /// Runs the work, unless it takes longer than the limit or the connection goes silent.
     #[inline(always)]
-    pub fn watch<T>(
+    pub fn wait<T>(
         &mut self,
         mut work: Pin<&mut impl Future<Output = T>>,
         limit: Option<Duration>,
-    ) -> impl Future<Output = Result<T, Overdue>> {
+    ) -> impl Future<Output = Result<T, NoReply>> {
         let (mut alarm, mut counts_wakes) = (None, false);
         poll_fn(move |context| {
             let polled = if counts_wakes {
@@ -67,14 +69,15 @@ impl Silence {
                     .poll(context)
                     .is_ready()
             {
-                return Poll::Ready(Err(Overdue::TimedOut(limit)));
+                return Poll::Ready(Err(NoReply::TimedOut(limit)));
             }
             self.poll_watchdog(context, &mut counts_wakes)
-                .map(|()| Err(Overdue::Silent))
+                .map(|()| Err(NoReply::Silent))
         })
     }
 
-    /// Counting wakes costs a little, so until a wait has met a tick, each poll counts as progress.
+    /// Counting wake-ups has a cost, so it starts only once a wait has lasted to the watchdog's
+    /// next tick. Until then each poll counts as progress.
     fn poll_watchdog(&mut self, context: &mut Context<'_>, counts_wakes: &mut bool) -> Poll<()> {
         let Some(watchdog) = &mut self.watchdog else {
             return Poll::Pending;
