@@ -147,10 +147,7 @@ pub fn postgres(admin: &str) {
                 pool.get().unwrap().query_cached(sql, &[&id]).unwrap()[0].get(0)
             }),
         ];
-        compare(
-            &format!("PostgreSQL, every loan wiped: {name}"),
-            &contenders,
-        );
+        compare(&format!("PostgreSQL, reset because of {name}"), &contenders);
     }
 }
 

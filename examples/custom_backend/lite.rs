@@ -111,7 +111,7 @@ impl Backend for Lite {
         let end = stream::once(self.step(it, params, send).await?);
         let failure = end.filter_map(|end| ready(end.err().map(Err)));
         let rows = stream::poll_fn(move |context| receiver.poll_recv(context));
-        Ok(rows.chain(failure).boxed())
+        Ok(RowStream::new(rows.chain(failure)))
     }
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use futures_util::{StreamExt, stream};
+use futures_util::stream;
 
 use super::{
     Backend, CachedStatement, Columns, GuardKind, ParamSets, QueryResult, Result, RowStream,
@@ -42,8 +42,8 @@ impl<B: Backend> Backend for Blocking<B> {
     ) -> Result<RowStream<'a>> {
         let (runtime, needs_runtime) = (&self.runtime, self.inner.streams_need_runtime());
         let mut rows = runtime.block_on(self.inner.query_stream(it, params))?;
-        Ok(Box::pin(stream::poll_fn(move |context| {
-            if !needs_runtime && let ready @ Poll::Ready(_) = rows.poll_next_unpin(context) {
+        Ok(RowStream::new(stream::poll_fn(move |context| {
+            if !needs_runtime && let ready @ Poll::Ready(_) = rows.poll_row(context) {
                 return ready;
             }
             Poll::Ready(runtime.block_on(rows.next()))

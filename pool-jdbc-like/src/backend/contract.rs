@@ -2,17 +2,11 @@
 
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
-use futures_util::stream::BoxStream;
-
 use super::{
-    CachedStatement, Columns, Error, ErrorKind, GuardKind, ParamSets, QueryResult, Result, Row,
-    TransactionState, TransactionStatus, Value,
+    CachedStatement, Columns, Error, ErrorKind, GuardKind, ParamSets, QueryResult, Result,
+    RowStream, TransactionState, TransactionStatus, Value,
 };
 use crate::sql::{Database, TransactionOptions};
-
-/// A result's rows, as they arrive. It is not polled after an error or its end.
-pub type RowStream<'a> = BoxStream<'a, Result<Row>>;
 
 /// A driver's async connection, as a data source runs statements on it.
 ///
@@ -64,8 +58,8 @@ pub trait Backend: Send + 'static {
         async move {
             let mut rows = self.query_stream(statement, params).await?;
             let mut result = QueryResult::default();
-            while let Some(row) = rows.try_next().await? {
-                result.push(row, keep);
+            while let Some(row) = rows.next().await {
+                result.push(row?, keep);
             }
             Ok(result)
         }

@@ -12,16 +12,18 @@ pub(crate) mod lru;
 pub(crate) mod refusals;
 pub(crate) mod row;
 mod statement;
+mod stream;
 mod transaction;
 pub(crate) mod uuids;
 pub(crate) mod value;
 
-pub use contract::{Backend, RowStream};
+pub use contract::Backend;
 pub(crate) use error::{Error, Result};
 pub use row::Columns;
 pub(crate) use row::{Column, Row};
 pub(crate) use statement::HitCounter;
 pub use statement::{CachedStatement, ParamSets, QueryResult};
+pub use stream::RowStream;
 pub use transaction::{GuardKind, TransactionEnds, TransactionState, TransactionStatus};
 pub(crate) use value::{Date, FromValue, Params, Time, ToValue, Value, Values, bind};
 

@@ -25,7 +25,7 @@ impl<'c> ObservedRows<'c> {
         let Some((source, run)) = &mut self.0 else {
             return Poll::Ready(None);
         };
-        let polled = source.poll_next_unpin(context);
+        let polled = source.poll_row(context);
         match &polled {
             Poll::Ready(Some(Ok(_))) => run.add_rows(1),
             Poll::Ready(Some(Err(error))) => self.end(Some(error)),
@@ -54,6 +54,12 @@ impl Iterator for Rows<'_> {
 
     #[inline(always)]
     fn next(&mut self) -> Option<Result<Row>> {
+        if let Some((source, run)) = &mut self.0.0
+            && let Some(row) = source.take_buffered()
+        {
+            run.add_rows(1);
+            return Some(Ok(row));
+        }
         finish(poll_fn(|context| self.0.poll_row(context)))
     }
 }

@@ -1,14 +1,12 @@
 //! Rows copied out of SQLite, many to an allocation.
 
 use std::sync::Arc;
-use std::task::{Poll, ready};
 
-use futures_util::{Stream, StreamExt, stream};
 use rusqlite::types::ValueRef;
 use smallvec::SmallVec;
 
 use super::{Cells, Columns, Row};
-use crate::backend::{Result, RowStream, Value};
+use crate::backend::Value;
 
 /// A page ends at this many rows or bytes. A row that is kept keeps its whole page,
 /// so pages are small.
@@ -44,7 +42,7 @@ enum Cell {
 
 impl PageWriter {
     /// Adds a row, and says whether the page is now full. Only a new page asks for the columns.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         row: &rusqlite::Row<'_>,
@@ -74,7 +72,7 @@ impl PageWriter {
 }
 
 impl Page {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, row: &rusqlite::Row<'_>) -> rusqlite::Result<()> {
         let width = self.columns.list.len();
         for at in 0..width {
@@ -99,29 +97,24 @@ impl Page {
     }
 
     #[inline]
-    pub fn into_rows(self) -> impl Iterator<Item = Row> + Send {
-        let (width, count) = (self.columns.list.len(), self.rows);
-        let pages = std::iter::repeat_n(Arc::new(self), count).enumerate();
-        pages.map(move |(row, page)| Row(Cells::Sqlite(PageRow(page, row * width))))
+    pub fn into_rows(self) -> PageRows {
+        let count = self.rows;
+        PageRows(std::iter::repeat_n(Arc::new(self), count), 0)
     }
 }
 
-/// The rows of these pages, as one stream.
-pub fn row_stream<'a>(
-    mut pages: impl Stream<Item = Result<Page>> + Send + Unpin + 'a,
-) -> RowStream<'a> {
-    let mut rows = None;
-    Box::pin(stream::poll_fn(move |context| {
-        loop {
-            if let Some(row) = rows.as_mut().and_then(Iterator::next) {
-                return Poll::Ready(Some(Ok(row)));
-            }
-            match ready!(pages.poll_next_unpin(context)?) {
-                Some(page) => rows = Some(page.into_rows()),
-                None => return Poll::Ready(None),
-            }
-        }
-    }))
+/// The page once for each of its remaining rows, and the index of the next row's first cell.
+pub struct PageRows(std::iter::RepeatN<Arc<Page>>, usize);
+
+impl Iterator for PageRows {
+    type Item = Row;
+
+    #[inline]
+    fn next(&mut self) -> Option<Row> {
+        let (page, first) = (self.0.next()?, self.1);
+        self.1 += page.columns.list.len();
+        Some(Row(Cells::Sqlite(PageRow(page, first))))
+    }
 }
 
 /// A page, and the index of one row's first cell.

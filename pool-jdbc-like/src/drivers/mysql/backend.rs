@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{TryStreamExt, stream};
 use mysql_async::prelude::Queryable;
 use mysql_async::{BinaryProtocol, Conn, QueryResult as ResultSets, Statement, TextProtocol};
 use smallvec::SmallVec;
@@ -210,7 +210,7 @@ impl Backend for AsyncMysqlConnection {
             Some((this.fetch(is_text).await.transpose()?, this))
         });
         let wrap = move |row| columns.wrap(row, is_local);
-        Ok(rows.map_ok(wrap).map_err(translate).boxed())
+        Ok(RowStream::new(rows.map_ok(wrap).map_err(translate)))
     }
 
     fn streams_need_runtime(&self) -> bool {

@@ -183,7 +183,7 @@ fn translate_session_variables(url: &mut Url, settings: &mut Settings) -> Result
     if settings.transaction_pooler && !assignments.is_empty() {
         return Err(Url::invalid(
             "sessionVariables, connectionCollation, jdbcCompliantTruncation and a forced time zone \
-             cannot be used with transaction_pooler, because each transaction may get another translate_session_variables",
+             cannot be used with transaction_pooler, because each transaction may get another session",
         ));
     }
     // A data source works in UTC, but tables that Java has filled hold times in the server's zone.
@@ -258,7 +258,7 @@ pub fn ssl_mode(url: &mut Url) -> Result<Option<SslMode>> {
     if url.take_flag("allowPublicKeyRetrieval")? == Some(false) && !is_encrypted {
         return Err(Url::invalid(
             "allowPublicKeyRetrieval=false needs sslMode=REQUIRED or stronger, because without TLS \
-             the driver reads the server for its key",
+             the driver asks the server for its key",
         ));
     }
     if let Some(versions) = url.take("enabledTLSProtocols tlsVersions enabledSslProtocolSuites")

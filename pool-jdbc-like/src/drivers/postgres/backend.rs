@@ -349,7 +349,7 @@ impl Backend for AsyncPostgresConnection {
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
         let rows = self.with_timeout(self.start_rows(cached, params)).await?;
-        Ok(Box::pin(rows))
+        Ok(RowStream::new(rows))
     }
 
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {

@@ -17,7 +17,7 @@ use super::wipe::deferred::DeferredWipes;
 use crate::session::{Result, Session, Settings, TextRow, Tracker, Watchdog, wipe_postgres};
 use crate::sql::{Database, Dirt, ResetCause};
 
-/// How many statements that have never run a connection may have, beyond those of its cache.
+/// A connection is replaced once it has this many unused statements more than its cache holds.
 const MAX_UNUSED_STATEMENTS: usize = 32;
 
 /// After a reply this recent, a loan skips the system call that checks the socket. A close would

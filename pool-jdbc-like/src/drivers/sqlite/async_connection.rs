@@ -14,7 +14,6 @@ use super::SqliteConnection;
 use super::backend::{Cached, Plan};
 use super::interrupt::InterruptState;
 use super::stream::Pages;
-use crate::backend::row::sqlite::row_stream;
 use crate::backend::{
     Backend, Columns, ParamSets, QueryResult, Result, RowStream, TransactionStatus, Value,
 };
@@ -193,7 +192,7 @@ impl Backend for AsyncSqliteConnection {
         let batches = stream::poll_fn(move |context| receiver.poll_recv(context));
         let failure = stream::once(join(task)).filter_map(|end| ready(Result::err(end).map(Err)));
         let pages = batches.flat_map(stream::iter).chain(failure);
-        Ok(row_stream(pages.boxed()))
+        Ok(RowStream::of_pages(pages))
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {

@@ -8,7 +8,6 @@ use rusqlite::{Statement, StatementStatus};
 use super::SqliteConnection;
 use super::parameters::Parameters;
 use super::stream::Pages;
-use crate::backend::row::sqlite::row_stream;
 use crate::backend::{
     Backend, CachedStatement, Column, Columns, ParamSets, QueryResult, Result, RowStream,
     TransactionEnds, TransactionStatus, Value,
@@ -93,7 +92,7 @@ impl Backend for SqliteConnection {
         params: &[Value<'_>],
     ) -> Result<RowStream<'a>> {
         let pages = Pages::start(self, cached, params)?;
-        Ok(row_stream(stream::iter(pages)))
+        Ok(RowStream::of_pages(stream::iter(pages)))
     }
 
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
