@@ -77,10 +77,12 @@ fn compare(
             (first..first + runs).for_each(|n| run(&mut connection, n));
             start.elapsed().as_secs_f64() / runs as f64
         };
+        // This thread works too. New ones would take turns on the cores, whose speeds may differ.
         thread::scope(|scope| {
-            let workers: Vec<_> = (0..threads).map(|_| scope.spawn(work)).collect();
-            let times = workers.into_iter().map(|worker| worker.join().unwrap());
-            times.sum::<f64>() / threads as f64
+            let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
+            let own = work();
+            let times = others.into_iter().map(|other| other.join().unwrap());
+            (own + times.sum::<f64>()) / threads as f64
         })
     };
     let round = |round| sources.each_ref().map(|source| slice(source, round * runs));
