@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use pool_jdbc_like::backend::Columns;
+use pool_jdbc_like::session::TextRow;
 use pool_jdbc_like::{Column, Error, ErrorKind, Result, Row, Value};
-use rusqlite::Statement;
+use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::types::Value as Cell;
+use rusqlite::{Batch, Connection, Statement};
 
 pub fn bind(params: &[Value<'_>]) -> Result<Vec<Cell>> {
     let cell = |value: &Value<'_>| match *value {
@@ -37,6 +39,19 @@ pub fn read(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
         columns(row.as_ref()),
         values.collect::<Result<_, _>>()?,
     ))
+}
+
+/// Runs a script of the pool's, and returns its rows as text.
+pub fn text_rows(native: &Connection, script: &str) -> rusqlite::Result<Vec<TextRow>> {
+    let (mut statements, mut found) = (Batch::new(native, script), Vec::new());
+    while let Some(mut statement) = statements.next()? {
+        for row in statement.query_map([], read)? {
+            let row = row?;
+            let text = |at| row.get::<Value<'_>>(at).ok()?.to_text();
+            found.push((0..row.columns().len()).map(text).collect());
+        }
+    }
+    Ok(found)
 }
 
 pub fn columns(statement: &Statement<'_>) -> Arc<Columns> {

@@ -14,7 +14,7 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::{Connection, params_from_iter};
 use tokio::sync::{Mutex, mpsc};
 
-use super::convert::{bind, columns, read, translate, without_nul};
+use super::convert::{bind, columns, read, text_rows, translate, without_nul};
 
 /// Its plan says whether it has run before. rusqlite's own cache keeps the prepared statement.
 type Statement = CachedStatement<bool>;
@@ -71,7 +71,7 @@ impl Session for Lite {
     }
 
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>, FactoryError> {
-        Ok(self.execute_batch(sql).await.map(|()| Vec::new())?)
+        Ok(self.start(sql, text_rows).await?.await?)
     }
 
     /// SQLite has no session reset, but opening the file again is cheap.
@@ -121,12 +121,14 @@ impl Backend for Lite {
 
     /// SQLite has no read-only transactions, but it has a read-only mode, which `start` ends.
     async fn begin(&mut self, options: TransactionOptions) -> Result<()> {
-        let begin = match options.is_read_only() {
-            true => "BEGIN; PRAGMA query_only = ON",
-            false => "BEGIN IMMEDIATE",
+        let (is_always, is_now) = (self.origin.1.read_only, options.is_read_only());
+        let begin = match (is_always, is_now) {
+            (true, _) => "BEGIN",
+            (false, true) => "BEGIN; PRAGMA query_only = ON",
+            (false, false) => "BEGIN IMMEDIATE",
         };
         let end = self.start(begin, Connection::execute_batch).await?;
-        self.is_read_only = options.is_read_only();
+        self.is_read_only = is_now && !is_always;
         end.await
     }
 }

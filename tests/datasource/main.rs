@@ -13,6 +13,7 @@ mod custom_backend {
 }
 mod fixture;
 mod outside_drivers;
+mod outside_postgres;
 mod particular;
 mod protocol;
 mod sessions;

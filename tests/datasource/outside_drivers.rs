@@ -20,7 +20,7 @@ enum Native {
 }
 
 /// It cannot see its transaction's status, so any statement that may begin one counts.
-struct Plain<const IS_POSTGRES: bool>(Native, Tracker, bool);
+struct Plain<const IS_POSTGRES: bool>(Native, Tracker);
 
 fn failed(error: impl Into<BoxError>) -> FactoryError {
     FactoryError::transient("the driver failed").caused_by(error)
@@ -47,7 +47,7 @@ impl<const IS_POSTGRES: bool> Session for Plain<IS_POSTGRES> {
         } else {
             Native::Mysql(mysql_async::Conn::from_url(&**url).await.map_err(failed)?)
         };
-        Ok(Self(native, Tracker::default(), false))
+        Ok(Self(native, Tracker::default()))
     }
 
     fn tracker(&mut self) -> impl DerefMut<Target = Tracker> {
@@ -59,12 +59,11 @@ impl<const IS_POSTGRES: bool> Session for Plain<IS_POSTGRES> {
     }
 
     fn inspect(&mut self) -> Result<Dirt> {
-        Ok(Dirt::NONE.with(ResetCause::Transaction, self.2))
+        Ok(Dirt::NONE.with(ResetCause::Transaction, self.1.may_be_in_transaction()))
     }
 
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         self.1.note_statement(Self::DATABASE, sql);
-        self.2 = sql.starts_with("BEGIN") || self.2 && !sql.starts_with("ROLLBACK");
         match &mut self.0 {
             Native::Postgres(client) => {
                 let messages = client.simple_query(sql).await.map_err(failed)?;
@@ -123,6 +122,10 @@ fn a_plain_postgres_client_is_cleaned() {
         ["PREPARE p AS SELECT 1", "EXECUTE p"],
         ["INSERT INTO t DEFAULT VALUES", "SELECT lastval()"],
         ["BEGIN; DELETE FROM t", "SELECT count(*) FROM t"],
+        [
+            "/**/ start transaction; DELETE FROM t",
+            "SELECT count(*) FROM t",
+        ],
         ["SELECT pg_advisory_lock(1)", "SELECT pg_advisory_unlock(1)"],
     ];
     assert_cleaned::<Plain<true>>(Kind::Postgres, schema, &leftovers);

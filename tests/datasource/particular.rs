@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use pool_core::BoxError;
-use pool_jdbc_like::{AsyncNative, FromValue, Native, ToValue, Value};
+use pool_jdbc_like::{AsyncNative, Date, FromValue, Native, Time, ToValue, Value};
 
 use crate::blocking::harness::*;
 
@@ -34,6 +34,70 @@ fn sqlite_is_cleaned_even_with_the_settings_for_a_pooler() {
     db.get_connection().done().execute_batch(create).done();
     let count = "SELECT count(*) FROM temp.sqlite_schema";
     assert_eq!(number(&mut db.get_connection().done(), count), 0);
+}
+
+#[test]
+fn sqlite_rows_in_an_attached_memory_database_do_not_carry_over() {
+    let attach = "ATTACH ':memory:' AS m; CREATE TABLE m.scratch (n)";
+    let config = DataSourceConfig::new("sqlite::memory:").init_sql(attach);
+    let db = open_with(config.pool(pool_of(1)));
+    for _ in 0..3 {
+        let conn = &mut db.get_connection().done();
+        conn.execute("INSERT INTO scratch VALUES (1)", ()).done();
+        assert_eq!(number(conn, "SELECT count(*) FROM scratch"), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs a server"]
+fn mysql_refuses_a_bound_time_as_it_does_the_literal() {
+    let mut conn = connect(&Fixture::new(Kind::Mysql));
+    conn.execute_batch("CREATE TABLE u (at DATETIME(6), t TIME)")
+        .done();
+    let time = |hour, minute, second| Time {
+        hour,
+        minute,
+        second,
+        nanosecond: 0,
+    };
+    let on = |month, day, time| {
+        Value::Timestamp(
+            Date {
+                year: 2016,
+                month,
+                day,
+            },
+            time,
+        )
+    };
+    for (column, value, literal) in [
+        ("at", on(12, 31, time(23, 59, 60)), "2016-12-31 23:59:60"),
+        ("at", on(12, 31, time(24, 0, 0)), "2016-12-31 24:00:00"),
+        ("at", on(2, 30, time(1, 0, 0)), "2016-02-30 01:00:00"),
+        ("t", Value::Time(time(23, 59, 60)), "23:59:60"),
+    ] {
+        let insert = |value: &str| format!("INSERT INTO u ({column}) VALUES ({value})");
+        conn.execute(&insert(&format!("'{literal}'")), ())
+            .fails(ErrorKind::Database);
+        conn.execute(&insert("?"), [value])
+            .fails(ErrorKind::Conversion);
+    }
+    conn.execute(
+        "INSERT INTO u (t) VALUES (?)",
+        [Value::Time(time(24, 0, 0))],
+    )
+    .done();
+    assert_eq!(number(&mut conn, "SELECT hour(t) FROM u"), 24);
+
+    let zero = "SET sql_mode = ''; UPDATE u SET at = '0000-00-00'";
+    conn.execute_batch(zero).done();
+    let row = conn.query_one("SELECT at FROM u", ()).done();
+    let copy = [row.get::<Value<'_>>(0).unwrap()];
+    conn.execute("INSERT INTO u (at) VALUES (?)", copy).done();
+    assert_eq!(
+        number(&mut conn, "SELECT count(*) FROM u WHERE year(at) = 0"),
+        2
+    );
 }
 
 /// Together they hold the lock for far longer than any one of them may wait.

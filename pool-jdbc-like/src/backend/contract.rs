@@ -45,7 +45,7 @@ pub trait Backend: Send + 'static {
         params: &[Value<'_>],
     ) -> impl Future<Output = Result<RowStream<'a>>> + Send;
 
-    /// Says whether a transaction is open. Each end of one is reported once.
+    /// Says whether a transaction is open or has failed. Each end of one is reported once.
     fn transaction_status(&mut self) -> impl Future<Output = Result<TransactionStatus>> + Send;
 
     /// Runs a statement to its end, and keeps its first `keep` rows.
@@ -106,7 +106,13 @@ pub trait Backend: Send + 'static {
 
     /// Runs the data source's own `BEGIN`, `COMMIT`, `ROLLBACK` or statement about a savepoint.
     fn control(&mut self, sql: &str) -> impl Future<Output = Result<()>> + Send {
-        self.execute_batch(sql)
+        // PostgreSQL answers the commit of a failed transaction with success, but refuses a query.
+        let is_unchecked = self.database() == Database::Postgres && sql == "COMMIT";
+        self.execute_batch(if is_unchecked {
+            "SELECT 1; COMMIT"
+        } else {
+            sql
+        })
     }
 
     /// Says what kind of guard is around the borrower's statements from now on.

@@ -5,7 +5,7 @@ use std::fmt;
 use pool_core::{BoxError, PoolError};
 
 use crate::session::FactoryError;
-use crate::sql::{ErrorKind, Grade};
+use crate::sql::{ErrorKind, Grade, postgres};
 
 /// The result of a data source's calls.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -74,8 +74,9 @@ impl Error {
         Self::new(ErrorKind::Conversion, message)
     }
 
+    /// Fails unless a statement is given as many parameters as it takes.
     #[inline]
-    pub(crate) fn check_parameter_count(wanted: usize, given: usize) -> Result<()> {
+    pub fn check_parameter_count(wanted: usize, given: usize) -> Result<()> {
         if wanted == given {
             return Ok(());
         }
@@ -106,7 +107,8 @@ impl From<Error> for FactoryError {
         let grade = match error.kind() {
             ErrorKind::ConnectionLost => Grade::Fatal,
             ErrorKind::Timeout | ErrorKind::TransactionConflict => Grade::Transient,
-            _ => Grade::Permanent,
+            // The classes of SQLSTATE for a lost or refused connection are the same on MySQL.
+            _ => error.sql_state().map_or(Grade::Permanent, postgres::grade),
         };
         Self::wrap(grade, error)
     }

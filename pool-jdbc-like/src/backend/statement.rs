@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use smallvec::SmallVec;
 
 use super::{Error, ErrorKind, FromValue, Result, Row, ToValue, Value};
+use crate::sql::{Database, Lexemes, Placeholders, Syntax};
 
 /// A statement in a connection's cache.
 #[derive(Clone, Debug)]
@@ -18,6 +19,14 @@ pub struct CachedStatement<P> {
 }
 
 impl<P> CachedStatement<P> {
+    /// Its text with PostgreSQL's `$1`, `$2` and so on in place of `?`, and how many there are.
+    pub fn postgres_sql(&self) -> (String, usize) {
+        let lexemes = Lexemes::new(&self.sql, Syntax::default_for(Database::Postgres));
+        let found = Placeholders::find(&self.sql, &lexemes, Database::Postgres);
+        let text = found.rewrite(&self.sql, |text, it| *text += &format!("${}", it.index + 1));
+        (text, found.count)
+    }
+
     /// Counts a run for the cache's statistics, as a hit if it did not have to be prepared.
     #[inline]
     pub fn count(&self, is_hit: bool) {

@@ -1,5 +1,8 @@
 //! What a back end and a data source tell each other about transactions.
 
+use super::{Backend, Result};
+use crate::session::Session;
+
 /// Whether a transaction is open, and how any have ended since the last report.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct TransactionStatus {
@@ -18,6 +21,24 @@ impl TransactionStatus {
             status.state = TransactionState::Open;
         }
         status
+    }
+
+    /// Asks a PostgreSQL server, for a driver that cannot see the state. It takes a round trip once
+    /// the loan may have begun a transaction, and needs the back end's errors to have a SQLSTATE.
+    pub async fn ask_postgres(backend: &mut (impl Backend + Session)) -> Result<Self> {
+        if !backend.tracker().may_be_in_transaction() {
+            return Ok(Self::default());
+        }
+        // Unlike a query, this takes no snapshot, which would forbid a later `SET TRANSACTION`.
+        let probe = backend.execute_batch("SAVEPOINT pool_probe; RELEASE pool_probe");
+        let state = match probe.await {
+            Ok(()) => TransactionState::Open,
+            Err(error) if error.sql_state() == Some("25P01") => TransactionState::Idle,
+            Err(error) if error.sql_state() == Some("25P02") => TransactionState::Failed,
+            Err(error) => return Err(error),
+        };
+        let ends = TransactionEnds::default();
+        Ok(Self { state, ends })
     }
 }
 

@@ -60,9 +60,14 @@ impl<S: Session> Lifecycle<S> {
         if dirt.has(ResetCause::Irreversible) {
             return Ok(false);
         } else if dirt.touches_session() {
+            let facts = session.tracker().facts;
+            let catalog = session.tracker().stored_code.catalog.clone();
             if self.catalog.has_login_code() || !session.wipe(dirt).await? {
                 return Ok(false);
             }
+            // A driver that wipes by connecting again has a new tracker.
+            session.tracker().facts = facts;
+            session.tracker().stored_code.catalog = catalog;
             self.set_up(session).await?;
             session.tracker().lookups = Lookups::default();
         } else if dirt.has(ResetCause::Transaction) {
@@ -140,7 +145,7 @@ impl<S: Session> Lifecycle<S> {
     pub(super) fn mark_clean(session: &mut S) {
         session.mark_clean();
         let mut tracker = session.tracker();
-        tracker.noted = Dirt::NONE;
+        (tracker.noted, tracker.may_have_begun) = (Dirt::NONE, false);
         tracker.stored_code.take_lookups();
     }
 

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::monitor::{Monitor, Monitored};
 use super::reset::ResetCounter;
-use super::server::{is_replica, read_only_sql, session_id, settings_sql};
+use super::server::{has_temporary_tables, is_replica, read_only_sql, session_id, settings_sql};
 use super::stored_code::CatalogCache;
 use super::tracker::ConnectFacts;
 use super::{FactoryError, Result, Session, SessionReset, Settings, Watchdog};
@@ -66,12 +66,18 @@ impl<S: Session> Lifecycle<S> {
         session.tracker().stored_code.catalog = uses_catalog.then(|| Arc::clone(&self.catalog));
         let script = self.set_up_script(&session);
         let dirt = self.set_up(&mut session).await?;
+        let mut has_temporary_objects = dirt.has(ResetCause::TemporaryObject);
+        // The callback's SQL may have gone straight to the driver, unseen.
+        if self.settings.after_connect.is_some() && self.policy() == SessionReset::WhenDirty {
+            has_temporary_objects |= has_temporary_tables(&mut session).await?;
+            Self::mark_clean(&mut session);
+        }
         session.tracker().facts = ConnectFacts {
             connected_at: Some(start),
             round_trip,
             is_on_primary,
             demotions,
-            has_temporary_objects: dirt.has(ResetCause::TemporaryObject),
+            has_temporary_objects,
             knows_catalog: false,
         };
         if uses_catalog && self.catalog.wants_first_refresh() {

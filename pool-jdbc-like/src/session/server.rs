@@ -80,6 +80,24 @@ pub async fn is_replica<S: Session>(session: &mut S) -> Result<bool> {
     }
 }
 
+/// Whether a new session may have temporary tables. A server that refuses to say counts as "may".
+pub async fn has_temporary_tables<S: Session>(session: &mut S) -> Result<bool> {
+    let answer = match S::DATABASE {
+        Database::Sqlite => ask(session, "SELECT count(*) > 0 FROM temp.sqlite_schema").await,
+        Database::Postgres => ask(session, "SELECT pg_catalog.pg_my_temp_schema() <> 0").await,
+        // MariaDB's last row counts temporary tables. MySQL has one row, which counts all tables.
+        Database::Mysql => (session.run("SHOW STATUS LIKE 'Com_create_%table'").await)
+            .map(|rows| rows.last().is_some_and(|row| column(row, 1) != "0")),
+    };
+    answer.or_else(|error| {
+        if error.is_fatal() {
+            Err(error)
+        } else {
+            Ok(true)
+        }
+    })
+}
+
 /// `None` if the number is not the one from the login, because a pooler with sessions of its own
 /// stands between this client and the server.
 pub async fn session_id<S: Session>(session: &mut S) -> Result<Option<SessionId>> {

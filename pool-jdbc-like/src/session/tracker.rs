@@ -27,13 +27,14 @@ pub struct Tracker {
     pub(super) noted: Dirt,
     /// What stored code that the catalog did not know about may have left.
     pub(super) suspected: Dirt,
+    pub(super) may_have_begun: bool,
     hides_ids: bool,
     is_marked: AtomicBool,
     token: OnceLock<CancelToken>,
 }
 
 /// What was learnt when a connection was made.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct ConnectFacts {
     pub connected_at: Option<Instant>,
     pub round_trip: Duration,
@@ -52,27 +53,31 @@ impl Tracker {
     /// the session remembers it, unless the driver [hides](Self::set_hides_ids) those.
     pub fn note_statement(&mut self, database: Database, sql: &str) {
         let bytes = sql.as_bytes();
-        let (dirt, generates_id) = match database {
+        let (dirt, generates_id, may_begin) = match database {
             Database::Sqlite => sqlite::classify(bytes),
             Database::Postgres => {
                 let found = postgres::classify(bytes);
-                (found.dirt, found.uses_sequence)
+                (found.dirt, found.uses_sequence, found.may_begin)
             }
             Database::Mysql => {
                 let found = mysql::classify(sql, Syntax::default_for(database));
-                let is_primed = found.sets_next_transaction;
-                (
-                    found.dirt.with(ResetCause::Transaction, is_primed),
-                    found.inserts,
-                )
+                let dirt = (found.dirt).with(ResetCause::Transaction, found.sets_next_transaction);
+                (dirt, found.inserts, found.may_begin)
             }
         };
+        self.may_have_begun |= may_begin;
         let stored = match self.stored_code.catalog {
             Some(_) => (self.stored_code).look_up(&mut StatementNames::new(bytes, database)),
             None => Footprint::default(),
         };
         let generates_id = (generates_id || stored.generates_id) && !self.hides_ids;
         self.noted |= (dirt | stored.dirt).with(ResetCause::Variable, generates_id);
+    }
+
+    /// Whether a statement since the last reset may have begun a transaction. A driver that cannot
+    /// see its transaction's state reports this from [`inspect`](super::Session::inspect).
+    pub fn may_be_in_transaction(&self) -> bool {
+        self.may_have_begun
     }
 
     /// Says that the driver itself keeps a borrower from reading the ids and row counts of earlier

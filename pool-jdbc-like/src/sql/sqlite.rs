@@ -7,10 +7,11 @@ use super::{Database, Dirt, ErrorKind, ResetCause, statements};
 const PLAIN: &str = "select insert replace update delete with values begin commit end rollback \
     savepoint release create alter drop analyze reindex vacuum";
 
-/// What a text may leave in its session, and whether it may write, after which the session remembers
-/// a rowid and a count. This serves drivers that cannot ask SQLite's authorizer.
-pub fn classify(sql: &[u8]) -> (Dirt, bool) {
-    let (mut dirt, mut writes) = (Dirt::NONE, false);
+/// What a text may leave in its session, whether it may write (after which the session remembers a
+/// rowid and a count), and whether it may begin a transaction. This serves drivers that cannot ask
+/// SQLite's authorizer.
+pub fn classify(sql: &[u8]) -> (Dirt, bool, bool) {
+    let (mut dirt, mut writes, mut may_begin) = (Dirt::NONE, false, false);
     statements(sql, Database::Sqlite, |tokens| {
         let is_temporary = |pair: &[Token<'_>]| match *pair {
             [verb, word] if verb.is("create") => word.is("temp temporary"),
@@ -26,8 +27,9 @@ pub fn classify(sql: &[u8]) -> (Dirt, bool) {
             _ => dirt |= ResetCause::Unclassified,
         }
         writes |= (tokens.iter()).any(|token| token.is("insert replace update delete"));
+        may_begin |= tokens[0].is("begin savepoint");
     });
-    (dirt, writes)
+    (dirt, writes, may_begin)
 }
 
 impl ErrorKind {

@@ -2,8 +2,10 @@
 
 use std::error::Error as _;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use pool_core::{BoxError, PoolError};
 use pool_jdbc_like::mysql_async::prelude::Queryable;
 use pool_jdbc_like::{Execution, Filter, mysql_async, rusqlite, tokio_postgres};
@@ -15,7 +17,9 @@ cases!(
     exhaustion_is_told_apart_and_names_the_holder,
     closing_waits_for_loans,
     after_connect_holds_on_new_and_reset_connections,
+    after_connect_may_await_fail_once_and_make_a_temporary_table,
     what_a_borrower_leaves_does_not_reach_the_next,
+    read_only_outlasts_transactions,
     statistics_and_filters_see_each_statement,
 );
 
@@ -68,9 +72,71 @@ fn closing_waits_for_loans(fixture: &Fixture) {
     assert_eq!(db.stats().destroyed.total(), db.stats().created);
 }
 
+/// An `after_connect` that uses tokio's timer, fails this many times, and then runs the SQL.
+fn with_callback(fixture: &Fixture, sql: &'static str, failures: usize) -> DataSourceConfig {
+    let (config, calls) = (fixture.config(), AtomicUsize::new(0));
+    let before = move || {
+        let fails = calls.fetch_add(1, Relaxed) < failures;
+        async move {
+            tokio::time::sleep(Duration::ZERO).await;
+            if fails { Err(std::io::Error::other("not yet")) } else { Ok(()) }
+        }
+    };
+    match fixture.kind {
+        Kind::Sqlite if fixture.scheme == "lite" => {
+            config.after_connect(move |it: &mut Arc<tokio::sync::Mutex<rusqlite::Connection>>| {
+                Box::pin(before().err_into().and_then(async |()| Ok(it.lock().await.execute_batch(sql)?)))
+            })
+        }
+        Kind::Sqlite => config.after_connect(move |it: &mut rusqlite::Connection| {
+            Box::pin(before().err_into().and_then(move |()| async move { Ok(it.execute_batch(sql)?) }))
+        }),
+        Kind::Mysql => config.after_connect(move |it: &mut mysql_async::Conn| {
+            Box::pin(before().err_into().and_then(move |()| it.query_drop(sql).err_into()))
+        }),
+        _ => config.after_connect(move |it: &mut tokio_postgres::Client| {
+            Box::pin(before().err_into().and_then(move |()| it.batch_execute(sql).err_into()))
+        }),
+    }
+}
+
+fn after_connect_may_await_fail_once_and_make_a_temporary_table(fixture: &Fixture) {
+    let config = with_callback(fixture, "CREATE TEMPORARY TABLE scratch (n INT)", 1);
+    if fixture.kind == Kind::PgBouncer {
+        assert_eq!(source(config).unwrap_err().kind(), ErrorKind::Config);
+        return;
+    }
+    let db = source(config.lazy_start(true)).unwrap();
+    for _ in 0..3 {
+        let conn = &mut db.get_connection().done();
+        conn.execute("INSERT INTO scratch VALUES (1)", ()).done();
+        assert_eq!(number(conn, "SELECT count(*) FROM scratch"), 1);
+    }
+    let error = source(with_callback(fixture, "SELEKT 'hunter2'", 0)).unwrap_err().to_string();
+    // MySQL's own message quotes the SQL, and so does the error that the example's callback returns.
+    let is_scrubbed = fixture.kind != Kind::Mysql && fixture.scheme != "lite";
+    assert!(error.contains("after_connect failed"), "{error}");
+    assert!(!is_scrubbed || !error.contains("hunter2"), "{error}");
+}
+
+fn read_only_outlasts_transactions(fixture: &Fixture) {
+    drop(open(fixture));
+    let db = match source(fixture.config().read_only(true)) {
+        Err(error) => return assert_eq!(fixture.kind, Kind::PgBouncer, "{error}"),
+        Ok(db) => db,
+    };
+    let mut conn = db.get_connection().done();
+    let options = pool_jdbc_like::TransactionOptions::default();
+    for options in [options.read_only(true), options] {
+        let mut transaction = conn.transaction_with(options).done();
+        assert_eq!(ids(&mut transaction), NONE);
+        transaction.commit().done();
+        conn.execute(INSERT, [1]).fails(ErrorKind::ReadOnly);
+    }
+}
+
 fn after_connect_holds_on_new_and_reset_connections(fixture: &Fixture) {
-    let config = fixture.config();
-    let wrong = config.clone().after_connect(|_: &mut u8| Box::pin(async { Ok(()) }));
+    let wrong = fixture.config().after_connect(|_: &mut u8| Box::pin(async { Ok(()) }));
     let error = source(wrong).unwrap_err();
     let words = if fixture.kind == Kind::PgBouncer { "transaction_pooler" } else { "takes a `u8`" };
     assert!(error.kind() == ErrorKind::Config && error.to_string().contains(words), "{error}");
@@ -80,24 +146,10 @@ fn after_connect_holds_on_new_and_reset_connections(fixture: &Fixture) {
         Kind::Mysql => format!("SET @n = {n}"),
         _ => format!("SET app.n = {n}"),
     };
-    let sql: &str = set(7).leak();
-    let db = open_with(match fixture.kind {
-        Kind::PgBouncer => return,
-        Kind::Sqlite if fixture.scheme == "lite" => {
-            config.after_connect(move |it: &mut Arc<tokio::sync::Mutex<rusqlite::Connection>>| {
-                Box::pin(async move { Ok(it.lock().await.execute_batch(sql)?) })
-            })
-        }
-        Kind::Sqlite => config.after_connect(move |it: &mut rusqlite::Connection| {
-            Box::pin(async move { Ok(it.execute_batch(sql)?) })
-        }),
-        Kind::Postgres => config.after_connect(move |it: &mut tokio_postgres::Client| {
-            Box::pin(async move { Ok(it.batch_execute(sql).await?) })
-        }),
-        Kind::Mysql => config.after_connect(move |it: &mut mysql_async::Conn| {
-            Box::pin(async move { Ok(it.query_drop(sql).await?) })
-        }),
-    });
+    if fixture.kind == Kind::PgBouncer {
+        return;
+    }
+    let db = open_with(with_callback(fixture, set(7).leak(), 0));
     let get = fixture.pick("PRAGMA cache_size", "SELECT current_setting('app.n')::int", "SELECT @n");
     for _ in 0..2 {
         let conn = &mut db.get_connection().done();

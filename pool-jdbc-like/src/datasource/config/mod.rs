@@ -113,7 +113,7 @@ impl DataSourceConfig {
         self.given("isolation")
     }
 
-    /// Refuse writes, unless a transaction asks for them. Default: false.
+    /// Refuse writes. On a server, a transaction may still ask for them. Default: false.
     #[must_use]
     pub fn read_only(mut self, value: bool) -> Self {
         self.read_only = value;

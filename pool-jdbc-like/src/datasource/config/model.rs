@@ -161,7 +161,7 @@ fields! {
         /// The isolation level of transactions that name none. Default: the server's.
         isolation: Option<Isolation>,
 
-        /// Refuse writes, unless a transaction asks for them. Default: false.
+        /// Refuse writes. On a server, a transaction may still ask for them. Default: false.
         read_only: bool,
 
         /// Statements to run on each new or reset connection.

@@ -6,17 +6,27 @@ use mysql_async::consts::{ColumnFlags, ColumnType};
 use crate::backend::row::mysql::BINARY;
 use crate::backend::{Column, Date, Time, Value};
 
+/// MariaDB would store such a parameter as zero, even in strict mode.
+const NO_SUCH_TIME: &str = "MySQL has no such date or time, and no leap seconds";
+
 #[inline]
 pub fn encode(value: &Value<'_>) -> Result<Native, &'static str> {
-    let timestamp = |Date { year, month, day }, time: Time| -> Result<Native, &'static str> {
+    let timestamp = |date: Date, time: Time| -> Result<Native, &'static str> {
+        let Date { year, month, day } = date;
         let year = u16::try_from(year).ok().filter(|&year| year <= 9999);
         let year = year.ok_or("MySQL's years go from 0 to 9999")?;
+        // A zero month or day is MySQL's own, and may have been read from a table.
+        let has_day = month == 0 || day == 0 || date.exists();
+        if !has_day || !time.exists() || time.second > 59 || time.hour > 23 {
+            return Err(NO_SUCH_TIME);
+        }
         let (hour, minute, second) = (time.hour, time.minute, time.second);
         let micros = time.nanosecond / 1000;
         Ok(Native::Date(year, month, day, hour, minute, second, micros))
     };
     Ok(match value {
         Value::Null => Native::NULL,
+        Value::Time(time) if time.second > 59 || time.minute > 59 => return Err(NO_SUCH_TIME),
         Value::Bool(value) => Native::Int((*value).into()),
         Value::Int(int) => Native::Int(*int),
         Value::Float(float) if float.is_finite() => Native::Double(*float),

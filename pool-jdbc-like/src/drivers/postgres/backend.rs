@@ -352,6 +352,10 @@ impl Backend for AsyncPostgresConnection {
         Ok(RowStream::new(rows))
     }
 
+    async fn control(&mut self, sql: &str) -> Result<()> {
+        self.execute_batch(sql).await
+    }
+
     async fn transaction_status(&mut self) -> Result<TransactionStatus> {
         let io = &self.io;
         io.flush().map_err(|it| io.explain(connection_lost(it)))?;

@@ -16,7 +16,8 @@
 //! | `connection.rs`, `blocking.rs` | Define the connections that native borrowers get. |
 //! | `error.rs` | Turns tokio-postgres's errors into ours. |
 //!
-//! The wipe's SQL is in `sql/postgres/wipe.rs`, and `classify.rs` beside it says what is dirty.
+//! The wipe's SQL is in `sql/postgres/wipe.rs`, and `classify.rs` beside it says what is dirty. A wipe
+//! that is not deferred is sent by `wipe_postgres` in `session/server.rs`, which serves any driver.
 
 mod backend;
 mod blocking;

@@ -104,6 +104,13 @@ impl SqliteConnection {
     pub(super) fn start_observing(&mut self) -> Result<()> {
         let initial = InitialSettings::of(&self.native, &self.settings)?;
         let files = (self.target.open_files).add(&self.native, &self.target.path)?;
+        let mut private = Vec::new();
+        self.native.pragma_query(None, "database_list", |row| {
+            let (number, name, file): (i64, String, String) = row.try_into()?;
+            private.extend((number > 1 && file.is_empty()).then_some(name));
+            Ok(())
+        })?;
+        self.hooks.private_databases.get_or_init(|| private);
         let hooks = Arc::clone(&self.hooks);
         let authorize = move |context: AuthContext<'_>| hooks.authorize(context);
         self.native.authorizer(Some(authorize))?;

@@ -41,9 +41,16 @@ pub fn wrap(error: Error) -> FactoryError {
     FactoryError::wrap(Grade::Transient, error)
 }
 
-/// Takes the driver's own error back out, or makes one from the lifecycle's message.
+/// Takes the driver's own error back out, or makes one with the same message and grade.
 #[cold]
 pub fn into_native(mut error: FactoryError) -> Error {
-    let native = error.take_source();
-    native.unwrap_or_else(|| failure(ffi::SQLITE_MISUSE, &error.to_string()))
+    match error.take_source() {
+        // Only `after_connect` gets here with this kind, which quotes SQL that may hold a key.
+        Some(SqlInputError { error, msg, .. }) => {
+            SqliteFailure(error, Some(format!("after_connect failed: {msg}")))
+        }
+        Some(native) => native,
+        None if error.is_permanent() => failure(ffi::SQLITE_MISUSE, &error.to_string()),
+        None => failure(ffi::SQLITE_IOERR, &error.to_string()),
+    }
 }

@@ -8,11 +8,14 @@ use std::time::Duration;
 use pollster::block_on;
 use pool_core::{Condition, Interrupter, PooledObjectFactory};
 use rusqlite::{Connection, Error, ErrorCode, Result, ffi};
+use tokio::runtime::Handle;
 
 use super::SqliteConnection;
 use super::error::into_native;
 use super::target::Target;
-use crate::session::{AfterConnect, Lifecycle, ResetCounts, Session, SessionReset, Settings};
+use crate::session::{
+    self, AfterConnect, Lifecycle, PrivateRuntime, ResetCounts, Session, SessionReset, Settings,
+};
 
 /// The failures that a retry may cure. Any other is permanent.
 const TRANSIENT: [ErrorCode; 6] = [
@@ -108,6 +111,16 @@ impl SqliteFactory {
         self.0.settings.abandoned_query_grace
     }
 
+    /// Runs work that may call `after_connect`. A data source's callback is async and may use tokio.
+    fn run_set_up<T>(&self, work: impl Future<Output = session::Result<T>>) -> Result<T> {
+        let may_await = self.0.settings.for_data_source && self.0.settings.after_connect.is_some();
+        match may_await && Handle::try_current().is_err() {
+            true => PrivateRuntime::new().and_then(|runtime| runtime.block_on(work)),
+            false => block_on(work),
+        }
+        .map_err(into_native)
+    }
+
     fn set(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(Arc::make_mut(&mut self.0.settings));
         self
@@ -119,7 +132,7 @@ impl PooledObjectFactory for SqliteFactory {
     type Error = Error;
 
     fn create(&self) -> Result<SqliteConnection> {
-        block_on(self.0.create()).map_err(into_native)
+        self.run_set_up(self.0.create())
     }
 
     /// A `validation_query` is meant for a server, so only the files are checked.
@@ -128,7 +141,7 @@ impl PooledObjectFactory for SqliteFactory {
     }
 
     fn reset(&self, connection: &mut SqliteConnection) -> Result<Condition> {
-        block_on(self.0.reset(connection)).map_err(into_native)
+        self.run_set_up(self.0.reset(connection))
     }
 
     fn destroy(&self, connection: SqliteConnection) {

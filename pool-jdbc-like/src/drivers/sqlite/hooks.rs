@@ -25,6 +25,8 @@ pub struct HookState {
     /// How transactions have ended since the data source last asked.
     pub ends: Mutex<TransactionEnds>,
     pub files: OnceLock<Weak<Files>>,
+    /// The databases without a file that the set-up has attached. They are as private as `temp`.
+    pub private_databases: OnceLock<Vec<String>>,
     /// A commit has run since the last check of the files.
     pub has_committed: AtomicBool,
     /// The files were found deleted or replaced, so every further call fails.
@@ -64,6 +66,8 @@ impl HookState {
     /// This is the authorizer, which allows everything and records the dirt. SQLite calls it for
     /// each action as it compiles a statement, so the spelling of the SQL does not matter.
     pub fn authorize(&self, context: AuthContext<'_>) -> Authorization {
+        let attached = self.private_databases.get().map_or(&[][..], |names| names);
+        let is_private = |name: &str| name == "temp" || attached.iter().any(|it| it == name);
         let cause = match context.action {
             AuthAction::Pragma {
                 pragma_name,
@@ -73,7 +77,8 @@ impl HookState {
             // This is how `ATTACH ?` arrives, without a file name.
             AuthAction::Unknown { .. } => Some(ResetCause::Unclassified),
             AuthAction::Read { .. } => None,
-            _ => (context.database_name == Some("temp")).then_some(ResetCause::TemporaryObject),
+            _ => (context.database_name.is_some_and(is_private))
+                .then_some(ResetCause::TemporaryObject),
         };
         if let Some(cause) = cause {
             *self.dirt.lock() |= cause;

@@ -45,7 +45,8 @@ impl Session for SqliteConnection {
         Ok(self.dirt())
     }
 
-    /// The lifecycle sends SQLite no queries, so this returns no rows.
+    /// It returns no rows. The lifecycle asks only about temporary tables, and the authorizer sees
+    /// each write to those anyway.
     async fn run(&mut self, sql: &str) -> Result<Vec<TextRow>> {
         let outcome = self.native.execute_batch(sql);
         self.rules.end(&self.native);

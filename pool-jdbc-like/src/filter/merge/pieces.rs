@@ -1,6 +1,6 @@
 //! Sorts a statement's tokens into what may be shown and what may not.
 
-use crate::sql::Database::{Mysql, Sqlite};
+use crate::sql::Database::{Mysql, Postgres, Sqlite};
 use crate::sql::Token::{Opaque, Symbol, Text, Word};
 use crate::sql::{Syntax, is_word_byte};
 
@@ -42,7 +42,7 @@ pub enum Stop {
 }
 
 const BEFORE_SIGN: &str =
-    "select where and or not between when then else limit offset default interval";
+    "select where having and or not like between when then else limit offset default interval";
 const BEFORE_NAME: &str = "join into update table index view set as from";
 
 /// Appends the statement's pieces, as far as it is safe to.
@@ -81,6 +81,12 @@ pub fn read<'a>(sql: &'a str, syntax: Syntax, pieces: &mut Vec<Piece<'a>>) -> Re
             (Text(_), ..) | (_, b'"', Mysql) => Kind::Text,
             // SQLite takes "this" for a string wherever no column has that name.
             (_, b'"', Sqlite) if !expects_name(pieces) && !rest.starts_with('.') => Kind::Text,
+            // SQLite reads another dialect's `['a']` or `[1]` as a name.
+            (Word(_), b'[', Sqlite)
+                if text.contains('\'') || text[1..].starts_with(char::is_numeric) =>
+            {
+                Kind::Text
+            }
             (_, first @ (b'0'..=b'9' | b'?' | b'$' | b'.'), _)
                 if first != b'.' || touching != Some(Kind::Word) && precedes_digit =>
             {
@@ -111,7 +117,7 @@ pub fn read<'a>(sql: &'a str, syntax: Syntax, pieces: &mut Vec<Piece<'a>>) -> Re
         }
         let prefix = match kind {
             Kind::Text if !follows_space && text.starts_with('\'') => string_prefix(pieces),
-            Kind::Value => usize::from(ends_with_sign(pieces)),
+            Kind::Value => usize::from(ends_with_sign(pieces, syntax)),
             _ => 0,
         };
         // A keyword that touches `x'AB'` shows no stray quote, so it is skipped.
@@ -163,12 +169,13 @@ fn expects_name(pieces: &[Piece<'_>]) -> bool {
 }
 
 /// Whether the last piece is a plus or a minus that has nothing to its left.
-fn ends_with_sign(pieces: &[Piece<'_>]) -> bool {
+fn ends_with_sign(pieces: &[Piece<'_>], syntax: Syntax) -> bool {
     let [.., before, sign] = pieces else {
         return false;
     };
     // PostgreSQL has the operators `#-` and `-|-`.
-    let ends_operator = matches!(before.text, "#" | "|") && !sign.follows_space;
+    let ends_operator =
+        syntax.database == Postgres && matches!(before.text, "#" | "|") && !sign.follows_space;
     matches!(sign.text, "-" | "+")
         && !ends_operator
         && (matches!(before.kind, Kind::Operator | Kind::Open | Kind::Comma)

@@ -26,6 +26,7 @@ fn literals_become_placeholders() {
         ("SELECT -1, a - 1, (+2) WHERE b = -3 AND c=-4", "SELECT ?, a - ?, (?) WHERE b = ? AND c=?"),
         ("UPDATE t2 SET a = NULL, b = true WHERE c IS NOT NULL", "UPDATE t2 SET a = ?, b = ? WHERE c IS NOT NULL"),
         ("SELECT t.a, count(*) FROM t WHERE a <= ? AND b=?", "SELECT t.a, count(*) FROM t WHERE a <= ? AND b=?"),
+        ("SELECT a HAVING -1 < a AND a LIKE -1", "SELECT a HAVING ? < a AND a LIKE ?"),
         ("", ""),
     ]);
     check(&[Postgres], &[
@@ -37,6 +38,7 @@ fn literals_become_placeholders() {
         ("SELECT _utf8mb4'a', b'01'", "SELECT _utf8mb4?, ?"),
     ]);
     check(&[Sqlite], &[
+        ("SELECT a|-1 WHERE a = ANY(ARRAY['x']) OR a IN [7, 8]", "SELECT a|? WHERE a = ANY(ARRAY?) OR a IN ?"),
         (r#"SELECT "t"."a", [b] FROM "t" WHERE c = "text" AND d = ?1"#, r#"SELECT "t"."a", [b] FROM "t" WHERE c = ? AND d = ?"#),
         (r"SELECT 'C:\', 'D:\'", "SELECT ?, ?"),
     ]);
